@@ -1,0 +1,1 @@
+"""The runtime: a picture and a voice in, frames out."""

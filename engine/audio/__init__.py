@@ -1,0 +1,1 @@
+"""Sound: reading it, cutting it into frames, and the features that the driver hears."""

@@ -1,0 +1,1 @@
+"""Drivers turn a signal into Motion."""

@@ -1,0 +1,1 @@
+"""Faces: their landmarks, and the frame of reference that moves with the head."""

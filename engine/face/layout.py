@@ -1,0 +1,96 @@
+"""Coordinates and landmark indices. No other file holds a bare index.
+
+Picture space: pixels, x right, y down, z away from the camera; pixel (0, 0) has its centre at 0, 0.
+
+Head space: fixed to the skull. The origin lies midway between the eye corners, x runs to the
+picture's right, y to the chin, z into the head. The unit is the distance between the outer corners
+of the eyes, so the distance between two inner-lip keypoints is the lip gap.
+
+Left and right are the picture's. A loop starts at its left corner and runs clockwise: along the top
+to the right corner, then back along the bottom.
+"""
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+
+# Each part's points in mediapipe's face mesh.
+_PARTS = {
+    "contour": [127, 234, 132, 58, 172, 136, 149, 176, 152, 400, 378, 365, 397, 288, 361, 454, 356],
+    "left_brow": [70, 63, 105, 66, 107],
+    "right_brow": [336, 296, 334, 293, 300],
+    "left_eye": [33, 246, 161, 160, 159, 158, 157, 173, 133, 155, 154, 153, 145, 144, 163, 7],
+    "right_eye": [362, 398, 384, 385, 386, 387, 388, 466, 263, 249, 390, 373, 374, 380, 381, 382],
+    "pupils": [468, 473],
+    "nose": [168, 4, 129, 2, 358],  # bridge, tip, left wing, base, right wing
+    "cheeks": [205, 425],
+    "outer_lips": [61, 185, 40, 39, 37, 0, 267, 269, 270, 409,
+                   291, 375, 321, 405, 314, 17, 84, 181, 91, 146],
+    "inner_lips": [78, 191, 80, 81, 82, 13, 312, 311, 310, 415,
+                   308, 324, 318, 402, 317, 14, 87, 178, 88, 95],
+}  # fmt: skip
+
+MESH_POINTS = 478
+MESH_OF_KEYPOINT = np.concatenate(list(_PARTS.values()))
+
+
+def _part(name: str) -> Ints:
+    return np.array([MESH_OF_KEYPOINT.tolist().index(point) for point in _PARTS[name]])
+
+
+CONTOUR = _part("contour")
+BROWS = (_part("left_brow"), _part("right_brow"))
+EYES = (_part("left_eye"), _part("right_eye"))
+PUPILS = _part("pupils")
+NOSE = _part("nose")
+CHEEKS = _part("cheeks")
+OUTER_LIPS = _part("outer_lips")
+INNER_LIPS = _part("inner_lips")
+SHOULDERS = len(MESH_OF_KEYPOINT) + np.arange(2)  # The tracker does not see these.
+KEYPOINTS = len(MESH_OF_KEYPOINT) + len(SHOULDERS)
+
+CHIN = int(CONTOUR[8])
+JAW = CONTOUR[3:14]
+NOSE_BASE = int(NOSE[3])
+SHOULDERS_AT_REST = np.array([[-1.6, 2.3], [1.6, 2.3]])
+NECK_PIVOT = np.array([0.0, 0.75, 0.85])  # The head turns about this point of head space.
+
+
+def upper(loop: Ints) -> Ints:
+    """The top of a loop, from its left corner to its right."""
+    return loop[: len(loop) // 2 + 1]
+
+
+def lower(loop: Ints) -> Ints:
+    """The bottom of a loop, from its left corner to its right, each point under its `upper`."""
+    return np.concatenate([loop[:1], loop[: len(loop) // 2 - 1 : -1]])
+
+
+def middle(row: Ints) -> int:
+    return int(row[len(row) // 2])
+
+
+UPPER_LIP_MIDDLE = middle(upper(INNER_LIPS))
+LOWER_LIP_MIDDLE = middle(lower(INNER_LIPS))
+
+# Mesh points that speech and blinks hardly move, from which head space is taken.
+MESH_RIGID_LEFT = [33, 133, 127, 234, 162, 21, 54, 103, 143, 116]
+MESH_RIGID_RIGHT = [263, 362, 356, 454, 389, 251, 284, 332, 372, 345]
+MESH_RIGID_TOP = [10, 109, 338, 67, 297, 151]
+MESH_RIGID_BOTTOM = [195, 5, 4, 116, 345, 234, 454, 93, 323]
+MESH_EYE_CORNERS = [33, 133, 362, 263]
+MESH_OVAL = [10, 338, 297, 332, 284, 251, 389, 356, 454, 323, 361, 288, 397, 365, 379, 378, 400, 377,
+             152, 148, 176, 149, 150, 136, 172, 58, 132, 93, 234, 127, 162, 21, 54, 103, 67, 109]  # fmt: skip
+MESH_IRISES = ([469, 470, 471, 472], [474, 475, 476, 477])
+
+
+def eye_distance(mesh: Floats) -> Floats:
+    """The distance between the outer eye corners of meshes (..., 478, 3)."""
+    left, *_, right = MESH_EYE_CORNERS
+    return np.linalg.norm(mesh[..., left, :] - mesh[..., right, :], axis=-1)
+
+
+def lip_gap(mesh: Floats) -> Floats:
+    """The distance between the inner lips' middles of meshes (..., 478, 3), in eye distances."""
+    top, bottom = MESH_OF_KEYPOINT[[UPPER_LIP_MIDDLE, LOWER_LIP_MIDDLE]]
+    return np.linalg.norm(mesh[..., top, :] - mesh[..., bottom, :], axis=-1) / eye_distance(mesh)

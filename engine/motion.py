@@ -1,0 +1,58 @@
+"""What drivers hand to generators."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Floats
+from .face import layout
+
+FPS = 25
+PITCH, YAW, ROLL, SCALE, SHIFT_X, SHIFT_Y = range(6)
+_REACH = 0.15  # eye distances: how far a keypoint's Jacobian looks
+_STIFFNESS = 2e-3  # pulls a Jacobian to the identity in directions where it has no neighbours
+
+
+@dataclass(frozen=True, slots=True)
+class Motion:
+    """One frame's state of one avatar.
+
+    The pose is relative to the picture's own. Its angles are radians about head space's axes:
+    positive pitch looks down, positive yaw looks to the picture's left, positive roll is clockwise.
+    Then come the logarithm of the scale, and the neck pivot's shift along the picture's axes in eye
+    distances. The pose moves the head alone; the shoulder keypoints move the body.
+    """
+
+    pose: Floats  # (6,)
+    keypoints: Floats  # (KEYPOINTS, 2), head space
+    jacobians: Floats  # (KEYPOINTS, 2, 2): the local affine map, from the neutral face to this one
+
+
+def local_jacobians(neutral: Floats, keypoints: Floats) -> Floats:
+    """Jacobians (..., KEYPOINTS, 2, 2) of the map from `neutral` (KEYPOINTS, 2) to `keypoints`.
+
+    Each is a least-squares fit to the keypoint's neighbours on the same piece of skin: the lips
+    part, so a fit never reaches from one to the other. Eyes and shoulders keep the identity.
+    """
+    spokes = neutral[None] - neutral[:, None]
+    weights = np.exp(-0.5 * (spokes**2).sum(axis=-1) / _REACH**2) * _SAME_SKIN
+    spread = np.einsum("kn,kni,knj->kij", weights, spokes, spokes) + _STIFFNESS * np.eye(2)
+    solver = (weights[..., None] * spokes) @ np.linalg.inv(spread)
+    solver[np.diag_indices(layout.KEYPOINTS)] -= solver.sum(axis=1)
+    gradient = np.einsum("...ni,knj->...kij", keypoints - neutral, solver, optimize=True)
+    return (np.eye(2) + gradient).astype(np.float32)
+
+
+def _same_skin() -> Floats:
+    side = np.zeros(layout.KEYPOINTS)
+    for lips in (layout.OUTER_LIPS, layout.INNER_LIPS):
+        side[layout.upper(lips)[1:-1]] = -1
+        side[layout.lower(lips)[1:-1]] = 1
+    side[layout.NOSE] = -1
+    side[layout.JAW] = 1
+    skin = np.ones(layout.KEYPOINTS)
+    skin[np.concatenate([*layout.EYES, layout.PUPILS, layout.SHOULDERS])] = 0
+    return (np.outer(side, side) >= 0) * np.outer(skin, skin)
+
+
+_SAME_SKIN = _same_skin()

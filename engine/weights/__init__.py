@@ -1,0 +1,1 @@
+"""The shipped weights, and the reader of any weights folder."""

@@ -1,0 +1,1 @@
+"""The quality figures, measured on rendered video."""
