@@ -73,6 +73,12 @@ def middle(row: Ints) -> int:
 UPPER_LIP_MIDDLE = middle(upper(INNER_LIPS))
 LOWER_LIP_MIDDLE = middle(lower(INNER_LIPS))
 
+# The 60 character landmarks of Stricker et al. (2018), as keypoints.
+_EYE_LANDMARKS = [0, 2, 4, 6, 8, 9, 11, 12, 13, 15]
+LANDMARKS = np.concatenate(
+    [CONTOUR, *BROWS, *(eye[_EYE_LANDMARKS] for eye in EYES), PUPILS, NOSE[1:2], INNER_LIPS[::2]]
+)
+
 # Mesh points that speech and blinks hardly move, from which head space is taken.
 MESH_RIGID_LEFT = [33, 133, 127, 234, 162, 21, 54, 103, 143, 116]
 MESH_RIGID_RIGHT = [263, 362, 356, 454, 389, 251, 284, 332, 372, 345]
@@ -81,7 +87,7 @@ MESH_RIGID_BOTTOM = [195, 5, 4, 116, 345, 234, 454, 93, 323]
 MESH_EYE_CORNERS = [33, 133, 362, 263]
 MESH_OVAL = [10, 338, 297, 332, 284, 251, 389, 356, 454, 323, 361, 288, 397, 365, 379, 378, 400, 377,
              152, 148, 176, 149, 150, 136, 172, 58, 132, 93, 234, 127, 162, 21, 54, 103, 67, 109]  # fmt: skip
-MESH_IRISES = ([469, 470, 471, 472], [474, 475, 476, 477])
+MESH_CHEEKBONES = [234, 454]
 
 
 def eye_distance(mesh: Floats) -> Floats:

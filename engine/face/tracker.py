@@ -1,5 +1,9 @@
-"""All use of mediapipe: the face mesh, the face finder and the person mask."""
+"""All use of mediapipe: the face mesh, the face detector and the person mask."""
 
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import TracebackType
 from typing import Any, Self
 
@@ -7,27 +11,53 @@ import numpy as np
 
 from ..arrays import Floats, Pixels
 
+_STDERR = 2
+_starting = threading.Lock()
 
-def _solutions() -> Any:  # noqa: ANN401
+
+@contextmanager
+def _solutions() -> Iterator[Any]:
+    """mediapipe's solutions, with the notes that a starting graph prints kept off the terminal.
+
+    They come from C++ and no setting reaches them. Faults still arrive as exceptions.
+    """
     from mediapipe.python import solutions
 
-    return solutions
+    with _starting, open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        terminal = os.dup(_STDERR)
+        os.dup2(nowhere.fileno(), _STDERR)
+        try:
+            yield solutions
+        finally:
+            os.dup2(terminal, _STDERR)
+            os.close(terminal)
 
 
 class FaceTracker:
     """Follows one face through the frames of a video, or finds one in each `still` picture."""
 
     def __init__(self, *, still: bool = False) -> None:
-        self._graph = _solutions().face_mesh.FaceMesh(static_image_mode=still, refine_landmarks=True)
+        self._still = still
+        self._graph: Any = None
+        self._seen_a_face = False
 
     def __call__(self, image: Pixels) -> Floats | None:
         """The mesh (478, 3) of the face in an RGB image, in picture space."""
-        faces = self._graph.process(np.ascontiguousarray(image)).multi_face_landmarks
+        image = np.ascontiguousarray(image)
+        if self._seen_a_face:
+            faces = self._graph.process(image).multi_face_landmarks
+        else:  # The graph prints until its first face has gone through it.
+            with _solutions() as solutions:
+                self._graph = self._graph or solutions.face_mesh.FaceMesh(
+                    static_image_mode=self._still, refine_landmarks=True
+                )
+                faces = self._graph.process(image).multi_face_landmarks
         if not faces:
             return None
+        self._seen_a_face = True
         height, width = image.shape[:2]
-        points = np.array([(p.x, p.y, p.z) for p in faces[0].landmark], np.float32)
-        return points * np.array([width, height, width], np.float32) - np.float32([0.5, 0.5, 0])
+        points = np.array([(p.x, p.y, p.z) for p in faces[0].landmark])
+        return (points * [width, height, width] - [0.5, 0.5, 0]).astype(np.float32)
 
     def __enter__(self) -> Self:
         return self
@@ -35,4 +65,27 @@ class FaceTracker:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._graph.close()
+        if self._graph:
+            self._graph.close()
+
+
+def detect_faces(images: list[Pixels]) -> list[Floats]:
+    """For each square RGB image, its faces (n, 3): centre and width as shares of its side."""
+    with (
+        _solutions() as solutions,
+        solutions.face_detection.FaceDetection(model_selection=1) as graph,
+    ):
+        found = [graph.process(image).detections or [] for image in images]
+    boxes = [[face.location_data.relative_bounding_box for face in faces] for faces in found]
+    return [
+        np.array([(b.xmin + b.width / 2, b.ymin + b.height / 2, b.width) for b in row]).reshape(
+            -1, 3
+        )
+        for row in boxes
+    ]
+
+
+def segment_person(images: list[Pixels]) -> list[Floats]:
+    """For each RGB image, how likely each of its pixels is to belong to a person."""
+    with _solutions() as solutions, solutions.selfie_segmentation.SelfieSegmentation() as graph:
+        return [graph.process(image).segmentation_mask.copy() for image in images]

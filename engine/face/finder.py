@@ -1,0 +1,78 @@
+"""Finding the largest face in a picture of any framing."""
+
+import cv2
+import numpy as np
+
+from ..arrays import Floats, Pixels
+from ..resampling import inverse, resample, transform, window
+from .tracker import FaceTracker, detect_faces
+
+_DETECTOR_SIDE = 192
+_MESH_SIDE = 384
+_PASSES = 3  # Each pass of the tracker crops by the mesh of the one before.
+
+
+def find_face(picture: Pixels) -> tuple[Floats | None, int]:
+    """The mesh of the largest face in an RGB picture, and how many faces there are."""
+    side = max(picture.shape[:2])
+    # The detector sees faces from about a 15th to two thirds of its window's side.
+    faces = _detect(picture, [2 * side, side, side / 2])
+    for tile in (side / 4, side / 8):
+        faces = faces or _detect(picture, [tile])
+    meshes = [mesh for face in faces[:8] if (mesh := _mesh(picture, face)) is not None]
+    if not meshes:
+        return None, 0
+    largest = max(meshes, key=lambda mesh: np.linalg.norm(mesh.std(axis=0)))
+    return largest, len(meshes) + len(faces[8:])
+
+
+def _detect(picture: Pixels, sides: list[float]) -> list[Floats]:
+    """Distinct faces as (x, y, width), largest first, seen through square windows of these sides."""
+    height, width = picture.shape[:2]
+    corners, views = [], []
+    for side in sides:
+        scale = _DETECTOR_SIDE / side
+        small = resample(
+            picture, window(0, 0, scale), *np.ceil([width * scale, height * scale]).astype(int)
+        )
+        for top in _starts(height, side):
+            for left in _starts(width, side):
+                corners.append((left, top, side))
+                into_view = window(left * scale, top * scale, 1)
+                views.append(_view(small, into_view, _DETECTOR_SIDE))
+    found = [
+        face * side + [left, top, 0]
+        for (left, top, side), faces in zip(corners, detect_faces(views), strict=True)
+        for face in faces
+    ]
+    distinct: list[Floats] = []
+    for face in sorted(found, key=lambda face: -face[2]):
+        if all(np.linalg.norm(face[:2] - other[:2]) > other[2] * 0.6 for other in distinct):
+            distinct.append(face)
+    return distinct
+
+
+def _starts(length: int, side: float) -> Floats:
+    """Where windows start so that they cover `length` and overlap by a third or more."""
+    if side >= length:
+        return np.array([(length - side) / 2])
+    return np.linspace(0, length - side, int(np.ceil(1.5 * (length - side) / side)) + 1)
+
+
+def _view(picture: Pixels, into_view: Floats, side: int) -> Pixels:
+    return resample(picture, into_view, side, side, cv2.BORDER_CONSTANT)
+
+
+def _mesh(picture: Pixels, face: Floats) -> Floats | None:
+    x, y, width = face
+    for side in (2.4 * width, 1.5 * width):  # The closer look shuts a neighbour out.
+        scale = _MESH_SIDE / side
+        into_view = window(x - side / 2, y - side / 2, scale)
+        view = _view(picture, into_view, _MESH_SIDE)
+        with FaceTracker() as tracker:
+            mesh = [tracker(view) for _ in range(_PASSES)][-1]
+        if mesh is not None:
+            flat = transform(inverse(into_view), mesh[:, :2])
+            if np.linalg.norm(flat.mean(axis=0) - [x, y]) < width / 2:
+                return np.column_stack([flat, mesh[:, 2] / scale])
+    return None

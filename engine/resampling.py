@@ -1,0 +1,45 @@
+"""Affine maps of the picture plane, and resampling through them."""
+
+import cv2
+import numpy as np
+
+from .arrays import Floats, Pixels
+
+
+def transform(affine: Floats, points: Floats) -> Floats:
+    """Points (..., 2) through an affine map (2, 3)."""
+    return points @ affine[:, :2].T + affine[:, 2]
+
+
+def inverse(affine: Floats) -> Floats:
+    return cv2.invertAffineTransform(affine.astype(float))
+
+
+def compose(second: Floats, first: Floats) -> Floats:
+    """The map that applies `first` (2, n), then `second` (2, 3)."""
+    product = second[:, :2] @ first
+    product[:, -1] += second[:, 2]
+    return product
+
+
+def window(left: float, top: float, scale: float) -> Floats:
+    """The map into a view that is `scale` times as fine, with its corner at (`left`, `top`).
+
+    The corner is measured from the picture's own corner, half a pixel from the first pixel's centre.
+    """
+    return np.array([[scale, 0, (0.5 - left) * scale - 0.5], [0, scale, (0.5 - top) * scale - 0.5]])
+
+
+def resample(
+    image: Pixels, affine: Floats, width: int, height: int, border: int = cv2.BORDER_REPLICATE
+) -> Pixels:
+    """`image` as seen through `affine`: sharp where that enlarges, and free of aliasing where not."""
+    scale = np.sqrt(abs(np.linalg.det(affine[:, :2])))
+    if scale < 0.99:
+        rows, columns = image.shape[:2]
+        size = max(round(columns * scale), 1), max(round(rows * scale), 1)
+        image = cv2.resize(image, size, interpolation=cv2.INTER_AREA).astype(np.uint8, copy=False)
+        x, y = columns / size[0], rows / size[1]
+        affine = compose(affine, np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2]]))
+    seen = cv2.warpAffine(image, affine, (width, height), flags=cv2.INTER_CUBIC, borderMode=border)
+    return seen.astype(np.uint8, copy=False)

@@ -1,0 +1,41 @@
+"""The eyeball that shows between the lids."""
+
+import numpy as np
+
+from ...kernels.inputs import Shading
+from ..arrays import Floats, Pixels
+from ..face import layout
+from .face import Face
+from .filling import fill, smoothstep
+from .neutral import OPEN_EYE
+from .opening import Canvas, Opening, as_layer, brightness, mix
+
+_IRIS = 0.064  # its radius, in eye distances
+_INSET = 0.006  # Pixels this close to a lid belong to it.
+
+
+def eye_opening(picture: Pixels, face: Face, neutral: Floats, side: int) -> Opening:
+    loop, pupil = layout.EYES[side], int(layout.PUPILS[side])
+    canvas = Canvas(face, loop, 0.0, np.array([[-0.22, -0.14], [0.22, 0.14]]))
+    own = canvas.pixels(picture)
+    skin = np.median(own[canvas.between(canvas.bottom + 0.04, canvas.bottom + 0.1)], axis=0)
+    height = (canvas.bottom - canvas.top).max()
+    if height > OPEN_EYE / 2:
+        eyeball = fill(own, canvas.between(canvas.top + _INSET, canvas.bottom - _INSET))
+    else:
+        middle = np.append(neutral[loop].mean(axis=0) - [0, 0.01], face.points[loop, 2].mean())
+        eyeball = _drawn_eyeball(canvas, canvas.place(middle[None])[0], skin)
+    shading = Shading(0.014, 0.008, 0.0, 0.02, 0.0, 0.0, 0.035, *(skin * 0.22).tolist())
+    layers = as_layer(eyeball.astype(np.float32), 1.0)[None]
+    return Opening(layers, canvas.corner, loop, pupil, np.ones((1, 2)), shading)
+
+
+def _drawn_eyeball(canvas: Canvas, pupil: Floats, skin: Floats) -> Floats:
+    """For a picture whose eyes are shut."""
+    radius = np.hypot(canvas.x - pupil[0], canvas.y - pupil[1])
+    white = (0.5 * skin + 0.5 * brightness(skin)) * 0.8 + 25
+    ball = mix(white, skin * 0.5, smoothstep(0.06, 0.2, radius))
+    ball = mix(ball, skin * 0.28, smoothstep(_IRIS + 0.008, _IRIS - 0.008, radius))
+    ball = mix(ball, skin * 0.08, smoothstep(0.032, 0.02, radius))
+    glint = np.hypot(canvas.x - pupil[0] + 0.015, canvas.y - pupil[1] + 0.008)
+    return mix(ball, white, 0.7 * smoothstep(0.012, 0.003, glint))

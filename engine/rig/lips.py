@@ -1,0 +1,59 @@
+"""Moving the tracker's inner lips onto the picture's own, where the mesh is cut."""
+
+import cv2
+import numpy as np
+
+from ..arrays import Floats, Pixels
+from ..face import layout
+from ..face.layout import lower, upper
+from .face import Face
+from .filling import smoothstep
+from .neutral import lip_opening
+from .opening import TEXELS, Canvas, brightness
+from .tracing import best_path
+
+# Lengths are in eye distances.
+_SHUT = 0.022  # The tracker reports up to this gap for lips that touch.
+_MARGIN = 0.006  # Parted lips are cut this far out, so that no sliver of tooth stays on them.
+
+
+def refine_lips(picture: Pixels, mesh: Floats) -> Floats:
+    """`mesh` with its inner lips fitted to an RGB picture."""
+    face = Face.of(mesh)
+    canvas = Canvas(face, layout.INNER_LIPS, 0.0, np.array([[-0.42, -0.15], [0.42, 0.25]]))
+    rows = [upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)]
+    top, bottom = (canvas.place(face.points[row]) for row in rows)
+    if lip_opening(face.points) < _SHUT:
+        top = bottom = (top + bottom) / 2
+        top[:, 1] = np.interp(top[:, 0], canvas.x, _seam(canvas, picture))
+    else:
+        widening = _MARGIN * smoothstep(0.0, 0.03, bottom[:, 1] - top[:, 1])
+        top[:, 1] -= widening
+        bottom[:, 1] = np.maximum(bottom[:, 1] + widening, top[:, 1])
+
+    refined = mesh.copy()
+    for row, edge in zip(rows, (top, bottom), strict=True):
+        refined[layout.MESH_OF_KEYPOINT[row], :2] = canvas.to_picture(edge)
+    _keep_outer_lips_outside(refined, face)
+    return refined
+
+
+def _seam(canvas: Canvas, picture: Pixels) -> Floats:
+    """The dark line between shut lips."""
+    grey = np.log(brightness(canvas.pixels(picture)) + 10)
+    fine, broad = (cv2.GaussianBlur(grey, (0, 0), size * TEXELS) for size in (0.005, 0.02))
+    astray = (canvas.y - (canvas.top + canvas.bottom) / 2) / 0.03
+    seam = canvas.y[best_path(broad - fine - 0.1 * astray**2, bend=0.03), 0]
+    return cv2.GaussianBlur(seam[None], (0, 0), 0.02 * TEXELS)[0]
+
+
+def _keep_outer_lips_outside(mesh: Floats, face: Face) -> None:
+    """Give thin lips some thickness, or the triangles between their two edges would fold."""
+    inner, outer = (
+        layout.MESH_OF_KEYPOINT[lips] for lips in (layout.INNER_LIPS, layout.OUTER_LIPS)
+    )
+    angles = np.linspace(0, 2 * np.pi, len(inner), endpoint=False)
+    outwards = np.column_stack([-(np.cos(angles) ** 9), -np.sign(np.sin(angles).round(6))])
+    outwards = outwards / np.linalg.norm(outwards, axis=1, keepdims=True) @ face.upright[:, :2].T
+    thickness = ((mesh[outer, :2] - mesh[inner, :2]) * outwards).sum(axis=1) / face.unit**2
+    mesh[outer, :2] += np.maximum(0.022 - thickness, 0)[:, None] * outwards

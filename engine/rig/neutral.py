@@ -1,0 +1,71 @@
+"""The neutral face: the picture's own, with its lips shut and its eyes open."""
+
+import numpy as np
+
+from ..arrays import Floats
+from ..face import layout
+from ..face.layout import lower, upper
+from .filling import smoothstep
+
+# Lengths are in eye distances.
+_RESTING_WIDTH = 0.56  # of the mouth
+_TEETH = 0.10  # Lips can part this far over teeth that touch; any more is the jaw's doing.
+OPEN_EYE = 0.07  # Narrower eyes are opened towards this height.
+
+
+def neutral_keypoints(source: Floats) -> Floats:
+    keypoints = source.copy()
+    _shut_lips(keypoints)
+    _ease_smile(keypoints, lip_opening(source))
+    for eye in layout.EYES:
+        _open_eye(keypoints, eye)
+    return keypoints
+
+
+def lip_opening(keypoints: Floats) -> float:
+    return float(keypoints[layout.LOWER_LIP_MIDDLE, 1] - keypoints[layout.UPPER_LIP_MIDDLE, 1])
+
+
+def jaw_opening(keypoints: Floats) -> float:
+    """How far the teeth are apart, as far as the lips tell."""
+    gap = lip_opening(keypoints)
+    return max(gap - _TEETH * (0.5 + 0.5 * _smile(keypoints)), 0.0) * 0.8
+
+
+def upper_lip_lift(keypoints: Floats) -> float:
+    """How far the upper lip's middle lies above the line on which the lips would shut."""
+    return (lip_opening(keypoints) - jaw_opening(keypoints)) * (0.35 + 0.15 * _smile(keypoints))
+
+
+def _smile(keypoints: Floats) -> float:
+    width = np.ptp(keypoints[layout.OUTER_LIPS, 0])
+    return float(smoothstep(_RESTING_WIDTH - 0.02, _RESTING_WIDTH + 0.1, width))
+
+
+def _shut_lips(keypoints: Floats) -> None:
+    top, bottom = upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)
+    gaps = keypoints[bottom] - keypoints[top]
+    share = np.clip(upper_lip_lift(keypoints) / max(lip_opening(keypoints), 1e-6), 0.1, 0.5)
+    jaw = jaw_opening(keypoints)
+    keypoints[layout.JAW, 1] -= jaw * np.sin(np.linspace(0.3, np.pi - 0.3, len(layout.JAW)))
+    keypoints[top] += share * gaps
+    keypoints[bottom] = keypoints[top]
+    # Lips that were stretched thin grow fuller as they shut.
+    keypoints[upper(layout.OUTER_LIPS)] += 0.8 * share * gaps
+    keypoints[lower(layout.OUTER_LIPS)] -= 0.95 * (1 - share) * gaps
+
+
+def _ease_smile(keypoints: Floats, gap: float) -> None:
+    """Narrow a grin a little: shut lips at its full width look strained. The cheeks still smile."""
+    lips = np.concatenate([layout.OUTER_LIPS, layout.INNER_LIPS])
+    left, right = keypoints[layout.OUTER_LIPS, 0].min(), keypoints[layout.OUTER_LIPS, 0].max()
+    excess = max(right - left - _RESTING_WIDTH, 0) * min(gap / _TEETH, 1)
+    across = (2 * keypoints[lips, 0] - left - right) / (right - left)
+    keypoints[lips, 0] -= 0.2 * excess * across
+    keypoints[lips, 1] += 0.12 * excess * across**2
+
+
+def _open_eye(keypoints: Floats, eye: np.ndarray) -> None:
+    height = (keypoints[lower(eye), 1] - keypoints[upper(eye), 1]).max()
+    lift = (OPEN_EYE - height) * smoothstep(0.055, 0.03, height)
+    keypoints[upper(eye), 1] -= lift * np.sin(np.linspace(0, np.pi, len(upper(eye)))) ** 0.8

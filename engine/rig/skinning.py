@@ -1,0 +1,78 @@
+"""The weights by which the mesh follows the keypoints, the head and the shoulders."""
+
+import numpy as np
+
+from ...kernels.inputs import Skin
+from ..arrays import Floats
+from ..face import layout
+from .face import Face
+from .filling import smoothstep
+from .mesh import REACH, Mesh, distance_outside
+
+_FAINT = 1e-3  # Smaller masks are dropped.
+_NECK = 0.75  # eye distances over which the head's motion fades into the body's
+
+
+def skin_mesh(face: Face, mesh: Mesh) -> Skin:
+    laplacian = _laplacian(mesh)
+    oval = face.to_upright(face.mesh[layout.MESH_OVAL])[:, :2]
+    distance = distance_outside(oval, mesh.points)
+
+    # Hair and ears lie on the skull, which falls away from the face to the depth of its centre.
+    centre = face.to_upright(face.head.to_picture(np.array([[0, 0, 0.7]])))[0, 2]
+    depths = _harmonic(laplacian, np.where(distance > 0.5, centre, mesh.depths)[:, None])
+    vertices = face.head.to_head(face.from_upright(np.column_stack([mesh.points, depths])))
+
+    # A free vertex v blends the first-order motions of the tied vertices c round it, with harmonic
+    # weights w: sum of w (d_c + J_c (v - c)). Both terms are linear in the keypoints' d and J.
+    flat, ties = vertices[:, :2], mesh.ties
+    spread = _harmonic(laplacian, np.hstack([ties, ties * flat[:, :1], ties * flat[:, 1:]]))
+    weights, moment_x, moment_y = np.split(spread, 3, axis=1)
+    arms = [weights * flat[:, :1] - moment_x, weights * flat[:, 1:] - moment_y]
+    masks = np.stack([weights, *arms], axis=-1)
+    owners, keypoints = np.nonzero(abs(weights) > _FAINT)
+    return Skin(
+        vertices.astype(np.float32),
+        np.searchsorted(owners, np.arange(len(vertices) + 1)).astype(np.int32),
+        keypoints.astype(np.int32),
+        masks[owners, keypoints].astype(np.float32),
+        _follows(mesh.points, oval).astype(np.float32),
+    )
+
+
+def _follows(points: Floats, oval: Floats) -> Floats:
+    x, y = points.T
+    ears = np.array([[1.25, 0.55], [2.2, -0.6], [2.2, -2.4]])
+    jaw = oval[oval[:, 1] > 0.7]
+    head_outline = np.vstack([jaw, ears * [-1, 1], ears[::-1]])
+    head = smoothstep(_NECK, 0.03, distance_outside(head_outline, points))
+    (left, top), (right, bottom) = REACH
+    moving = smoothstep(left, left + 1.4, x) * smoothstep(right, right - 1.4, x)
+    moving *= smoothstep(top, top + 0.9, y) * smoothstep(bottom, bottom - 2.4, y)
+    rightness = smoothstep(*layout.SHOULDERS_AT_REST[:, 0], x)
+    body = 1 - head
+    return moving[:, None] * np.column_stack([head, body * (1 - rightness), body * rightness])
+
+
+def _laplacian(mesh: Mesh) -> Floats:
+    """The cotangent Laplacian, with every weight kept positive so that no blend overshoots."""
+    count = len(mesh.points)
+    edges = np.zeros((count, count))
+    for turn in range(3):
+        a, b, c = np.roll(mesh.triangles, turn, axis=1).T
+        (x1, y1), (x2, y2) = (
+            (mesh.points[b] - mesh.points[a]).T,
+            (mesh.points[c] - mesh.points[a]).T,
+        )
+        np.add.at(edges, (b, c), (x1 * x2 + y1 * y2) / np.maximum(abs(x1 * y2 - x2 * y1), 1e-9))
+    edges = np.where((edges != 0) | (edges.T != 0), np.maximum(edges + edges.T, 0.01), 0)
+    return np.diag(edges.sum(axis=1)) - edges
+
+
+def _harmonic(laplacian: Floats, values: Floats) -> Floats:
+    """`values` (V, n) with its rows of NaN replaced by the smoothest blend of the others."""
+    free = np.isnan(values[:, 0])
+    filled = values.copy()
+    pull = laplacian[np.ix_(free, ~free)] @ values[~free]
+    filled[free] = np.linalg.solve(laplacian[np.ix_(free, free)], -pull)
+    return filled

@@ -1,0 +1,38 @@
+"""What the kernels take. Every version of a kernel has the signature of its reference."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Float32 = NDArray[np.float32]
+Int32 = NDArray[np.int32]
+Rgba = NDArray[np.uint8]  # (height, width, 4), alpha not premultiplied
+
+
+class Skin(NamedTuple):
+    """How each vertex follows the keypoints, the head and the shoulders.
+
+    Vertex v has the entries `starts[v]:starts[v + 1]` of `keypoints` and `masks`.
+    """
+
+    vertices: Float32  # (V, 3), head space
+    starts: Int32  # (V + 1,)
+    keypoints: Int32  # (entries,)
+    masks: Float32  # (entries, 3): the weight, and the weight times the arm from keypoint to vertex
+    follows: Float32  # (V, 3): the shares of the head's, the left and the right shoulder's motion
+
+
+class Shading(NamedTuple):
+    """The light in an opening. Lengths are in texels of its layers, colours from 0 to 255."""
+
+    softness: float  # the width of the opening's edge
+    rim_width: float  # how far the rim's colour reaches over the lips
+    rim: float  # the rim's opacity
+    shadow_depth: float  # how far the upper edge's shadow reaches
+    shadow: float  # the share of light that this shadow takes
+    corners: float  # the share of light lost in the corners
+    full_gap: float  # a gap this wide lets in all the light; 0 for any gap
+    red: float  # the colour of the rim and of shadow
+    green: float
+    blue: float

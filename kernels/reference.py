@@ -1,0 +1,120 @@
+"""The kernels in plain numpy: the definition that tuned versions are tested against."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .inputs import Float32, Int32, Rgba, Shading, Skin
+
+
+def flow(skin: Skin, motions: Float32, rest: Float32, posed: Float32, body: Float32) -> Float32:
+    """Where each vertex lands in the frame, (V, 2).
+
+    `motions` (N, 2, 3) holds each keypoint's displacement, then its Jacobian less the identity: the
+    first-order motions, which the skin's masks blend. `rest` and `posed` (2, 4) project head space
+    to the frame before and after the pose. `body` (2, 2) holds each shoulder's shift in pixels.
+    """
+    count = len(skin.vertices)
+    owner = np.repeat(np.arange(count), np.diff(skin.starts))
+    points = np.column_stack([skin.vertices, np.ones(count)])
+    np.add.at(points[:, :2], owner, np.einsum("eij,ej->ei", motions[skin.keypoints], skin.masks))
+    head, shoulders = skin.follows[:, :1], skin.follows[:, 1:]
+    landed = (1 - head) * (points @ rest.T) + head * (points @ posed.T) + shoulders @ body
+    return landed.astype(np.float32)
+
+
+def warp(
+    background: Rgba, texture: Rgba, texels: Float32, points: Float32, triangles: Int32, blend: bool
+) -> Rgba:
+    """A new frame: `texture`, with its `texels` (V, 2) moved to `points` (V, 2), on `background`.
+
+    Later triangles hide earlier ones, and those that are folded over are left out. With `blend` the
+    texture's alpha mixes it with an opaque background; without, it becomes the frame's alpha.
+    """
+    frame = background.copy()
+    rows, columns = np.indices(frame.shape[:2])
+    pixels = np.stack([columns, rows, np.ones_like(rows)], axis=-1)
+    for corners in triangles:
+        basis = np.column_stack([points[corners], np.ones(3)])
+        if not np.linalg.det(basis) > 1e-6:
+            continue
+        shares = pixels @ np.linalg.inv(basis)
+        inside = (shares >= -1e-9).all(axis=-1)
+        colour = _bilinear(texture, *(shares[inside] @ texels[corners]).T)
+        if blend:
+            alpha = colour[:, 3:] / 255
+            colour = colour * alpha + background[inside] * (1 - alpha)
+            colour[:, 3] = 255
+        frame[inside] = np.rint(colour)
+    return frame
+
+
+def opening(
+    frame: Rgba,
+    edges: Float32,
+    to_layer: Float32,
+    layers: NDArray[np.uint8],
+    shifts: Float32,
+    shading: Shading,
+    opacity: float,
+) -> None:
+    """Paint what shows between two lips or lids into `frame`, leaving its alpha alone.
+
+    `edges` (2, n, 2) holds the upper and the lower edge, from corner to corner, in the frame.
+    `to_layer` (2, 3) maps the frame to the texels of `layers` (L, height, width, 4), which are
+    stacked from back to front, each moved by its row of `shifts` (L, 2).
+    """
+    rows, columns = np.indices(frame.shape[:2])
+    x, y = np.einsum("ij,jhw->ihw", to_layer, [columns, rows, np.ones_like(rows)])
+    upper, lower = edges @ to_layer[:, :2].T + to_layer[:, 2]
+    top, top_slant = _edge(upper, x)
+    bottom, bottom_slant = _edge(lower, x)
+    below, above = (y - top) * top_slant, (bottom - y) * bottom_slant
+    left, right = upper[0, 0], upper[-1, 0]
+    across = np.clip((2 * x - left - right) / max(right - left, 1e-3), -1, 1)
+
+    # A box filter over the gap, so that edges that touch cover nothing.
+    cover = _ramp(below / shading.softness + 0.5) + _ramp(above / shading.softness + 0.5) - 1
+    cover = _ramp(cover) * (abs(across) < 1)
+    rim = _ramp(1 + np.minimum(below, above) / shading.rim_width) ** 2
+    rim *= shading.rim * _ramp(6 * (1 - abs(across)))
+
+    light = 1 - shading.corners * across**2
+    light *= 1 - shading.shadow * _ramp(1 - below / shading.shadow_depth) ** 2
+    light *= 1 - shading.shadow * _ramp(1 - 3 * above / shading.shadow_depth) ** 2 / 2
+    if shading.full_gap > 0:
+        light *= 1 - _ramp(1 - (bottom - top) / shading.full_gap) ** 2
+
+    inside = np.zeros((*x.shape, 3))
+    for layer, (shift_x, shift_y) in zip(layers, shifts, strict=True):
+        colour = _bilinear(layer, x - shift_x, y - shift_y)
+        inside += (colour[..., :3] - inside) * colour[..., 3:] / 255
+    dark = np.array([shading.red, shading.green, shading.blue])
+    inside = dark + (inside - dark) * light[..., None]
+
+    painted = frame[..., :3].astype(float)
+    painted += (dark - painted) * (opacity * rim)[..., None]
+    painted += (inside - painted) * (opacity * cover)[..., None]
+    frame[..., :3] = np.rint(painted)
+
+
+def _edge(points: NDArray, x: NDArray) -> tuple[NDArray, NDArray]:
+    """An edge's height at `x`, and the cosine of its slope there."""
+    along = np.maximum.accumulate(points[:, 0])
+    slopes = np.diff(points[:, 1]) / np.maximum(np.diff(along), 1e-3)
+    segment = np.clip(np.searchsorted(along, x) - 1, 0, len(slopes) - 1)
+    height = points[segment, 1] + slopes[segment] * (x - along[segment])
+    return height, 1 / np.sqrt(1 + slopes[segment] ** 2)
+
+
+def _ramp(values: NDArray) -> NDArray:
+    return np.clip(values, 0, 1)
+
+
+def _bilinear(texture: Rgba, x: NDArray, y: NDArray) -> NDArray:
+    height, width = texture.shape[:2]
+    x, y = np.clip(x, 0, width - 1), np.clip(y, 0, height - 1)
+    column, row = np.minimum(x.astype(int), width - 2), np.minimum(y.astype(int), height - 2)
+    right, down = (x - column)[..., None], (y - row)[..., None]
+    top = texture[row, column] * (1 - right) + texture[row, column + 1] * right
+    bottom = texture[row + 1, column] * (1 - right) + texture[row + 1, column + 1] * right
+    return top * (1 - down) + bottom * down
