@@ -181,7 +181,7 @@ def _paint(
     if not high_x - low_x + high_y - low_y + margin < 1e6:
         return
     last_u, last_v = (layers.shape[2] - 1) * _FIXED - 1, (layers.shape[1] - 1) * _FIXED - 1
-    dark = (shading.red, shading.green, shading.blue)
+    dark, lining = shading.dark, shading.lining
 
     for row in range(max(int(low_y - margin), 0), min(int(high_y + margin) + 1, frame.shape[0])):
         i = j = 0
@@ -202,13 +202,15 @@ def _paint(
             cover = _ramp(below / shading.softness + 0.5) + _ramp(above / shading.softness + 0.5)
             cover = _ramp(cover - 1) * opacity
             rim = _ramp(1 + min(below, above) / shading.rim_width) ** 2
-            rim *= shading.rim * _ramp(6 * (1 - across)) * opacity
+            narrow = _ramp(1 - (bottom - top) / shading.full_gap)
+            rim *= shading.rim + (shading.seam - shading.rim) * narrow
+            rim *= _ramp(6 * (1 - across)) * opacity
 
             light = 1 - shading.corners * across**2
             light *= 1 - shading.shadow * _ramp(1 - below / shading.shadow_depth) ** 2
-            light *= 1 - shading.shadow * _ramp(1 - 3 * above / shading.shadow_depth) ** 2 / 2
-            if shading.full_gap > 0:
-                light *= 1 - _ramp(1 - (bottom - top) / shading.full_gap) ** 2
+            light *= 1 - narrow**2
+
+            lined = _ramp(1 - max(above, 0) / shading.lining_depth) * (1 - narrow)
 
             inside = _U(0)
             for layer in range(len(layers) if cover > 0 else 0):
@@ -220,8 +222,10 @@ def _paint(
             inside |= inside >> _U(24)
             for channel in range(3):
                 lit = np.float64((inside >> _U(8 * channel)) & _U(255))
+                lit += (lining[channel] - lit) * lined
                 lit = dark[channel] + (lit - dark[channel]) * light
-                value = frame[row, column, channel] * (1 - rim) + dark[channel] * rim
+                edge = dark[channel] + (lining[channel] - dark[channel]) * lined * light
+                value = frame[row, column, channel] * (1 - rim) + edge * rim
                 frame[row, column, channel] = int(value + (lit - value) * cover + 0.5)
 
 

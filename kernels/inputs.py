@@ -28,11 +28,12 @@ class Shading(NamedTuple):
 
     softness: float  # the width of the opening's edge
     rim_width: float  # how far the rim's colour reaches over the lips
-    rim: float  # the rim's opacity
+    rim: float  # the rim's opacity where the gap is full
+    seam: float  # and where the edges meet
     shadow_depth: float  # how far the upper edge's shadow reaches
     shadow: float  # the share of light that this shadow takes
     corners: float  # the share of light lost in the corners
-    full_gap: float  # a gap this wide lets in all the light; 0 for any gap
-    red: float  # the colour of the rim and of shadow
-    green: float
-    blue: float
+    full_gap: float  # a narrower gap lets in less light
+    lining_depth: float  # how far the wet inside of the lower lip reaches into the gap
+    dark: tuple[float, float, float]  # the colour of shadow, and of the rim
+    lining: tuple[float, float, float]  # also the rim's on the lower edge of a full gap

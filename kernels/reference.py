@@ -76,23 +76,25 @@ def opening(
     cover = _ramp(below / shading.softness + 0.5) + _ramp(above / shading.softness + 0.5) - 1
     cover = _ramp(cover) * (abs(across) < 1)
     rim = _ramp(1 + np.minimum(below, above) / shading.rim_width) ** 2
-    rim *= shading.rim * _ramp(6 * (1 - abs(across)))
+    narrow = _ramp(1 - (bottom - top) / shading.full_gap)
+    rim *= (shading.rim + (shading.seam - shading.rim) * narrow) * _ramp(6 * (1 - abs(across)))
 
     light = 1 - shading.corners * across**2
     light *= 1 - shading.shadow * _ramp(1 - below / shading.shadow_depth) ** 2
-    light *= 1 - shading.shadow * _ramp(1 - 3 * above / shading.shadow_depth) ** 2 / 2
-    if shading.full_gap > 0:
-        light *= 1 - _ramp(1 - (bottom - top) / shading.full_gap) ** 2
+    light *= 1 - narrow**2
 
     inside = np.zeros((*x.shape, 3))
     for layer, (shift_x, shift_y) in zip(layers, shifts, strict=True):
         colour = _bilinear(layer, x - shift_x, y - shift_y)
         inside += (colour[..., :3] - inside) * colour[..., 3:] / 255
-    dark = np.array([shading.red, shading.green, shading.blue])
+    dark, lining = np.array(shading.dark), np.array(shading.lining)
+    lined = _ramp(1 - np.maximum(above, 0) / shading.lining_depth) * (1 - narrow)
+    inside += (lining - inside) * lined[..., None]
     inside = dark + (inside - dark) * light[..., None]
 
     painted = frame[..., :3].astype(float)
-    painted += (dark - painted) * (opacity * rim)[..., None]
+    edge = dark + (lining - dark) * (lined * light)[..., None]
+    painted += (edge - painted) * (opacity * rim)[..., None]
     painted += (inside - painted) * (opacity * cover)[..., None]
     frame[..., :3] = np.rint(painted)
 

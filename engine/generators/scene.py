@@ -55,7 +55,7 @@ class Scene:
 
 def build_scene(avatar: "Avatar", size: int | None, framing: Framing) -> Scene:
     into_frame, width, height = _view(avatar, size, framing)
-    unit = avatar.face.unit * into_frame[0, 0]
+    unit = avatar.face.unit * float(into_frame[0, 0])
     upright = compose(into_frame, avatar.face.upright)
     opaque = avatar.picture.shape[2] == 3
 
@@ -167,8 +167,8 @@ def _stage_opening(opening: Opening, edges: Ints, unit: float) -> StagedOpening:
         rim_width=max(shading.rim_width, 1.2 / unit) * texels,
         shadow_depth=shading.shadow_depth * texels,
         full_gap=shading.full_gap * texels,
+        lining_depth=shading.lining_depth * texels,
     )
     watched = np.append(opening.loop, opening.carrier)
     carried = (opening.carried * texels).astype(np.float32)
-    shading = Shading(*map(float, shading))
     return StagedOpening(edges, layers, plane, watched, opening.carrier, carried, shading)

@@ -8,7 +8,7 @@ from ..face import layout
 from .face import Face
 from .filling import fill, smoothstep
 from .neutral import OPEN_EYE
-from .opening import Canvas, Opening, as_layer, brightness, mix
+from .opening import Canvas, Opening, as_colour, as_layer, brightness, mix
 
 _IRIS = 0.064  # its radius, in eye distances
 _INSET = 0.006  # Pixels this close to a lid belong to it.
@@ -25,7 +25,12 @@ def eye_opening(picture: Pixels, face: Face, neutral: Floats, side: int) -> Open
     else:
         middle = np.append(neutral[loop].mean(axis=0) - [0, 0.01], face.points[loop, 2].mean())
         eyeball = _drawn_eyeball(canvas, canvas.place(middle[None])[0], skin)
-    shading = Shading(0.014, 0.008, 0.0, 0.02, 0.0, 0.0, 0.035, *(skin * 0.22).tolist())
+    lashes = as_colour(skin * 0.22)
+    shading = Shading(
+        softness=0.014, rim_width=0.02, rim=0.0, seam=0.85,
+        shadow_depth=0.02, shadow=0.0, corners=0.0, full_gap=0.035,
+        lining_depth=0.002, dark=lashes, lining=as_colour(skin),
+    )  # fmt: skip
     layers = as_layer(eyeball.astype(np.float32), 1.0)[None]
     return Opening(layers, canvas.corner, loop, pupil, np.ones((1, 2)), shading)
 

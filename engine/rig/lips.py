@@ -9,27 +9,37 @@ from ..face.layout import lower, upper
 from .face import Face
 from .filling import smoothstep
 from .neutral import lip_opening
-from .opening import TEXELS, Canvas, brightness
+from .opening import TEXELS, Canvas, brightness, redness
 from .tracing import best_path
 
 # Lengths are in eye distances.
 _SHUT = 0.022  # The tracker reports up to this gap for lips that touch.
+_MISSED = 0.07  # It can take this much of the teeth for lip.
 _MARGIN = 0.006  # Parted lips are cut this far out, so that no sliver of tooth stays on them.
+# Shut lips are cut this far under their seam, which becomes the upper lip's shadow.
 
 
 def refine_lips(picture: Pixels, mesh: Floats) -> Floats:
     """`mesh` with its inner lips fitted to an RGB picture."""
     face = Face.of(mesh)
-    canvas = Canvas(face, layout.INNER_LIPS, 0.0, np.array([[-0.42, -0.15], [0.42, 0.25]]))
+    canvas = Canvas(face, layout.INNER_LIPS, 0.0, np.array([[-0.42, -0.15], [0.42, 0.4]]))
     rows = [upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)]
     top, bottom = (canvas.place(face.points[row]) for row in rows)
-    if lip_opening(face.points) < _SHUT:
+    own = canvas.pixels(picture)
+    tooth = _tooth_likeness(canvas, own)
+    rise, drop = (
+        np.interp(edge[:, 0], canvas.x, _teeth_beyond(canvas, tooth, curve, way))
+        for edge, curve, way in ((top, canvas.top, -1), (bottom, canvas.bottom, 1))
+    )
+    if lip_opening(face.points) + np.median(rise + drop) < _SHUT:
         top = bottom = (top + bottom) / 2
-        top[:, 1] = np.interp(top[:, 0], canvas.x, _seam(canvas, picture))
+        top[:, 1] = np.interp(top[:, 0], canvas.x, _seam(canvas, own)) + _MARGIN
     else:
+        bottom[1:-1, 1] = np.maximum(bottom[:, 1] + drop, top[:, 1])[1:-1]
+        top[1:-1, 1] -= rise[1:-1]
         widening = _MARGIN * smoothstep(0.0, 0.03, bottom[:, 1] - top[:, 1])
         top[:, 1] -= widening
-        bottom[:, 1] = np.maximum(bottom[:, 1] + widening, top[:, 1])
+        bottom[:, 1] += widening
 
     refined = mesh.copy()
     for row, edge in zip(rows, (top, bottom), strict=True):
@@ -38,9 +48,31 @@ def refine_lips(picture: Pixels, mesh: Floats) -> Floats:
     return refined
 
 
-def _seam(canvas: Canvas, picture: Pixels) -> Floats:
+def _tooth_likeness(canvas: Canvas, own: Pixels) -> Floats:
+    """Positive where bright and paler than the flesh round the mouth, and about 0 in the dark."""
+    middle = abs(canvas.x - canvas.centre[0]) < 0.2
+    near = canvas.between(canvas.top - 0.1, canvas.bottom + 0.12) & middle
+    flesh = own[near & ~canvas.between(canvas.top, canvas.bottom)]
+    red = float(np.median(redness(flesh)))
+    if red < 0.04:  # Without colour, teeth cannot be told from the shine on a lip.
+        return np.full(canvas.shape, -1, np.float32)
+    lit = smoothstep(0.7, 1.0, brightness(own) / (np.median(brightness(flesh)) + 1))
+    return lit * (smoothstep(0.8 * red, 0.45 * red, redness(own)) - 0.35) - 0.06
+
+
+def _teeth_beyond(canvas: Canvas, tooth: Floats, edge: Floats, way: int) -> Floats:
+    """How far teeth reach past a lip's tracked edge in each column; `way` is 1 for down."""
+    steps = np.arange(round(_MISSED * TEXELS))[:, None]
+    rows = np.rint((edge - canvas.y[0]) * TEXELS).astype(int) + way * steps
+    beyond = np.take_along_axis(tooth, rows.clip(0, len(tooth) - 1), axis=0)
+    reach = best_path(np.cumsum(beyond, axis=0), bend=1.5).astype(np.float32) / TEXELS
+    reach = cv2.dilate(reach[None], np.ones((1, TEXELS // 16)))
+    return cv2.GaussianBlur(reach, (0, 0), 0.025 * TEXELS)[0]
+
+
+def _seam(canvas: Canvas, own: Pixels) -> Floats:
     """The dark line between shut lips."""
-    grey = np.log(brightness(canvas.pixels(picture)) + 10)
+    grey = np.log(brightness(own) + 10)
     fine, broad = (cv2.GaussianBlur(grey, (0, 0), size * TEXELS) for size in (0.005, 0.02))
     astray = (canvas.y - (canvas.top + canvas.bottom) / 2) / 0.03
     seam = canvas.y[best_path(broad - fine - 0.1 * astray**2, bend=0.03), 0]
@@ -56,4 +88,4 @@ def _keep_outer_lips_outside(mesh: Floats, face: Face) -> None:
     outwards = np.column_stack([-(np.cos(angles) ** 9), -np.sign(np.sin(angles).round(6))])
     outwards = outwards / np.linalg.norm(outwards, axis=1, keepdims=True) @ face.upright[:, :2].T
     thickness = ((mesh[outer, :2] - mesh[inner, :2]) * outwards).sum(axis=1) / face.unit**2
-    mesh[outer, :2] += np.maximum(0.022 - thickness, 0)[:, None] * outwards
+    mesh[outer, :2] += np.maximum(0.026 - thickness, 0)[:, None] * outwards

@@ -15,8 +15,8 @@ from .face import Face, spline
 # Lengths are in eye distances, in the upright view.
 REACH = np.array([[-3.6, -3.3], [3.6, 4.8]])  # the corners of all that can move
 _LIP_STEPS = 3
-_LASHES = 0.028  # This much of a lid moves with its edge; the skin beyond it stretches.
-_LID = 0.115
+_LASHES = 0.024  # This much of a lid moves with its edge; the skin beyond it stretches.
+_LID = 0.085
 
 
 @dataclass(frozen=True)
@@ -98,11 +98,11 @@ def _add_eye(builder: "_Builder", keypoints: Floats, eye: Ints, brow: Ints) -> I
     angles = np.linspace(0, 2 * np.pi, len(eye), endpoint=False)
     outwards = np.column_stack([-np.cos(angles), -np.sin(angles), np.zeros(len(eye))])
     room = edge[:, 1].min() - keypoints[layout.middle(brow), 1]
-    lid = float(np.clip(0.55 * room, 2 * _LASHES, _LID))
+    lid = float(np.clip(0.42 * room, 2 * _LASHES, _LID))
     on_top = (outwards[:, 1:2] < 0) * np.array([0, 1.0, 0])
     lashes = edge + outwards * (_LASHES / 2) * (1 + on_top)
     socket = edge + outwards * (0.05 + (lid - 0.05) * on_top)
-    return builder.rings([(edge, ties), (lashes, ties), (socket, 0.15 * ties)])
+    return builder.rings([(edge, ties), (lashes, ties), (socket, 0 * ties)])
 
 
 class _Builder:

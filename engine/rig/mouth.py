@@ -13,12 +13,12 @@ from . import teeth
 from .face import Face
 from .filling import fill, smoothstep
 from .neutral import lip_opening
-from .opening import TEXELS, Canvas, Opening, as_layer, brightness, mix
-from .tracing import best_path
+from .opening import TEXELS, Canvas, Opening, as_colour, as_layer, brightness, mix, redness
 
 # Lengths are in eye distances.
-_OVERBITE = 0.022  # how far the upper teeth reach below the line of the shut lips
-_SHOWS_TEETH = 0.045  # the lip gap from which the picture's own teeth may be used
+_OVERBITE = 0.02  # how far the upper teeth reach below the line of the shut lips
+_SHOWS_TEETH = 0.04  # the height of tooth from which the picture's own are used
+_CUT = 0.009  # Pixels this close to a lip belong to it.
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class _Palette:
     tongue: Floats
     gum: Floats
     enamel: Floats
+    lip: Floats
+    lining: Floats
 
 
 def mouth_opening(picture: Pixels, face: Face, neutral: Floats) -> Opening:
@@ -42,24 +44,28 @@ def mouth_opening(picture: Pixels, face: Face, neutral: Floats) -> Opening:
     seam = canvas.place(np.column_stack([neutral[row], face.points[row, 2]]))
     centre = seam[len(seam) // 2]
     x = canvas.x - centre[0]
-    lean = np.polyfit(seam[:, 0], seam[:, 1], 1)[0] * 0.5
-    bite = centre[1] + _OVERBITE + lean * x - 0.3 * x**2
+    curve, lean, _ = np.polyfit(seam[:, 0] - centre[0], seam[:, 1], 2)
+    bite = centre[1] + _OVERBITE + 0.7 * lean * x + np.clip(curve - 0.2, -1, 0) * x**2
 
-    front = _row(teeth.UPPER, x, bite - canvas.y, blur, palette, palette.enamel)
-    if found := _own_teeth(own, canvas, face, palette):
-        front, edge, enamel = found
+    found = None
+    if (enamel := _own_enamel(own, canvas, palette)) is not None:
         palette = replace(palette, enamel=enamel)
-        bite = bite + np.median((edge - bite)[abs(x) < 0.08])
+        found = _own_teeth(own, canvas, x, centre[1] + 1.3 * _OVERBITE)
+    front, bite = found or (_row(teeth.UPPER, x, bite - canvas.y, blur, palette, 1.0), bite)
     below = canvas.y - (bite - 0.012)
-    jaw = _row(teeth.LOWER, x, below, blur, palette, palette.enamel * [0.84, 0.8, 0.76])
+    jaw = _row(teeth.LOWER, x, below, blur, palette, 0.8)
     layers = np.stack([_cavity(canvas, x, bite, palette), _tongue(x, below, palette), jaw, front])
-    carried = np.array([[0, 0], [0.5, 0.8], [0.6, 1], [0, 0]])
+    carried = np.array([[0, 0], [0.3, 0.6], [0.3, 0.66], [0, 0]])
 
     parted = float(smoothstep(0.005, 0.04, lip_opening(face.points)))
-    softness = max(2.2 * blur, 0.012)
-    rim = (0.012 + 1.2 * blur, 0.25 + 0.5 * parted)
-    shading = Shading(softness, *rim, 0.04, 0.5, 0.55, 0.05, *palette.shadow.tolist())
-    return Opening(layers, canvas.corner, layout.INNER_LIPS, layout.CHIN, carried, shading)
+    shading = Shading(
+        softness=max(2.2 * blur, 0.012), rim_width=0.012 + 1.2 * blur,
+        rim=0.6, seam=0.15 + 0.65 * parted,
+        shadow_depth=0.035, shadow=0.45, corners=0.55, full_gap=0.07,
+        lining_depth=0.026, dark=as_colour(palette.shadow), lining=as_colour(palette.lining),
+    )  # fmt: skip
+    loop = layout.INNER_LIPS
+    return Opening(layers, canvas.corner, loop, layout.LOWER_LIP_MIDDLE, carried, shading)
 
 
 def _palette(own: Pixels, canvas: Canvas, face: Face) -> _Palette:
@@ -80,15 +86,17 @@ def _palette(own: Pixels, canvas: Canvas, face: Face) -> _Palette:
 
     level = float(brightness(flesh))
     # Dark skin has teeth as bright as any, but a dim picture has dim teeth.
-    white = min(0.72 * float(brightness(skin)) + 0.2 * np.percentile(brightness(own), 99) + 30, 228)
-    enamel = white * (0.3 * skin / max(float(brightness(skin)), 1) + 0.7)
-    enamel *= 1 + colourful * np.array([0.01, 0.01, -0.03])
+    white = min(0.72 * float(brightness(skin)) + 0.2 * np.percentile(brightness(own), 99) + 38, 230)
+    enamel = white * (0.4 * skin / max(float(brightness(skin)), 1) + 0.6)
+    enamel *= 1 + colourful * np.array([0.0, 0.01, -0.01])
     return _Palette(
-        cavity=tinted(0.13 * level + 4, [1.65, 0.72, 0.75]),
-        shadow=tinted(0.24 * level + 4, [1.65, 0.72, 0.72]),
-        tongue=tinted(0.5 * level + 12, [1.55, 0.75, 0.82]),
+        cavity=tinted(0.17 * level + 4, [1.8, 0.65, 0.7]),
+        shadow=tinted(0.27 * level + 4, [1.8, 0.66, 0.66]),
+        tongue=tinted(0.58 * level + 10, [1.65, 0.7, 0.78]),
         gum=tinted(0.65 * level + 15, [1.45, 0.8, 0.85]),
         enamel=enamel,
+        lip=lip,
+        lining=0.55 * lip + 0.35 * tinted(level, [1.5, 0.78, 0.82]),
     )
 
 
@@ -98,46 +106,61 @@ def _cavity(canvas: Canvas, x: Floats, bite: Floats, palette: _Palette) -> Pixel
 
 
 def _tongue(x: Floats, below: Floats, palette: _Palette) -> Pixels:
-    down = below + 0.075 - 1.3 * x**2
+    down = below + 0.075 - 1.5 * x**2
     groove = 1 - 0.15 * np.exp(-((x / 0.03) ** 2))
-    light = smoothstep(-0.02, 0.1, down) * groove * smoothstep(0.3, 0.05, abs(x))
+    light = smoothstep(-0.02, 0.09, down) * groove * smoothstep(0.3, 0.05, abs(x))
     return as_layer(mix(palette.cavity, palette.tongue, light), smoothstep(-0.01, 0.02, down))
 
 
 def _row(
-    arch: teeth.Arch, x: Floats, rise: Floats, blur: float, palette: _Palette, enamel: Floats
+    arch: teeth.Arch, x: Floats, rise: Floats, blur: float, palette: _Palette, lit: float
 ) -> Pixels:
     cover, light, gum = teeth.draw_teeth(arch, x, rise, blur)
-    return as_layer(mix(palette.shadow, mix(enamel, palette.gum, gum), light), cover)
+    # Teeth in shade are lit by the flesh round them, so they turn red before they turn dark.
+    light = light * lit
+    colours = mix(palette.gum, mix(palette.enamel, palette.gum, gum), smoothstep(0.0, 0.9, light))
+    return as_layer(mix(palette.cavity, colours, light**0.7), cover)
+
+
+def _own_enamel(own: Pixels, canvas: Canvas, palette: _Palette) -> Floats | None:
+    """The colour of the picture's upper teeth, if it shows them."""
+    front = canvas.between(canvas.top + 0.006, np.minimum(canvas.bottom - 0.01, canvas.top + 0.08))
+    seen = own[front & (abs(canvas.x - canvas.centre[0]) < 0.1)]
+    if len(seen) < 0.2 * _SHOWS_TEETH / 2 * TEXELS**2:
+        return None
+    grey = brightness(seen)
+    enamel = seen[grey >= np.percentile(grey, 60)].mean(axis=0)
+    redder_than_teeth = redness(enamel) > 0.6 * redness(palette.lip) + 0.4 * redness(palette.enamel)
+    if brightness(enamel) < 0.75 * brightness(palette.enamel) or redder_than_teeth:
+        return None
+    return enamel
 
 
 def _own_teeth(
-    own: Pixels, canvas: Canvas, face: Face, palette: _Palette
-) -> tuple[Pixels, Floats, Floats] | None:
-    """The picture's upper teeth as a layer, their biting edge and their colour, if it shows them."""
-    if lip_opening(face.points) < _SHOWS_TEETH:
-        return None
+    own: Pixels, canvas: Canvas, x: Floats, lowest: float
+) -> tuple[Pixels, Floats] | None:
+    """The picture's upper teeth as a layer, and their biting edge, if enough of them shows."""
+    # The edge is the smooth arc along which bright turns dark going down, or the lower lip begins.
     grey = brightness(own)
-    middle = abs(canvas.x - canvas.centre[0]) < 0.1
-    inside = canvas.between(canvas.top + 0.006, canvas.bottom - 0.006)
-    front = inside & middle & (canvas.y < canvas.top + 0.08)
-    enamel = own[front & (grey >= np.percentile(grey[front], 60))].mean(axis=0)
-    if brightness(enamel) < 0.7 * brightness(palette.enamel):
-        return None
+    shown = np.where(canvas.y < canvas.bottom - _CUT, grey, 0.7 * grey).astype(np.float32)
+    drop = -np.gradient(cv2.GaussianBlur(shown, (0, 0), 0.007 * TEXELS), axis=0)
+    drop *= canvas.between(canvas.top + 0.015, canvas.bottom + 0.01)
+    front = np.flatnonzero(abs(x) < 0.17)
+    lean = np.polyfit(x[front], (canvas.top + canvas.bottom)[front] / 2, 1)[0]
+    top = canvas.top[abs(x).argmin()]
+    lengths, leans, curves = np.meshgrid(
+        np.arange(0.02, 0.17, 0.004), lean + np.linspace(-0.06, 0.06, 5), np.linspace(-1, 0.1, 12)
+    )
+    arcs = top + np.column_stack([lengths.flat, leans.flat, curves.flat]) @ [x**0, x, x**2]
+    rows = np.rint((arcs[:, front] - canvas.y[0]) * TEXELS).astype(int).clip(0, len(drop) - 1)
+    edge = arcs[drop[rows, front].sum(axis=1).argmax()]
 
-    # The edge is where bright turns dark going down, or else the lower lip.
-    shown = np.where(canvas.y < canvas.bottom - 0.004, grey, 0.75 * grey).astype(np.float32)
-    drop = -np.gradient(cv2.GaussianBlur(shown, (0, 0), 0.006 * TEXELS), axis=0)
-    allowed = canvas.between(
-        np.minimum(canvas.top + 0.025, canvas.bottom - 0.01),
-        np.minimum(canvas.top + 0.16, canvas.bottom + 0.002),
-    )
-    edge = canvas.y[best_path(np.where(allowed, drop, -20), bend=0.8), 0]
-    edge = cv2.GaussianBlur(edge[None], (0, 0), 0.006 * TEXELS)[0]
-    row = inside & (canvas.y < edge)
-    if (row & middle).sum() < 0.03 * 0.2 * TEXELS**2:
+    row = canvas.between(canvas.top + _CUT, np.minimum(edge + 0.004, canvas.bottom - _CUT))
+    if row[:, abs(x) < 0.1].sum(axis=0).mean() < _SHOWS_TEETH * TEXELS:
         return None
-    cover = smoothstep(0.005, -0.005, canvas.y - edge) * smoothstep(
-        0.01, 0.04, canvas.bottom - canvas.top
-    )
-    return as_layer(fill(own, row).astype(np.float32), cover), edge, enamel
+    cover = smoothstep(0.007, -0.005, canvas.y - edge)
+    cover = cover * smoothstep(0.01, 0.05, canvas.bottom - canvas.top)
+    layer = as_layer(fill(own, row).astype(np.float32), cover)
+    # Teeth that hang lower than this would hide the dark gap by which speech is seen.
+    lift = max(round((edge[abs(x).argmin()] - lowest) * TEXELS), 0)
+    return np.pad(layer[lift:], ((0, lift), (0, 0), (0, 0)), "edge"), edge - lift / TEXELS

@@ -63,6 +63,11 @@ class Canvas:
         return (self.y > top) & (self.y < bottom)
 
 
+def as_colour(colour: Floats) -> tuple[float, float, float]:
+    red, green, blue = colour.astype(float).clip(0, 255).tolist()
+    return red, green, blue
+
+
 def as_layer(colours: Floats, alpha: Floats | float) -> Pixels:
     alpha = np.broadcast_to(alpha, colours.shape[:2])
     return np.rint(np.dstack([colours, 255 * alpha]).clip(0, 255)).astype(np.uint8)
@@ -71,6 +76,12 @@ def as_layer(colours: Floats, alpha: Floats | float) -> Pixels:
 def mix(one: Floats, other: Floats, share: Floats) -> Floats:
     """Colours, or images of them, `share` (height, width) of the way from `one` to `other`."""
     return one + (other - one) * share[..., None]
+
+
+def redness(colours: Floats | Pixels) -> Floats:
+    """About 0.05 for teeth, 0.12 for skin and 0.2 for lips, however bright they are."""
+    red, green = colours[..., 0].astype(np.float32), colours[..., 1]
+    return (red - green) / (red + green + 1)
 
 
 def brightness(colours: Floats | Pixels) -> Floats:

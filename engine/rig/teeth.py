@@ -52,9 +52,9 @@ def draw_teeth(arch: Arch, x: Floats, rise: Floats, blur: float) -> tuple[Floats
     cover = smoothstep(-blur, blur, up)
 
     light = np.interp(abs(x), (bounds[:-1] + bounds[1:]) / 2, arch.lights) * (1 + 0.025 * quirk)
-    light = light * (1 - 0.1 * off_centre**2)
+    light = light * (1 - 0.07 * off_centre**2)
     light = light * (
-        1 - 0.3 * np.exp(-((to_gap / (0.002 + blur * 0.6)) ** 2)) * 0.006 / (0.003 + blur * 0.6)
+        1 - 0.2 * np.exp(-((to_gap / (0.002 + blur * 0.6)) ** 2)) * 0.006 / (0.003 + blur * 0.6)
     )
     light = light * (0.88 + 0.12 * smoothstep(0, 0.025, up))  # The biting edge is translucent.
     gum = smoothstep(-0.008, 0.008, rise - arch.height * (1 - 0.3 * off_centre**2))
