@@ -7,7 +7,9 @@ from itertools import chain
 from pathlib import Path
 
 import av
+import numpy as np
 from av.container import InputContainer
+from av.error import FFmpegError, InvalidDataError
 
 from ..arrays import Floats
 from ..errors import InputError
@@ -27,7 +29,8 @@ def read_channels(path: str | os.PathLike[str]) -> Iterator[tuple[Floats, int]]:
     with _opened(path) as container:
         for frame in _uniform(_decoded(container)):
             heard = True
-            yield frame.to_ndarray().reshape(frame.samples, -1), frame.sample_rate
+            samples = np.asarray(frame.to_ndarray(), np.float32)
+            yield samples.reshape(frame.samples, -1), frame.sample_rate
     if not heard:
         raise InputError(f"{path}: the file has no sound")
 
@@ -50,7 +53,7 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[InputContainer]:
             if not container.streams.audio:
                 raise InputError(f"{path}: the file has no sound")
             yield container
-    except av.FFmpegError as error:
+    except FFmpegError as error:
         raise InputError(f"{path}: not a sound file that can be read") from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
@@ -60,7 +63,7 @@ def _decoded(container: InputContainer) -> Iterator[av.AudioFrame]:
     for packet in container.demux(audio=0):
         try:
             frames = packet.decode()
-        except av.InvalidDataError:
+        except InvalidDataError:
             continue  # players pass over a bad packet too, such as a tag inside an MP3
         yield from (frame for frame in frames if isinstance(frame, av.AudioFrame))
 

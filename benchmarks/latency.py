@@ -1,0 +1,105 @@
+"""Microphone to pixel: from a frame's first sample entering the page to that frame's display.
+
+The server, the page and the browser are the real ones. The server only adds each frame's number to
+its pixels, and `latency.js` notes when sound comes in and when each number is shown.
+"""
+
+import asyncio
+import base64
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soxr
+from scipy.signal import correlate
+
+from ..engine import Avatar, Frame, Session
+from ..engine.motion import FPS
+from ..engine.weights import Weights
+from ..web_demo.server import serving
+from ..web_demo.studio import Studio
+from .browser import chromium_page
+
+_BITS, _BAR_HEIGHT = 16, 16
+_SETTLE = 2  # seconds at the start of a call that are left out
+_SEARCH = 500  # ms before a block was sent, in which its sound is looked for
+_AUDIBLE = 0.01  # a quieter block cannot be found by its waveform
+_SAME_SOUND = 0.9  # correlation
+
+
+@dataclass(frozen=True, slots=True)
+class Latency:
+    median: float  # ms
+    p95: float  # ms
+    shown: float  # the share of frames that reached the screen
+
+
+def measure_latency(
+    avatar: Avatar, *, seconds: float = 20, size: int = 256, weights: Weights | None = None
+) -> Latency:
+    """Raises `InputError` if there is no Chromium."""
+    studio = _NumberingStudio(size=size, weights=weights)
+    studio.default = studio.prepare(avatar, "benchmark")
+    report = asyncio.run(_watch_call(studio, seconds))
+    entered = entry_times(report)
+    shown = dict(reversed(report["shown"]))  # each frame's first showing
+    delays = [time - entered[index] for index, time in shown.items()]
+    median, p95 = np.percentile(delays, [50, 95])
+    return Latency(float(median), float(p95), len(shown) / (max(shown) - min(shown) + 1))
+
+
+def entry_times(report: dict[str, Any]) -> list[float]:
+    """For each block that the page sent, when its first sample came in from the microphone, in ms.
+
+    A block is found in the microphone's stream by its waveform; a quiet one, from its neighbours.
+    """
+    rate = report["heardRate"]
+    arrivals = np.array([time for time, _ in report["heard"]])
+    chunks = [np.frombuffer(base64.b64decode(data), np.float32) for _, data in report["heard"]]
+    starts = np.cumsum([0, *map(len, chunks)])
+    heard = np.concatenate(chunks)
+    offsets: dict[int, float] = {}
+    for index, (time, data) in enumerate(report["sent"]):
+        block = np.frombuffer(base64.b64decode(data), np.int16).astype(np.float32) / 32768
+        block = soxr.resample(block, len(block) * FPS, rate)
+        first, last = starts[np.searchsorted(arrivals, [time - _SEARCH, time + _SEARCH / 10])]
+        window = heard[first:last]
+        if block.std() < _AUDIBLE or len(window) < len(block):
+            continue
+        energy = correlate(window**2, np.ones(len(block)), "valid").clip(1e-3) * (block @ block)
+        match = correlate(window, block, "valid") / np.sqrt(energy)
+        if match.max() > _SAME_SOUND:
+            offsets[index] = first + match.argmax() - index * rate / FPS
+    if not offsets:
+        raise RuntimeError("the page sent none of the microphone's sound")
+    indices = np.arange(len(report["sent"]))
+    positions = indices * rate / FPS + np.interp(indices, list(offsets), list(offsets.values()))
+    holders = np.searchsorted(starts, positions, side="right") - 1
+    return arrivals[holders.clip(0, len(arrivals) - 1)].tolist()
+
+
+async def _watch_call(studio: Studio, seconds: float) -> dict[str, Any]:
+    async with serving(studio) as url, chromium_page() as page:
+        await page.add_init_script(path=Path(__file__).with_suffix(".js"))
+        await page.goto(url)
+        await page.get_by_role("button", name="Start").click()
+        await page.wait_for_selector("body.live")
+        await asyncio.sleep(_SETTLE)
+        await page.evaluate(f"latencyProbe.watch({_BITS}, {_BAR_HEIGHT})")
+        await asyncio.sleep(seconds)
+        return await page.evaluate("latencyProbe.report()")
+
+
+class _NumberingSession(Session):
+    async def __anext__(self) -> Frame:
+        frame = await super().__anext__()
+        width = frame.image.shape[1]
+        bits = frame.index >> (np.arange(width) * _BITS // width) & 1
+        frame.image[:_BAR_HEIGHT] = 255 * bits[:, None]
+        frame.image[:_BAR_HEIGHT, :, 3:] = 255
+        return frame
+
+
+class _NumberingStudio(Studio):
+    session_type = _NumberingSession

@@ -1,0 +1,44 @@
+"""The `lipflap` command. Each subcommand imports what it needs when it runs, so help is quick."""
+
+import logging
+import sys
+
+import typer
+
+from ..engine.errors import InputError
+from .render import render
+from .rig import rig
+from .serve import serve
+from .training import export, prepare, train
+
+app = typer.Typer(
+    help="One picture plus a voice becomes a talking head.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(serve)
+app.command()(render)
+app.command()(rig)
+app.command()(prepare)
+app.command()(train)
+app.command()(export)
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("lipflap: %(message)s"))
+    logger = logging.getLogger("lipflap")
+    logger.addHandler(handler)
+    logger.propagate = False
+    try:
+        app()
+    except InputError as error:
+        sys.exit(f"lipflap: {error}")
+    except OSError as error:
+        named = error.filename and error.strerror
+        sys.exit(f"lipflap: {error.filename}: {error.strerror}" if named else f"lipflap: {error}")
+
+
+if __name__ == "__main__":
+    main()

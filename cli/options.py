@@ -1,0 +1,39 @@
+"""The arguments that several commands take, and their checks."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..engine.errors import InputError
+
+
+class Backend(StrEnum):
+    AUTO = "auto"
+    CPU = "cpu"
+    CUDA = "cuda"
+
+
+PICTURE_HELP = "A picture of a face, or an .avatar file."
+
+PictureArgument = Annotated[Path, typer.Argument(metavar="PICTURE", help=PICTURE_HELP)]
+SeedOption = Annotated[int, typer.Option(help="Fixes all randomness: blinks, gaze and sway.")]
+HeadOption = Annotated[float, typer.Option(help="Scales head motion; 0 holds the head still.")]
+WeightsOption = Annotated[
+    Path | None,
+    typer.Option(help="A folder that `lipflap export` wrote.", show_default="the shipped weights"),
+]
+BackendOption = Annotated[Backend, typer.Option(help="Where the networks and kernels run.")]
+
+
+def choose_backend(asked: Backend) -> Backend:
+    if asked is Backend.CUDA:
+        raise InputError("--backend cuda: this version runs on the CPU only; use cpu or auto")
+    return Backend.CPU
+
+
+def refuse_overwriting(output: Path, *inputs: Path) -> None:
+    for path in inputs:
+        if output.exists() and path.exists() and output.samefile(path):
+            raise InputError(f"{output}: this is also an input; give the output another name")

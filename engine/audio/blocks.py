@@ -1,0 +1,130 @@
+"""The caller's sound, checked and cut into one block for each frame."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import soxr
+from numpy.typing import NDArray
+
+from ..arrays import Floats
+from ..errors import InputError
+from ..motion import FPS
+
+Samples = NDArray[Any]  # int16 or float32; (samples,) or (samples, channels)
+
+MIN_RATE, MAX_RATE = 8_000, 192_000
+_MAX_CHANNELS = 8
+_INT16_SCALE = 32768
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    """40 ms of sound."""
+
+    samples: Samples
+    rate: int
+    given: int  # how many of the samples are the caller's; the rest is silence that we added
+    ends_utterance: bool = False
+
+    @property
+    def form(self) -> tuple[object, ...]:
+        """Blocks of one form can be joined."""
+        return _form(self.samples, self.rate)
+
+    def mono(self) -> Floats:
+        return _mono(self.samples)
+
+
+class BlockCutter:
+    """Cuts a stream at the same places, whatever the chunks that it arrives in."""
+
+    def __init__(self) -> None:
+        self._rest: Samples = np.zeros(0, np.float32)
+        self._rate = 16_000
+        self._count = 0
+
+    @property
+    def seconds(self) -> float:
+        """The sound that is held because it does not yet fill a block."""
+        return len(self._rest) / self._rate
+
+    def cut(self, samples: Samples, rate: int) -> list[Block]:
+        """Take in what `checked` returned, and give the blocks that it completes."""
+        if not len(samples):
+            return []
+        if _form(samples, rate) != _form(self._rest, self._rate):
+            self._rest, self._rate = _converted(self._rest, self._rate, samples, rate), rate
+        stream, blocks = np.concatenate([self._rest, samples]), []
+        while len(stream) >= (length := self._next_length()):
+            blocks.append(Block(stream[:length], rate, length))
+            stream = stream[length:]
+            self._count += 1
+        self._rest = stream.copy()
+        return blocks
+
+    def pad(self) -> Block:
+        """The next block: whatever is held, and then silence."""
+        samples = np.zeros((self._next_length(), *self._rest.shape[1:]), self._rest.dtype)
+        given = len(self._rest)
+        samples[:given] = self._rest
+        self.clear()
+        self._count += 1
+        return Block(samples, self._rate, given)
+
+    def clear(self) -> None:
+        self._rest = self._rest[:0]
+
+    def _next_length(self) -> int:
+        # At a rate that 25 does not divide, lengths differ by one so that nothing drifts.
+        return (self._count + 1) * self._rate // FPS - self._count * self._rate // FPS
+
+
+def checked(pcm: Samples, sample_rate: int) -> tuple[Samples, int]:
+    """The sound as int16 or finite float32, and its rate as an int."""
+    rate = checked_rate(sample_rate)
+    if not isinstance(pcm, np.ndarray) or not (pcm.dtype == np.int16 or pcm.dtype.kind == "f"):
+        kind = pcm.dtype if isinstance(pcm, np.ndarray) else type(pcm).__name__
+        raise InputError(f"sound must be a numpy array of int16 or float32, not {kind}")
+    if pcm.ndim != 1 and not (pcm.ndim == 2 and 1 <= pcm.shape[1] <= _MAX_CHANNELS):
+        raise InputError(
+            f"sound must have the shape (samples,) or (samples, channels), with "
+            f"{_MAX_CHANNELS} channels at most, not {pcm.shape}"
+        )
+    if pcm.dtype == np.int16:
+        return pcm, rate
+    with np.errstate(over="ignore"):
+        samples = pcm.astype(np.float32, copy=False)
+    finite = np.isfinite(samples)
+    return (samples if finite.all() else np.where(finite, samples, np.float32(0))), rate
+
+
+def checked_rate(rate: object) -> int:
+    if not isinstance(rate, Real) or not MIN_RATE <= float(rate) <= MAX_RATE or float(rate) % 1:
+        raise InputError(
+            f"the sample rate must be a whole number from {MIN_RATE} to {MAX_RATE}, not {rate!r}"
+        )
+    return int(float(rate))
+
+
+def _form(samples: Samples, rate: int) -> tuple[object, ...]:
+    return rate, samples.dtype, samples.shape[1:]
+
+
+def _mono(samples: Samples) -> Floats:
+    if samples.dtype == np.int16:
+        floats = samples.astype(np.float32) / _INT16_SCALE
+    else:
+        floats = samples.clip(-1, 1)
+    return floats if floats.ndim == 1 else floats.mean(axis=1)
+
+
+def _converted(rest: Samples, old_rate: int, like: Samples, rate: int) -> Samples:
+    """Less than a block of sound, in the form of the sound that follows it."""
+    mono = soxr.resample(_mono(rest), old_rate, rate)
+    if like.dtype == np.int16:
+        mono = (mono * _INT16_SCALE).round().clip(-_INT16_SCALE, _INT16_SCALE - 1)
+    converted = np.empty((len(mono), *like.shape[1:]), like.dtype)
+    converted.T[:] = mono
+    return converted

@@ -1,0 +1,131 @@
+"""Which sound goes into a session's next frame, and when. No waiting happens here."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import deque
+from dataclasses import dataclass
+
+from .audio.blocks import Block, BlockCutter, Samples
+from .errors import InputError
+from .motion import FPS
+
+MAX_WAITING = 600  # seconds of pushed speech
+STALL = 0.5  # seconds that an unfinished utterance may hold up the picture
+ABSENCE = 10  # seconds after which a consumer has paused, and is not merely slow
+_LIVE_BURST = 3  # frames that may arrive together and all be drawn
+_LIVE_BACKLOG = 6  # blocks of a microphone's sound that are kept
+
+
+@dataclass(frozen=True, slots=True)
+class Cue:
+    """All that one frame is made from."""
+
+    index: int
+    sound: list[Block]  # the frame's own block comes last, after those of skipped pictures
+    ahead: Block
+
+
+class Playout(ABC):
+    """A queue of sound. Its two kinds differ in what sets the pace."""
+
+    def __init__(self) -> None:
+        self._cutter = BlockCutter()
+        self._waiting: deque[Block] = deque()
+        self._index = 0  # of the first waiting block
+        self._speaking = False  # an utterance has begun and has not been ended
+        self._played = 0.0  # seconds of the current utterance
+
+    @abstractmethod
+    def poll(self, now: float) -> Cue | float:
+        """The next frame if it is due; otherwise the time to ask again, unless sound comes."""
+
+    def push(self, samples: Samples, rate: int) -> None:
+        self._waiting.extend(self._cutter.cut(samples, rate))
+        self._speaking |= len(samples) > 0
+
+    def end_utterance(self) -> None:
+        if not self._speaking:
+            return
+        if self._cutter.seconds or not self._waiting:
+            self._waiting.append(self._cutter.pad())
+        self._waiting[-1].ends_utterance = True
+        self._speaking = False
+
+    def interrupt(self) -> float:
+        played, self._played, self._speaking = self._played, 0.0, False
+        self._waiting.clear()
+        self._cutter.clear()
+        return played
+
+    def _take(self, count: int) -> Cue:
+        """Up to `count` blocks: one frame's sound has one form and stops at an utterance's end."""
+        sound = [self._waiting.popleft()]
+        while len(sound) < count and not sound[-1].ends_utterance:
+            if self._waiting[0].form != sound[0].form:
+                break
+            sound.append(self._waiting.popleft())
+        self._index += len(sound)
+        self._played += sum(block.given / block.rate for block in sound)
+        if sound[-1].ends_utterance:
+            self._played = 0.0
+        return Cue(self._index - 1, sound, self._waiting[0])
+
+
+class PacedPlayout(Playout):
+    """Speech that arrives at any speed, played at 25 fps by absolute deadlines."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._origin = -math.inf  # the time at which frame 0 was due
+        self._stalled_since: float | None = None
+        self._gave_up = False  # the stall lasted too long: idle until more sound comes
+
+    def push(self, samples: Samples, rate: int) -> None:
+        waiting = len(self._waiting) / FPS + self._cutter.seconds + len(samples) / rate
+        if waiting > MAX_WAITING + 1 / FPS:  # an idle session holds one block of silence
+            raise InputError(
+                f"this push would leave {waiting:.0f} s of sound waiting, and the limit is "
+                f"{MAX_WAITING // 60} minutes: let some of it play first"
+            )
+        super().push(samples, rate)
+        self._gave_up &= len(samples) == 0
+
+    def poll(self, now: float) -> Cue | float:
+        due = self._origin + self._index / FPS
+        if now < due:
+            return due
+        expecting = self._speaking and not self._gave_up
+        if expecting and len(self._waiting) < 2:
+            if self._stalled_since is None:
+                self._stalled_since = now
+            if now < self._stalled_since + STALL:
+                return self._stalled_since + STALL
+            self._gave_up, expecting = True, False
+        if self._stalled_since is not None or now - due > ABSENCE:
+            self._origin, self._stalled_since, due = now - self._index / FPS, None, now
+        count = int((now - due) * FPS) + 1
+        while not expecting and len(self._waiting) <= count:
+            self._waiting.append(self._cutter.pad())
+        return self._take(min(count, len(self._waiting) - 1))
+
+
+class LivePlayout(Playout):
+    """A microphone: a frame is due as soon as its sound is here, and a backlog is dropped."""
+
+    def push(self, samples: Samples, rate: int) -> None:
+        super().push(samples, rate)
+        while len(self._waiting) > _LIVE_BACKLOG:
+            self._waiting[1].ends_utterance |= self._waiting[0].ends_utterance
+            self._waiting.popleft()
+            self._index += 1
+
+    def end_utterance(self) -> None:
+        if self._speaking:
+            super().end_utterance()
+            self._waiting.append(self._cutter.pad())  # the last frame's look-ahead
+
+    def poll(self, now: float) -> Cue | float:
+        ready = len(self._waiting) - 1
+        if ready < 1:
+            return math.inf
+        return self._take(ready if ready > _LIVE_BURST else 1)

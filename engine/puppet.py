@@ -1,0 +1,78 @@
+"""One avatar on stage with the driver that moves it: what `Animator` and `Session` share."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .arrays import Pixels
+from .audio.blocks import Block
+from .avatar import Avatar
+from .drivers.voice import VoiceDriver
+from .errors import InputError
+from .frame import Frame
+from .generators.generator import Framing, Generator
+from .generators.warp import WarpGenerator
+from .motion import Motion
+from .weights import Weights
+
+MIN_SIZE, MAX_SIZE = 16, 2048
+_CATCH_UP = 8  # blocks; the lips have forgotten older sound, and hearing it would add to the delay
+
+
+class Puppet:
+    def __init__(
+        self,
+        avatar: Avatar,
+        *,
+        size: int | None,
+        framing: Framing,
+        seed: int,
+        head: float,
+        weights: Weights | None,
+    ) -> None:
+        check_settings(size, seed, head)
+        self.generator = _shipped_generator()
+        self.scene = self.generator.stage(avatar, size, framing)
+        self._neutral = avatar.neutral
+        weights = weights or _shipped_weights()
+        self._driver = VoiceDriver(weights, avatar.neutral, seed=seed, head=head)
+        self._heard: Block | None = None
+
+    def move(self, sound: Sequence[Block], ahead: Block) -> Motion:
+        """The motion for the last block of `sound`, given the block that follows it."""
+        for block in sound[-_CATCH_UP:]:
+            if block is not self._heard:
+                self._driver.step(block.mono(), block.rate)
+        self._heard = ahead
+        return self._driver.step(ahead.mono(), ahead.rate)
+
+    def draw(self, motion: Motion | None = None) -> Pixels:
+        """The image of a motion, or of the face at rest."""
+        return self.generator.render([(self.scene, motion or self._neutral)])[0]
+
+
+def check_settings(size: int | None, seed: int, head: float) -> None:
+    if size is not None and not MIN_SIZE <= size <= MAX_SIZE:
+        raise InputError(f"the size must be from {MIN_SIZE} to {MAX_SIZE} pixels, not {size}")
+    if seed < 0:
+        raise InputError(f"the seed must be 0 or more, not {seed}")
+    if not 0 <= head < math.inf:
+        raise InputError(f"the scale of head motion must be 0 or more, not {head}")
+
+
+def framed(image: Pixels, sound: Sequence[Block], index: int) -> Frame:
+    audio = np.concatenate([block.samples for block in sound])
+    return Frame(image, audio, sound[-1].rate, index, sound[-1].ends_utterance)
+
+
+@cache
+def _shipped_generator() -> Generator[Any]:
+    return WarpGenerator()
+
+
+@cache
+def _shipped_weights() -> Weights:
+    return Weights.load()

@@ -1,0 +1,113 @@
+"""Sound in, frames out, in real time."""
+
+import asyncio
+import math
+from contextlib import suppress
+from functools import partial
+from typing import Self
+
+from .arrays import Pixels
+from .audio.blocks import Samples, checked
+from .avatar import Avatar
+from .frame import Frame
+from .generators.generator import Framing
+from .playout import Cue, LivePlayout, PacedPlayout
+from .puppet import Puppet, framed
+from .scheduler import SCHEDULER
+from .weights import Weights
+
+
+class Session:
+    """An avatar that speaks in real time. Enter it, push sound, and iterate over its frames.
+
+    Pushed speech is queued and played at 25 fps from the first frame that is asked for, and the
+    avatar idles between utterances. With `live`, the sound's own arrival sets the pace, as a
+    microphone's does. The other settings are those of `Animator`.
+
+    Frames are made only while one is being awaited, so a slow consumer gets the picture that is
+    due now, with all the sound since the last one that it took.
+    """
+
+    def __init__(
+        self,
+        avatar: Avatar,
+        *,
+        live: bool = False,
+        size: int | None = 256,
+        framing: Framing = "head",
+        seed: int = 0,
+        head: float = 1.0,
+        weights: Weights | None = None,
+    ) -> None:
+        self._make_puppet = partial(
+            Puppet, avatar, size=size, framing=framing, seed=seed, head=head, weights=weights
+        )
+        self._puppet: Puppet | None = None
+        self._playout = LivePlayout() if live else PacedPlayout()
+        self._changed = asyncio.Event()
+        self._consumer = asyncio.Lock()
+        self._drawing: tuple[Cue, asyncio.Future[Pixels]] | None = None
+        self._closed = False
+
+    async def __aenter__(self) -> Self:
+        self._require_open()
+        puppet = await asyncio.to_thread(self._make_puppet)
+        await asyncio.to_thread(puppet.draw)  # a first call may compile, and must not be on a clock
+        self._puppet = puppet
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Drop the sound that is waiting, and end the iteration."""
+        self._closed = True
+        self.interrupt()
+
+    async def push(self, pcm: Samples, sample_rate: int) -> None:
+        """Queue sound, at any speed. Raises `InputError` if over ten minutes would be waiting."""
+        self._require_open()
+        self._playout.push(*checked(pcm, sample_rate))
+        self._changed.set()
+
+    def end_utterance(self) -> None:
+        """Play the pushed sound to its end, and set `ends_utterance` on its last frame."""
+        self._playout.end_utterance()
+        self._changed.set()
+
+    def interrupt(self) -> float:
+        """Drop all waiting sound, and return how many seconds of this utterance were played."""
+        self._changed.set()
+        return self._playout.interrupt()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Frame:
+        if self._puppet is None:
+            raise RuntimeError("enter the session with `async with` before taking frames")
+        async with self._consumer:
+            # Kept on the session, so that a consumer that is cancelled here loses no sound.
+            if self._drawing is None:
+                cue = await self._next_cue()
+                image = SCHEDULER.submit(self._puppet, cue.sound, cue.ahead)
+                self._drawing = cue, asyncio.wrap_future(image)
+            cue, drawn = self._drawing
+            await asyncio.wait([drawn])
+            self._drawing = None
+            return framed(drawn.result(), cue.sound, cue.index)
+
+    async def _next_cue(self) -> Cue:
+        while not self._closed:
+            due = self._playout.poll(asyncio.get_running_loop().time())
+            if isinstance(due, Cue):
+                return due
+            self._changed.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(due if due < math.inf else None):
+                    await self._changed.wait()
+        raise StopAsyncIteration
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise RuntimeError("the session is closed")

@@ -1,0 +1,80 @@
+"""One call: the voice comes up a data channel as int16 PCM, and the video goes down as RTP."""
+
+import asyncio
+from contextlib import suppress
+
+import numpy as np
+from aiortc import RTCDataChannel, RTCPeerConnection, RTCRtpSender
+
+from ..engine import InputError, Session
+from .ice import answer_offer, new_peer
+from .track import SessionTrack
+
+PATIENCE = 15  # seconds without a message; a page sends silence too, so it has gone
+_MAX_MESSAGES = 64
+
+
+class Call:
+    def __init__(self, session: Session, sample_rate: int) -> None:
+        self.answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._session = session
+        self._sample_rate = sample_rate
+        self._messages: asyncio.Queue[bytes | str | None] = asyncio.Queue(_MAX_MESSAGES)
+
+    async def run(self, offer: str, addresses: list[str]) -> None:
+        """Set `answer`, carry the call until either end leaves, and release all that it held."""
+        peer = new_peer()
+        try:
+            async with self._session:
+                self.answer.set_result(await self._negotiate(peer, offer, addresses))
+                await self._listen()
+        except Exception as error:
+            if self.answer.done():
+                raise
+            self.answer.set_exception(error)
+        finally:
+            self.answer.cancel()
+            await peer.close()
+
+    async def _negotiate(self, peer: RTCPeerConnection, offer: str, addresses: list[str]) -> str:
+        track = SessionTrack(self._session)
+        track.on("ended", self._hang_up)
+        codecs = RTCRtpSender.getCapabilities("video").codecs
+        peer.addTransceiver(track, "sendonly").setCodecPreferences(
+            [codec for codec in codecs if codec.name in ("VP8", "rtx")]
+        )
+
+        @peer.on("datachannel")
+        def on_channel(channel: RTCDataChannel) -> None:
+            channel.on("message", self._receive)
+            channel.on("close", self._hang_up)
+
+        @peer.on("connectionstatechange")
+        def on_state() -> None:
+            if peer.connectionState in ("failed", "closed"):
+                self._hang_up()
+
+        try:
+            answer = await answer_offer(peer, offer, addresses)
+        except Exception as error:  # aiortc's parser fails in many ways
+            raise InputError("the offer is not a WebRTC offer to receive VP8 video") from error
+        if "m=video" not in answer or peer.sctp is None:
+            raise InputError("the offer must ask for video and open a data channel")
+        return answer
+
+    def _receive(self, message: bytes | str | None) -> None:
+        if self._messages.full():
+            self._messages.get_nowait()
+        self._messages.put_nowait(message)
+
+    def _hang_up(self) -> None:
+        self._receive(None)
+
+    async def _listen(self) -> None:
+        with suppress(TimeoutError):
+            while True:
+                async with asyncio.timeout(PATIENCE):
+                    message = await self._messages.get()
+                if not isinstance(message, bytes) or len(message) % 2:
+                    return
+                await self._session.push(np.frombuffer(message, "<i2"), self._sample_rate)
