@@ -14,11 +14,11 @@ from .drivers.voice import VoiceDriver
 from .errors import InputError
 from .frame import Frame
 from .generators.generator import Framing, Generator
+from .generators.scene import MAX_SIZE, MIN_SIZE
 from .generators.warp import WarpGenerator
 from .motion import Motion
 from .weights import Weights
 
-MIN_SIZE, MAX_SIZE = 16, 2048
 _CATCH_UP = 8  # blocks; the lips have forgotten older sound, and hearing it would add to the delay
 
 

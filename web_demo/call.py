@@ -4,10 +4,11 @@ import asyncio
 from contextlib import suppress
 
 import numpy as np
-from aiortc import RTCDataChannel, RTCPeerConnection, RTCRtpSender
+from aiortc import RTCDataChannel, RTCPeerConnection
 
 from ..engine import InputError, Session
 from .ice import answer_offer, new_peer
+from .sender import send_video
 from .track import SessionTrack
 
 PATIENCE = 15  # seconds without a message; a page sends silence too, so it has gone
@@ -39,10 +40,7 @@ class Call:
     async def _negotiate(self, peer: RTCPeerConnection, offer: str, addresses: list[str]) -> str:
         track = SessionTrack(self._session)
         track.on("ended", self._hang_up)
-        codecs = RTCRtpSender.getCapabilities("video").codecs
-        peer.addTransceiver(track, "sendonly").setCodecPreferences(
-            [codec for codec in codecs if codec.name in ("VP8", "rtx")]
-        )
+        send_video(peer, track)
 
         @peer.on("datachannel")
         def on_channel(channel: RTCDataChannel) -> None:
