@@ -11,6 +11,7 @@ FPS = 25
 PITCH, YAW, ROLL, SCALE, SHIFT_X, SHIFT_Y = range(6)
 _REACH = 0.15  # eye distances: how far a keypoint's Jacobian looks
 _STIFFNESS = 2e-3  # pulls a Jacobian to the identity in directions where it has no neighbours
+_IDENTITY = np.eye(2, dtype=np.float32)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,19 +29,32 @@ class Motion:
     jacobians: Floats  # (KEYPOINTS, 2, 2): the local affine map, from the neutral face to this one
 
 
-def local_jacobians(neutral: Floats, keypoints: Floats) -> Floats:
-    """Jacobians (..., KEYPOINTS, 2, 2) of the map from `neutral` (KEYPOINTS, 2) to `keypoints`.
+class JacobianFit:
+    """Jacobians of maps from one `neutral` face (KEYPOINTS, 2), with the work on that face done once.
 
     Each is a least-squares fit to the keypoint's neighbours on the same piece of skin: the lips
     part, so a fit never reaches from one to the other. Eyes and shoulders keep the identity.
     """
-    spokes = neutral[None] - neutral[:, None]
-    weights = np.exp(-0.5 * (spokes**2).sum(axis=-1) / _REACH**2) * _SAME_SKIN
-    spread = np.einsum("kn,kni,knj->kij", weights, spokes, spokes) + _STIFFNESS * np.eye(2)
-    solver = (weights[..., None] * spokes) @ np.linalg.inv(spread)
-    solver[np.diag_indices(layout.KEYPOINTS)] -= solver.sum(axis=1)
-    gradient = np.einsum("...ni,knj->...kij", keypoints - neutral, solver, optimize=True)
-    return (np.eye(2) + gradient).astype(np.float32)
+
+    def __init__(self, neutral: Floats) -> None:
+        spokes = neutral[None] - neutral[:, None]
+        weights = np.exp(-0.5 * (spokes**2).sum(axis=-1) / _REACH**2) * _SAME_SKIN
+        weights[weights < 1e-6] = 0  # subnormal numbers are slow
+        spread = np.einsum("kn,kni,knj->kij", weights, spokes, spokes) + _STIFFNESS * np.eye(2)
+        solver = (weights[..., None] * spokes) @ np.linalg.inv(spread)
+        solver[np.diag_indices(layout.KEYPOINTS)] -= solver.sum(axis=1)
+        self._solver = solver.swapaxes(1, 2).reshape(-1, layout.KEYPOINTS).astype(np.float32)
+        self._neutral = neutral
+
+    def __call__(self, keypoints: Floats) -> Floats:
+        """Jacobians (..., KEYPOINTS, 2, 2) of the maps to `keypoints` (..., KEYPOINTS, 2)."""
+        gradient = (self._solver @ (keypoints - self._neutral)).reshape(*keypoints.shape, 2)
+        return np.add(gradient.swapaxes(-1, -2), _IDENTITY, dtype=np.float32, order="C")
+
+
+def local_jacobians(neutral: Floats, keypoints: Floats) -> Floats:
+    """`JacobianFit`, for a single use."""
+    return JacobianFit(neutral)(keypoints)
 
 
 def _same_skin() -> Floats:

@@ -1,1 +1,5 @@
-"""The shipped weights, and the reader of any weights folder."""
+"""The shipped weights, and the loading of any folder like this one."""
+
+from .folder import Weights
+
+__all__ = ["Weights"]

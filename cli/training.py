@@ -1,0 +1,95 @@
+"""The commands that make weights: prepare, train and export."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from ..engine.errors import InputError
+
+_EXTRA = {"mido", "onnx", "safetensors", "torch", "transformers"}
+_Paths = list[Path] | None
+_Words = list[str] | None
+
+
+def prepare(
+    videos: Annotated[Path, Argument(help="A video of one person talking, or a folder of them.")],
+    output: Annotated[Path, Option("--output", "-o", help="The dataset's folder.")],
+    speech: Annotated[_Paths, Option(help="Speech with no video, for a teacher to label.")] = None,
+    singing: Annotated[_Paths, Option(help="Unaccompanied singing, likewise.")] = None,
+    noise: Annotated[_Paths, Option(help="Noise or music with no voice in it.")] = None,
+    skip: Annotated[_Words, Option(help="Leave out files or folders named like this.")] = None,
+    hold_out: Annotated[_Words, Option(help="Keep those named like this for validation.")] = None,
+    in_sync: Annotated[
+        bool, Option("--in-sync", help="Do not look for offsets or for other people's voices.")
+    ] = False,
+    synthetic_speech: Annotated[float, Option(min=0, help="Minutes from espeak-ng.")] = 0,
+    synthetic_noise: Annotated[float, Option(min=0, help="Minutes of made-up noise.")] = 3,
+    soundfont: Annotated[
+        Path | None, Option(help="A General MIDI .sf2: adds as many minutes of made-up music.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="Fixes the synthetic sounds.")] = 0,
+) -> None:
+    """Make a training dataset from videos."""
+    with _train_extra():
+        from ..trainers.data import prepare as preparation
+
+        sources = preparation.Sources(
+            videos=videos,
+            speech=speech or (),
+            singing=singing or (),
+            noise=noise or (),
+            skip=skip or (),
+            hold_out=hold_out or (),
+            in_sync=in_sync,
+            synthetic_speech=synthetic_speech,
+            synthetic_noise=synthetic_noise,
+            soundfont=soundfont,
+            seed=seed,
+        )
+        typer.echo("\n".join(preparation.prepare(sources, output)))
+
+
+def train(
+    preset: Annotated[str, Argument(help="teacher, pose, keypoints, or a TOML file.")],
+    data: Annotated[Path, Option(help="A dataset from `lipflap prepare`.")],
+    output: Annotated[Path, Option("--output", "-o", help="The run's folder. A run resumes.")],
+    steps: Annotated[int | None, Option(min=1, help="In place of the preset's.")] = None,
+    batch: Annotated[int | None, Option(min=1, help="In place of the preset's.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="In place of the preset's.")] = None,
+) -> None:
+    """Train one stage of the audio driver. Stages can share a run's folder."""
+    with _train_extra():
+        from ..trainers.presets import load_preset
+        from ..trainers.stages import train_stage
+
+        settings = load_preset(preset, steps=steps, batch=batch, seed=seed)
+        for name, figure in train_stage(settings, data, output).items():
+            typer.echo(f"{name}: {figure:.3f}")
+
+
+def export(
+    output: Annotated[Path, Option("--output", "-o", help="The folder, for `--weights`.")],
+    run: Annotated[
+        Path | None, Argument(help="A run's folder. Shipped models fill in for those it lacks.")
+    ] = None,
+) -> None:
+    """Write a run's networks as a weights folder."""
+    with _train_extra():
+        from ..trainers.export import export_run
+
+        for model, origin in export_run(run, output).items():
+            typer.echo(f"{model}: {origin}")
+
+
+@contextmanager
+def _train_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in _EXTRA:
+            raise
+        raise InputError(f"training needs {error.name}: install lipflap[train]") from error

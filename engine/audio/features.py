@@ -1,0 +1,131 @@
+"""What the networks hear. Training and serving both go through `Analyser`.
+
+Each 40 ms block of 16 kHz sound gives four rows of MFCCs, which slide through FONT's 28x12 window,
+and a vector of cues for what twelve coefficients blur: level, voicing and the finer spectrum.
+"""
+
+import numpy as np
+import webrtcvad
+from python_speech_features import get_filterbanks, lifter
+from scipy.fft import dct, rfft
+
+from ..arrays import Floats
+from ..motion import FPS
+
+RATE = 16000
+BLOCK = RATE // FPS
+ROWS = 4  # of MFCCs in a block
+WINDOW_ROWS, COEFFICIENTS = 28, 12
+BANDS = 40
+PRE_EMPHASIS = 0.97
+FFT_SIZE = 512
+
+# A row's taper falls fast at its end, so that the newest sound counts: look-ahead is scarce.
+TAPER = np.concatenate([np.hanning(640)[:320], np.hanning(160)[80:]]).astype(np.float32)
+
+# The cues, in order: prosody, the level, webrtcvad's two votes, the harmonics' depth and
+# steadiness in each octave, and the rows' mel spectra.
+PROSODY = ROWS + 2  # each row's loudness under the recent peak, then voicing and pitch
+_OCTAVES = [4, 32, 64, 128, 256]  # edges, in bins of the long spectrum
+CUES = PROSODY + 1 + 2 + 2 * (len(_OCTAVES) - 1) + ROWS * BANDS
+
+_HOP = BLOCK // ROWS
+_LONG = 1024  # samples: enough to resolve a low voice's harmonics
+_FLOOR = np.float32(1e-10)  # power, under the rounding noise of 16-bit sound
+_PEAK_FALL = 0.02  # nepers of power a block, about 2 dB a second
+_PITCHES = np.geomspace(65, 800, 96)
+
+
+class Analyser:
+    """The features of one stream. Any division into whole blocks gives the same result."""
+
+    def __init__(self) -> None:
+        self._past = np.zeros(len(_LONG_TAPER) - BLOCK, np.float32)
+        self._ripple = np.zeros((1, _OCTAVES[-1]), np.float32)
+        self._peak = float(np.log(_FLOOR))
+        self._vad = webrtcvad.Vad(2)
+
+    def __call__(self, blocks: Floats) -> tuple[Floats, Floats]:
+        """MFCC rows (n * ROWS, COEFFICIENTS) and cues (n, CUES) of samples (n * BLOCK,)."""
+        count = len(blocks) // BLOCK
+        sound = np.concatenate([self._past, blocks], dtype=np.float32)
+        self._past = sound[len(blocks) :]
+
+        sharpened = sound[1:] - np.float32(PRE_EMPHASIS) * sound[:-1]
+        rows = _last_windows(sharpened, count * ROWS, len(TAPER), _HOP)
+        mel = _power(rows * TAPER, FFT_SIZE) @ _MEL + _FLOOR
+        spectra = np.log(mel)
+        loudness = np.log(mel @ _SPEECH_BAND).reshape(count, ROWS)
+        peak = self._follow_peak(loudness.max(axis=1))[:, None]
+        depth, steadiness, voicing, pitch = self._harmonics(sound, count)
+        cues = [
+            np.maximum(loudness - peak, -14) / 4 + 1,
+            voicing,
+            pitch,
+            peak / 6 + 1.5,
+            self._votes(blocks).reshape(count, 2),
+            depth,
+            steadiness,
+            (spectra.reshape(count, ROWS, BANDS) - loudness[..., None]).reshape(count, -1) / 3
+            + 1.5,
+        ]
+        return spectra @ _CEPSTRUM, np.concatenate(cues, axis=1, dtype=np.float32)
+
+    def _follow_peak(self, loudness: Floats) -> Floats:
+        fall = _PEAK_FALL * np.arange(1, len(loudness) + 1)
+        peak = np.maximum.accumulate(np.maximum(loudness + fall, self._peak)) - fall
+        self._peak = float(peak[-1])
+        return peak
+
+    def _harmonics(self, sound: Floats, count: int) -> tuple[Floats, Floats, Floats, Floats]:
+        """An instrument's partials stay put from block to block; a voice's glide."""
+        power = _power(_last_windows(sound, count, _LONG, BLOCK) * _LONG_TAPER, _LONG)
+        spectrum = np.log(power[:, : _OCTAVES[-1]] + _FLOOR)
+        ripple = spectrum - spectrum @ _ENVELOPE
+        before = np.concatenate([self._ripple, ripple[:-1]])
+        self._ripple = ripple[-1:]
+        depth = (ripple * ripple) @ _OCTAVE_MEANS
+        steadiness = (ripple * before) @ _OCTAVE_MEANS / (depth + 1)
+        salience = ripple @ _COMBS
+        voicing = salience.max(axis=1, keepdims=True)
+        pitch = _OCTAVES_FROM_MIDDLE[salience.argmax(axis=1), None] * np.minimum(voicing, 1) ** 2
+        return np.sqrt(depth) - 1, 2 * steadiness, voicing, pitch
+
+    def _votes(self, blocks: Floats) -> Floats:
+        pcm = (np.minimum(np.maximum(blocks, -1), 1) * 32767).astype(np.int16).tobytes()
+        halves = range(0, len(pcm), BLOCK)  # 20 ms are BLOCK bytes
+        return np.array([self._vad.is_speech(pcm[i : i + BLOCK], RATE) for i in halves], np.float32)
+
+
+def _last_windows(sound: Floats, count: int, length: int, hop: int) -> Floats:
+    """A view (count, length) of contiguous samples, whose last row ends where they end."""
+    start = len(sound) - length - (count - 1) * hop
+    size = sound.itemsize
+    return np.ndarray((count, length), sound.dtype, sound, start * size, (hop * size, size))
+
+
+def _power(windows: Floats, size: int) -> Floats:
+    spectrum = np.asarray(rfft(windows, size))
+    return (spectrum.real**2 + spectrum.imag**2) * np.float32(1 / size)
+
+
+def _columns(matrix: Floats) -> Floats:
+    """Weights (inputs, outputs), each column scaled to a total size of one."""
+    return np.ascontiguousarray(matrix / np.abs(matrix).sum(axis=0), np.float32)
+
+
+_MEL = np.ascontiguousarray(get_filterbanks(BANDS, FFT_SIZE, RATE).T, np.float32)
+# Undoes most of the pre-emphasis, so that a vowel is louder than a hiss.
+_SPEECH_BAND = np.minimum(np.geomspace(4, 0.05, BANDS), np.arange(BANDS)).astype(np.float32)
+_CEPSTRUM = np.asarray(dct(np.eye(BANDS), norm="ortho"))[:, : COEFFICIENTS + 1]
+_CEPSTRUM = np.ascontiguousarray(lifter(_CEPSTRUM)[:, 1:], np.float32)
+
+_LONG_TAPER = np.hanning(_LONG).astype(np.float32)
+_BINS = np.arange(_OCTAVES[-1])[:, None]
+_ENVELOPE = _columns(np.exp(-0.5 * ((_BINS - _BINS.T) / 12) ** 2))
+_OCTAVE_MEANS = _columns(1.0 * ((_OCTAVES[:-1] <= _BINS) & (_OCTAVES[1:] > _BINS)))
+_HERTZ = _BINS * RATE / _LONG
+_COMBS = _columns(
+    np.cos(2 * np.pi * _HERTZ / _PITCHES) * np.exp(-_HERTZ / 1000) * (_HERTZ > _PITCHES / 4)
+)
+_OCTAVES_FROM_MIDDLE = np.log2(_PITCHES / 160).astype(np.float32)

@@ -1,0 +1,31 @@
+"""Running an exported network with ONNX Runtime."""
+
+from pathlib import Path
+
+from ..arrays import Floats
+from ..errors import InputError
+
+
+class OnnxModel:
+    """Holds no stream's state, so any number of sessions and threads can share it."""
+
+    def __init__(self, path: Path) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        # The networks are too small to gain from threads, and spinning ones would starve the rest.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.log_severity_level = 4
+        try:
+            model = path.read_bytes()
+            self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from error
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            raise InputError(f"{path}: not an ONNX model that can be run") from error
+        self.inputs: dict[str, list[int]] = {i.name: i.shape for i in self._session.get_inputs()}
+        self._outputs = [output.name for output in self._session.get_outputs()]
+
+    def __call__(self, **inputs: Floats) -> list[Floats]:
+        return self._session.run(self._outputs, inputs)  # pyright: ignore[reportReturnType]

@@ -1,0 +1,73 @@
+"""A weights folder: a manifest, and the models that belong together."""
+
+import json
+import os
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from ..arrays import Floats
+from ..backends.onnx import OnnxModel
+from ..drivers.shapes import SHAPES
+from ..errors import InputError
+from ..face import layout
+
+FORMAT = 1
+SHIPPED = Path(__file__).parent
+MANIFEST = "manifest.json"
+POSE, KEYPOINTS, SHAPE_FIELDS = "pose.onnx", "keypoints.onnx", "shapes.npz"
+INPUTS = {
+    POSE: ["audio", "face", "sample", "phase", "state"],
+    KEYPOINTS: ["windows", "cues", "pose", "face", "state"],
+}
+
+
+@dataclass(frozen=True)
+class Weights:
+    pose: OnnxModel
+    clip_frames: int  # the length of the clips that the pose model decodes
+    samples_pose: bool  # false for the ablation with no VAE
+    keypoints: OnnxModel
+    basis: Floats  # (SHAPES, KEYPOINTS, 2): the offsets that each of the predictor's shapes weighs
+    mean_face: Floats  # (KEYPOINTS, 2): the training faces' mean, at rest
+
+    @staticmethod
+    def load(folder: str | os.PathLike[str] | None = None) -> "Weights":
+        """What `lipflap export` wrote, or the shipped weights. Callers share one copy."""
+        path = SHIPPED if folder is None else Path(folder)
+        try:
+            written = (path / MANIFEST).stat().st_mtime_ns
+        except OSError as error:
+            raise InputError(
+                f"{path}: not a weights folder, as it has no {MANIFEST}; `lipflap export` makes one"
+            ) from error
+        return _read(path.resolve(), written)
+
+
+@lru_cache(maxsize=4)
+def _read(folder: Path, _written: int) -> Weights:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+        version = manifest["format"]
+        pose = manifest["pose"] if version == FORMAT else {"frames": 0, "latent": 0}
+        frames, latent = int(pose["frames"]), int(pose["latent"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder / MANIFEST}: not a manifest that can be read") from error
+    if version != FORMAT:
+        raise InputError(f"{folder}: weights format {version}; this lipflap reads format {FORMAT}")
+    if frames < 2:
+        raise InputError(f"{folder / MANIFEST}: a pose clip cannot last {frames} frames")
+    models = {name: OnnxModel(folder / name) for name in INPUTS}
+    for name, model in models.items():
+        if list(model.inputs) != INPUTS[name]:
+            raise InputError(f"{folder / name}: not lipflap's {name.removesuffix('.onnx')} model")
+    try:
+        with np.load(folder / SHAPE_FIELDS) as arrays:
+            basis = arrays["basis"].reshape(SHAPES, layout.KEYPOINTS, 2)
+            mean_face = arrays["mean_face"].reshape(layout.KEYPOINTS, 2)
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+        raise InputError(f"{folder / SHAPE_FIELDS}: missing or damaged") from error
+    return Weights(models[POSE], frames, latent > 0, models[KEYPOINTS], basis, mean_face)

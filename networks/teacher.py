@@ -1,0 +1,30 @@
+"""The offline lip reader's trainable part: it sees a whole clip's frozen Whisper features."""
+
+from torch import Tensor, nn
+
+
+class Teacher(nn.Module):
+    """A few small heads, averaged: the video is scarce, and their mistakes differ."""
+
+    def __init__(self, features: int, width: int, outputs: int, heads: int = 3) -> None:
+        super().__init__()
+        self.heads = heads
+        self.embed = nn.Linear(features, heads * width)
+
+        def conv(
+            inputs: int, size: int, taps: int, stride: int = 1, dilation: int = 1
+        ) -> nn.Module:
+            padding = (dilation * (taps - 1) + 1 - stride) // 2
+            layer = nn.Conv1d(heads * inputs, heads * size, taps, stride, padding, dilation, heads)
+            return nn.Sequential(nn.GELU(), nn.Dropout(0.15), layer)
+
+        self.halve = conv(width, width, 4, stride=2)
+        self.blocks = nn.ModuleList(conv(width, width, 3, dilation=d) for d in (1, 2, 4))
+        self.read = conv(width, outputs, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """(batch, 2 * frames, features) to each head's outputs (heads, batch, frames, outputs)."""
+        hidden = self.halve(self.embed(features).transpose(1, 2))
+        for block in self.blocks:
+            hidden = hidden + block(hidden)
+        return self.read(hidden).unflatten(1, (self.heads, -1)).permute(1, 0, 3, 2)

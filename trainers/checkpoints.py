@@ -1,0 +1,57 @@
+"""A stage's saved state. Loading one runs no code."""
+
+import pickle
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..engine.errors import InputError
+from .presets import Preset
+from .storage import replacing
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    preset: Preset
+    step: int  # how many are done
+    model: dict[str, torch.Tensor]
+    optimisers: list[dict[str, Any]]
+
+    @staticmethod
+    def path(run: Path, stage: str) -> Path:
+        return run / f"{stage}.pt"
+
+    @classmethod
+    def find(cls, run: Path, stage: str) -> "Checkpoint | None":
+        path = cls.path(run, stage)
+        if not path.exists():
+            return None
+        try:
+            saved = torch.load(path, map_location="cpu", weights_only=True)
+            if saved["format"] == FORMAT:
+                preset = Preset(**saved["preset"])
+                return cls(preset, saved["step"], saved["model"], saved["optimisers"])
+        except (
+            pickle.UnpicklingError,
+            OSError,
+            EOFError,
+            RuntimeError,
+            LookupError,
+            TypeError,
+        ) as e:
+            raise InputError(f"{path}: not a checkpoint that can be read") from e
+        raise InputError(f"{path}: checkpoint format {saved['format']}, not {FORMAT}")
+
+    def save(self, run: Path) -> None:
+        saved = vars(self) | {"format": FORMAT, "preset": asdict(self.preset)}
+        with replacing(self.path(run, self.preset.stage)) as draft:
+            torch.save(saved, draft)
+
+    def part(self, name: str) -> dict[str, torch.Tensor]:
+        """The state of one of the stage's modules."""
+        prefix = f"{name}."
+        return {k.removeprefix(prefix): v for k, v in self.model.items() if k.startswith(prefix)}

@@ -1,0 +1,84 @@
+"""The dataset on disk: an index, and one file of arrays for each take."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...engine.arrays import Floats
+from ...engine.audio.features import BLOCK
+from ...engine.errors import InputError
+from ..storage import replacing, save_array
+
+FORMAT = 1
+INDEX = "dataset.json"
+Kind = Literal["video", "speech", "singing", "noise"]
+VOICES: tuple[Kind, ...] = ("video", "speech", "singing")
+
+
+@dataclass(frozen=True)
+class Take:
+    """An unbroken stretch of sound, or of one face and its own voice.
+
+    Its arrays are `sound` (frames * BLOCK,) int16 at 16 kHz and, for a video, `keypoints`
+    (frames, KEYPOINTS, 2) in head space, `pose` (frames, 6) from its first frame, and the
+    tracker's lip `gap` (frames,).
+    """
+
+    name: str
+    kind: Kind
+    group: str  # the folder that it came from: a speaker, or a corpus
+    frames: int
+    held_out: bool  # kept from training, for validation
+
+
+class Dataset:
+    """Arrays are mapped from disk as they are needed."""
+
+    def __init__(self, folder: Path, takes: Iterable[Take] = ()) -> None:
+        self.folder = folder
+        self.takes = list(takes)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Dataset":
+        try:
+            index = json.loads((folder / INDEX).read_text(encoding="utf-8"))
+            version = index["format"]
+            takes = [Take(**take) for take in index["takes"]] if version == FORMAT else []
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{folder}: not a dataset; make one with `lipflap prepare`") from error
+        if version != FORMAT:
+            raise InputError(f"{folder}: dataset format {version}, not {FORMAT}; prepare it again")
+        return cls(folder, takes)
+
+    def save(self) -> None:
+        index = {"format": FORMAT, "takes": [asdict(take) for take in self.takes]}
+        with replacing(self.folder / INDEX) as draft:
+            draft.write_text(json.dumps(index, indent=1), encoding="utf-8")
+
+    def add(self, take: Take, sound: Floats, **arrays: Floats) -> None:
+        pcm = np.clip(sound[: take.frames * BLOCK] * 32768, -32768, 32767).round().astype(np.int16)
+        for name, array in {"sound": pcm, **arrays}.items():
+            save_array(self._path(take, name), array)
+        self.takes.append(take)
+
+    def select(self, *kinds: Kind, held_out: bool = False) -> list[Take]:
+        return [take for take in self.takes if take.kind in kinds and take.held_out == held_out]
+
+    def array(self, take: Take, name: str) -> NDArray:
+        path = self._path(take, name)
+        try:
+            return np.asarray(np.load(path, mmap_mode="r"))
+        except (OSError, ValueError, EOFError) as error:
+            raise InputError(f"{path}: missing or damaged; prepare the dataset again") from error
+
+    def sound(self, take: Take, start: int = 0, stop: int | None = None) -> Floats:
+        """Samples `start` to `stop`, between -1 and 1."""
+        return self.array(take, "sound")[start:stop] * np.float32(1 / 32768)
+
+    def _path(self, take: Take, name: str) -> Path:
+        return self.folder / "takes" / f"{take.name}.{name}.npy"

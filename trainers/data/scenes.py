@@ -1,0 +1,155 @@
+"""The keypoint stage's examples: a few seconds of voice and noise, with what the face should do."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import soxr
+
+from ...engine.arrays import Floats
+from ...engine.audio.features import BLOCK, RATE
+from ...engine.drivers.shapes import CLOSURE, GAP, POSE_UNITS, PROPORTIONS, SHAPES, proportions
+from . import activity, augment, targets
+from .dataset import Dataset, Kind, Take
+from .drawing import TakeDrawer
+from .lessons import HINTS, Lessons
+
+_SHARES: dict[Kind, float] = {"video": 0.3, "speech": 0.48, "singing": 0.02, "noise": 0.2}
+_TRACKER_SHARE = 0.6  # of a video's labels; the teacher's have less noise, and more bias
+_SUNG_GAP = 1.7  # gap units: the teacher, who never saw singing, lets long vowels close
+
+# The columns of a take's labels: the shapes and the closure, then these.
+_HINTS = slice(SHAPES + 1, SHAPES + 1 + HINTS)
+_POSE = slice(_HINTS.stop, _HINTS.stop + 6)
+_AUDIBLE = _POSE.stop
+
+
+@dataclass(frozen=True)
+class Scene:
+    """All but the sound and the face have a row for each frame."""
+
+    sound: Floats
+    face: Floats  # (PROPORTIONS,)
+    pose: Floats  # in POSE_UNITS
+    shapes: Floats
+    closure: Floats
+    hints: Floats
+    audible: Floats
+    gate: Floats
+
+
+class Scenes:
+    def __init__(self, dataset: Dataset, frames: int, lessons: Lessons | None, seed: int) -> None:
+        self._dataset, self._frames = dataset, frames
+        self._taught = lessons.labels if lessons else {}
+        videos = dataset.select("video")
+        tracks = [dataset.array(take, "keypoints") for take in videos]
+        self.basis = lessons.basis if lessons else targets.fit_basis(tracks)
+        resting = [targets.resting_face(track) for track in tracks]
+        self.mean_face = np.mean(resting, axis=0)
+        self._faces = dict(zip(videos, map(proportions, resting), strict=True))
+        self._drawers: dict[Kind, TakeDrawer] = {}
+        for kind in _SHARES:
+            labelled = kind in ("video", "noise")
+            if takes := [t for t in dataset.select(kind) if labelled or t.name in self._taught]:
+                self._drawers[kind] = TakeDrawer(takes)
+        self._rooms = augment.Rooms(frames * BLOCK, np.random.default_rng(seed))
+        self._labels = lru_cache(4096)(self._read_labels)
+
+    def draw(self, rng: np.random.Generator) -> Scene:
+        shares = np.array([_SHARES[kind] for kind in self._drawers])
+        kind = list(self._drawers)[rng.choice(len(shares), p=shares / shares.sum())]
+        sound = np.zeros(self._frames * BLOCK, np.float32)
+        labels = np.zeros((self._frames, _AUDIBLE + 1), np.float32)
+        face = rng.normal(0, 0.45, PROPORTIONS)
+        if kind == "noise":
+            sound = self._noise(rng)
+        else:
+            take = self._speak(kind, sound, labels, rng)
+            # So few faces would each be known by heart, if they were seen sharply.
+            face = 0.6 * self._faces[take] + 0.8 * face if take in self._faces else face
+        sound = self._record(sound, labels[:, _AUDIBLE], rng)
+        gate = activity.speaking(labels[:, _AUDIBLE])
+        pose = 0.5 * labels[:, _POSE] + rng.normal(0, 0.7, 6)
+        pose += np.cumsum(rng.normal(0, 0.1, pose.shape), axis=0)
+        return Scene(
+            sound=sound,
+            face=face.astype(np.float32),
+            pose=pose.astype(np.float32),
+            shapes=labels[:, :SHAPES] * gate[:, None],
+            closure=np.clip(labels[:, CLOSURE], 0, 1),
+            hints=labels[:, _HINTS],
+            audible=(labels[:, _AUDIBLE] > 0.5).astype(np.float32),
+            gate=gate,
+        )
+
+    def _speak(self, kind: Kind, sound: Floats, labels: Floats, rng: np.random.Generator) -> Take:
+        """Fill a scene with one take after another, sometimes starting late or broken off."""
+        labels[:, CLOSURE] = 1
+        start = int(rng.integers(self._frames // 2 + 1)) if rng.random() < 0.15 else 0
+        stop = self._frames - (int(rng.integers(self._frames // 2 + 1)) * (rng.random() < 0.12))
+        while True:
+            take = self._drawers[kind].draw(rng)
+            speed = rng.choice(
+                [1, rng.uniform(0.86, 1.16), rng.uniform(0.8, 1.4)], p=[0.2, 0.6, 0.2]
+            )
+            count = min(take.frames, int((stop - start) * speed) + 3)
+            first = int(rng.integers(take.frames - count + 1))
+            voice = self._dataset.sound(take, first * BLOCK, (first + count) * BLOCK)
+            voice, marks = augment.at_speed(voice, self._labels(take)[first : first + count], speed)
+            if kind == "speech" and rng.random() < 0.07:
+                voice, marks = augment.sung(voice, marks, rng)
+            count = min(len(marks), stop - start)
+            sound[start * BLOCK :][: count * BLOCK] = voice[: count * BLOCK]
+            labels[start : start + count] = marks[:count]
+            start += count
+            if stop - start < 15:
+                return take
+
+    def _noise(self, rng: np.random.Generator) -> Floats:
+        """A scene's length of noise or music, at any speed, with a deviation of one."""
+        samples = self._frames * BLOCK
+        if "noise" not in self._drawers:
+            return rng.standard_normal(samples, np.float32)
+        take = self._drawers["noise"].draw(rng)
+        speed = rng.uniform(0.65, 1.5) if rng.random() < 0.7 else 1
+        needed = int(samples * speed) + 1
+        first = int(rng.integers(max(take.frames * BLOCK - needed, 1)))
+        noise = self._dataset.sound(take, first, first + needed)
+        noise = noise if speed == 1 else soxr.resample(noise, RATE * speed, RATE, "LQ")
+        return np.resize(noise, samples) / (noise.std() + np.float32(1e-4))
+
+    def _record(self, sound: Floats, audible: Floats, rng: np.random.Generator) -> Floats:
+        """A room, a microphone, a background and a level."""
+        if rng.random() < 0.75:
+            sound = self._rooms(sound, rng)
+        heard = sound.reshape(-1, BLOCK)[audible > 0.5]
+        sound = sound / ((heard.std() if heard.size else sound.std()) + np.float32(1e-4))
+        if rng.random() < (0.55 if heard.size else 0.25):
+            decibels_under = rng.triangular(2, 10, 35)
+            sound += self._noise(rng) * np.float32(10 ** (-decibels_under / 20))
+        if rng.random() < 0.12:
+            sound = augment.narrowband(sound, int(rng.choice([8000, 8000, 11025])))
+        sound *= np.float32(10 ** (rng.triangular(-68, -22, -8) / 20))
+        if rng.random() < 0.06 and not heard.size:  # a noise that starts or stops
+            sound[slice(*sorted(rng.integers(len(sound), size=2)))] = 0
+        return np.round(np.clip(sound, -1, 1) * 32768) / np.float32(32768)
+
+    def _read_labels(self, take: Take) -> Floats:
+        labels = np.zeros((take.frames, _AUDIBLE + 1), np.float32)
+        labels[:, _AUDIBLE] = activity.audible(self._dataset.sound(take))
+        taught = self._taught.get(take.name)
+        taught = taught if taught is not None and len(taught) == take.frames else None
+        if taught is not None:
+            labels[:, : _HINTS.stop] = taught
+        if take.kind == "video":
+            tracked = targets.labels(self._dataset.array(take, "keypoints"), self.basis)
+            share = 1 if taught is None else _TRACKER_SHARE
+            labels[:, : _HINTS.start] += share * (tracked - labels[:, : _HINTS.start])
+            pose = targets.steady_pose(self._dataset.array(take, "pose"))
+            labels[:, _POSE] = (pose - pose.mean(axis=0)) / POSE_UNITS
+        if take.kind == "singing":
+            held = np.convolve(labels[:, _AUDIBLE], np.hanning(9) / 4, "same") * labels[:, _AUDIBLE]
+            labels[:, GAP] = np.maximum(labels[:, GAP], _SUNG_GAP * held)
+            labels[:, CLOSURE] *= 1 - held
+        return labels

@@ -1,0 +1,115 @@
+"""From a run's checkpoints to a weights folder."""
+
+import io
+import json
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import nn
+
+from ..engine.audio.features import COEFFICIENTS, CUES, PROSODY, WINDOW_ROWS
+from ..engine.drivers.shapes import PROPORTIONS
+from ..engine.errors import InputError
+from ..engine.face import layout
+from ..engine.weights import folder as weights
+from ..networks.keypoints import LAYERS
+from .checkpoints import Checkpoint
+from .keypoints import build_predictor
+from .pose import build_decoder
+from .storage import replacing
+
+_FILES = {"pose": [weights.POSE], "keypoints": [weights.KEYPOINTS, weights.SHAPE_FIELDS]}
+_CLIPS = 2  # that the driver decodes at once
+
+
+def export_run(run: Path | None, folder: Path) -> dict[str, str]:
+    """Write the run's models, and the shipped ones for those it lacks. Returns each one's origin."""
+    found = {stage: Checkpoint.find(run, stage) if run else None for stage in _FILES}
+    if run and not any(found.values()):
+        raise InputError(
+            f"{run}: holds no pose or keypoints checkpoint; `lipflap train` makes them"
+        )
+    if folder.is_file():
+        raise InputError(f"{folder}: is a file; weights need a folder")
+    manifest, contents, origins = {"format": weights.FORMAT}, {}, {}
+    for stage, saved in found.items():
+        if saved:
+            contents |= _pose(saved) if stage == "pose" else _keypoints(saved)
+            manifest[stage] = asdict(saved.preset) | {"steps": saved.step}
+            origins[stage] = f"{run}, after {saved.step} steps"
+        else:
+            contents |= {name: (weights.SHIPPED / name).read_bytes() for name in _FILES[stage]}
+            manifest[stage] = json.loads((weights.SHIPPED / weights.MANIFEST).read_bytes())[stage]
+            origins[stage] = "shipped"
+    contents[weights.MANIFEST] = json.dumps(manifest, indent=2).encode() + b"\n"
+    for name, content in contents.items():
+        with replacing(folder / name) as draft:
+            draft.write_bytes(content)
+    return origins
+
+
+def _pose(saved: Checkpoint) -> dict[str, bytes]:
+    decoder = build_decoder(saved.preset)
+    decoder.load_state_dict(saved.part("decoder"))
+    shapes = [
+        (_CLIPS, 1, WINDOW_ROWS * COEFFICIENTS + PROSODY),
+        (_CLIPS, 1, PROPORTIONS),
+        (_CLIPS, decoder.unfold.in_features),
+        (_CLIPS, 1, 1),
+        (1, _CLIPS, saved.preset.width),
+    ]
+    return {weights.POSE: _one_step(decoder, weights.INPUTS[weights.POSE], shapes)}
+
+
+def _keypoints(saved: Checkpoint) -> dict[str, bytes]:
+    predictor = build_predictor(saved.preset)
+    predictor.load_state_dict(saved.part("predictor"))
+    shapes = [
+        (1, 1, WINDOW_ROWS, COEFFICIENTS),
+        (1, 1, CUES),
+        (1, 1, 6),
+        (1, 1, PROPORTIONS),
+        (2, LAYERS, 1, saved.preset.width),
+    ]
+    face = saved.model["mean_face"].numpy().copy()
+    upper, lower = layout.upper(layout.INNER_LIPS), layout.lower(layout.INNER_LIPS)
+    face[upper] = face[lower] = (face[upper] + face[lower]) / 2
+    fields = io.BytesIO()
+    np.savez(fields, basis=saved.model["basis"].numpy(), mean_face=face)
+    return {
+        weights.KEYPOINTS: _one_step(predictor, weights.INPUTS[weights.KEYPOINTS], shapes),
+        weights.SHAPE_FIELDS: fields.getvalue(),
+    }
+
+
+def _one_step(network: nn.Module, names: list[str], shapes: list[tuple[int, ...]]) -> bytes:
+    """The network as an ONNX graph for one frame, with its state among its inputs and outputs."""
+    file, example = io.BytesIO(), tuple(torch.zeros(shape) for shape in shapes)
+    with warnings.catch_warnings(action="ignore"):
+        # The tracing exporter keeps each recurrent layer as one fused operator.
+        torch.onnx.export(
+            network.eval(),
+            example,
+            file,  # pyright: ignore[reportArgumentType]
+            input_names=names,
+            output_names=["outputs", "next_state"],
+            opset_version=17,
+            dynamo=False,
+        )
+    return _halved(onnx.load_from_string(file.getvalue())).SerializeToString()
+
+
+def _halved(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Large weights are stored in 16 bits. ONNX Runtime widens them again as it loads."""
+    for tensor in model.graph.initializer:
+        values, name = numpy_helper.to_array(tensor), tensor.name
+        if values.dtype == np.float32 and values.size > 4096:
+            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
+            widen = helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
+            model.graph.node.insert(0, widen)
+    return model

@@ -1,0 +1,45 @@
+"""Whole recordings through the streaming features and the streaming driver."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ..engine.arrays import Floats
+from ..engine.audio.features import BLOCK, COEFFICIENTS, RATE, ROWS, WINDOW_ROWS, Analyser
+from ..engine.drivers.voice import VoiceDriver
+from ..engine.face import layout
+from ..engine.motion import Motion
+from ..engine.weights import Weights
+
+LOOK_AHEAD = 1  # blocks: what the networks say on hearing block i + 1 is frame i
+
+
+def features(sound: Floats) -> tuple[Floats, Floats]:
+    """MFCC windows (blocks, WINDOW_ROWS, COEFFICIENTS) and cues (blocks, CUES) of 16 kHz sound."""
+    rows, cues = Analyser()(sound)
+    rows = np.pad(rows, ((WINDOW_ROWS - ROWS, 0), (0, 0)))
+    return sliding_window_view(rows, (WINDOW_ROWS, COEFFICIENTS))[::ROWS, 0], cues
+
+
+def with_look_ahead(sound: Floats) -> Floats:
+    """Whole blocks of `sound`, then the silence that its last frame waits for."""
+    return np.pad(sound[: len(sound) // BLOCK * BLOCK], (0, LOOK_AHEAD * BLOCK))
+
+
+def frame_windows(sound: Floats) -> Floats:
+    """Each frame's MFCC window, which ends with the frame's look-ahead."""
+    return features(with_look_ahead(sound))[0][LOOK_AHEAD:].copy()
+
+
+def drive(sound: Floats, weights: Weights | None = None, seed: int = 0) -> list[Motion]:
+    """Each frame's motion of the training faces' mean."""
+    weights = weights or Weights.load()
+    jacobians = np.tile(np.eye(2, dtype=np.float32), (layout.KEYPOINTS, 1, 1))
+    neutral = Motion(np.zeros(6, np.float32), weights.mean_face, jacobians)
+    driver = VoiceDriver(weights, neutral, seed=seed)
+    blocks = with_look_ahead(sound).reshape(-1, BLOCK)
+    return [driver.step(block, RATE) for block in blocks][LOOK_AHEAD:]
+
+
+def heard_gap(sound: Floats, weights: Weights | None = None) -> Floats:
+    heights = np.array([motion.keypoints[:, 1] for motion in drive(sound, weights)])
+    return heights[:, layout.LOWER_LIP_MIDDLE] - heights[:, layout.UPPER_LIP_MIDDLE]

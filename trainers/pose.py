@@ -1,0 +1,131 @@
+"""The pose stage: FONT's conditional VAE, with its SSIM, KL and adversarial losses."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.func import functional_call
+
+from ..engine.arrays import Floats
+from ..engine.audio.features import COEFFICIENTS, PROSODY, WINDOW_ROWS
+from ..engine.drivers.head import pose_audio
+from ..engine.drivers.shapes import POSE_UNITS, PROPORTIONS, proportions
+from ..engine.motion import PITCH, ROLL, SHIFT_X, YAW
+from ..networks.pose import PoseCritic, PoseDecoder, PoseEncoder
+from . import hearing, lip_figures, losses
+from .data import activity, targets
+from .data.dataset import Dataset, Take
+from .data.drawing import TakeDrawer
+from .loop import Stage
+from .presets import Preset
+
+_ANGLES = [PITCH, YAW, ROLL]
+_SIDEWAYS = [YAW, ROLL, SHIFT_X]  # these change sign in a mirror
+
+
+def build_decoder(preset: Preset) -> PoseDecoder:
+    window = WINDOW_ROWS * COEFFICIENTS
+    return PoseDecoder(window, PROSODY, PROPORTIONS, max(preset.latent, 1), preset.width)
+
+
+class PoseStage(Stage):
+    """With `latent = 0` nothing is sampled: the decoder regresses the pose from the audio."""
+
+    TERMS = ("ssim", "l1", "kl", "fooling", "critic")
+
+    def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
+        super().__init__(preset, dataset, run)
+        takes = dataset.select("video")
+        self._drawer = TakeDrawer([take for take in takes if take.frames >= preset.frames] or takes)
+        self._tracks = {take: self._track(take) for take in self._drawer.takes}
+        self.decoder = build_decoder(preset)
+        self.encoder = PoseEncoder(preset.frames, max(preset.latent, 1), preset.width)
+        self.critic = PoseCritic(preset.width // 2 + 1)
+
+    def losses(self, rng: np.random.Generator) -> dict[str, Tensor]:
+        clips = [self._draw(rng) for _ in range(self.preset.batch)]
+        real, audio, face = (torch.from_numpy(np.stack(part)) for part in zip(*clips, strict=True))
+        mean, log_variance = self.encoder(real, self.decoder.conditions(audio, face))
+        posterior = mean + torch.randn_like(mean) * (log_variance / 2).exp()
+        # The critic sees clips decoded from the prior, as they are at run time.
+        samples = torch.cat([posterior, torch.randn_like(mean)])
+        both = self._decode(audio.repeat(2, 1, 1), face.repeat(2, 1, 1), samples)
+        rebuilt, made = both.chunk(2)
+        frozen = {name: weight.detach() for name, weight in self.critic.named_parameters()}
+        # The steps hold the nods, which hardly show in a clip's own variance.
+        ssim = losses.sequence_ssim(rebuilt, real) + losses.sequence_ssim(
+            *map(_steps, (rebuilt, real))
+        )
+        l1 = (rebuilt - real).abs().mean() + _steps(rebuilt - real).abs().mean()
+        return {
+            "ssim": ssim / 2,
+            "l1": l1 / 2,
+            "kl": losses.unit_gaussian_kl(mean, log_variance),
+            "fooling": losses.fooling_loss(functional_call(self.critic, frozen, made)),
+            "critic": losses.critic_loss(self.critic(real), self.critic(made.detach())),
+        }
+
+    def validate(self) -> dict[str, float]:
+        """Clips decoded from the prior against real ones, smoothed as the training targets are."""
+        clips = []
+        for take in self.dataset.select("video", held_out=True):
+            pose, audio, face = self._track(take)
+            for start in range(
+                0, take.frames - self.preset.frames + 1, self.preset.frames // 4 + 1
+            ):
+                span = slice(start, start + self.preset.frames)
+                clips.append((pose[span] - pose[start], audio[span], face[span]))
+        if not clips:
+            return {}
+        real, audio, face = (torch.from_numpy(np.stack(part)) for part in zip(*clips, strict=True))
+        size = (2, len(real), max(self.preset.latent, 1))
+        samples = torch.randn(size, generator=torch.Generator().manual_seed(0))
+        made, other = (self._decode(audio, face, sample) for sample in samples)
+
+        def size_of(clip: Tensor, order: int) -> Tensor:
+            return clip.diff(order, dim=1)[..., _ANGLES].std(dim=1).mean()
+
+        nods = (_steps(clip)[..., PITCH].flatten().numpy() for clip in (made, real))
+        return {
+            "sway": float(size_of(made, 0) / size_of(real, 0)),
+            "speed": float(size_of(made, 1) / size_of(real, 1)),
+            "jitter": float(size_of(made, 2) / size_of(real, 2)),
+            "variety": float(size_of(made - other, 0) / size_of(real, 0) / 2**0.5),
+            "nod_correlation": lip_figures.correlation(*nods),
+        }
+
+    def _decode(self, audio: Tensor, face: Tensor, sample: Tensor) -> Tensor:
+        batch, frames = audio.shape[:2]
+        phase = (torch.arange(frames) / frames)[None, :, None].expand(batch, -1, -1)
+        sample = sample * bool(self.preset.latent)
+        steps, _ = self.decoder(
+            audio, face, sample, phase, torch.zeros(1, batch, self.preset.width)
+        )
+        return steps.cumsum(dim=1) - steps[:, :1]
+
+    def _track(self, take: Take) -> tuple[Floats, Floats, Floats]:
+        """Each frame's pose, audio and face."""
+        sound = self.dataset.sound(take)
+        windows, cues = hearing.features(hearing.with_look_ahead(sound))
+        gate = activity.speaking(activity.audible(sound))[:, None]
+        audio = pose_audio(windows[hearing.LOOK_AHEAD :], cues[hearing.LOOK_AHEAD :], gate)
+        face = proportions(targets.resting_face(self.dataset.array(take, "keypoints")))
+        pose = targets.steady_pose(self.dataset.array(take, "pose")) / POSE_UNITS
+        return pose, audio, np.broadcast_to(face, (take.frames, PROPORTIONS))
+
+    def _draw(self, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
+        take = self._drawer.draw(rng)
+        # A take shorter than a clip runs to its end and back.
+        missing = max(self.preset.frames - take.frames, 0)
+        frames = np.pad(np.arange(take.frames), (0, missing), "reflect")
+        span = frames[rng.integers(len(frames) - self.preset.frames + 1) :][: self.preset.frames]
+        pose, audio, face = (part[span] for part in self._tracks[take])
+        pose = pose - pose[0]
+        pose[:, _SIDEWAYS] *= rng.choice([-1, 1])
+        return pose, audio, 0.6 * face + rng.normal(0, 0.36, PROPORTIONS).astype(np.float32)
+
+
+def _steps(clip: Tensor) -> Tensor:
+    """Differences between frames, scaled to deviate by about one."""
+    return 5 * clip.diff(dim=1)

@@ -1,0 +1,85 @@
+"""A training run's settings, read from TOML."""
+
+import math
+import tomllib
+from dataclasses import MISSING, dataclass, field, fields
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from .. import configs
+from ..engine.errors import InputError
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A file may name another preset as its `base`, and give only what differs."""
+
+    stage: str
+    steps: int
+    batch: int
+    frames: int  # of each example
+    width: int  # of the network's hidden layers
+    learning_rate: float  # it falls linearly to `final_rate`
+    final_rate: float
+    weight_decay: float = 0.0
+    muon: bool = False  # orthogonalised updates for weight matrices, in place of Adam's
+    bfloat16: bool = False  # where the processor has it
+    seed: int = 0
+    checkpoint_every: int = 200
+    latent: int = 0  # the size of the pose model's sample
+    backbone: str = ""  # the teacher's Whisper: a name on Hugging Face, or a folder
+    losses: dict[str, float] = field(default_factory=dict)  # each term's weight
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if setting.name == "losses":
+                valid = isinstance(value, dict) and all(map(_is_amount, value.values()))
+            elif setting.type is float:
+                valid = _is_amount(value)
+            else:
+                least = 0 if setting.name in ("seed", "latent") else 1
+                valid = type(value) is setting.type and (setting.type is not int or value >= least)
+            if not valid:
+                raise ValueError(f"{setting.name} cannot be {value!r}")
+
+
+def load_preset(name: str, **overrides: int | None) -> Preset:
+    """A shipped preset by its name, or a TOML file by its path."""
+    table = _table(name, ()) | {key: value for key, value in overrides.items() if value is not None}
+    known = {setting.name: setting for setting in fields(Preset)}
+    if unknown := sorted(table.keys() - known.keys()):
+        raise InputError(f"{name}: unknown key {unknown[0]!r}; the keys are {', '.join(known)}")
+    for key, setting in known.items():
+        if key not in table and setting.default is setting.default_factory is MISSING:
+            raise InputError(f"{name}: {key!r} is missing")
+    try:
+        return Preset(**table)
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+def _table(name: str, derived: tuple[str, ...]) -> dict[str, Any]:
+    shipped = {
+        f.name.removesuffix(".toml"): f for f in files(configs).iterdir() if ".toml" in f.name
+    }
+    if name in derived:
+        raise InputError(f"{name}: the preset is its own base")
+    try:
+        table = tomllib.loads((shipped.get(name) or Path(name)).read_text(encoding="utf-8"))
+    except OSError as error:
+        choices = ", ".join(sorted(shipped))
+        raise InputError(f"{name}: not a TOML file, nor one of the presets {choices}") from error
+    except ValueError as error:
+        raise InputError(f"{name}: not valid TOML: {error}") from error
+    if "base" not in table:
+        return table
+    base = _table(str(table.pop("base")), (*derived, name))
+    if isinstance(table.get("losses"), dict):
+        table["losses"] = base.get("losses", {}) | table["losses"]
+    return base | table
+
+
+def _is_amount(value: object) -> bool:
+    return type(value) in (int, float) and isinstance(value, int | float) and 0 <= value < math.inf
