@@ -60,8 +60,10 @@ def render(
     seconds = sound_seconds(audio)
 
     from ..engine import Animator, Avatar, Frame
+    from ..engine.puppet import check_settings
     from ..engine.weights import Weights
 
+    check_settings(size, seed, head)
     models = Weights.load(weights)
     avatar = Avatar.load(picture)
     if size is None and max(avatar.picture.shape[:2]) > _LARGEST_DEFAULT:

@@ -37,8 +37,7 @@ class Puppet:
         self.generator = _shipped_generator()
         self.scene = self.generator.stage(avatar, size, framing)
         self._neutral = avatar.neutral
-        weights = weights or _shipped_weights()
-        self._driver = VoiceDriver(weights, avatar.neutral, seed=seed, head=head)
+        self._driver = VoiceDriver(weights or Weights.load(), avatar.neutral, seed=seed, head=head)
         self._heard: Block | None = None
 
     def move(self, sound: Sequence[Block], ahead: Block) -> Motion:
@@ -71,8 +70,3 @@ def framed(image: Pixels, sound: Sequence[Block], index: int) -> Frame:
 @cache
 def _shipped_generator() -> Generator[Any]:
     return WarpGenerator()
-
-
-@cache
-def _shipped_weights() -> Weights:
-    return Weights.load()

@@ -1,0 +1,63 @@
+import av
+import numpy as np
+import pytest
+
+from lipflap.engine.frame import Frame
+from lipflap.engine.outputs.video import write_video
+
+RATE = 44100
+ORANGE = (230, 120, 30)
+
+
+def flash_and_beep():
+    """A second of odd-sized orange, in which frame 12 is white and beeps on the left."""
+    for index in range(25):
+        image = np.full((65, 99, 3), 255 if index == 12 else ORANGE, np.uint8)
+        audio = np.zeros((RATE // 25, 2), np.float32)
+        audio[:, 0] = (index == 12) * 0.5 * np.sin(np.arange(len(audio)) * 0.2)
+        yield Frame(image, audio, RATE, index)
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mov", ".mkv", ".WEBM"])
+def test_each_format_keeps_colour_stereo_and_sync_and_says_it_is_synthetic(tmp_path, suffix):
+    path = tmp_path / f"out{suffix}"
+    write_video(path, flash_and_beep())
+    with av.open(str(path)) as container:
+        tags = {key.lower(): value for key, value in container.metadata.items()}
+        assert "synthetic" in tags["comment"].lower()
+        frames = list(container.decode())
+    pictures = [frame for frame in frames if isinstance(frame, av.VideoFrame)]
+    sounds = [frame for frame in frames if isinstance(frame, av.AudioFrame)]
+    assert (len(pictures), pictures[0].width, pictures[0].height) == (25, 100, 66)
+    images = [picture.to_ndarray(format="rgb24") for picture in pictures]
+    assert images[0].mean(axis=(0, 1)) == pytest.approx(ORANGE, abs=4)
+
+    planar = av.AudioResampler("fltp")
+    left, right = np.hstack([part.to_ndarray() for s in sounds for part in planar.resample(s)])
+    beep = sounds[0].time + np.argmax(abs(left) > 0.25) / sounds[0].sample_rate
+    flash = pictures[np.argmax([image.mean() for image in images])].time
+    assert beep == pytest.approx(flash, abs=0.01)
+    assert abs(right).max() < 0.05
+
+
+def test_transparency_is_laid_over_a_plain_backdrop(tmp_path):
+    image = np.full((64, 64, 4), (*ORANGE, 0), np.uint8)
+    image[32:, :, 3] = 255
+    write_video(tmp_path / "out.mp4", [Frame(image, np.zeros(640, np.int16), 16000, 0)])
+    with av.open(str(tmp_path / "out.mp4")) as container:
+        shown = next(container.decode(video=0)).to_ndarray(format="rgb24")
+    assert shown[8, 8] == pytest.approx([240] * 3, abs=4)
+    assert shown[56, 8] == pytest.approx(ORANGE, abs=4)
+
+
+def test_an_interruption_leaves_the_earlier_file_and_nothing_else(tmp_path):
+    def interrupted():
+        yield from flash_and_beep()
+        raise KeyboardInterrupt
+
+    path = tmp_path / "out.mp4"
+    path.write_bytes(b"earlier")
+    with pytest.raises(KeyboardInterrupt):
+        write_video(path, interrupted())
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_bytes() == b"earlier"

@@ -1,0 +1,149 @@
+"""The page in a real Chromium, against a real server."""
+
+import asyncio
+import os
+from contextlib import asynccontextmanager
+
+import numpy as np
+import pytest
+from playwright.async_api import expect
+
+from lipflap.benchmarks.browser import NO_CHROMIUM, chromium_page, find_chromium
+from lipflap.benchmarks.latency import measure_latency
+from lipflap.benchmarks.speech import SPEECH_FILE
+from lipflap.engine import Animator, Avatar
+from lipflap.engine.face import layout
+from lipflap.web_demo.server import serving
+from lipflap.web_demo.studio import Studio
+
+pytestmark = pytest.mark.skipif(
+    not find_chromium() and os.environ.get("CI") != "true", reason=NO_CHROMIUM
+)
+expect.set_options(timeout=60_000)
+
+# Notes the loudness of each block that goes up, and the mouth in each frame that is shown, with
+# the number of blocks sent by then. It resolves when `blocks` have gone.
+WATCH_MOUTH = """([left, top, width, height, blocks]) => new Promise((resolve) => {
+  const loudness = [], mouths = [];
+  const send = RTCDataChannel.prototype.send;
+  RTCDataChannel.prototype.send = function (block) {
+    send.call(this, block);
+    loudness.push(Math.max(...block) / 32768);
+    if (loudness.length === blocks) resolve({ loudness, mouths });
+  };
+  const video = document.querySelector("video");
+  const canvas = new OffscreenCanvas(width, height).getContext("2d");
+  const onFrame = () => {
+    video.requestVideoFrameCallback(onFrame);
+    canvas.drawImage(video, -left, -top);
+    const greens = canvas.getImageData(0, 0, width, height).data.filter((_, i) => i % 4 === 1);
+    mouths.push([loudness.length, [...greens]]);
+  };
+  video.requestVideoFrameCallback(onFrame);
+})"""
+
+
+def mouth_box(avatar):
+    """Left, top, width and height of the lips in a call's video, with room for them to part."""
+    shown = Avatar.from_pixels(Animator(avatar).still())
+    lips = shown.landmarks[np.isin(layout.LANDMARKS, layout.INNER_LIPS)]
+    (left, top), width = lips.min(axis=0), np.ptp(lips[:, 0])
+    return [int(left), int(top), int(width), int(width / 2)]
+
+
+@pytest.fixture
+def studio(avatar):
+    studio = Studio(head=0)
+    studio.default = studio.prepare(avatar, "astronaut")
+    return studio
+
+
+@asynccontextmanager
+async def opened(studio, **browser):
+    async with serving(studio) as url, chromium_page(**browser) as page:
+        faults, addresses = [], []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: addresses.append(request.url))
+        await page.goto(url)
+        yield page
+        assert not faults
+        assert all(address.startswith(url) for address in addresses)
+
+
+async def start(page):
+    await page.get_by_role("button", name="Start").click()
+
+
+async def told(page, text):
+    await expect(page.get_by_role("status")).to_contain_text(text)
+
+
+def test_the_mouth_moves_with_the_microphones_speech_and_rests_after_it(photo, avatar):
+    box = mouth_box(avatar)
+
+    async def call():
+        async with opened(Studio(head=0)) as page:
+            await page.get_by_label("Picture", exact=True).set_input_files(photo)
+            await told(page, "Ready")
+            await start(page)
+            await told(page, "Live")
+            return await asyncio.wait_for(page.evaluate(WATCH_MOUTH, [*box, 250]), 120)
+
+    seen = asyncio.run(call())
+    loud = np.array(seen["loudness"]) > 0.02
+    speaking = [mouth for sent, mouth in seen["mouths"] if loud[:sent][-8:].sum() > 5]
+    resting = [mouth for sent, mouth in seen["mouths"] if sent > 50 and not loud[:sent][-14:].any()]
+    assert len(speaking) > 20
+    assert len(resting) > 3
+    rest = np.median(resting, axis=0)
+    moved, still = (abs(mouths - rest).mean(axis=1) for mouths in (speaking, resting))
+    assert np.median(moved) > max(3, 3 * np.median(still))
+
+
+def test_a_refused_microphone_is_explained_and_a_sound_file_still_plays(studio):
+    async def call():
+        async with opened(studio, allow_microphone=False) as page:
+            await start(page)
+            await told(page, "The microphone was refused")
+            await page.get_by_label("Sound file").check()
+            await page.get_by_label("Sound to play").set_input_files(SPEECH_FILE)
+            await start(page)
+            await told(page, "Playing speech.opus")
+            await expect(page.locator("video")).to_have_js_property("videoWidth", 256)
+            await page.get_by_label("512").check()
+            await expect(page.locator("video")).to_have_js_property("videoWidth", 512)
+
+    asyncio.run(call())
+
+
+def test_a_dropped_call_is_explained(studio):
+    async def call():
+        async with chromium_page() as page:
+            async with serving(studio) as url:
+                await page.goto(url)
+                await start(page)
+                await told(page, "Live")
+            await told(page, "The call dropped")
+            await start(page)
+            await told(page, "The server cannot be reached")
+
+    asyncio.run(call())
+
+
+def test_a_bad_picture_is_explained_and_markup_in_its_name_stays_text(studio):
+    name = "<img src=x><b>bold.png"
+
+    async def upload():
+        async with opened(studio) as page:
+            file = {"name": name, "mimeType": "image/png", "buffer": b"not a picture"}
+            await page.get_by_label("Picture", exact=True).set_input_files(file)
+            await told(page, f"{name}: ")
+            await expect(page.locator("#message *")).to_have_count(0)
+
+    asyncio.run(upload())
+
+
+def test_the_latency_benchmark_finds_no_frame_shown_before_its_look_ahead_was_spoken(avatar):
+    latency = measure_latency(avatar, seconds=3)
+    assert 70 < latency.median <= latency.p95
+    assert 0 < latency.shown <= 1
