@@ -1,5 +1,6 @@
 """The arguments that several commands take, and their checks."""
 
+import os
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -31,6 +32,11 @@ def choose_backend(asked: Backend) -> Backend:
     if asked is Backend.CUDA:
         raise InputError("--backend cuda: this version runs on the CPU only; use cpu or auto")
     return Backend.CPU
+
+
+def keep_blas_on_one_thread() -> None:
+    """Call before importing numpy. A frame's matrices are tiny, and idle BLAS threads spin."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def refuse_overwriting(output: Path, *inputs: Path) -> None:

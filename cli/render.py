@@ -17,6 +17,7 @@ from .options import (
     SeedOption,
     WeightsOption,
     choose_backend,
+    keep_blas_on_one_thread,
     refuse_overwriting,
 )
 
@@ -40,6 +41,7 @@ def render(
     backend: BackendOption = Backend.AUTO,
 ) -> None:
     """Make a video of a picture speaking a sound file."""
+    keep_blas_on_one_thread()
     from tqdm import tqdm
 
     from ..engine.audio.blocks import checked_rate

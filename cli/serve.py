@@ -14,6 +14,7 @@ from .options import (
     SeedOption,
     WeightsOption,
     choose_backend,
+    keep_blas_on_one_thread,
 )
 
 
@@ -31,6 +32,7 @@ def serve(
     backend: BackendOption = Backend.AUTO,
 ) -> None:
     """Serve a page where a picture speaks live with your microphone."""
+    keep_blas_on_one_thread()
     from ..engine import Avatar
     from ..engine.weights import Weights
     from ..web_demo.server import serving
