@@ -15,7 +15,7 @@ from .errors import InputError
 from .frame import Frame
 from .generators.generator import Framing, Generator
 from .generators.scene import MAX_SIZE, MIN_SIZE
-from .generators.warp import WarpGenerator
+from .generators.warp import generator_for
 from .motion import Motion
 from .weights import Weights
 
@@ -34,7 +34,8 @@ class Puppet:
         weights: Weights | None,
     ) -> None:
         check_settings(size, seed, head)
-        self.generator = _shipped_generator()
+        weights = weights or _shipped_weights()
+        self.generator: Generator[Any] = generator_for(weights)
         self.scene = self.generator.stage(avatar, size, framing)
         self._neutral = avatar.neutral
         self._driver = VoiceDriver(weights or Weights.load(), avatar.neutral, seed=seed, head=head)

@@ -25,7 +25,7 @@ def compose(second: Floats, first: Floats) -> Floats:
 def window(left: float, top: float, scale: float) -> Floats:
     """The map into a view that is `scale` times as fine, with its corner at (`left`, `top`).
 
-    The corner is measured from the picture's own corner, half a pixel from the first pixel's centre.
+    That is measured from the picture's own corner, half a pixel from the first pixel's centre.
     """
     return np.array([[scale, 0, (0.5 - left) * scale - 0.5], [0, scale, (0.5 - top) * scale - 0.5]])
 
@@ -33,13 +33,18 @@ def window(left: float, top: float, scale: float) -> Floats:
 def resample(
     image: Pixels, affine: Floats, width: int, height: int, border: int = cv2.BORDER_REPLICATE
 ) -> Pixels:
-    """`image` as seen through `affine`: sharp where that enlarges, and free of aliasing where not."""
+    """`image` seen through `affine`: sharp where that enlarges, free of aliasing where not."""
     scale = np.sqrt(abs(np.linalg.det(affine[:, :2])))
     if scale < 0.99:
+        corners = np.array([[x, y] for x in (-3, width + 2) for y in (-3, height + 2)])
+        needed = transform(inverse(affine), corners)
+        left, top = np.clip(needed.min(axis=0), 0, np.array(image.shape[1::-1]) - 1).astype(int)
+        right, bottom = np.maximum(needed.max(axis=0), [left, top]).astype(int) + 1
+        image = image[top:bottom, left:right]
         rows, columns = image.shape[:2]
         size = max(round(columns * scale), 1), max(round(rows * scale), 1)
         image = cv2.resize(image, size, interpolation=cv2.INTER_AREA).astype(np.uint8, copy=False)
         x, y = columns / size[0], rows / size[1]
-        affine = compose(affine, np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2]]))
+        affine = compose(affine, np.array([[x, 0, left + (x - 1) / 2], [0, y, top + (y - 1) / 2]]))
     seen = cv2.warpAffine(image, affine, (width, height), flags=cv2.INTER_CUBIC, borderMode=border)
     return seen.astype(np.uint8, copy=False)

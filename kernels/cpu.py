@@ -241,3 +241,72 @@ def _segment(lines: NDArray[np.float64], side: int, guess: int, x: float) -> int
 @_kernel
 def _ramp(value: float) -> float:
     return min(max(value, 0.0), 1.0)
+
+
+def gather(frame: Rgba, to_frame: Float32, tile: Float32) -> None:
+    _gather(_words(frame), to_frame, tile)
+
+
+@_kernel
+def _gather(frame: NDArray[np.uint32], to_frame: Float32, tile: Float32) -> None:
+    count = min(max(round(math.hypot(to_frame[0, 0], to_frame[1, 0])), 1), 16)  # lanes hold 256
+    last_u, last_v = (frame.shape[1] - 1) * _FIXED - 1, (frame.shape[0] - 1) * _FIXED - 1
+    u_x, u_y = int(to_frame[0, 0] / count * _FIXED), int(to_frame[0, 1] / count * _FIXED)
+    v_x, v_y = int(to_frame[1, 0] / count * _FIXED), int(to_frame[1, 1] / count * _FIXED)
+    first = 0.5 / count - 0.5
+    u_0 = int(((to_frame[0, 0] + to_frame[0, 1]) * first + to_frame[0, 2]) * _FIXED)
+    v_0 = int(((to_frame[1, 0] + to_frame[1, 1]) * first + to_frame[1, 2]) * _FIXED)
+    scale = np.float32(1 / (255 * count * count))
+    for row in range(tile.shape[1]):
+        for column in range(tile.shape[2]):
+            total = _U(0)
+            for y in range(row * count, (row + 1) * count):
+                for x in range(column * count, (column + 1) * count):
+                    u = min(max(u_0 + u_x * x + u_y * y, 0), last_u)
+                    v = min(max(v_0 + v_x * x + v_y * y, 0), last_v)
+                    total += _sample(frame, _U(u), _U(v))
+            tile[0, row, column] = np.int32(total & _U(0xFFFF)) * scale
+            tile[1, row, column] = np.int32((total >> _U(32)) & _U(0xFFFF)) * scale
+            tile[2, row, column] = np.int32((total >> _U(16)) & _U(0xFFFF)) * scale
+
+
+@_kernel
+def retouch(frame: Rgba, to_tile: Float32, maps: Float32, strength: float) -> None:
+    last_x, last_y = maps.shape[1] - 1, maps.shape[0] - 1
+    a, b, c = to_tile[0, 0], to_tile[0, 1], to_tile[0, 2]
+    d, e, f = to_tile[1, 0], to_tile[1, 1], to_tile[1, 2]
+    area = a * e - b * d
+    centre_x = (e * (last_x / 2 - c) - b * (last_y / 2 - f)) / area
+    centre_y = (a * (last_y / 2 - f) - d * (last_x / 2 - c)) / area
+    reach_x = (abs(e) * last_x + abs(b) * last_y) / abs(area) / 2 + 1
+    reach_y = (abs(d) * last_x + abs(a) * last_y) / abs(area) / 2 + 1
+    if not abs(centre_x) + abs(centre_y) + reach_x + reach_y < 1e6:
+        return
+    one, full, share = np.float32(1), np.float32(255), np.float32(strength)
+    for row in range(max(int(centre_y - reach_y), 0), min(int(centre_y + reach_y), len(frame))):
+        start, stop = max(int(centre_x - reach_x), 0), min(int(centre_x + reach_x), frame.shape[1])
+        for column in range(start, stop):
+            x = a * np.float32(column) + b * np.float32(row) + c
+            y = d * np.float32(column) + e * np.float32(row) + f
+            if not (0 <= x < last_x and 0 <= y < last_y):
+                continue
+            i, j = _U(int(y)), _U(int(x))
+            down, right = y - np.float32(int(y)), x - np.float32(int(x))
+            top, bottom = share * (one - down), share * down
+            weights = top * (one - right), top * right, bottom * (one - right), bottom * right
+            for channel in range(3):
+                colour = np.float32(frame[_U(row), _U(column), channel])
+                colour += colour * _blend(maps, i, j, channel, weights) + full * _blend(
+                    maps, i, j, channel + 3, weights
+                )
+                colour = min(max(colour + np.float32(0.5), np.float32(0)), full)
+                frame[_U(row), _U(column), channel] = int(colour)
+
+
+@_kernel
+def _blend(
+    maps: Float32, i: np.uint64, j: np.uint64, channel: int, weights: tuple[np.float32, ...]
+) -> np.float32:
+    below, beside = i + _U(1), j + _U(1)
+    top = maps[i, j, channel] * weights[0] + maps[i, beside, channel] * weights[1]
+    return top + maps[below, j, channel] * weights[2] + maps[below, beside, channel] * weights[3]

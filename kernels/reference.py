@@ -99,6 +99,32 @@ def opening(
     frame[..., :3] = np.rint(painted)
 
 
+def gather(frame: Rgba, to_frame: Float32, tile: Float32) -> None:
+    """Fill `tile` (3, height, width) with the frame's colours, from 0 to 1.
+
+    `to_frame` (2, 3) maps the tile to the frame. A texel is the mean of samples about a pixel apart.
+    """
+    count = max(round(float(np.hypot(*to_frame[:, 0]))), 1)
+    rows, columns = (np.indices(np.multiply(tile.shape[1:], count)) + 0.5) / count - 0.5
+    x, y = np.einsum("ij,jhw->ihw", to_frame, [columns, rows, np.ones_like(rows)])
+    samples = _bilinear(frame, x, y).reshape(tile.shape[1], count, tile.shape[2], count, 4)
+    tile[:] = samples.mean(axis=(1, 3))[..., :3].transpose(2, 0, 1) / 255
+
+
+def retouch(frame: Rgba, to_tile: Float32, maps: Float32, strength: float) -> None:
+    """Add to each colour c of the frame, from 0 to 1, `strength` times gain * c + bias.
+
+    `maps` (height, width, 6) holds three gains and three biases, and `to_tile` (2, 3) maps the
+    frame to it. They are smooth and the frame's pixels keep their detail, at any size.
+    """
+    rows, columns = np.indices(frame.shape[:2])
+    x, y = np.einsum("ij,jhw->ihw", to_tile, [columns, rows, np.ones_like(rows)])
+    inside = (x >= 0) & (x < maps.shape[1] - 1) & (y >= 0) & (y < maps.shape[0] - 1)
+    gain, bias = np.split(_bilinear(maps, x[inside], y[inside]), 2, axis=1)
+    colours = frame[inside, :3]
+    frame[inside, :3] = np.rint(colours + strength * (gain * colours + 255 * bias)).clip(0, 255)
+
+
 def _edge(points: NDArray, x: NDArray) -> tuple[NDArray, NDArray]:
     """An edge's height at `x`, and the cosine of its slope there."""
     along = np.maximum.accumulate(points[:, 0])
@@ -112,7 +138,7 @@ def _ramp(values: NDArray) -> NDArray:
     return np.clip(values, 0, 1)
 
 
-def _bilinear(texture: Rgba, x: NDArray, y: NDArray) -> NDArray:
+def _bilinear(texture: NDArray, x: NDArray, y: NDArray) -> NDArray:
     height, width = texture.shape[:2]
     x, y = np.clip(x, 0, width - 1), np.clip(y, 0, height - 1)
     column, row = np.minimum(x.astype(int), width - 2), np.minimum(y.astype(int), height - 2)

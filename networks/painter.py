@@ -14,7 +14,7 @@ def _doubled(features: Tensor) -> Tensor:
 
 
 class Hourglass(nn.Module):
-    """A small U-Net. Its output is smooth: it works at half the size of its input, and at a quarter."""
+    """A small U-Net. Its output is half the size of its input."""
 
     def __init__(self, inputs: int, outputs: int, width: int) -> None:
         super().__init__()
@@ -57,6 +57,17 @@ class Painter(nn.Module):
         bias = occlusion * layered * torch.exp(torch.tanh(paint))
         maps = torch.cat([gain, bias], dim=1) * _feather(*layered.shape[2:])
         return _doubled(maps), occlusion
+
+
+class OneTile(nn.Module):
+    """A painter as the engine runs it: the maps alone, as (height, width, 6)."""
+
+    def __init__(self, painter: Painter) -> None:
+        super().__init__()
+        self.painter = painter
+
+    def forward(self, planes: Tensor) -> Tensor:
+        return self.painter(planes)[0][0].permute(1, 2, 0)
 
 
 def _feather(height: int, width: int) -> Tensor:

@@ -16,14 +16,24 @@ from ..engine.audio.features import COEFFICIENTS, CUES, PROSODY, WINDOW_ROWS
 from ..engine.drivers.shapes import PROPORTIONS
 from ..engine.errors import InputError
 from ..engine.face import layout
+from ..engine.generators.tiles import MOUTH, PLANES, TILES
 from ..engine.weights import folder as weights
 from ..networks.keypoints import LAYERS
+from ..networks.painter import OneTile
+from ..networks.sync import SPAN
 from .checkpoints import Checkpoint
 from .keypoints import build_predictor
+from .painter import build_painter
 from .pose import build_decoder
 from .storage import replacing
+from .sync import build_discriminator
 
-_FILES = {"pose": [weights.POSE], "keypoints": [weights.KEYPOINTS, weights.SHAPE_FIELDS]}
+_FILES = {
+    "pose": [weights.POSE],
+    "keypoints": [weights.KEYPOINTS, weights.SHAPE_FIELDS],
+    "judge": [weights.JUDGE],
+    **{stage: [f"{stage}.onnx"] for stage in weights.PAINTERS},
+}
 _CLIPS = 2  # that the driver decodes at once
 
 
@@ -31,20 +41,21 @@ def export_run(run: Path | None, folder: Path) -> dict[str, str]:
     """Write the run's models, and the shipped ones for those it lacks. Returns each one's origin."""
     found = {stage: Checkpoint.find(run, stage) if run else None for stage in _FILES}
     if run and not any(found.values()):
-        raise InputError(
-            f"{run}: holds no pose or keypoints checkpoint; `lipflap train` makes them"
-        )
+        raise InputError(f"{run}: holds no checkpoint to export; `lipflap train` makes them")
     if folder.is_file():
         raise InputError(f"{folder}: is a file; weights need a folder")
     manifest, contents, origins = {"format": weights.FORMAT}, {}, {}
+    shipped = json.loads((weights.SHIPPED / weights.MANIFEST).read_bytes())
     for stage, saved in found.items():
         if saved:
-            contents |= _pose(saved) if stage == "pose" else _keypoints(saved)
+            contents |= {"pose": _pose, "keypoints": _keypoints, "judge": _judge}.get(
+                stage, _painter
+            )(saved)
             manifest[stage] = asdict(saved.preset) | {"steps": saved.step}
             origins[stage] = f"{run}, after {saved.step} steps"
-        else:
+        elif stage in shipped:
             contents |= {name: (weights.SHIPPED / name).read_bytes() for name in _FILES[stage]}
-            manifest[stage] = json.loads((weights.SHIPPED / weights.MANIFEST).read_bytes())[stage]
+            manifest[stage] = shipped[stage]
             origins[stage] = "shipped"
     contents[weights.MANIFEST] = json.dumps(manifest, indent=2).encode() + b"\n"
     for name, content in contents.items():
@@ -87,8 +98,35 @@ def _keypoints(saved: Checkpoint) -> dict[str, bytes]:
     }
 
 
+def _judge(saved: Checkpoint) -> dict[str, bytes]:
+    discriminator = build_discriminator(saved.preset)
+    discriminator.load_state_dict(saved.part("discriminator"))
+    shapes = [(1, SPAN + 1, 3, MOUTH.height, MOUTH.width), (1, SPAN + 1, WINDOW_ROWS, COEFFICIENTS)]
+    inputs, outputs = ["mouths", "windows"], ["seen", "heard"]
+    any_length = {name: {1: "frames"} for name in inputs} | {name: {1: "runs"} for name in outputs}
+    return {weights.JUDGE: _graph(discriminator, inputs, shapes, outputs, any_length)}
+
+
+def _painter(saved: Checkpoint) -> dict[str, bytes]:
+    painter, stage = build_painter(saved.preset), saved.preset.stage
+    painter.load_state_dict(saved.part("painter"))
+    tile = TILES[weights.PAINTERS[stage]]
+    shapes = [(1, PLANES, tile.height, tile.width)]
+    return {f"{stage}.onnx": _graph(OneTile(painter), ["planes"], shapes, ["maps"])}
+
+
 def _one_step(network: nn.Module, names: list[str], shapes: list[tuple[int, ...]]) -> bytes:
     """The network as an ONNX graph for one frame, with its state among its inputs and outputs."""
+    return _graph(network, names, shapes, ["outputs", "next_state"])
+
+
+def _graph(
+    network: nn.Module,
+    names: list[str],
+    shapes: list[tuple[int, ...]],
+    outputs: list[str],
+    dynamic_axes: dict[str, dict[int, str]] | None = None,
+) -> bytes:
     file, example = io.BytesIO(), tuple(torch.zeros(shape) for shape in shapes)
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter keeps each recurrent layer as one fused operator.
@@ -97,7 +135,8 @@ def _one_step(network: nn.Module, names: list[str], shapes: list[tuple[int, ...]
             example,
             file,  # pyright: ignore[reportArgumentType]
             input_names=names,
-            output_names=["outputs", "next_state"],
+            output_names=outputs,
+            dynamic_axes=dynamic_axes,
             opset_version=17,
             dynamo=False,
         )

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from ..engine.arrays import Floats, Ints
+from ..engine.drivers.tracked import eye_height
 from ..engine.errors import InputError
-from ..engine.face import layout
 from ..engine.generators.tiles import EYES, LANDMARKS, LAYERED, MOUTH, PICTURE, PLANES, WARPED, Tile
 from ..networks.painter import LandmarkEstimator, Painter, PatchCritic, retouched
 from . import hearing, losses, picture_losses
@@ -137,11 +137,7 @@ class LidStage(PainterStage):
 
     def moment(self, take: Take, rng: np.random.Generator) -> Ints:
         """Mostly blinks, which are few."""
-        eye = layout.EYES[0]
-        heights = self.dataset.array(take, "keypoints")[
-            :, [*map(layout.middle, (layout.upper(eye), layout.lower(eye)))], 1
-        ]
-        narrowest = np.argsort(heights[:, 1] - heights[:, 0])
+        narrowest = np.argsort(eye_height(self.dataset.array(take, "keypoints")))
         middle = narrowest[int(take.frames * rng.random() ** 5)]
         start = np.clip(middle - self.preset.frames // 2, 0, take.frames - self.preset.frames)
         return start + np.arange(self.preset.frames)

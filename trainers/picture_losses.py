@@ -14,8 +14,10 @@ class Perception:
     """L1 between the early features of a frozen ResNet, which stands in for the papers' VGG."""
 
     def __init__(self, backbone: str) -> None:
-        from transformers import ResNetModel
+        from transformers import ResNetModel, logging
 
+        logging.set_verbosity_error()  # It would report the unused classifier.
+        logging.disable_progress_bar()
         try:
             resnet = ResNetModel.from_pretrained(backbone).eval().requires_grad_(False)
         except (OSError, ValueError) as error:

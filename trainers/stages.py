@@ -19,6 +19,7 @@ STAGES: dict[str, type[Stage]] = {
     "pose": PoseStage,
     "keypoints": KeypointStage,
     "sync": SyncStage,
+    "judge": SyncStage,
     "painter": PainterStage,
     "lids": LidStage,
 }

@@ -19,6 +19,14 @@ _UPPER = np.concatenate([layout.upper(eye)[1:-1] for eye in layout.EYES])
 _LOWER = np.concatenate([layout.lower(eye)[1:-1] for eye in layout.EYES])
 
 
+def shut_lids(keypoints: Floats, shut: float) -> None:
+    """Move the lids of open eyes this share of the way to where they meet."""
+    upper, lower = keypoints[_UPPER], keypoints[_LOWER]
+    seam = lower + _LOWER_LID_SHARE * (upper - lower)
+    keypoints[_UPPER] = seam + (1 - shut) * (upper - seam)
+    keypoints[_LOWER] = seam + (1 - shut) * (lower - seam)
+
+
 class Eyes:
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
@@ -31,10 +39,7 @@ class Eyes:
         if not self._lids:
             self._plan_blink()
         if shut := self._lids.pop():
-            upper, lower = keypoints[_UPPER], keypoints[_LOWER]
-            seam = lower + _LOWER_LID_SHARE * (upper - lower)
-            keypoints[_UPPER] = seam + (1 - shut) * (upper - seam)
-            keypoints[_LOWER] = seam + (1 - shut) * (lower - seam)
+            shut_lids(keypoints, shut)
         if self._fixation == 0:
             self._fixation = int(FPS * self._rng.uniform(0.4, 2.2))
             self._target = _GLANCE * np.clip(self._rng.standard_normal(2), -2, 2)

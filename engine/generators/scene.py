@@ -15,6 +15,7 @@ from ..rig.filling import fill
 from ..rig.mesh import REACH
 from ..rig.opening import TEXELS, Opening
 from .generator import Framing
+from .tiles import TILES, Tile
 
 if TYPE_CHECKING:
     from ..avatar import Avatar
@@ -36,6 +37,12 @@ class StagedOpening:
 
 
 @dataclass(frozen=True)
+class StagedTile:
+    depth: float
+    picture: Float32  # (3, height, width): what the picture shows in the tile
+
+
+@dataclass(frozen=True)
 class Scene:
     width: int
     height: int
@@ -51,6 +58,7 @@ class Scene:
     neutral: Motion
     from_source: Float32  # (KEYPOINTS, 2, 2): the inverses of the source's Jacobians
     openings: tuple[StagedOpening, ...]
+    tiles: dict[Tile, StagedTile]
 
 
 def build_scene(avatar: "Avatar", size: int | None, framing: Framing) -> Scene:
@@ -95,6 +103,7 @@ def build_scene(avatar: "Avatar", size: int | None, framing: Framing) -> Scene:
             _stage_opening(opening, edges, unit)
             for opening, edges in zip(avatar.openings, avatar.mesh.openings, strict=True)
         ),
+        {tile: _stage_tile(avatar, tile) for tile in TILES.values()},
     )
 
 
@@ -172,3 +181,8 @@ def _stage_opening(opening: Opening, edges: Ints, unit: float) -> StagedOpening:
     watched = np.append(opening.loop, opening.carrier)
     carried = (opening.carried * texels).astype(np.float32)
     return StagedOpening(edges, layers, plane, watched, opening.carrier, carried, shading)
+
+
+def _stage_tile(avatar: "Avatar", tile: Tile) -> StagedTile:
+    picture = tile.cut(avatar.picture, avatar.face)[..., :3].transpose(2, 0, 1)
+    return StagedTile(tile.depth(avatar.face), np.ascontiguousarray(picture / 255, np.float32))

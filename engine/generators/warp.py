@@ -1,34 +1,46 @@
-"""The shipped generator: it moves the picture's own pixels, and paints only what they do not show."""
+"""The shipped generator: it moves the picture's own pixels, and paints what they do not show."""
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 
 from ...kernels import cpu
-from ...kernels.inputs import Float32
-from ..arrays import Floats, Pixels
+from ...kernels.inputs import Float32, Rgba
+from ..arrays import Floats, Ints, Pixels
+from ..backends.onnx import OnnxModel
 from ..face import layout
 from ..face.head import rotation
 from ..motion import Motion
+from ..resampling import inverse
+from ..weights import Weights
 from .generator import Framing
 from .scene import Scene, build_scene
+from .tiles import LANDMARKS, LAYERED, PICTURE, PLANES, TILES, WARPED, Tile
 
 if TYPE_CHECKING:
     from ..avatar import Avatar
 
 _OWN_INSIDE = 0.008  # eye distances of motion over which the picture's own inside gives way
+_OWN_SHADING = 0.03  # and its own shading
 _SCENES_KEPT = 3  # for each avatar
 _IDENTITY = np.eye(2, dtype=np.float32)
 
 
+class Sketch(NamedTuple):
+    planes: Float32  # (PLANES, height, width)
+    to_frame: Float32  # (2, 3)
+
+
 class WarpGenerator:
-    def __init__(self, kernels: ModuleType = cpu) -> None:
+    def __init__(self, painters: Mapping[Tile, OnnxModel] = {}, kernels: ModuleType = cpu) -> None:
+        self._painters = painters
         self._kernels = kernels
         self._scenes: WeakKeyDictionary[Avatar, dict[tuple[int | None, Framing], Scene]]
         self._scenes = WeakKeyDictionary()
@@ -46,7 +58,10 @@ class WarpGenerator:
     def render(self, batch: Sequence[tuple[Scene, Motion]]) -> list[Pixels]:
         return [self._render(scene, motion) for scene, motion in batch]
 
-    def _render(self, scene: Scene, motion: Motion) -> Pixels:
+    def draft(
+        self, scene: Scene, motion: Motion, tiles: Iterable[Tile]
+    ) -> tuple[Rgba, list[Sketch]]:
+        """The frame as the warp and the layers make it, and what the painter sees of each tile."""
         # Near keypoint k, a source point z goes to K_drv + J_drv inv(J_src) (z - K_src).
         motions = np.empty((layout.KEYPOINTS, 2, 3), np.float32)
         motions[..., 0] = moved = motion.keypoints - scene.source.keypoints
@@ -57,23 +72,62 @@ class WarpGenerator:
         frame = self._kernels.warp(
             scene.background, scene.texture, scene.texels, points, scene.triangles, scene.opaque
         )
-        distances = abs(moved)
+
+        sketches = [_sketch(scene, motion, tile, posed) for tile in tiles]
+        for sketch in sketches:
+            self._kernels.gather(frame, sketch.to_frame, sketch.planes[WARPED])
         for opening in scene.openings:
-            opacity = min(float(distances[opening.watched].max()) / _OWN_INSIDE, 1.0)
-            if opacity > 0:
-                carrier = (
-                    motion.keypoints[opening.carrier] - scene.neutral.keypoints[opening.carrier]
-                )
+            if opacity := _departure(scene, motion, opening.watched, _OWN_INSIDE):
+                carrier = (motion.keypoints - scene.neutral.keypoints)[opening.carrier]
                 self._kernels.opening(
                     frame,
                     points[opening.edges],
-                    cv2.invertAffineTransform(posed @ opening.plane).astype(np.float32),
+                    _inverse(posed @ opening.plane),
                     opening.layers,
                     (opening.carried * carrier).astype(np.float32),
                     opening.shading,
                     opacity,
                 )
+        for sketch in sketches:
+            self._kernels.gather(frame, sketch.to_frame, sketch.planes[LAYERED])
+        return frame, sketches
+
+    def _render(self, scene: Scene, motion: Motion) -> Pixels:
+        tiles = [tile for tile in self._painters if paint_strength(scene, motion, tile)]
+        frame, sketches = self.draft(scene, motion, tiles)
+        for tile, sketch in zip(tiles, sketches, strict=True):
+            (maps,) = self._painters[tile](planes=sketch.planes[None])
+            strength = paint_strength(scene, motion, tile)
+            self._kernels.retouch(frame, _inverse(sketch.to_frame), maps, strength)
         return cv2.cvtColor(frame, cv2.COLOR_RGBA2RGB) if scene.opaque else frame
+
+
+@lru_cache(maxsize=4)
+def generator_for(weights: Weights) -> WarpGenerator:
+    """Callers with the same weights share one generator, and so its scenes."""
+    return WarpGenerator({TILES[name]: painter for name, painter in weights.painters.items()})
+
+
+def paint_strength(scene: Scene, motion: Motion, tile: Tile) -> float:
+    """The painter fades in as a part leaves the shape that it has in the picture."""
+    return _departure(scene, motion, tile.watched, _OWN_SHADING)
+
+
+def _departure(scene: Scene, motion: Motion, watched: Ints, far: float) -> float:
+    return min(float(abs(motion.keypoints - scene.source.keypoints)[watched].max()) / far, 1.0)
+
+
+def _sketch(scene: Scene, motion: Motion, tile: Tile, posed: Float32) -> Sketch:
+    plane = tile.plane(motion.keypoints, scene.tiles[tile].depth)
+    planes = np.empty((PLANES, tile.height, tile.width), np.float32)
+    landmarks = tile.landmark_image(motion.keypoints, plane).transpose(2, 0, 1)
+    np.multiply(landmarks, np.float32(1 / 255), out=planes[LANDMARKS])
+    planes[PICTURE] = scene.tiles[tile].picture
+    return Sketch(planes, (posed @ plane).astype(np.float32))
+
+
+def _inverse(affine: Floats) -> Float32:
+    return inverse(affine).astype(np.float32)
 
 
 def _posed(scene: Scene, pose: Floats) -> Float32:

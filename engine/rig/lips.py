@@ -27,16 +27,15 @@ def refine_lips(picture: Pixels, mesh: Floats) -> Floats:
     top, bottom = (canvas.place(face.points[row]) for row in rows)
     own = canvas.pixels(picture)
     tooth = _tooth_likeness(canvas, own)
-    rise, drop = (
-        np.interp(edge[:, 0], canvas.x, _teeth_beyond(canvas, tooth, curve, way))
-        for edge, curve, way in ((top, canvas.top, -1), (bottom, canvas.bottom, 1))
-    )
-    if lip_opening(face.points) + np.median(rise + drop) < _SHUT:
+    rise = _teeth_beyond(canvas, tooth, canvas.top, -1)
+    drop = _teeth_beyond(canvas, tooth, canvas.bottom, 1)
+    if lip_opening(face.points) + rise + drop < _SHUT:
         top = bottom = (top + bottom) / 2
         top[:, 1] = np.interp(top[:, 0], canvas.x, _seam(canvas, own)) + _MARGIN
     else:
-        bottom[1:-1, 1] = np.maximum(bottom[:, 1] + drop, top[:, 1])[1:-1]
-        top[1:-1, 1] -= rise[1:-1]
+        arch = np.sin(np.linspace(0, np.pi, len(top)))
+        bottom[:, 1] = np.maximum(bottom[:, 1] + drop * arch, top[:, 1])
+        top[:, 1] -= rise * arch
         widening = _MARGIN * smoothstep(0.0, 0.03, bottom[:, 1] - top[:, 1])
         top[:, 1] -= widening
         bottom[:, 1] += widening
@@ -53,21 +52,21 @@ def _tooth_likeness(canvas: Canvas, own: Pixels) -> Floats:
     middle = abs(canvas.x - canvas.centre[0]) < 0.2
     near = canvas.between(canvas.top - 0.1, canvas.bottom + 0.12) & middle
     flesh = own[near & ~canvas.between(canvas.top, canvas.bottom)]
-    red = float(np.median(redness(flesh)))
+    red = float(np.percentile(redness(flesh), 35))
     if red < 0.04:  # Without colour, teeth cannot be told from the shine on a lip.
         return np.full(canvas.shape, -1, np.float32)
     lit = smoothstep(0.7, 1.0, brightness(own) / (np.median(brightness(flesh)) + 1))
     return lit * (smoothstep(0.8 * red, 0.45 * red, redness(own)) - 0.35) - 0.06
 
 
-def _teeth_beyond(canvas: Canvas, tooth: Floats, edge: Floats, way: int) -> Floats:
-    """How far teeth reach past a lip's tracked edge in each column; `way` is 1 for down."""
+def _teeth_beyond(canvas: Canvas, tooth: Floats, edge: Floats, way: int) -> float:
+    """How far the front teeth reach past a lip's tracked edge; `way` is 1 for down."""
+    front = np.flatnonzero(abs(canvas.x - canvas.centre[0]) < 0.14)
     steps = np.arange(round(_MISSED * TEXELS))[:, None]
-    rows = np.rint((edge - canvas.y[0]) * TEXELS).astype(int) + way * steps
-    beyond = np.take_along_axis(tooth, rows.clip(0, len(tooth) - 1), axis=0)
-    reach = best_path(np.cumsum(beyond, axis=0), bend=1.5).astype(np.float32) / TEXELS
-    reach = cv2.dilate(reach[None], np.ones((1, TEXELS // 16)))
-    return cv2.GaussianBlur(reach, (0, 0), 0.025 * TEXELS)[0]
+    rows = np.rint((edge[front] - canvas.y[0]) * TEXELS).astype(int) + way * steps
+    evidence = np.cumsum(tooth[rows.clip(0, len(tooth) - 1), front].mean(axis=1))
+    past_a_lip = np.minimum.accumulate(evidence) < -0.005 * TEXELS
+    return float(np.where(past_a_lip, 0, evidence.clip(0)).argmax()) / TEXELS
 
 
 def _seam(canvas: Canvas, own: Pixels) -> Floats:

@@ -50,7 +50,7 @@ def mouth_opening(picture: Pixels, face: Face, neutral: Floats) -> Opening:
     found = None
     if (enamel := _own_enamel(own, canvas, palette)) is not None:
         palette = replace(palette, enamel=enamel)
-        found = _own_teeth(own, canvas, x, centre[1] + 1.3 * _OVERBITE)
+        found = _own_teeth(own, canvas, x, centre[1] + 1.9 * _OVERBITE)
     front, bite = found or (_row(teeth.UPPER, x, bite - canvas.y, blur, palette, 1.0), bite)
     below = canvas.y - (bite - 0.012)
     jaw = _row(teeth.LOWER, x, below, blur, palette, 0.8)

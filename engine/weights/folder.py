@@ -19,13 +19,15 @@ FORMAT = 1
 SHIPPED = Path(__file__).parent
 MANIFEST = "manifest.json"
 POSE, KEYPOINTS, SHAPE_FIELDS = "pose.onnx", "keypoints.onnx", "shapes.npz"
+JUDGE = "judge.onnx"  # the lip-sync discriminator of `lipflap eval`
+PAINTERS = {"painter": "mouth", "lids": "eyes"}  # A folder may have each stage, for its tile.
 INPUTS = {
     POSE: ["audio", "face", "sample", "phase", "state"],
     KEYPOINTS: ["windows", "cues", "pose", "face", "state"],
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Weights:
     pose: OnnxModel
     clip_frames: int  # the length of the clips that the pose model decodes
@@ -33,6 +35,8 @@ class Weights:
     keypoints: OnnxModel
     basis: Floats  # (SHAPES, KEYPOINTS, 2): the offsets that each of the predictor's shapes weighs
     mean_face: Floats  # (KEYPOINTS, 2): the training faces' mean, at rest
+    painters: dict[str, OnnxModel]  # by the name of their tile
+    folder: Path
 
     @staticmethod
     def load(folder: str | os.PathLike[str] | None = None) -> "Weights":
@@ -70,4 +74,18 @@ def _read(folder: Path, _written: int) -> Weights:
             mean_face = arrays["mean_face"].reshape(layout.KEYPOINTS, 2)
     except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
         raise InputError(f"{folder / SHAPE_FIELDS}: missing or damaged") from error
-    return Weights(models[POSE], frames, latent > 0, models[KEYPOINTS], basis, mean_face)
+    painters = {
+        tile: _painter(folder / f"{stage}.onnx")
+        for stage, tile in PAINTERS.items()
+        if stage in manifest
+    }
+    return Weights(
+        models[POSE], frames, latent > 0, models[KEYPOINTS], basis, mean_face, painters, folder
+    )
+
+
+def _painter(path: Path) -> OnnxModel:
+    model = OnnxModel(path)
+    if list(model.inputs) != ["planes"]:
+        raise InputError(f"{path}: not one of lipflap's painters")
+    return model

@@ -25,8 +25,8 @@ class Take:
     """An unbroken stretch of sound, or of one face and its own voice.
 
     Its arrays are `sound` (frames * BLOCK,) int16 at 16 kHz and, for a video, `keypoints`
-    (frames, KEYPOINTS, 2) in head space, `pose` (frames, 6) from its first frame, and the
-    tracker's lip `gap` (frames,).
+    (frames, KEYPOINTS, 2) in head space, `pose` (frames, 6) from its first frame, the
+    tracker's lip `gap` (frames,), and those of `picture_arrays`.
     """
 
     name: str

@@ -23,7 +23,7 @@ def track(path: Path) -> tuple[Floats, Floats]:
     """Meshes (frames, 478, 3), NaN where there is no face, and each frame's change of colour."""
     meshes, changes, before = [], [], None
     with FaceTracker() as tracker:
-        for picture in _pictures(path):
+        for picture in pictures(path):
             mesh = tracker(picture)
             meshes.append(np.full((layout.MESH_POINTS, 3), np.nan) if mesh is None else mesh)
             colours = cv2.calcHist([picture], [0, 1, 2], None, [6] * 3, [0, 256] * 3)
@@ -42,7 +42,7 @@ def cuts(meshes: Floats, changes: Floats) -> list[int]:
     return (np.flatnonzero(jumps | (changes[1:] > _COLOUR_CUT)) + 1).tolist()
 
 
-def _pictures(path: Path) -> Iterator[Pixels]:
+def pictures(path: Path) -> Iterator[Pixels]:
     """Upright pictures at 25 fps, counted from the sound's start, whatever the file's own rate."""
     try:
         with (

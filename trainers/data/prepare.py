@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,6 +23,7 @@ from ...engine.motion import FPS
 from ..storage import replacing
 from . import dubbing, footage, music, noises, voices
 from .dataset import INDEX, Dataset, Kind, Take
+from .pictures import picture_arrays
 
 REPORT = "report.txt"
 _VIDEOS = {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm"}
@@ -65,7 +66,7 @@ def prepare(sources: Sources, folder: Path) -> list[str]:
     dataset, report = Dataset(folder), []
     for path, take in tqdm(files, "files", disable=None):
         try:
-            sound = _sound(path)
+            sound = whole_sound(path)
             if take.kind == "video":
                 report.append(f"{path}: {_add_video(dataset, take, path, sound, sources.in_sync)}")
             else:
@@ -98,7 +99,8 @@ def _check(sources: Sources, folder: Path) -> None:
         raise InputError(f"{sources.soundfont}: no such file")
 
 
-def _files(root: Path, kind: Kind, sources: Sources) -> Iterator[tuple[Path, Take]]:
+def media_files(root: Path, kind: Kind) -> list[Path]:
+    """`root` if it is a file, or else the videos or the sounds under it."""
     if not root.exists():
         raise InputError(f"{root}: no such file or folder")
     endings = _VIDEOS if kind == "video" else _SOUNDS
@@ -107,7 +109,11 @@ def _files(root: Path, kind: Kind, sources: Sources) -> Iterator[tuple[Path, Tak
     )
     if not paths:
         raise InputError(f"{root}: holds no {', '.join(sorted(endings))} file")
-    for path in sorted(paths):
+    return sorted(paths)
+
+
+def _files(root: Path, kind: Kind, sources: Sources) -> Iterator[tuple[Path, Take]]:
+    for path in media_files(root, kind):
         parts = (root.resolve().name, *path.relative_to(root).parts)
         if not _matches(parts, sources.skip):
             digest = hashlib.sha256(repr((kind, path.resolve())).encode()).hexdigest()[:8]
@@ -120,7 +126,8 @@ def _matches(parts: Sequence[str], patterns: Sequence[str]) -> bool:
     return any(fnmatch(part, pattern) for part in parts for pattern in patterns)
 
 
-def _sound(path: Path) -> Floats:
+def whole_sound(path: Path) -> Floats:
+    """A file's sound, mono at 16 kHz."""
     try:
         chunks, rates = zip(*read_sound(path), strict=True)
     except InputError as error:
@@ -173,14 +180,17 @@ def _add_video(dataset: Dataset, take: Take, path: Path, sound: Floats, in_sync:
     usable = ~faceless & ~dubbed
     edges = sorted({0, frames, *cuts, *(np.flatnonzero(np.diff(usable)) + 1).tolist()})
     spans = [(a, b) for a, b in pairwise(edges) if usable[a] and b - a >= _SHORTEST]
+    pictures, seen = footage.pictures(path), 0
     for start, stop in spans:
         mesh, head = meshes[start:stop], Head.of(meshes[start:stop])
+        shown, seen = islice(pictures, start - seen, stop - seen), stop
         dataset.add(
             Take(f"{take.name}-{start}", "video", take.group, stop - start, take.held_out),
             sound[start * BLOCK :],
             keypoints=head.keypoints(mesh),
             pose=head.pose_from(Head.of(mesh[0])),
             gap=gap[start:stop],
+            **picture_arrays(shown, mesh),
         )
     return (
         f"kept {sum(b - a for a, b in spans) / FPS:.1f} of {frames / FPS:.1f} s; "
@@ -197,7 +207,7 @@ def _add_synthetic(dataset: Dataset, sources: Sources) -> None:
             write: Callable[[Path, np.random.Generator], None], rng: np.random.Generator
         ) -> Floats:
             write(path, rng)
-            return _sound(path)
+            return whole_sound(path)
 
         plan: list[tuple[str, Kind, float, Callable[[np.random.Generator], Floats]]] = [
             ("espeak", "speech", sources.synthetic_speech, partial(record, voices.speak)),
