@@ -6,6 +6,7 @@ import sys
 import typer
 
 from ..engine.errors import InputError
+from .measuring import bench, evaluate
 from .render import render
 from .rig import rig
 from .serve import serve
@@ -23,6 +24,8 @@ app.command()(rig)
 app.command()(prepare)
 app.command()(train)
 app.command()(export)
+app.command("eval")(evaluate)
+app.command()(bench)
 
 
 def main() -> None:

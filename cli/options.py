@@ -1,6 +1,8 @@
 """The arguments that several commands take, and their checks."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +17,11 @@ class Backend(StrEnum):
     CPU = "cpu"
     CUDA = "cuda"
 
+
+_EXTRAS = {
+    "train": {"mido", "onnx", "safetensors", "torch", "transformers"},
+    "measure": {"playwright", "psutil", "skimage", "threadpoolctl"},
+}
 
 PICTURE_HELP = "A picture of a face, or an .avatar file."
 
@@ -43,3 +50,16 @@ def refuse_overwriting(output: Path, *inputs: Path) -> None:
     for path in inputs:
         if output.exists() and path.exists() and output.samefile(path):
             raise InputError(f"{output}: this is also an input; give the output another name")
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Name the extra to install if one of its packages is missing."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in _EXTRAS[extra]:
+            raise
+        raise InputError(
+            f'this command needs {error.name}: run pip install ".[{extra}]" in lipflap\'s folder'
+        ) from error

@@ -1,16 +1,13 @@
 """The commands that make weights: prepare, train and export."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from ..engine.errors import InputError
+from .options import needing
 
-_EXTRA = {"mido", "onnx", "safetensors", "torch", "transformers"}
 _Paths = list[Path] | None
 _Words = list[str] | None
 
@@ -34,7 +31,7 @@ def prepare(
     seed: Annotated[int, Option(min=0, help="Fixes the synthetic sounds.")] = 0,
 ) -> None:
     """Make a training dataset from videos."""
-    with _train_extra():
+    with needing("train"):
         from ..trainers.data import prepare as preparation
 
         sources = preparation.Sources(
@@ -54,15 +51,15 @@ def prepare(
 
 
 def train(
-    preset: Annotated[str, Argument(help="teacher, pose, keypoints, or a TOML file.")],
+    preset: Annotated[str, Argument(help="A preset, such as pose or keypoints, or a TOML file.")],
     data: Annotated[Path, Option(help="A dataset from `lipflap prepare`.")],
     output: Annotated[Path, Option("--output", "-o", help="The run's folder. A run resumes.")],
     steps: Annotated[int | None, Option(min=1, help="In place of the preset's.")] = None,
     batch: Annotated[int | None, Option(min=1, help="In place of the preset's.")] = None,
     seed: Annotated[int | None, Option(min=0, help="In place of the preset's.")] = None,
 ) -> None:
-    """Train one stage of the audio driver. Stages can share a run's folder."""
-    with _train_extra():
+    """Train one stage. Stages can share a run's folder."""
+    with needing("train"):
         from ..trainers.presets import load_preset
         from ..trainers.stages import train_stage
 
@@ -78,18 +75,8 @@ def export(
     ] = None,
 ) -> None:
     """Write a run's networks as a weights folder."""
-    with _train_extra():
+    with needing("train"):
         from ..trainers.export import export_run
 
         for model, origin in export_run(run, output).items():
             typer.echo(f"{model}: {origin}")
-
-
-@contextmanager
-def _train_extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        if error.name not in _EXTRA:
-            raise
-        raise InputError(f"training needs {error.name}: install lipflap[train]") from error

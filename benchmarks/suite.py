@@ -1,0 +1,61 @@
+"""All the speed figures, as lines of text."""
+
+import os
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+from threadpoolctl import threadpool_limits
+
+from ..engine import Avatar
+from ..engine.weights import Weights
+from . import frames
+from .commands import time_render
+from .latency import measure_latency
+from .timing import milliseconds, yardstick
+
+_SIZES = (256, 512, 1024)
+
+
+def core_figures(picture: Path, folder: Path | None) -> Iterator[str]:
+    cv2.setNumThreads(1)
+    with threadpool_limits(1):
+        weights, avatar, unit = Weights.load(folder), Avatar.load(picture), yardstick()
+        yield f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, cpu backend"
+        yield f"Yardstick (1024x1024 FP32 matrix product, one core): {unit:.1f} ms"
+        for size in _SIZES:
+            time = frames.sound_to_frame(avatar, weights, size)
+            yield (
+                f"Sound to frame at {size}: {time:.2f} ms, {time / unit:.3f} of the yardstick, "
+                f"{1000 / time:.0f} fps"
+            )
+        yield f"Of which the audio driver: {frames.driver_step(avatar, weights):.2f} ms"
+        for size in _SIZES:
+            warp = frames.warp_beside_opencv(avatar, weights, size)
+            yield (
+                f"Warp and composite at {size}: {warp.ours:.2f} ms, "
+                f"{warp.opencv / warp.ours:.1f} times as fast as OpenCV's remap and blend"
+            )
+        yield f"Rigging the picture: {milliseconds(lambda: Avatar.load(picture), 3):.0f} ms"
+
+
+def render_figures(picture: Path, folder: Path | None) -> Iterator[str]:
+    first = time_render(picture, folder, 10, 512, first_run=True)
+    usual = time_render(picture, folder, 10, 512)
+    yield f"render, 10 s at 512: {usual.seconds:.1f} s; {first.seconds:.1f} s on the first run"
+    for minutes in (1, 10):
+        run = time_render(picture, folder, 60 * minutes, 256)
+        speed = 60 * minutes / run.seconds
+        yield f"render, {minutes} min at 256: {speed:.1f} times real time, {run.megabytes:.0f} MB"
+
+
+def latency_figures(picture: Path, folder: Path | None) -> Iterator[str]:
+    latency = measure_latency(Avatar.load(picture), weights=Weights.load(folder))
+    yield (
+        f"Microphone to pixel in Chromium: median {latency.median:.0f} ms, "
+        f"95th percentile {latency.p95:.0f} ms, {latency.shown:.1%} of frames shown"
+    )
+
+
+PARTS = {"core": core_figures, "render": render_figures, "latency": latency_figures}

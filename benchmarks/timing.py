@@ -1,0 +1,24 @@
+"""Clocks, and the yardstick that makes times comparable between machines."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+
+def milliseconds(work: Callable[[], object], repeats: int) -> float:
+    """The median time of `work`, after one run to warm up."""
+    work()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return 1000 * float(np.median(times))
+
+
+def yardstick() -> float:
+    """Milliseconds for numpy to multiply two 1024x1024 FP32 matrices."""
+    matrix = np.random.default_rng(0).random((1024, 1024), np.float32)
+    other = matrix.copy()
+    return milliseconds(lambda: matrix @ other, 15)

@@ -1,0 +1,68 @@
+"""`lipflap eval` and `lipflap bench`: how it looks, and how fast it is."""
+
+from enum import StrEnum
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import PICTURE_HELP, SeedOption, WeightsOption, keep_blas_on_one_thread, needing
+
+
+def evaluate(
+    videos: Annotated[
+        list[Path], typer.Argument(metavar="VIDEOS", help="Talking videos, or folders of them.")
+    ],
+    noise: Annotated[
+        list[Path] | None,
+        typer.Option(help="A sound with no voice in it, or a folder of them. May be repeated."),
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="A folder for a page with side-by-side clips and plots.")
+    ] = None,
+    seed: SeedOption = 0,
+    weights: WeightsOption = None,
+) -> None:
+    """Make each video's first frame speak its sound, and compare the result with the video."""
+    keep_blas_on_one_thread()
+    with needing("measure"):
+        from ..engine.weights import Weights
+        from ..trainers.data.prepare import media_files
+        from ..trainers.evaluation.looks import evaluate
+        from ..trainers.evaluation.report import Report, as_text
+
+    clips = [path for root in videos for path in media_files(root, "video")]
+    noises = [path for root in noise or [] for path in media_files(root, "noise")]
+    models = Weights.load(weights)
+    page = Report(report) if report else None
+    typer.echo(as_text(evaluate(clips, noises, models, page, seed)))
+    if page:
+        typer.echo(f"Wrote {page.page}")
+
+
+class Part(StrEnum):
+    CORE = "core"
+    RENDER = "render"
+    LATENCY = "latency"
+
+
+def bench(
+    picture: Annotated[
+        Path | None,
+        typer.Argument(metavar="[PICTURE]", help=PICTURE_HELP, show_default="a sample photo"),
+    ] = None,
+    only: Annotated[
+        list[Part] | None, typer.Option(help="Run this part alone. May be repeated.")
+    ] = None,
+    weights: WeightsOption = None,
+) -> None:
+    """Time frames, whole renders and the browser's latency on this machine."""
+    keep_blas_on_one_thread()
+    with needing("measure"):
+        from ..benchmarks.suite import PARTS
+
+        picture = picture or Path(str(files("skimage.data") / "astronaut.png"))
+    for part in only or Part:
+        for line in PARTS[part](picture, weights):
+            typer.echo(line)

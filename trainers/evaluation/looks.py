@@ -1,0 +1,162 @@
+"""The table of looks: every figure is measured on rendered video."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from ...engine.arrays import Floats
+from ...engine.audio.features import RATE
+from ...engine.backends.onnx import OnnxModel
+from ...engine.face import layout
+from ...engine.motion import FPS
+from ...engine.weights import Weights
+from ...engine.weights.folder import JUDGE
+from .. import hearing, lip_figures, sync_figures
+from ..data.prepare import whole_sound
+from . import figures
+from .report import Report, Row
+from .tracked import Footage
+from .trial import Trial
+
+_UNDER_THE_VOICE = 10  # dB
+_QUIET_SECONDS = 3  # of silence for each clip
+_NOISE_SECONDS = 20  # of each noise alone
+_NOISE_LEVEL = 0.05  # RMS: as loud as a voice
+_LIPS = np.concatenate([layout.OUTER_LIPS, layout.INNER_LIPS])
+
+
+def evaluate(
+    videos: Sequence[Path],
+    noises: Sequence[Path],
+    weights: Weights,
+    report: Report | None,
+    seed: int,
+) -> list[Row]:
+    sounds = {path.name: whole_sound(path) for path in noises}
+    tally = _Tally(OnnxModel(weights.folder / JUDGE))
+    for index, path in enumerate(tqdm(videos, "clips", disable=None)):
+        trial = Trial.load(path, weights, seed + index)
+        spoken = trial.spoken(trial.sound)
+        tally.speech(trial, spoken)
+        tally.reenactment(trial)
+        silence = trial.spoken(np.zeros(_QUIET_SECONDS * RATE, np.float32))
+        tally.add(silence=lip_figures.open_share(silence.gap))
+        if sounds:
+            noise = list(sounds.values())[index % len(sounds)]
+            noisy = trial.spoken(trial.in_noise(noise, _UNDER_THE_VOICE))
+            tally.add(in_noise=lip_figures.correlation(noisy.gap, trial.real.gap))
+        for name, noise in list(sounds.items())[index :: len(videos)]:
+            alone = np.resize(noise, _NOISE_SECONDS * RATE) * (
+                _NOISE_LEVEL / max(noise.std(), 1e-6)
+            )
+            tally.quiet[name] = lip_figures.open_share(trial.spoken(alone.astype(np.float32)).gap)
+        if report:
+            report.add(trial, spoken)
+    rows = tally.rows()
+    if report:
+        report.finish(rows)
+    return rows
+
+
+@dataclass
+class _Tally:
+    judge: OnnxModel
+
+    def __post_init__(self) -> None:
+        self.quiet: dict[str, float] = {}
+        self._gaps: list[tuple[Floats, Floats]] = []
+        self._values: defaultdict[str, list[float]] = defaultdict(list)
+
+    def add(self, **values: float) -> None:
+        for name, value in values.items():
+            self._values[name].append(value)
+
+    def speech(self, trial: Trial, made: Footage) -> None:
+        real = trial.real
+        self._gaps.append((made.gap, real.gap))
+        self.add(
+            minutes=len(real.gap) / FPS / 60,
+            ssim=figures.ssim(made.images, real.images),
+            unchanged=figures.ssim([real.images[0]] * len(real.images), real.images),
+            lmd=figures.distance(made, real, _LIPS, centred=True),
+        )
+        windows = hearing.frame_windows(trial.sound)[None]
+        for kind, footage in (("made", made), ("real", real)):
+            tiles = figures.mouth_tiles(footage)
+            mouths = tiles.transpose(0, 3, 1, 2)[None] * np.float32(1 / 255)
+            seen, heard = self.judge(mouths=mouths, windows=windows)
+            starts, depths = figures.blinks(footage)
+            self._values[f"{kind}_waits"] += np.diff(starts).tolist()
+            self._values[f"{kind}_depths"] += depths.tolist()
+            measured = sync_figures.summary([(seen[0], heard[0])]) | {
+                "detail": figures.mouth_detail(footage),
+                "flicker": figures.flicker(tiles),
+                "sway": figures.sway(footage),
+                "jitter": figures.sway(footage, 2),
+                "cpbd": figures.sharpness(footage),
+            }
+            self.add(**{f"{kind}_{name}": value for name, value in measured.items()})
+
+    def reenactment(self, trial: Trial) -> None:
+        made, real = trial.reenacted(), trial.real
+        self.add(
+            driven_ssim=figures.ssim(made.images, real.images),
+            driven_lips=figures.distance(made, real, layout.INNER_LIPS, centred=False),
+            driven_sync=lip_figures.correlation(made.gap, real.gap),
+        )
+
+    def rows(self) -> list[Row]:
+        def mean(name: str) -> float:
+            return _known_mean(self._values[name])
+
+        def ratio(name: str) -> float:
+            return _known_mean(
+                np.divide(self._values[f"made_{name}"], self._values[f"real_{name}"])
+            )
+
+        def beside_real(title: str, name: str) -> Row:
+            return Row(title, mean(f"made_{name}"), note=f"real video {mean(f'real_{name}'):.3f}")
+
+        lips = lip_figures.summary(self._gaps)
+        waits = np.array(self._values["made_waits"])
+        blinks = len(self._values["made_depths"]) / sum(self._values["minutes"])
+        unchanged = f"the unchanged picture {mean('unchanged'):.3f}"
+        noisy = [Row(f"Quiet in {name}", share, high=0.02) for name, share in self.quiet.items()]
+        if noisy:
+            loss = lips["lip_sync"] - mean("in_noise")
+            noisy.append(Row("Lip sync lost in noise", loss, high=0.05))
+        return [
+            Row("Lip sync", lips["lip_sync"], low=0.72),
+            Row("Lag, ms", lips["lag_ms"], -30, 30),
+            Row("Closures", lips["closures"], low=0.8),
+            Row("Range", lips["range"], 0.8, 1.3),
+            Row("Mouth detail", ratio("detail"), 0.85, 1.4),
+            Row("Mouth flicker", ratio("flicker"), high=1.0),
+            Row("Quiet in silence", mean("silence"), high=0),
+            *noisy,
+            Row("Sway", ratio("sway"), 0.5, 1.5),
+            Row("Jitter", ratio("jitter"), high=1.1),
+            Row("Blinks a minute", blinks, 10, 45),
+            beside_real("Eye height in a blink", "depths"),
+            Row(
+                "Spread of the waits between blinks",
+                _known_mean(abs(waits / _known_mean(waits) - 1)),
+            ),
+            Row("Reenactment: SSIM", mean("driven_ssim"), low=0.84, note=unchanged),
+            Row("Reenactment: inner lips, px", mean("driven_lips"), high=1.3),
+            Row("Reenactment: lip sync", mean("driven_sync"), low=0.95),
+            Row("SSIM", mean("ssim"), note=unchanged),
+            beside_real("CPBD", "cpbd"),
+            Row("LMD, px", mean("lmd")),
+            beside_real("Sync confidence", "confidence"),
+            beside_real("The judge's accuracy", "accuracy"),
+        ]
+
+
+def _known_mean(values: Sequence[float] | Floats) -> float:
+    known = np.asarray(values, float)[np.isfinite(values)]
+    return float(known.mean()) if len(known) else np.nan

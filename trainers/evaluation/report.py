@@ -1,0 +1,100 @@
+"""The figures as lines of text, and as a page with the clips and their lip gaps."""
+
+import math
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+
+import numpy as np
+
+from ...engine.arrays import Floats
+from ...engine.audio.features import BLOCK, RATE
+from ...engine.errors import InputError
+from ...engine.frame import Frame
+from ...engine.outputs.video import write_video
+from .. import lip_figures
+from ..storage import replacing
+from .tracked import Footage
+from .trial import Trial
+
+_PAGE = "lipflap-report.html"
+_STYLE = """
+body { font: 15px system-ui; max-width: 60rem; margin: 2rem auto; padding: 0 1rem; }
+td { padding: .15rem 1.5rem .15rem 0; } .missed { color: #c22; }
+.plot { overflow-x: auto; } polyline { fill: none; stroke-width: 1.3; }
+.real { stroke: #888; color: #888; } .made { stroke: #d6336c; color: #d6336c; }
+"""
+_STEP, _HEIGHT, _WIDEST = 3, 110, 0.3  # a plot's pixels a frame, its height, and the gap at its top
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    value: float
+    low: float = -math.inf
+    high: float = math.inf
+    note: str = ""
+
+    @property
+    def verdict(self) -> str:
+        if (self.low, self.high) == (-math.inf, math.inf):
+            return ""
+        return "met" if self.low <= self.value <= self.high else "missed"
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        bounds = [
+            f"{sign} {x:g}"
+            for sign, x in ((">=", self.low), ("<=", self.high))
+            if abs(x) < math.inf
+        ]
+        return self.name, f"{self.value:.3f}", ", ".join(bounds), self.verdict, self.note
+
+
+def as_text(rows: list[Row]) -> str:
+    table = [("Figure", "Value", "Target", "", ""), *(row.cells for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
+
+
+class Report:
+    """A folder with a page and, for each clip, a video of the real face beside the made one."""
+
+    def __init__(self, folder: Path) -> None:
+        self.page = folder / _PAGE
+        self._sections: list[str] = []
+        if folder.is_file():
+            raise InputError(f"{folder}: is a file; a report needs a folder")
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def add(self, trial: Trial, made: Footage) -> None:
+        video = f"lipflap-report-{len(self._sections) + 1}.mp4"
+        shown = zip(trial.real.images, made.images, trial.sound.reshape(-1, BLOCK), strict=True)
+        frames = (Frame(np.hstack([a, b]), sound, RATE, i) for i, (a, b, sound) in enumerate(shown))
+        write_video(self.page.with_name(video), frames)
+        sync = lip_figures.correlation(made.gap, trial.real.gap)
+        self._sections.append(
+            f"<h2>{escape(trial.name)}</h2><video src='{video}' controls preload='metadata'></video>"
+            f"<p>Lip gap, <span class='real'>real (left)</span> and <span class='made'>made (right)"
+            f"</span>: r = {sync:.2f}</p><div class='plot'>"
+            f"<svg width='{_STEP * len(made.gap)}' height='{_HEIGHT}'>"
+            f"{_line(trial.real.gap, 'real')}{_line(made.gap, 'made')}</svg></div>"
+        )
+
+    def finish(self, rows: list[Row]) -> None:
+        table = "".join(
+            f"<tr class='{row.verdict}'>{''.join(f'<td>{escape(cell)}</td>' for cell in row.cells)}</tr>"
+            for row in rows
+        )
+        page = (
+            f"<!doctype html><meta charset='utf-8'><title>lipflap eval</title><style>{_STYLE}</style>"
+            f"<h1>lipflap eval</h1><table>{table}</table>{''.join(self._sections)}"
+        )
+        with replacing(self.page) as draft:
+            draft.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _line(gap: Floats, kind: str) -> str:
+    heights = (_HEIGHT - 2) * (1 - gap / _WIDEST)
+    points = " ".join(f"{_STEP * i},{y:.1f}" for i, y in enumerate(heights) if np.isfinite(y))
+    return f"<polyline class='{kind}' points='{points}'/>"
