@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -34,11 +33,11 @@ class Puppet:
         weights: Weights | None,
     ) -> None:
         check_settings(size, seed, head)
-        weights = weights or _shipped_weights()
+        weights = weights or Weights.load()
         self.generator: Generator[Any] = generator_for(weights)
         self.scene = self.generator.stage(avatar, size, framing)
         self._neutral = avatar.neutral
-        self._driver = VoiceDriver(weights or Weights.load(), avatar.neutral, seed=seed, head=head)
+        self._driver = VoiceDriver(weights, avatar.neutral, seed=seed, head=head)
         self._heard: Block | None = None
 
     def move(self, sound: Sequence[Block], ahead: Block) -> Motion:
@@ -66,8 +65,3 @@ def check_settings(size: int | None, seed: int, head: float) -> None:
 def framed(image: Pixels, sound: Sequence[Block], index: int) -> Frame:
     audio = np.concatenate([block.samples for block in sound])
     return Frame(image, audio, sound[-1].rate, index, sound[-1].ends_utterance)
-
-
-@cache
-def _shipped_generator() -> Generator[Any]:
-    return WarpGenerator()

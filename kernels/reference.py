@@ -102,7 +102,7 @@ def opening(
 def gather(frame: Rgba, to_frame: Float32, tile: Float32) -> None:
     """Fill `tile` (3, height, width) with the frame's colours, from 0 to 1.
 
-    `to_frame` (2, 3) maps the tile to the frame. A texel is the mean of samples about a pixel apart.
+    `to_frame` (2, 3) maps the tile to the frame. A texel averages samples about a pixel apart.
     """
     count = max(round(float(np.hypot(*to_frame[:, 0]))), 1)
     rows, columns = (np.indices(np.multiply(tile.shape[1:], count)) + 0.5) / count - 0.5

@@ -39,8 +39,8 @@ class Hourglass(nn.Module):
 class Painter(nn.Module):
     """The occlusion net and the decoder: they share an hourglass.
 
-    A pixel c of the layered frame becomes (1 - occlusion) * shading * c + occlusion * paint. That is
-    a gain and a bias, so the maps can be smooth and small while the frame keeps its own detail.
+    A pixel c of the layered frame becomes (1 - occlusion) * shading * c + occlusion * paint. That
+    is a gain and a bias, so the maps can be smooth and small while the frame keeps its detail.
     """
 
     def __init__(self, planes: int, width: int) -> None:

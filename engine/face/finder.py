@@ -27,7 +27,7 @@ def find_face(picture: Pixels) -> tuple[Floats | None, int]:
 
 
 def _detect(picture: Pixels, sides: list[float]) -> list[Floats]:
-    """Distinct faces as (x, y, width), largest first, seen through square windows of these sides."""
+    """Distinct faces as (x, y, width), largest first, in square windows of these sides."""
     height, width = picture.shape[:2]
     corners, views = [], []
     for side in sides:

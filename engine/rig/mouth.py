@@ -1,4 +1,4 @@
-"""The layers behind the lips: the cavity, the jaw with its tongue and teeth, and the upper teeth."""
+"""The layers behind the lips: cavity, tongue, lower teeth and upper teeth."""
 
 from dataclasses import dataclass, replace
 

@@ -6,7 +6,7 @@ from ..arrays import Floats, Ints
 
 
 def best_path(reward: Floats, bend: float) -> Ints:
-    """The row in each column of the path with the most reward, where a step up or down costs `bend`."""
+    """Each column's row on the path with the most reward. A step up or down costs `bend`."""
     height, width = reward.shape
     total = np.full((width, height + 2), -np.inf)
     total[0, 1:-1] = reward[:, 0]

@@ -75,20 +75,20 @@ class Report:
         sync = lip_figures.correlation(made.gap, trial.real.gap)
         self._sections.append(
             f"<h2>{escape(trial.name)}</h2><video src='{video}' controls preload='metadata'></video>"
-            f"<p>Lip gap, <span class='real'>real (left)</span> and <span class='made'>made (right)"
-            f"</span>: r = {sync:.2f}</p><div class='plot'>"
+            "<p>Lip gap, <span class='real'>real (left)</span> and "
+            f"<span class='made'>made (right)</span>: r = {sync:.2f}</p><div class='plot'>"
             f"<svg width='{_STEP * len(made.gap)}' height='{_HEIGHT}'>"
             f"{_line(trial.real.gap, 'real')}{_line(made.gap, 'made')}</svg></div>"
         )
 
     def finish(self, rows: list[Row]) -> None:
         table = "".join(
-            f"<tr class='{row.verdict}'>{''.join(f'<td>{escape(cell)}</td>' for cell in row.cells)}</tr>"
-            for row in rows
+            f"<tr class='{row.verdict}'><td>{'<td>'.join(map(escape, row.cells))}" for row in rows
         )
         page = (
-            f"<!doctype html><meta charset='utf-8'><title>lipflap eval</title><style>{_STYLE}</style>"
-            f"<h1>lipflap eval</h1><table>{table}</table>{''.join(self._sections)}"
+            f"<!doctype html><meta charset='utf-8'><title>lipflap eval</title>"
+            f"<style>{_STYLE}</style><h1>lipflap eval</h1><table>{table}</table>"
+            + "".join(self._sections)
         )
         with replacing(self.page) as draft:
             draft.write_text(page, encoding="utf-8", errors="replace")
