@@ -19,7 +19,7 @@ from .motion import Motion, local_jacobians
 from .outputs.atomic import replacing
 from .resampling import transform, window
 from .rig.eyes import eye_opening
-from .rig.face import Face
+from .rig.face import Face, is_riggable
 from .rig.filling import fill
 from .rig.lips import refine_lips
 from .rig.matte import find_matte
@@ -111,6 +111,8 @@ def _analyse(picture: Pixels, name: str) -> Portrait:
     mesh, faces = find_face(_colours(picture))
     if mesh is None:
         raise InputError(f"{name}: no face found; use a picture of a face seen from the front")
+    if not is_riggable(mesh):
+        raise InputError(f"{name}: the face is turned too far; use one seen more from the front")
     side = max(picture.shape[:2])
     width = np.linalg.norm(np.subtract(*mesh[layout.MESH_CHEEKBONES])) * given_side / side
     if width < MIN_FACE_WIDTH:

@@ -18,6 +18,7 @@ from PIL import Image
 from .arrays import Floats, Pixels
 from .errors import InputError
 from .face import layout
+from .rig.face import is_riggable
 from .rig.picture import read_picture
 
 VERSION = 1
@@ -107,3 +108,5 @@ def _check(portrait: Portrait) -> None:
     mesh = portrait.mesh
     if not (abs(mesh) < 3 * max(height, width)).all() or layout.eye_distance(mesh) < 4:
         raise ValueError("its face does not lie in its picture")
+    if not is_riggable(mesh):
+        raise ValueError("its mesh is not a face's")

@@ -40,7 +40,7 @@ class Sketch(NamedTuple):
 
 class WarpGenerator:
     def __init__(self, painters: Mapping[Tile, OnnxModel] = {}, kernels: ModuleType = cpu) -> None:
-        self._painters = painters
+        self.painters = painters
         self._kernels = kernels
         self._scenes: WeakKeyDictionary[Avatar, dict[tuple[int | None, Framing], Scene]]
         self._scenes = WeakKeyDictionary()
@@ -93,10 +93,10 @@ class WarpGenerator:
         return frame, sketches
 
     def _render(self, scene: Scene, motion: Motion) -> Pixels:
-        tiles = [tile for tile in self._painters if paint_strength(scene, motion, tile)]
+        tiles = [tile for tile in self.painters if paint_strength(scene, motion, tile)]
         frame, sketches = self.draft(scene, motion, tiles)
         for tile, sketch in zip(tiles, sketches, strict=True):
-            (maps,) = self._painters[tile](planes=sketch.planes[None])
+            (maps,) = self.painters[tile](planes=sketch.planes[None])
             strength = paint_strength(scene, motion, tile)
             self._kernels.retouch(frame, _inverse(sketch.to_frame), maps, strength)
         return cv2.cvtColor(frame, cv2.COLOR_RGBA2RGB) if scene.opaque else frame

@@ -69,6 +69,18 @@ class Face:
         return np.concatenate([transform(self.upright, points[..., :2]), depth], axis=-1)
 
 
+def is_riggable(mesh: Floats) -> bool:
+    """Whether a mesh has the parts of a face in their places, and is not seen from the side."""
+    with np.errstate(all="ignore"):
+        head = Head.of(mesh)
+        keypoints, extent = head.keypoints(mesh), abs(head.to_head(mesh)).max()
+    top_down = [layout.BROWS[0], layout.EYES[0], layout.NOSE, layout.OUTER_LIPS, [layout.CHIN]]
+    in_order = (np.diff([keypoints[part, 1].mean() for part in top_down]) > 0).all()
+    mouth = np.ptp(keypoints[layout.OUTER_LIPS], axis=0)
+    facing = head.axes[2, 2] > 0.45
+    return bool(in_order and facing and extent < 3 and 0.2 < mouth[0] < 1.2 and mouth[1] < 1.2)
+
+
 def spline(count: int, steps: int) -> Floats:
     """The matrix that cuts each span of a row of `count` points into `steps` (Catmull-Rom)."""
     points = np.eye(count)

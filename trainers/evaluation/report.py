@@ -74,7 +74,8 @@ class Report:
         write_video(self.page.with_name(video), frames)
         sync = lip_figures.correlation(made.gap, trial.real.gap)
         self._sections.append(
-            f"<h2>{escape(trial.name)}</h2><video src='{video}' controls preload='metadata'></video>"
+            f"<h2>{escape(trial.name)}</h2>"
+            f"<video src='{video}' controls preload='metadata'></video>"
             "<p>Lip gap, <span class='real'>real (left)</span> and "
             f"<span class='made'>made (right)</span>: r = {sync:.2f}</p><div class='plot'>"
             f"<svg width='{_STEP * len(made.gap)}' height='{_HEIGHT}'>"
