@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 MIN_SIZE, MAX_SIZE = 16, 2048
 _CROP = 4.0  # the side of the head-and-shoulders crop, in eye distances
+_HEADROOM = 1.7  # above the eyes; a tighter crop gives up the shoulders first
 _MARGIN = 0.5  # how much of what lies beyond the frame can move into it, in eye distances
 
 
@@ -67,11 +68,11 @@ def build_scene(avatar: "Avatar", size: int | None, framing: Framing) -> Scene:
     upright = compose(into_frame, avatar.face.upright)
     opaque = avatar.picture.shape[2] == 3
 
-    # The texture covers the frame and a margin, mirrored where the picture ends.
+    # The texture covers the frame and a margin, for what moves into view.
     pad = int(np.ceil(_MARGIN * unit))
     into_padded = compose(window(-pad, -pad, 1), into_frame)
     layer = np.dstack([avatar.picture[..., :3], avatar.portrait.matte])
-    layer = resample(layer, into_padded, width + 2 * pad, height + 2 * pad, cv2.BORDER_REFLECT)
+    layer = resample(layer, into_padded, width + 2 * pad, height + 2 * pad)
     background = _background(layer[pad:-pad, pad:-pad], upright, opaque)
 
     # Bilinear samples blur by turns as the head drifts over the pixel grid, unless the texture is
@@ -114,7 +115,8 @@ def _view(avatar: "Avatar", size: int | None, framing: Framing) -> tuple[Floats,
     whole = np.array(avatar.picture.shape[1::-1])
     if framing == "head":
         extent = np.full(2, min(round(_CROP * avatar.face.unit), *whole))
-        centre = avatar.face.head.to_picture(np.array([[0, 0.3, 0.3]]))[0, :2]
+        drop = np.clip(extent[0] / avatar.face.unit / 2 - _HEADROOM, 0.05, 0.3)
+        centre = avatar.face.head.to_picture(np.array([[0, drop, 0.3]]))[0, :2]
         corner = np.clip(np.rint(centre - extent / 2), 0, whole - extent)
     elif framing == "picture":
         extent, corner = whole, np.zeros(2)

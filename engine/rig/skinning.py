@@ -10,6 +10,7 @@ from .filling import smoothstep
 from .mesh import REACH, Mesh, distance_outside
 
 _FAINT = 1e-3  # Smaller masks are dropped.
+_STEEPEST = 1.2  # the slope of the face's depth
 _NECK = 0.75  # eye distances over which the head's motion fades into the body's
 
 
@@ -21,6 +22,7 @@ def skin_mesh(face: Face, mesh: Mesh) -> Skin:
     # Hair and ears lie on the skull, which falls away from the face to the depth of its centre.
     centre = face.to_upright(face.head.to_picture(np.array([[0, 0, 0.7]])))[0, 2]
     depths = _harmonic(laplacian, np.where(distance > 0.5, centre, mesh.depths)[:, None])
+    depths = _gentle(mesh, depths[:, 0])
     vertices = face.head.to_head(face.from_upright(np.column_stack([mesh.points, depths])))
 
     # A free vertex v blends the first-order motions of the tied vertices c round it, with harmonic
@@ -38,6 +40,21 @@ def skin_mesh(face: Face, mesh: Mesh) -> Skin:
         masks[owners, keypoints].astype(np.float32),
         _follows(mesh.points, oval).astype(np.float32),
     )
+
+
+def _gentle(mesh: Mesh, depths: Floats) -> Floats:
+    """Depths with their cliffs sloped, but for those of the lips and lids.
+
+    A turn stretches the picture by its angle times the slope, and the far cheek of a head that is
+    already turned would smear.
+    """
+    climb = _STEEPEST * np.linalg.norm(mesh.points[:, None] - mesh.points, axis=-1)
+    fixed = np.concatenate([edges.ravel() for edges in mesh.openings])
+    nearest = (depths[fixed] - climb[:, fixed]).max(axis=1)
+    sloped = np.clip(depths, nearest, (depths[fixed] + climb[:, fixed]).min(axis=1))
+    sloped = ((sloped - climb).max(axis=1) + (sloped + climb).min(axis=1)) / 2
+    sloped[fixed] = depths[fixed]
+    return sloped
 
 
 def _follows(points: Floats, oval: Floats) -> Floats:
