@@ -1,6 +1,7 @@
 """`lipflap render`: a picture and a sound file to a video file."""
 
 import math
+import signal
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -83,5 +84,7 @@ def render(
         with tqdm(frames(), f"Rendering on {backend}", total, unit="frame") as bar:
             yield from bar
 
+    # Being told to stop unwinds as Ctrl-C does, so that no unfinished output is left behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     write_video(output, with_progress())
     typer.echo(f"Wrote {output}")

@@ -25,3 +25,14 @@ def avatar(photo):
     from lipflap.engine.avatar import Avatar
 
     return Avatar.load(photo)
+
+
+@pytest.fixture(scope="session")
+def two_faces(photo):
+    """A picture with a larger face on the left and a smaller one on the right."""
+    head = Image.open(photo).crop((100, 0, 356, 256))
+    pair = Image.new("RGB", (448, 256), "grey")
+    pair.paste(head)
+    pair.paste(head.resize((192, 192)), (256, 32))
+    pair.save(photo.with_name("pair.png"))
+    return photo.with_name("pair.png")

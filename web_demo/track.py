@@ -37,6 +37,10 @@ class SessionTrack(MediaStreamTrack):
     def request_key_frame(self) -> None:
         self._key_frame_wanted = True
 
+    def stop(self) -> None:
+        super().stop()
+        self._encoder = None  # now, and not whenever the collector finds aiortc's cycles
+
     async def recv(self) -> av.Packet:
         async for frame in self._session:
             key, self._key_frame_wanted = self._key_frame_wanted, False
@@ -48,8 +52,8 @@ class SessionTrack(MediaStreamTrack):
         picture = self._converter.convert(frame.image)
         picture.pts, picture.time_base = frame.index, Fraction(1, FPS)
         picture.pict_type = PictureType.I if key else PictureType.NONE
-        self._encoder = self._encoder or _open_encoder(picture.width, picture.height)
-        return self._encoder.encode(picture)
+        self._encoder = encoder = self._encoder or _open_encoder(picture.width, picture.height)
+        return encoder.encode(picture)
 
 
 def _open_encoder(width: int, height: int) -> av.VideoCodecContext:

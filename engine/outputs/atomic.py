@@ -26,6 +26,6 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        if error.filename in (None, str(draft)):
-            error.filename = str(path)  # the only name that the user knows
-        raise
+        if error.errno is None or not str(error.filename or draft).endswith(draft.name):
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from error  # the name that users know

@@ -58,13 +58,8 @@ def test_a_rigged_avatar_and_one_seed_give_the_same_file_as_the_picture(folder):
     assert videos[0] == videos[1] != videos[2]
 
 
-def test_rig_says_when_it_chose_among_faces(folder):
-    head = Image.open("face.png").crop((100, 0, 356, 256))
-    pair = Image.new("RGB", (448, 256), "grey")
-    pair.paste(head)
-    pair.paste(head.resize((192, 192)), (256, 32))
-    pair.save("pair.png")
-    result = lipflap("rig", "pair.png", "-o", "out.avatar")
+def test_rig_says_when_it_chose_among_faces(folder, two_faces):
+    result = lipflap("rig", two_faces, "-o", "out.avatar")
     [line] = result.stderr.splitlines()
     assert result.returncode == 0
     assert "pair.png: 2 faces" in line

@@ -41,6 +41,12 @@ WATCH_MOUTH = """([left, top, width, height, blocks]) => new Promise((resolve) =
   };
   video.requestVideoFrameCallback(onFrame);
 })"""
+GIVE_PICTURE = """([gesture, bytes]) => {
+  const data = new DataTransfer();
+  data.items.add(new File([new Uint8Array(bytes)], "pair.png", { type: "image/png" }));
+  const Kind = gesture === "drop" ? DragEvent : ClipboardEvent;
+  dispatchEvent(new Kind(gesture, { dataTransfer: data, clipboardData: data }));
+}"""
 
 
 def mouth_box(avatar):
@@ -128,6 +134,17 @@ def test_a_dropped_call_is_explained(studio):
             await told(page, "The server cannot be reached")
 
     asyncio.run(call())
+
+
+@pytest.mark.parametrize("gesture", ["drop", "paste"])
+def test_a_picture_can_be_dropped_or_pasted_and_a_choice_among_faces_is_told(two_faces, gesture):
+    async def give():
+        async with opened(Studio()) as page:
+            await page.evaluate(GIVE_PICTURE, [gesture, list(two_faces.read_bytes())])
+            await told(page, "Found 2 faces and took the largest")
+            await expect(page.get_by_alt_text("The chosen face")).to_be_visible()
+
+    asyncio.run(give())
 
 
 def test_a_bad_picture_is_explained_and_markup_in_its_name_stays_text(studio):
