@@ -102,7 +102,7 @@ class Avatar:
     def landmarks(self) -> Floats:
         """The 60 character landmarks (60, 2), in the pixels of the picture as it was given."""
         points = self.portrait.mesh[layout.MESH_OF_KEYPOINT[layout.LANDMARKS], :2]
-        return transform(window(0, 0, 1 / self.portrait.scale), points)
+        return transform(window(0, 1 / self.portrait.scale), points)
 
 
 def _analyse(picture: Pixels, name: str) -> Portrait:
@@ -123,7 +123,7 @@ def _analyse(picture: Pixels, name: str) -> Portrait:
     needed = round(side * _FULL_EYE_DISTANCE / float(layout.eye_distance(mesh)))
     picture = _shrunk(picture, max(needed, _FULL_SIDE))
     scale = max(picture.shape[:2]) / side
-    mesh = np.column_stack([transform(window(0, 0, scale), mesh[:, :2]), mesh[:, 2] * scale])
+    mesh = np.column_stack([transform(window(0, scale), mesh[:, :2]), mesh[:, 2] * scale])
     mesh = refine_lips(_colours(picture), mesh)
     if picture.shape[2] == 4:
         # Hidden pixels often hold junk, which a warp would mix into the edge.

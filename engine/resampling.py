@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .arrays import Floats, Pixels
 
@@ -12,7 +13,7 @@ def transform(affine: Floats, points: Floats) -> Floats:
 
 
 def inverse(affine: Floats) -> Floats:
-    return cv2.invertAffineTransform(affine.astype(float))
+    return np.asarray(cv2.invertAffineTransform(affine.astype(float)), float)
 
 
 def compose(second: Floats, first: Floats) -> Floats:
@@ -22,12 +23,13 @@ def compose(second: Floats, first: Floats) -> Floats:
     return product
 
 
-def window(left: float, top: float, scale: float) -> Floats:
-    """The map into a view that is `scale` times as fine, with its corner at (`left`, `top`).
+def window(corner: ArrayLike, scale: float) -> Floats:
+    """The map into a view that is `scale` times as fine, with its top left at `corner`.
 
     That is measured from the picture's own corner, half a pixel from the first pixel's centre.
     """
-    return np.array([[scale, 0, (0.5 - left) * scale - 0.5], [0, scale, (0.5 - top) * scale - 0.5]])
+    shift = (np.full(2, 0.5) - np.asarray(corner)) * scale - 0.5
+    return np.column_stack([np.eye(2) * scale, shift])
 
 
 def resample(

@@ -105,7 +105,7 @@ def gather(frame: Rgba, to_frame: Float32, tile: Float32) -> None:
     `to_frame` (2, 3) maps the tile to the frame. A texel averages samples about a pixel apart.
     """
     count = max(round(float(np.hypot(*to_frame[:, 0]))), 1)
-    rows, columns = (np.indices(np.multiply(tile.shape[1:], count)) + 0.5) / count - 0.5
+    rows, columns = (np.indices([count * side for side in tile.shape[1:]]) + 0.5) / count - 0.5
     x, y = np.einsum("ij,jhw->ihw", to_frame, [columns, rows, np.ones_like(rows)])
     samples = _bilinear(frame, x, y).reshape(tile.shape[1], count, tile.shape[2], count, 4)
     tile[:] = samples.mean(axis=(1, 3))[..., :3].transpose(2, 0, 1) / 255

@@ -33,12 +33,12 @@ def _detect(picture: Pixels, sides: list[float]) -> list[Floats]:
     for side in sides:
         scale = _DETECTOR_SIDE / side
         small = resample(
-            picture, window(0, 0, scale), *np.ceil([width * scale, height * scale]).astype(int)
+            picture, window(0, scale), *np.ceil([width * scale, height * scale]).astype(int)
         )
         for top in _starts(height, side):
             for left in _starts(width, side):
                 corners.append((left, top, side))
-                into_view = window(left * scale, top * scale, 1)
+                into_view = window([left * scale, top * scale], 1)
                 views.append(_view(small, into_view, _DETECTOR_SIDE))
     found = [
         face * side + [left, top, 0]
@@ -67,7 +67,7 @@ def _mesh(picture: Pixels, face: Floats) -> Floats | None:
     x, y, width = face
     for side in (2.4 * width, 1.5 * width):  # The closer look shuts a neighbour out.
         scale = _MESH_SIDE / side
-        into_view = window(x - side / 2, y - side / 2, scale)
+        into_view = window(face[:2] - side / 2, scale)
         view = _view(picture, into_view, _MESH_SIDE)
         with FaceTracker() as tracker:
             mesh = [tracker(view) for _ in range(_PASSES)][-1]

@@ -1,10 +1,12 @@
 """All use of mediapipe: the face mesh, the face detector and the person mask."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import TracebackType
+from importlib import import_module
+from types import ModuleType, TracebackType
 from typing import Any, Self
 
 import numpy as np
@@ -21,9 +23,10 @@ def _solutions() -> Iterator[Any]:
 
     They come from C++ and no setting reaches them. Faults still arrive as exceptions.
     """
-    from mediapipe.python import solutions
-
     with _starting, open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        with _pyplot_deferred():
+            from mediapipe.python import solutions
+
         terminal = os.dup(_STDERR)
         os.dup2(nowhere.fileno(), _STDERR)
         try:
@@ -31,6 +34,31 @@ def _solutions() -> Iterator[Any]:
         finally:
             os.dup2(terminal, _STDERR)
             os.close(terminal)
+
+
+@contextmanager
+def _pyplot_deferred() -> Iterator[None]:
+    """mediapipe imports pyplot, for a plot that we never draw. That is most of its start-up."""
+    if "matplotlib" in sys.modules or "mediapipe" in sys.modules:
+        yield
+        return
+    stand_ins = {name: _Deferred(name) for name in ("matplotlib", "matplotlib.pyplot")}
+    vars(stand_ins["matplotlib"])["pyplot"] = stand_ins["matplotlib.pyplot"]
+    sys.modules.update(stand_ins)
+    try:
+        yield
+    finally:
+        for name in stand_ins:
+            del sys.modules[name]
+
+
+class _Deferred(ModuleType):
+    """Imports the real module if a program does use it."""
+
+    def __getattr__(self, name: str) -> object:
+        if sys.modules.get(self.__name__) is self:
+            raise AttributeError(name)
+        return getattr(import_module(self.__name__), name)
 
 
 class FaceTracker:

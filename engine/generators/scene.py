@@ -70,7 +70,7 @@ def build_scene(avatar: "Avatar", size: int | None, framing: Framing) -> Scene:
 
     # The texture covers the frame and a margin, for what moves into view.
     pad = int(np.ceil(_MARGIN * unit))
-    into_padded = compose(window(-pad, -pad, 1), into_frame)
+    into_padded = compose(window(-pad, 1), into_frame)
     layer = np.dstack([avatar.picture[..., :3], avatar.portrait.matte])
     layer = resample(layer, into_padded, width + 2 * pad, height + 2 * pad)
     background = _background(layer[pad:-pad, pad:-pad], upright, opaque)
@@ -124,7 +124,7 @@ def _view(avatar: "Avatar", size: int | None, framing: Framing) -> tuple[Floats,
         raise InputError(f"framing {framing!r} is unknown; use 'head' or 'picture'")
     scale = (size or min(extent.max(), MAX_SIZE)) / extent.max()
     width, height = np.maximum(np.rint(extent * scale), 1).astype(int).tolist()
-    return window(*corner, scale), width, height
+    return window(corner, scale), width, height
 
 
 def _background(layer: Pixels, upright: Floats, opaque: bool) -> Pixels:
@@ -165,7 +165,7 @@ def _visible(avatar: "Avatar", points: Floats, alpha: Pixels) -> Int32:
 
 def _stage_opening(opening: Opening, edges: Ints, unit: float) -> StagedOpening:
     texels = min(1.5 * unit, TEXELS)
-    shrink = window(0, 0, texels / TEXELS)
+    shrink = window(0, texels / TEXELS)
     width, height = np.maximum(np.array(opening.layers.shape[2:0:-1]) * texels / TEXELS, 2).astype(
         int
     )

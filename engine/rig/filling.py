@@ -13,7 +13,7 @@ def fill(image: Pixels, known: np.ndarray) -> Pixels:
     return np.where(known[..., None], image, np.rint(smooth).clip(0, 255).astype(np.uint8))
 
 
-def _spread(weighted: Floats, weight: Floats) -> Floats:
+def _spread(weighted: np.ndarray, weight: np.ndarray) -> Floats:
     """Pull-push: each level of a pyramid takes what it lacks from the coarser one."""
     height, width = weight.shape[:2]
     colours = weighted / np.maximum(weight, 1e-6)
@@ -24,7 +24,7 @@ def _spread(weighted: Floats, weight: Floats) -> Floats:
     return guess + (colours - guess) * np.minimum(4 * weight, 1)
 
 
-def smoothstep(low: float, high: float, values: Floats) -> Floats:
+def smoothstep(low: float, high: float, values: Floats | float) -> Floats:
     """0 at `low`, 1 at `high`, and level at both."""
     share = np.clip((values - low) / (high - low), 0, 1)
     return share * share * (3 - 2 * share)

@@ -24,7 +24,7 @@ def find_matte(picture: Pixels, face: Face) -> Pixels:
     corners = transform(face.upright, np.array([[x, y] for x in REACH[:, 0] for y in REACH[:, 1]]))
     low, high = np.maximum(corners.min(axis=0), 0), np.minimum(corners.max(axis=0), [width, height])
     scale = _TEXELS / face.unit
-    into_view = window(*low, scale)
+    into_view = window(low, scale)
     size = np.ceil((high - low) * scale).astype(int)
     view = resample(picture, into_view, *size)
 

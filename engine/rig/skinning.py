@@ -61,12 +61,13 @@ def _follows(points: Floats, oval: Floats) -> Floats:
     x, y = points.T
     ears = np.array([[1.25, 0.55], [2.2, -0.6], [2.2, -2.4]])
     jaw = oval[oval[:, 1] > 0.7]
-    head_outline = np.vstack([jaw, ears * [-1, 1], ears[::-1]])
+    head_outline = np.vstack([jaw, ears * np.array([-1.0, 1.0]), ears[::-1]])
     head = smoothstep(_NECK, 0.03, distance_outside(head_outline, points))
     (left, top), (right, bottom) = REACH
     moving = smoothstep(left, left + 1.4, x) * smoothstep(right, right - 1.4, x)
     moving *= smoothstep(top, top + 0.9, y) * smoothstep(bottom, bottom - 2.4, y)
-    rightness = smoothstep(*layout.SHOULDERS_AT_REST[:, 0], x)
+    span = layout.SHOULDERS_AT_REST[1, 0]
+    rightness = smoothstep(-span, span, x)
     body = 1 - head
     return moving[:, None] * np.column_stack([head, body * (1 - rightness), body * rightness])
 

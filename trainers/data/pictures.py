@@ -32,7 +32,7 @@ def picture_arrays(pictures: Iterable[Pixels], meshes: Floats) -> dict[str, NDAr
         if frame in chosen:
             span = _STILL_SPAN * face.unit
             scale = _STILL_SIDE / span
-            crop = window(*(mesh[:, :2].mean(axis=0) - span / 2), scale)
+            crop = window(mesh[:, :2].mean(axis=0) - span / 2, scale)
             arrays["stills"].append(resample(picture, crop, _STILL_SIDE, _STILL_SIDE))
             placed = np.column_stack([transform(crop, mesh[:, :2]), mesh[:, 2] * scale])
             arrays["still_meshes"].append(placed)

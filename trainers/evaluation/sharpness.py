@@ -14,7 +14,7 @@ _JUST_NOTICEABLE = 1 - np.exp(-1)
 def cpbd(grey: Pixels) -> float:
     """The share of vertical edges that are too narrow to be seen as blurred."""
     widths = _edge_widths(grey)
-    chances = [np.empty(0)]
+    chances: list[np.ndarray] = [np.empty(0)]
     for top in range(0, grey.shape[0] - _BLOCK + 1, _BLOCK):
         for left in range(0, grey.shape[1] - _BLOCK + 1, _BLOCK):
             block = np.s_[top : top + _BLOCK, left : left + _BLOCK]

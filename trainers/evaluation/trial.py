@@ -68,4 +68,4 @@ def _scaled(path: Path) -> Iterator[Pixels]:
     for picture in pictures(path):
         scale = SIZE / max(picture.shape[:2])
         height, width = (round(side * scale) for side in picture.shape[:2])
-        yield resample(picture, window(0, 0, scale), width, height)
+        yield resample(picture, window(0, scale), width, height)
