@@ -79,6 +79,14 @@ LANDMARKS = np.concatenate(
     [CONTOUR, *BROWS, *(eye[_EYE_LANDMARKS] for eye in EYES), PUPILS, NOSE[1:2], INNER_LIPS[::2]]
 )
 
+# The parts of those 60. Eyes and mouth trace their openings, whose sides coincide when shut.
+LANDMARK_CONTOUR = np.arange(17)
+LANDMARK_BROWS = (np.arange(17, 22), np.arange(22, 27))
+LANDMARK_EYES = (np.arange(27, 37), np.arange(37, 47))  # corner, 3 above, corner, 5 below
+LANDMARK_PUPILS = np.arange(47, 49)
+LANDMARK_NOSE = 49
+LANDMARK_MOUTH = np.arange(50, 60)  # corner, 4 above, corner, 4 below
+
 # Mesh points that speech and blinks hardly move, from which head space is taken.
 MESH_RIGID_LEFT = [33, 133, 127, 234, 162, 21, 54, 103, 143, 116]
 MESH_RIGID_RIGHT = [263, 362, 356, 454, 389, 251, 284, 332, 372, 345]
