@@ -1,14 +1,13 @@
-"""The `.avatar` file: a zip of `avatar.json`, `picture.png` and `matte.png`.
+"""The `.avatar` file: a zip of `avatar.json`, `picture.png`, `matte.png` and `expression-N.png`.
 
-It holds what took a model to find. The mesh, its weights and the layers follow from that in a
-moment, so a stored avatar gains from every later change to them.
+It holds what took a model or a person to find. The mesh, its weights and the layers follow from
+that in a moment, so a stored avatar gains from every later change to them.
 """
 
 import io
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -18,27 +17,15 @@ from PIL import Image
 from .arrays import Floats, Pixels
 from .errors import InputError
 from .face import layout
+from .face.landmarks import COUNT
+from .portrait import MAX_EXPRESSIONS, MAX_SIDE, Expression, Portrait
 from .rig.face import is_riggable
 from .rig.picture import read_picture
 
 VERSION = 1
-MAX_SIDE = 4096
-_MAX_BYTES = {"avatar.json": 2**20, "picture.png": 5 * MAX_SIDE**2, "matte.png": 2 * MAX_SIDE**2}
-
-
-@dataclass(frozen=True)
-class Portrait:
-    """A picture, and what was found in it."""
-
-    picture: Pixels  # (height, width, 3 or 4)
-    matte: Pixels  # (height, width): 255 on the person
-    mesh: Floats  # (478, 3), picture space
-    faces: int
-    scale: float  # the size of `picture` over that of the picture as it was given
-
-    def __post_init__(self) -> None:
-        for array in (self.picture, self.matte, self.mesh):
-            array.flags.writeable = False
+_FACTS = "avatar.json"
+_FACTS_BYTES, _PICTURE_BYTES = 2**20, 5 * MAX_SIDE**2  # No more is unpacked.
+_SHAPES = {"photo": (layout.MESH_POINTS, 3), "drawing": (COUNT, 2)}
 
 
 def is_avatar_file(file: IO[bytes]) -> bool:
@@ -50,33 +37,26 @@ def is_avatar_file(file: IO[bytes]) -> bool:
 def write_portrait(portrait: Portrait, path: Path) -> None:
     facts = {
         "version": VERSION,
-        "kind": "photo",
+        "kind": portrait.kind,
         "faces": portrait.faces,
         "scale": portrait.scale,
-        "mesh": portrait.mesh.tolist(),
+        "unsure": portrait.unsure,
+        "points": portrait.points.tolist(),
+        "expressions": [other.points.tolist() for other in portrait.expressions],
     }
+    pictures = {"picture": portrait.picture, "matte": portrait.matte}
+    pictures |= {f"expression-{i}": other.picture for i, other in enumerate(portrait.expressions)}
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr(zipfile.ZipInfo("avatar.json"), json.dumps(facts))
-        for member, pixels in (("picture.png", portrait.picture), ("matte.png", portrait.matte)):
-            with archive.open(member, "w") as file:
+        archive.writestr(zipfile.ZipInfo(_FACTS), json.dumps(facts))
+        for member, pixels in pictures.items():
+            with archive.open(f"{member}.png", "w") as file:
                 Image.fromarray(pixels).save(file, "PNG", compress_level=3)
 
 
 def read_portrait(file: IO[bytes], name: str) -> Portrait:
     try:
         with zipfile.ZipFile(file) as archive:
-            facts = json.loads(_member(archive, "avatar.json"))
-            if facts["version"] > VERSION:
-                raise InputError(f"{name}: made by a newer lipflap; upgrade to open it")
-            picture, matte = (
-                read_picture(io.BytesIO(_member(archive, member)), f"{name} ({member})")
-                for member in ("picture.png", "matte.png")
-            )
-        mesh = np.array(facts["mesh"], float).reshape(layout.MESH_POINTS, 3)
-        portrait = Portrait(
-            picture, matte[..., 0].copy(), mesh, int(facts["faces"]), float(facts["scale"])
-        )
-        _check(portrait)
+            return _unpacked(archive, name)
     except InputError:
         raise
     except (
@@ -91,22 +71,41 @@ def read_portrait(file: IO[bytes], name: str) -> Portrait:
         RuntimeError,  # encrypted or oddly packed members, and JSON nested too deep
     ) as error:
         raise InputError(f"{name}: not an .avatar file, or a damaged one ({error})") from None
-    return portrait
 
 
-def _member(archive: zipfile.ZipFile, member: str) -> bytes:
-    with archive.open(member) as file:
-        return file.read(_MAX_BYTES[member])
+def _unpacked(archive: zipfile.ZipFile, name: str) -> Portrait:
+    with archive.open(_FACTS) as file:
+        facts = json.loads(file.read(_FACTS_BYTES))
+    if facts["version"] > VERSION:
+        raise InputError(f"{name}: made by a newer lipflap; upgrade to open it")
+    sizes = set()
 
+    def picture(member: str) -> Pixels:
+        with archive.open(f"{member}.png") as file:
+            pixels = read_picture(io.BytesIO(file.read(_PICTURE_BYTES)), f"{name} ({member}.png)")
+        sizes.add(pixels.shape[:2])
+        if len(sizes) > 1 or max(pixels.shape) > MAX_SIDE:
+            raise ValueError("its pictures have the wrong size")
+        return pixels
 
-def _check(portrait: Portrait) -> None:
-    height, width = portrait.matte.shape
-    if portrait.picture.shape[:2] != (height, width) or max(height, width) > MAX_SIDE:
-        raise ValueError("its pictures have the wrong size")
-    if not 0 < portrait.scale <= 1:
-        raise ValueError("its scale is out of range")
-    mesh = portrait.mesh
-    if not (abs(mesh) < 3 * max(height, width)).all() or layout.eye_distance(mesh) < 4:
-        raise ValueError("its face does not lie in its picture")
-    if not is_riggable(mesh):
-        raise ValueError("its mesh is not a face's")
+    def face(listed: list[list[float]], kind: str) -> Floats:
+        points = np.array(listed, float).reshape(_SHAPES[kind])
+        if not (abs(points) < 3 * max(own.shape)).all() or not is_riggable(points):
+            raise ValueError("its points are not those of a face in its picture")
+        return points
+
+    own, scale, others = picture("picture"), float(facts["scale"]), facts["expressions"]
+    if not 0 < scale <= 1 or len(others) > MAX_EXPRESSIONS:
+        raise ValueError("its scale or its number of pictures is out of range")
+    return Portrait(
+        own,
+        picture("matte")[..., 0].copy(),
+        face(facts["points"], facts["kind"]),
+        int(facts["faces"]),
+        scale,
+        bool(facts["unsure"]),
+        tuple(
+            Expression(picture(f"expression-{i}"), face(listed, "drawing"))
+            for i, listed in enumerate(others)
+        ),
+    )

@@ -1,6 +1,6 @@
 """What drivers hand to generators."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class Motion:
     pose: Floats  # (6,)
     keypoints: Floats  # (KEYPOINTS, 2), head space
     jacobians: Floats  # (KEYPOINTS, 2, 2): the local affine map, from the neutral face to this one
+    # (2,): how far loose hair trails the head, along the picture's axes in eye distances
+    hair: Floats = field(default_factory=lambda: np.zeros(2, np.float32))
 
 
 class JacobianFit:

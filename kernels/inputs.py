@@ -20,7 +20,7 @@ class Skin(NamedTuple):
     starts: Int32  # (V + 1,)
     keypoints: Int32  # (entries,)
     masks: Float32  # (entries, 3): the weight, and the weight times the arm from keypoint to vertex
-    follows: Float32  # (V, 3): the shares of the head's, the left and the right shoulder's motion
+    follows: Float32  # (V, 4): its shares of the motion of the head, each shoulder and the hair
 
 
 class Shading(NamedTuple):
@@ -37,3 +37,21 @@ class Shading(NamedTuple):
     lining_depth: float  # how far the wet inside of the lower lip reaches into the gap
     dark: tuple[float, float, float]  # the colour of shadow, and of the rim
     lining: tuple[float, float, float]  # also the rim's on the lower edge of a full gap
+
+
+class Cels(NamedTuple):
+    """The layers of a drawn mouth or eye, from back to front. The line goes under the last."""
+
+    layers: NDArray[np.uint8]  # (L, height, width, 4)
+    rides: Int32  # (L,): each layer's row of the column shifts
+    inside: NDArray[np.bool_]  # (L,): whether it shows only between the edges
+
+
+class Pen(NamedTuple):
+    """A drawn outline. Lengths are in texels of the layers."""
+
+    upper: float  # the weight of the line on the upper edge
+    lower: float
+    taper: float  # the share of its weight that a line loses towards the corners
+    softness: float  # the size of a pixel
+    ink: tuple[float, float, float]

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .inputs import Float32, Int32, Rgba, Shading, Skin
+from .inputs import Cels, Float32, Int32, Pen, Rgba, Shading, Skin
 
 
 def flow(skin: Skin, motions: Float32, rest: Float32, posed: Float32, body: Float32) -> Float32:
@@ -11,14 +11,15 @@ def flow(skin: Skin, motions: Float32, rest: Float32, posed: Float32, body: Floa
 
     `motions` (N, 2, 3) holds each keypoint's displacement, then its Jacobian less the identity: the
     first-order motions, which the skin's masks blend. `rest` and `posed` (2, 4) project head space
-    to the frame before and after the pose. `body` (2, 2) holds each shoulder's shift in pixels.
+    to the frame before and after the pose. `body` (3, 2) holds each shoulder's shift and the
+    hair's, in pixels.
     """
     count = len(skin.vertices)
     owner = np.repeat(np.arange(count), np.diff(skin.starts))
     points = np.column_stack([skin.vertices, np.ones(count)])
     np.add.at(points[:, :2], owner, np.einsum("eij,ej->ei", motions[skin.keypoints], skin.masks))
-    head, shoulders = skin.follows[:, :1], skin.follows[:, 1:]
-    landed = (1 - head) * (points @ rest.T) + head * (points @ posed.T) + shoulders @ body
+    head, carried = skin.follows[:, :1], skin.follows[:, 1:]
+    landed = (1 - head) * (points @ rest.T) + head * (points @ posed.T) + carried @ body
     return landed.astype(np.float32)
 
 
@@ -97,6 +98,56 @@ def opening(
     painted += (edge - painted) * (opacity * rim)[..., None]
     painted += (inside - painted) * (opacity * cover)[..., None]
     frame[..., :3] = np.rint(painted)
+
+
+def redraw(
+    frame: Rgba,
+    edges: Float32,
+    to_layer: Float32,
+    cels: Cels,
+    shifts: Float32,
+    opacities: Float32,
+    pen: Pen,
+) -> None:
+    """Draw a mouth or an eye of a drawing into `frame`, leaving its alpha alone.
+
+    `edges` (2, n, 2) are its upper and lower edge in the texels of the layers, to which `to_layer`
+    (2, 3) maps the frame. `shifts` (rides, width, 2) say how far each column of a layer has come.
+    """
+    height, width = cels.layers.shape[1:3]
+    rows, columns = np.indices(frame.shape[:2])
+    x, y = np.einsum("ij,jhw->ihw", to_layer, [columns, rows, np.ones_like(rows)])
+    covered = (x >= 0) & (x < width - 1) & (y >= 0) & (y < height - 1)
+    x, y = x[covered], y[covered]
+
+    left, right = edges[0, 0, 0], edges[0, -1, 0]
+    across = np.clip((2 * x - left - right) / max(right - left, 1e-3), -1, 1)
+    top, bottom = (_edge(edge, x)[0] for edge in edges)
+    distances = [_distance(edge, x, y) for edge in edges]
+    between = (y > top) & (y < bottom) & (abs(across) < 1)
+    cover = _ramp(0.5 + np.where(between, 1, -1) * np.minimum(*distances) / pen.softness)
+    cover *= _ramp((bottom - top) / pen.softness)
+    line = np.zeros_like(x)
+    for distance, weight in zip(distances, (pen.upper, pen.lower), strict=True):
+        half = weight * (1 - pen.taper * across**2) / 2 / pen.softness
+        line = np.maximum(line, np.minimum(_ramp(0.5 + half - distance / pen.softness), 2 * half))
+
+    painted = frame[covered, :3].astype(float)
+    for index, (layer, ride, inside) in enumerate(zip(*cels, strict=True)):
+        if index == len(cels.layers) - 1:
+            painted += (np.array(pen.ink) - painted) * line[:, None]
+        shift_x, shift_y = (np.interp(x, np.arange(width), part) for part in shifts[ride].T)
+        colour = _bilinear(layer, x - shift_x, y - shift_y)
+        alpha = colour[:, 3] / 255 * opacities[index] * (cover if inside else 1)
+        painted += (colour[:, :3] - painted) * alpha[:, None]
+    frame[covered, :3] = np.rint(painted)
+
+
+def _distance(points: NDArray, x: NDArray, y: NDArray) -> NDArray:
+    """From a line through `points`."""
+    offsets, steps = np.column_stack([x, y])[:, None] - points[:-1], np.diff(points, axis=0)
+    along = _ramp((offsets * steps).sum(axis=-1) / np.maximum((steps**2).sum(axis=-1), 1e-6))
+    return np.linalg.norm(offsets - along[..., None] * steps, axis=-1).min(axis=1)
 
 
 def gather(frame: Rgba, to_frame: Float32, tile: Float32) -> None:

@@ -36,7 +36,8 @@ class PainterStage(Stage):
 
     TILE: ClassVar[Tile] = MOUTH
     TERMS = (
-        *("pixel", "perceptual", "fooling", "sync", "landmarks", "occlusion", "detail", "flicker"),
+        *("pixel", "perceptual", "fooling", "sync", "landmarks", "flicker"),
+        *("occlusion", "detail", "tint"),  # These keep the picture's own pixels and colours.
         *("critic", "estimator"),  # These train the judges, and not the painter.
     )
 
@@ -84,6 +85,7 @@ class PainterStage(Stage):
             "pixel": _pixel_error(made, real),
             "landmarks": picture_losses.landmark_estimation(estimates[1], landmarks[few]),
             "occlusion": occlusion.mean(),
+            "tint": (maps[:, :3] - maps[:, :3].mean(dim=1, keepdim=True)).abs().mean(),
             "detail": picture_losses.lost_detail(made, layered),
             "flicker": changes.diff(dim=1).abs().mean(),
             "critic": losses.critic_loss(*scores),
@@ -133,7 +135,6 @@ class PainterStage(Stage):
 
 class LidStage(PainterStage):
     TILE = EYES
-    TERMS = tuple(term for term in PainterStage.TERMS if term != "sync")
 
     def moment(self, take: Take, rng: np.random.Generator) -> Ints:
         """Mostly blinks, which are few."""

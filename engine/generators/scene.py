@@ -13,16 +13,18 @@ from ..motion import Motion
 from ..resampling import compose, resample, transform, window
 from ..rig.filling import fill
 from ..rig.mesh import REACH
-from ..rig.opening import TEXELS, Opening
+from ..rig.opening import Opening
 from .generator import Framing
+from .inking import StagedFeature
+from .layers import staged_layers
 from .tiles import TILES, Tile
 
 if TYPE_CHECKING:
     from ..avatar import Avatar
 
 MIN_SIZE, MAX_SIZE = 16, 2048
-_CROP = 4.0  # the side of the head-and-shoulders crop, in eye distances
-_HEADROOM = 1.7  # above the eyes; a tighter crop gives up the shoulders first
+# The head-and-shoulders crop's side, and its centre's drop under the eyes, in eye distances.
+_CROPS = {"photo": (4.0, 0.3), "drawing": (4.0, 0.1)}
 _MARGIN = 0.5  # how much of what lies beyond the frame can move into it, in eye distances
 
 
@@ -59,6 +61,7 @@ class Scene:
     neutral: Motion
     from_source: Float32  # (KEYPOINTS, 2, 2): the inverses of the source's Jacobians
     openings: tuple[StagedOpening, ...]
+    features: tuple[StagedFeature, ...]
     tiles: dict[Tile, StagedTile]
 
 
@@ -104,7 +107,8 @@ def build_scene(avatar: "Avatar", size: int | None, framing: Framing) -> Scene:
             _stage_opening(opening, edges, unit)
             for opening, edges in zip(avatar.openings, avatar.mesh.openings, strict=True)
         ),
-        {tile: _stage_tile(avatar, tile) for tile in TILES.values()},
+        tuple(StagedFeature(feature, avatar.neutral, unit) for feature in avatar.features),
+        {tile: _stage_tile(avatar, tile) for tile in TILES.values() if avatar.kind == "photo"},
     )
 
 
@@ -114,8 +118,9 @@ def _view(avatar: "Avatar", size: int | None, framing: Framing) -> tuple[Floats,
         raise InputError(f"size {size} is out of range; use {MIN_SIZE} to {MAX_SIZE}")
     whole = np.array(avatar.picture.shape[1::-1])
     if framing == "head":
-        extent = np.full(2, min(round(_CROP * avatar.face.unit), *whole))
-        drop = np.clip(extent[0] / avatar.face.unit / 2 - _HEADROOM, 0.05, 0.3)
+        side, drop = _CROPS[avatar.kind]
+        extent = np.full(2, min(round(side * avatar.face.unit), *whole))
+        drop -= min((side - extent[0] / avatar.face.unit) / 2, 0.25)  # The shoulders go first.
         centre = avatar.face.head.to_picture(np.array([[0, drop, 0.3]]))[0, :2]
         corner = np.clip(np.rint(centre - extent / 2), 0, whole - extent)
     elif framing == "picture":
@@ -140,7 +145,8 @@ def _background(layer: Pixels, upright: Floats, opaque: bool) -> Pixels:
     if opaque:
         person = layer[..., 3] == 255
         hidden = person & (moving > 0)
-        background[hidden, :3] = fill(layer[..., :3], ~person)[hidden]
+        if not person.all():
+            background[hidden, :3] = fill(layer[..., :3], ~person)[hidden]
         background[..., 3] = 255
     else:
         background[moving > 0, 3] = 0
@@ -164,14 +170,8 @@ def _visible(avatar: "Avatar", points: Floats, alpha: Pixels) -> Int32:
 
 
 def _stage_opening(opening: Opening, edges: Ints, unit: float) -> StagedOpening:
-    texels = min(1.5 * unit, TEXELS)
-    shrink = window(0, texels / TEXELS)
-    width, height = np.maximum(np.array(opening.layers.shape[2:0:-1]) * texels / TEXELS, 2).astype(
-        int
-    )
-    layers = np.stack([resample(layer, shrink, width, height) for layer in opening.layers])
-    x, y = opening.corner[:2] - shrink[:, 2] / texels
-    plane = np.array([[1 / texels, 0, x], [0, 1 / texels, y], [0, 0, opening.corner[2]], [0, 0, 1]])
+    layers, plane = staged_layers(opening.layers, opening.corner, 1.5 * unit)
+    texels = 1 / float(plane[0, 0])
     shading = opening.shading
     shading = shading._replace(
         softness=max(shading.softness, 1 / unit) * texels,

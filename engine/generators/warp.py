@@ -67,7 +67,8 @@ class WarpGenerator:
         motions[..., 0] = moved = motion.keypoints - scene.source.keypoints
         motions[..., 1:] = motion.jacobians @ scene.from_source - _IDENTITY
         posed = _posed(scene, motion.pose)
-        body = (moved[layout.SHOULDERS] * scene.unit).astype(np.float32)
+        body = np.empty((3, 2), np.float32)
+        body[:2], body[2] = moved[layout.SHOULDERS] * scene.unit, motion.hair * scene.unit
         points = self._kernels.flow(scene.skin, motions, scene.projection, posed, body)
         frame = self._kernels.warp(
             scene.background, scene.texture, scene.texels, points, scene.triangles, scene.opaque
@@ -88,12 +89,14 @@ class WarpGenerator:
                     opening.shading,
                     opacity,
                 )
+        for feature in scene.features:
+            feature.draw(self._kernels, frame, posed, motion.keypoints)
         for sketch in sketches:
             self._kernels.gather(frame, sketch.to_frame, sketch.planes[LAYERED])
         return frame, sketches
 
     def _render(self, scene: Scene, motion: Motion) -> Pixels:
-        tiles = [tile for tile in self.painters if paint_strength(scene, motion, tile)]
+        tiles = [t for t in scene.tiles if t in self.painters and paint_strength(scene, motion, t)]
         frame, sketches = self.draft(scene, motion, tiles)
         for tile, sketch in zip(tiles, sketches, strict=True):
             (maps,) = self.painters[tile](planes=sketch.planes[None])

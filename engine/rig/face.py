@@ -6,18 +6,50 @@ import numpy as np
 
 from ..arrays import Floats
 from ..face import layout
-from ..face.head import Head
+from ..face.head import Head, rotation
+from ..face.landmarks import expand
 from ..resampling import inverse, transform
+
+DRAWN_DEPTH = -0.1  # of a drawn face's flat middle, in eye distances
+_SHOULDERS = np.column_stack([layout.SHOULDERS_AT_REST, np.full(2, layout.NECK_PIVOT[2])])
 
 
 @dataclass(frozen=True)
 class Face:
-    mesh: Floats  # (478, 3), picture space
+    surface: Floats  # (n, 3), picture space: points on the skin
+    oval: Floats  # (n, 3), picture space: the outline of the skin, clockwise
     head: Head
     points: Floats  # (KEYPOINTS, 3), head space
 
     @classmethod
-    def of(cls, mesh: Floats) -> "Face":
+    def of(cls, points: Floats) -> "Face":
+        """From a photo's mesh (478, 3) or a drawing's landmarks (60, 2)."""
+        return cls._tracked(points) if len(points) == layout.MESH_POINTS else cls._drawn(points)
+
+    @classmethod
+    def _drawn(cls, landmarks: Floats) -> "Face":
+        """A drawing has no depth to measure, so its face is flat and looks straight ahead."""
+        flat = expand(landmarks)
+        corners = flat[np.concatenate([layout.upper(eye)[[0, -1]] for eye in layout.EYES])]
+        across = corners[-1] - corners[0]
+        unit = np.linalg.norm(across)
+        axes = rotation(0, 0, np.arctan2(across[1], across[0]))
+        head = Head(axes, np.append(corners.mean(axis=0), 0), np.asarray(unit))
+        surface = np.column_stack([flat, np.full(len(flat), DRAWN_DEPTH * unit)])
+        points = head.to_head(surface)
+        left, right = points[layout.CONTOUR[[0, -1]]]
+        angles = np.linspace(0, np.pi, 11)[1:-1, None]
+        crown = min(points[np.concatenate(layout.BROWS), 1].min() - 0.25, -0.5)
+        forehead = (left + right + (left - right) * np.cos(angles)) / 2 + np.sin(angles) * [
+            0,
+            crown,
+            0,
+        ]
+        oval = head.to_picture(np.vstack([forehead, points[layout.CONTOUR[::-1]]]))
+        return cls(surface, oval, head, np.concatenate([points, _SHOULDERS]))
+
+    @classmethod
+    def _tracked(cls, mesh: Floats) -> "Face":
         head = Head.of(mesh)
         seen = mesh[layout.MESH_OF_KEYPOINT]
         points = head.to_head(seen)
@@ -28,8 +60,12 @@ class Face:
             pair = np.stack([layout.upper(loop), layout.lower(loop)])
             depths = points[pair, 2]
             points[pair] += ((depths.mean(axis=0) - depths) / sight[2])[..., None] * sight
-        shoulders = np.column_stack([layout.SHOULDERS_AT_REST, np.full(2, layout.NECK_PIVOT[2])])
-        return cls(mesh, head, np.concatenate([points, shoulders]))
+        return cls(mesh, mesh[layout.MESH_OVAL], head, np.concatenate([points, _SHOULDERS]))
+
+    @property
+    def width(self) -> float:
+        """In pixels, from cheek to cheek."""
+        return float(np.ptp(self.points[layout.CONTOUR, 0])) * self.unit
 
     @property
     def unit(self) -> float:
@@ -69,23 +105,17 @@ class Face:
         return np.concatenate([transform(self.upright, points[..., :2]), depth], axis=-1)
 
 
-def is_riggable(mesh: Floats) -> bool:
-    """Whether a mesh has the parts of a face in their places, and is not seen from the side."""
+def is_riggable(points: Floats) -> bool:
+    """Whether a mesh or landmarks have the parts of a face in their places, seen from the front."""
     with np.errstate(all="ignore"):
-        head = Head.of(mesh)
-        keypoints, extent = head.keypoints(mesh), abs(head.to_head(mesh)).max()
-    top_down = [layout.BROWS[0], layout.EYES[0], layout.NOSE, layout.OUTER_LIPS, [layout.CHIN]]
-    in_order = (np.diff([keypoints[part, 1].mean() for part in top_down]) > 0).all()
-    mouth = np.ptp(keypoints[layout.OUTER_LIPS], axis=0)
-    facing = head.axes[2, 2] > 0.45
-    return bool(in_order and facing and extent < 3 and 0.2 < mouth[0] < 1.2 and mouth[1] < 1.2)
-
-
-def spline(count: int, steps: int) -> Floats:
-    """The matrix that cuts each span of a row of `count` points into `steps` (Catmull-Rom)."""
-    points = np.eye(count)
-    padded = np.vstack([2 * points[0] - points[1], points, 2 * points[-1] - points[-2]])
-    a, b, c, d = (padded[i : i + count - 1, None] for i in range(4))
-    t = (np.arange(steps) / steps)[:, None]
-    spans = b + t / 2 * (c - a + t * (2 * a - 5 * b + 4 * c - d + t * (3 * (b - c) + d - a)))
-    return np.vstack([spans.reshape(-1, count), points[-1]])
+        face = Face.of(points)
+        extent = abs(face.head.to_head(face.surface)).max()
+    if not (extent < 4 and face.unit > 4 and abs(face.points).max() < 4):
+        return False
+    x, y = face.points[:, :2].T
+    rows = [np.concatenate(layout.EYES), layout.INNER_LIPS, [layout.CHIN]]
+    widths = [np.ptp(x[loop]) for loop in (*layout.EYES, layout.INNER_LIPS)]
+    in_order = (np.diff([y[part].mean() for part in rows]) > 0).all()
+    apart = x[layout.EYES[0]].mean() < x[layout.EYES[1]].mean()
+    sized = min(widths) > 0.02 and max(widths) < 1.6 and np.ptp(x[layout.CONTOUR]) > 0.5
+    return bool(in_order and apart and sized and face.head.axes[2, 2] > 0.45)

@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 
 from ..arrays import Pixels
-from ..face import layout
 from ..face.tracker import segment_person
 from ..resampling import compose, inverse, resample, transform, window
 from .face import Face
@@ -39,7 +38,7 @@ def find_matte(picture: Pixels, face: Face) -> Pixels:
     person = cv2.ximgproc.guidedFilter(view, person, radius=_TEXELS // 10, eps=60)
 
     solid = (person > 0.25).astype(np.uint8)
-    oval = transform(into_view, face.mesh[layout.MESH_OVAL, :2])
+    oval = transform(into_view, face.oval[:, :2])
     cv2.fillPoly(solid, [np.rint(oval).astype(np.int32)], (1,))
     outlines, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     inside = np.clip(oval.mean(axis=0), 0, size - 1).tolist()

@@ -1,4 +1,4 @@
-"""The triangle mesh over a face, its hair and its shoulders, cut open at the lips and the lids."""
+"""The triangle mesh over a face, its hair and its shoulders. A photo's is cut at lips and lids."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,8 +9,9 @@ from scipy.spatial import Delaunay
 
 from ..arrays import Floats, Ints
 from ..face import layout
+from ..face.landmarks import subdivision
 from ..face.layout import lower, upper
-from .face import Face, spline
+from .face import Face
 
 # Lengths are in eye distances, in the upright view.
 REACH = np.array([[-3.6, -3.3], [3.6, 4.8]])  # the corners of all that can move
@@ -30,34 +31,27 @@ class Mesh:
     openings: tuple[Ints, ...]  # for the mouth and each eye, (2, n): its upper and its lower edge
 
 
-def build_mesh(face: Face) -> Mesh:
+def photo_mesh(face: Face) -> Mesh:
     keypoints = face.to_upright(face.head.to_picture(face.points))
-    surface = face.to_upright(face.mesh)
-    builder = _Builder()
+    surface = face.to_upright(face.surface)
+    builder = MeshBuilder()
     openings = [_add_mouth(builder, keypoints)]
     for eye, brow in zip(layout.EYES, layout.BROWS, strict=True):
         openings.append(_add_eye(builder, keypoints, eye, brow))
 
     each = np.eye(layout.KEYPOINTS)
     for row in (layout.CONTOUR, *layout.BROWS):
-        ties = spline(len(row), 2) @ each[row]
+        ties = subdivision(len(row), 2) @ each[row]
         builder.scatter(ties @ keypoints, ties, clearance=0.035)
     single = np.concatenate([layout.NOSE, layout.CHEEKS])
     builder.scatter(keypoints[single], each[single], clearance=0.035)
 
-    oval = surface[layout.MESH_OVAL]
+    oval = face.to_upright(face.oval)
     builder.scatter(oval, np.zeros(layout.KEYPOINTS), clearance=0.12)
-    skin = _grid(np.array([oval.min(axis=0), oval.max(axis=0)])[:, :2], 0.1)
+    skin = grid(np.array([oval.min(axis=0), oval.max(axis=0)])[:, :2], 0.1)
     skin = skin[distance_outside(oval[:, :2], skin) < 0]
     builder.scatter(np.column_stack([skin, _depths(surface, skin)]), None, clearance=0.055)
-
-    # Beyond the face, the skin next to the jaw gives way to it, and the rest keeps its shape.
-    for corners, spacing in ((np.array([[-1.8, -1.7], [1.8, 2.7]]), 0.2), (REACH, 0.45)):
-        around = _grid(corners, spacing)
-        distance = distance_outside(oval[:, :2], around)
-        around = np.column_stack([around, np.full(len(around), np.nan)])
-        builder.scatter(around[(distance > 0) & (distance < 0.4)], None, spacing / 2)
-        builder.scatter(around[distance >= 0.4], np.zeros(layout.KEYPOINTS), spacing * 0.6)
+    builder.surround(oval[:, :2])
     return builder.finish(tuple(openings))
 
 
@@ -67,7 +61,7 @@ def distance_outside(outline: Floats, points: Floats) -> Floats:
     return -np.array([cv2.pointPolygonTest(outline, point, True) for point in points.tolist()])
 
 
-def _grid(corners: Floats, spacing: float) -> Floats:
+def grid(corners: Floats, spacing: float) -> Floats:
     x, y = (np.linspace(low, high, round((high - low) / spacing) + 1) for low, high in corners.T)
     return np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
 
@@ -83,16 +77,16 @@ def _depths(surface: Floats, points: Floats) -> Floats:
 def _loop_ties(loop: Ints, steps: int) -> Floats:
     """The ties of a smooth loop with `steps` vertices to each of its keypoints."""
     each = np.eye(layout.KEYPOINTS)
-    curve = spline(len(upper(loop)), steps)
+    curve = subdivision(len(upper(loop)), steps)
     return np.vstack([curve @ each[upper(loop)], (curve @ each[lower(loop)])[-2:0:-1]])
 
 
-def _add_mouth(builder: "_Builder", keypoints: Floats) -> Ints:
+def _add_mouth(builder: "MeshBuilder", keypoints: Floats) -> Ints:
     ties = [_loop_ties(lips, _LIP_STEPS) for lips in (layout.INNER_LIPS, layout.OUTER_LIPS)]
     return builder.rings([(ring @ keypoints, ring) for ring in ties])
 
 
-def _add_eye(builder: "_Builder", keypoints: Floats, eye: Ints, brow: Ints) -> Ints:
+def _add_eye(builder: "MeshBuilder", keypoints: Floats, eye: Ints, brow: Ints) -> Ints:
     ties = _loop_ties(eye, 1)
     edge = keypoints[eye]
     angles = np.linspace(0, 2 * np.pi, len(eye), endpoint=False)
@@ -105,7 +99,7 @@ def _add_eye(builder: "_Builder", keypoints: Floats, eye: Ints, brow: Ints) -> I
     return builder.rings([(edge, ties), (lashes, ties), (socket, 0 * ties)])
 
 
-class _Builder:
+class MeshBuilder:
     """Gathers rings, which are joined as given, and loose vertices, which Delaunay joins."""
 
     def __init__(self) -> None:
@@ -130,15 +124,28 @@ class _Builder:
         """Add those of `vertices` that keep clear of all earlier ones."""
         points = vertices[:, :2]
         apart = np.linalg.norm(points[:, None] - self._vertices[self._loose, :2], axis=-1)
-        clear = (apart.min(axis=1) > clearance) & self._clear_of_holes(points, clearance)
+        clear = (apart.min(axis=1, initial=np.inf) > clearance) & self._clear_of_holes(
+            points, clearance
+        )
         ties = np.broadcast_to(np.nan if ties is None else ties, (len(points), layout.KEYPOINTS))
         self._loose = np.append(self._loose, self._add(vertices[clear], ties[clear]))
+
+    def surround(self, oval: Floats) -> None:
+        """Add all beyond the face. The neck gives way to the jaw; the rest keeps its shape."""
+        for corners, spacing in ((np.array([[-1.8, -1.7], [1.8, 2.7]]), 0.2), (REACH, 0.45)):
+            around = grid(corners, spacing)
+            distance = distance_outside(oval, around)
+            around = np.column_stack([around, np.full(len(around), np.nan)])
+            self.scatter(around[(distance > 0) & (distance < 0.4)], None, spacing / 2)
+            self.scatter(around[distance >= 0.4], np.zeros(layout.KEYPOINTS), spacing * 0.6)
 
     def finish(self, openings: tuple[Ints, ...]) -> Mesh:
         points, depths = self._vertices[:, :2], self._vertices[:, 2]
         between = self._loose[Delaunay(points[self._loose]).simplices]
-        in_a_hole = np.any([np.isin(between, hole).all(axis=1) for hole in self._holes], axis=0)
-        between = between[~in_a_hole | self._clear_of_holes(points[between].mean(axis=1), 0)]
+        for hole in self._holes:
+            spanning = np.flatnonzero(np.isin(between, hole).all(axis=1))
+            inside = distance_outside(points[hole], points[between[spanning]].mean(axis=1)) <= 0
+            between = np.delete(between, spanning[inside], axis=0)
         return Mesh(points, depths, self._ties, np.vstack([between, *self._triangles]), openings)
 
     def _add(self, vertices: Floats, ties: Floats) -> Ints:
@@ -153,4 +160,4 @@ class _Builder:
 
     def _clear_of_holes(self, points: Floats, clearance: float) -> np.ndarray:
         distances = [distance_outside(self._vertices[hole, :2], points) for hole in self._holes]
-        return np.min(distances, axis=0) > clearance
+        return np.min(distances, axis=0, initial=np.inf) > clearance

@@ -53,9 +53,9 @@ def mouth_opening(picture: Pixels, face: Face, neutral: Floats) -> Opening:
         found = _own_teeth(own, canvas, x, centre[1] + 1.9 * _OVERBITE)
     front, bite = found or (_row(teeth.UPPER, x, bite - canvas.y, blur, palette, 1.0), bite)
     below = canvas.y - (bite - 0.012)
-    jaw = _row(teeth.LOWER, x, below, blur, palette, 0.8)
+    jaw = _row(teeth.LOWER, x, below, blur, palette, 0.88)
     layers = np.stack([_cavity(canvas, x, bite, palette), _tongue(x, below, palette), jaw, front])
-    carried = np.array([[0, 0], [0.3, 0.6], [0.3, 0.66], [0, 0]])
+    carried = np.array([[0, 0], [0.3, 0.6], [0.3, 0.64], [0, 0]])
 
     parted = float(smoothstep(0.005, 0.04, lip_opening(face.points)))
     shading = Shading(
@@ -90,9 +90,9 @@ def _palette(own: Pixels, canvas: Canvas, face: Face) -> _Palette:
     enamel = white * (0.4 * skin / max(float(brightness(skin)), 1) + 0.6)
     enamel *= 1 + colourful * np.array([0.0, 0.01, -0.01])
     return _Palette(
-        cavity=tinted(0.17 * level + 4, [1.8, 0.65, 0.7]),
+        cavity=tinted(0.19 * level + 4, [1.8, 0.65, 0.7]),
         shadow=tinted(0.27 * level + 4, [1.8, 0.66, 0.66]),
-        tongue=tinted(0.58 * level + 10, [1.65, 0.7, 0.78]),
+        tongue=tinted(0.68 * level + 10, [1.62, 0.72, 0.74]),
         gum=tinted(0.65 * level + 15, [1.45, 0.8, 0.85]),
         enamel=enamel,
         lip=lip,
@@ -106,7 +106,7 @@ def _cavity(canvas: Canvas, x: Floats, bite: Floats, palette: _Palette) -> Pixel
 
 
 def _tongue(x: Floats, below: Floats, palette: _Palette) -> Pixels:
-    down = below + 0.075 - 1.5 * x**2
+    down = below + 0.085 - 1.5 * x**2
     groove = 1 - 0.15 * np.exp(-((x / 0.03) ** 2))
     light = smoothstep(-0.02, 0.09, down) * groove * smoothstep(0.3, 0.05, abs(x))
     return as_layer(mix(palette.cavity, palette.tongue, light), smoothstep(-0.01, 0.02, down))

@@ -6,9 +6,10 @@ import numpy as np
 
 from ...kernels.inputs import Shading
 from ..arrays import Floats, Ints, Pixels
+from ..face.landmarks import subdivision
 from ..face.layout import lower, upper
 from ..resampling import compose, inverse, resample, transform
-from .face import Face, spline
+from .face import Face
 
 TEXELS = 320  # per eye distance
 
@@ -32,6 +33,7 @@ class Canvas:
         self._depth = float(np.median(face.points[loop, 2])) + behind
         edge = face.on_plane(face.points[loop], self._depth)
         self.centre = (edge[0] + edge[len(loop) // 2]) / 2
+        self.ends = np.array([edge[:, 0].min(), edge[:, 0].max()])
         first, last = self.centre + extent
         self.corner = np.append(first, self._depth)
         width, height = np.ceil((last - first) * TEXELS).astype(int)
@@ -50,7 +52,7 @@ class Canvas:
 
     def curve(self, row: Floats) -> Floats:
         """The height in each column of a smooth curve through head-space points."""
-        x, y = (spline(len(row), 4) @ self.place(row)).T
+        x, y = (subdivision(len(row), 4) @ self.place(row)).T
         return np.interp(self.x, np.maximum.accumulate(x), y).astype(np.float32)
 
     def pixels(self, picture: Pixels) -> Pixels:

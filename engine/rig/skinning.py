@@ -11,12 +11,12 @@ from .mesh import REACH, Mesh, distance_outside
 
 _FAINT = 1e-3  # Smaller masks are dropped.
 _STEEPEST = 1.2  # the slope of the face's depth
-_NECK = 0.75  # eye distances over which the head's motion fades into the body's
+_NECK = 0.52  # Over this share of the face's length, the head's motion fades into the body's.
 
 
-def skin_mesh(face: Face, mesh: Mesh) -> Skin:
+def skin_mesh(face: Face, mesh: Mesh, *, loose_hair: bool) -> Skin:
     laplacian = _laplacian(mesh)
-    oval = face.to_upright(face.mesh[layout.MESH_OVAL])[:, :2]
+    oval = face.to_upright(face.oval)[:, :2]
     distance = distance_outside(oval, mesh.points)
 
     # Hair and ears lie on the skull, which falls away from the face to the depth of its centre.
@@ -38,7 +38,7 @@ def skin_mesh(face: Face, mesh: Mesh) -> Skin:
         np.searchsorted(owners, np.arange(len(vertices) + 1)).astype(np.int32),
         keypoints.astype(np.int32),
         masks[owners, keypoints].astype(np.float32),
-        _follows(mesh.points, oval).astype(np.float32),
+        _follows(mesh.points, oval, distance * loose_hair).astype(np.float32),
     )
 
 
@@ -49,27 +49,30 @@ def _gentle(mesh: Mesh, depths: Floats) -> Floats:
     already turned would smear.
     """
     climb = _STEEPEST * np.linalg.norm(mesh.points[:, None] - mesh.points, axis=-1)
-    fixed = np.concatenate([edges.ravel() for edges in mesh.openings])
-    nearest = (depths[fixed] - climb[:, fixed]).max(axis=1)
-    sloped = np.clip(depths, nearest, (depths[fixed] + climb[:, fixed]).min(axis=1))
+    fixed = np.array([vertex for edges in mesh.openings for vertex in edges.flat], int)
+    nearest = (depths[fixed] - climb[:, fixed]).max(axis=1, initial=-np.inf)
+    sloped = np.clip(depths, nearest, (depths[fixed] + climb[:, fixed]).min(axis=1, initial=np.inf))
     sloped = ((sloped - climb).max(axis=1) + (sloped + climb).min(axis=1)) / 2
     sloped[fixed] = depths[fixed]
     return sloped
 
 
-def _follows(points: Floats, oval: Floats) -> Floats:
+def _follows(points: Floats, oval: Floats, from_face: Floats) -> Floats:
     x, y = points.T
-    ears = np.array([[1.25, 0.55], [2.2, -0.6], [2.2, -2.4]])
-    jaw = oval[oval[:, 1] > 0.7]
+    chin = oval[:, 1].max()
+    ears = np.array([[1.25, 0.38 * chin], [2.2, -0.6], [2.2, -2.4]])
+    jaw = oval[oval[:, 1] > chin / 2]
     head_outline = np.vstack([jaw, ears * np.array([-1.0, 1.0]), ears[::-1]])
-    head = smoothstep(_NECK, 0.03, distance_outside(head_outline, points))
+    head = smoothstep(max(_NECK * chin, 0.5), 0.03, distance_outside(head_outline, points))
     (left, top), (right, bottom) = REACH
     moving = smoothstep(left, left + 1.4, x) * smoothstep(right, right - 1.4, x)
     moving *= smoothstep(top, top + 0.9, y) * smoothstep(bottom, bottom - 2.4, y)
     span = layout.SHOULDERS_AT_REST[1, 0]
     rightness = smoothstep(-span, span, x)
     body = 1 - head
-    return moving[:, None] * np.column_stack([head, body * (1 - rightness), body * rightness])
+    hair = smoothstep(0.05, 0.5, from_face) * smoothstep(-1.5, 0.5, y) * head
+    shares = [head, body * (1 - rightness), body * rightness, hair]
+    return moving[:, None] * np.column_stack(shares)
 
 
 def _laplacian(mesh: Mesh) -> Floats:

@@ -4,7 +4,7 @@ import pytest
 from scipy.spatial import Delaunay
 
 from lipflap.kernels import cpu, reference
-from lipflap.kernels.inputs import Shading, Skin
+from lipflap.kernels.inputs import Cels, Pen, Shading, Skin
 
 SEEDS = range(6)
 
@@ -40,8 +40,8 @@ def test_flow_agrees_with_the_reference(seed):
         return rng.standard_normal(shape, np.float32)
 
     keypoints = rng.integers(0, 7, starts[-1], np.int32)
-    skin = Skin(normal(30, 3), starts, keypoints, normal(starts[-1], 3), normal(30, 3))
-    inputs = skin, normal(7, 2, 3), normal(2, 4), normal(2, 4), normal(2, 2)
+    skin = Skin(normal(30, 3), starts, keypoints, normal(starts[-1], 3), normal(30, 4))
+    inputs = skin, normal(7, 2, 3), normal(2, 4), normal(2, 4), normal(3, 2)
     np.testing.assert_allclose(cpu.flow(*inputs), reference.flow(*inputs), atol=1e-4)
 
 
@@ -52,11 +52,11 @@ def test_flow_moves_a_vertex_by_its_keypoints_first_order_motion(kernels):
         np.int32([0, 1]),
         np.int32([0]),
         np.float32([[1, 2, 0]]),  # 2 to the right of its keypoint
-        np.float32([[1, 0, 0]]),
+        np.float32([[1, 0, 0, 0]]),
     )
     motions = np.float32([[[10, 0.5, 0], [20, 0.25, 0]]])
     flat = np.eye(2, 4, dtype=np.float32)
-    landed = kernels.flow(skin, motions, flat, flat, np.zeros((2, 2), np.float32))
+    landed = kernels.flow(skin, motions, flat, flat, np.zeros((3, 2), np.float32))
     assert landed.tolist() == [[3 + 10 + 1, 1 + 20 + 0.5]]
 
 
@@ -125,6 +125,26 @@ def test_edges_that_touch_show_nothing_of_the_layers():
     still = np.zeros((1, 2), np.float32)
     cpu.opening(frame, lips(rng, 0), random_affine(rng, 1), layers, still, shading, 1.0)
     np.testing.assert_array_equal(frame, before)
+
+
+@pytest.mark.parametrize("gap", [0, 0.6, 14])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_redraw_agrees_with_the_reference(seed, gap):
+    rng = np.random.default_rng(seed)
+    ours = smooth_image(rng, 41, 47)
+    theirs = ours.copy()
+    layers = np.stack([smooth_image(rng, 40, 60) for _ in range(4)])
+    inputs = (
+        lips(rng, gap),
+        random_affine(rng, rng.uniform(0.7, 1.5)),
+        Cels(layers, np.int32([0, 1, 2, 0]), np.array([False, True, False, False])),
+        rng.normal(0, 0.3, (3, 60, 2)).cumsum(axis=1).astype(np.float32),
+        rng.random(4, np.float32),
+        Pen(rng.uniform(0, 4), rng.uniform(0, 1), 0.5, 1.2, (40.0, 9.0, 90.0)),
+    )
+    cpu.redraw(ours, *inputs)
+    reference.redraw(theirs, *inputs)
+    assert largest_difference(ours, theirs) <= 3
 
 
 @pytest.mark.parametrize("scale", [0.5, 1.1, 2.2, 4.4])

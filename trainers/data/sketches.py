@@ -7,12 +7,12 @@ import numpy as np
 
 from ...engine.arrays import Floats, Ints
 from ...engine.avatar import Avatar
-from ...engine.avatar_file import Portrait
 from ...engine.drivers.tracked import face_motion
 from ...engine.generators.scene import Scene, build_scene
 from ...engine.generators.tiles import Tile
 from ...engine.generators.warp import WarpGenerator, paint_strength
 from ...engine.motion import JacobianFit
+from ...engine.portrait import Portrait
 from ...engine.rig.lips import refine_lips
 from .dataset import Dataset, Take
 
@@ -57,4 +57,4 @@ class Sketcher:
         picture = np.array(self._dataset.array(take, "stills")[still])
         mesh = refine_lips(picture, self._dataset.array(take, "still_meshes")[still])
         matte = np.full(picture.shape[:2], 255, np.uint8)
-        return build_scene(Avatar(Portrait(picture, matte, mesh, 1, 1.0)), None, "picture")
+        return build_scene(Avatar(Portrait(picture, matte, mesh)), None, "picture")

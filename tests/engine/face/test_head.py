@@ -8,7 +8,7 @@ from lipflap.engine.face.head import Head, rotation
 @pytest.mark.parametrize("seed", range(5))
 def test_a_moved_head_gives_back_its_pose_and_keeps_its_keypoints(avatar, seed):
     pose = np.random.default_rng(seed).uniform(-0.4, 0.4, 6)
-    mesh, start = avatar.face.mesh, avatar.face.head
+    mesh, start = avatar.portrait.points, avatar.face.head
     turned = (start.to_head(mesh) - layout.NECK_PIVOT) @ rotation(*pose[:3]).T * np.exp(pose[3])
     moved = start.to_picture(turned + layout.NECK_PIVOT) + np.append(pose[4:], 0) * start.unit
     head = Head.of(moved)

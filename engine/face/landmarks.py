@@ -1,0 +1,83 @@
+"""The 60 character landmarks: a view of the keypoints that people and detectors can place."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from . import layout
+from .layout import lower, upper
+
+Kind = Literal["photo", "drawing"]
+COUNT = len(layout.LANDMARKS)
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    kind: Kind
+    points: Floats  # (60, 2), in a picture's pixels
+
+
+def spline(count: int, places: Floats) -> Floats:
+    """The matrix from a row of `count` points to those at fractional `places` (Catmull-Rom)."""
+    points = np.eye(count)
+    padded = np.vstack([2 * points[0] - points[1], points, 2 * points[-1] - points[-2]])
+    span = np.minimum(places.astype(int), count - 2)
+    a, b, c, d = (padded[span + i] for i in range(4))
+    t = (places - span)[:, None]
+    return b + t / 2 * (c - a + t * (2 * a - 5 * b + 4 * c - d + t * (3 * (b - c) + d - a)))
+
+
+def subdivision(count: int, steps: int) -> Floats:
+    """The spline that cuts each span of a row of `count` points into `steps`."""
+    return spline(count, np.arange((count - 1) * steps + 1) / steps)
+
+
+def expand(points: Floats) -> Floats:
+    """All keypoints but the shoulders (..., KEYPOINTS - 2, 2), from landmarks (..., 60, 2)."""
+    return _EXPANSION @ points
+
+
+def template(width: int, height: int) -> Landmarks:
+    """A drawn face in the middle of a picture, to be dragged into place."""
+    points = np.zeros((COUNT, 2))
+    jaw = np.linspace(0, np.pi, len(layout.LANDMARK_CONTOUR))
+    points[layout.LANDMARK_CONTOUR] = np.column_stack([-0.68 * np.cos(jaw), 0.85 * np.sin(jaw)])
+    arc = np.linspace(-1, 1, len(layout.LANDMARK_BROWS[0]))
+    for side, x in enumerate((-0.34, 0.34)):
+        brow = np.column_stack([x + 0.17 * arc, -0.28 + 0.04 * arc**2])
+        points[layout.LANDMARK_BROWS[side]] = brow
+        points[layout.LANDMARK_EYES[side]] = _oval(layout.EYES[side], 0.16, 0.1) + [x, 0]
+        points[layout.LANDMARK_PUPILS[side]] = x, 0
+    points[layout.LANDMARK_NOSE] = 0, 0.28
+    points[layout.LANDMARK_MOUTH] = _oval(layout.INNER_LIPS, 0.13, 0.02) + np.array([0, 0.5])
+    return Landmarks("drawing", points * 0.3 * min(width, height) + [width / 2, height * 0.42])
+
+
+def _oval(loop: Ints, half_width: float, half_height: float) -> Floats:
+    angles = 2 * np.pi * np.flatnonzero(np.isin(loop, layout.LANDMARKS)) / len(loop)
+    return -np.column_stack([half_width * np.cos(angles), half_height * np.sin(angles)])
+
+
+def _expansion() -> Floats:
+    rows = np.zeros((len(layout.MESH_OF_KEYPOINT), COUNT))
+    rows[layout.LANDMARKS] = np.eye(COUNT)
+    for loop in (*layout.EYES, layout.INNER_LIPS):
+        for edge in (upper(loop), lower(loop)):
+            known = np.flatnonzero(np.isin(edge, layout.LANDMARKS))
+            places = np.interp(np.arange(len(edge)), known, np.arange(len(known)))
+            rows[edge] = spline(len(known), places) @ rows[edge[known]]
+    tip = np.eye(COUNT)[layout.LANDMARK_NOSE]
+    left, right = rows[layout.PUPILS]
+    across, down = right - left, rows[layout.CHIN] - (left + right) / 2
+    angles = np.linspace(0, 2 * np.pi, len(layout.OUTER_LIPS), endpoint=False)[:, None]
+    thickness = 0.04 * np.cos(angles) * across + 0.05 * np.sin(angles) * down
+    rows[layout.OUTER_LIPS] = rows[layout.INNER_LIPS] - thickness
+    base = tip + 0.06 * down
+    rows[layout.NOSE] = (left + right) / 2, tip, base - 0.25 * across, base, base + 0.25 * across
+    rows[layout.CHEEKS] = left + 0.4 * down, right + 0.4 * down
+    return rows
+
+
+_EXPANSION = _expansion()

@@ -1,0 +1,140 @@
+"""Redrawing a drawing's mouth and eyes for one frame."""
+
+from dataclasses import dataclass
+from types import ModuleType
+
+import numpy as np
+
+from ...kernels.inputs import Cels, Float32, Pen, Rgba
+from ..arrays import Floats, Ints
+from ..face.landmarks import subdivision
+from ..face.layout import lower, upper
+from ..motion import Motion
+from ..resampling import inverse
+from ..rig.drawn.features import Feature, gap
+from ..rig.drawn.look import Look
+from ..rig.drawn.mouth import SHUT
+from ..rig.opening import as_colour
+from .layers import staged_layers
+
+# Lengths are in eye distances.
+_STILL = 0.002  # A part that has moved less is left as it was drawn.
+_TAPER = 0.12  # Beyond its corners, a part's strokes follow them for this far.
+_OWN_LASHES = (0.16, 0.24)  # the share of an eye's height under which its lashes become one line
+_OWN_LOWER_LID = (0.3, 0.6)
+_OWN_LIPS = (0.012, 0.03)  # the gap over which a mouth's line gives way to an outline
+
+
+@dataclass(frozen=True)
+class _StagedLook:
+    cels: Cels
+    plane: Floats  # (4, 3): from the layers' texels to head space
+    edges: Float32  # (2, n, 2), texels: where the picture has them
+    keypoints: Floats
+    gap: float
+    weight: float  # texels
+    ink: tuple[float, float, float]
+
+
+class StagedFeature:
+    def __init__(self, feature: Feature, neutral: Motion, unit: float) -> None:
+        self._loop, self._pupil, self._unit = feature.loop, feature.pupil, unit
+        self._rows: Ints = np.stack([upper(feature.loop), lower(feature.loop)])
+        self._smooth = subdivision(self._rows.shape[1], 2).astype(np.float32)
+        self._looks = [self._stage(look) for look in feature.looks]
+        self._open = gap(neutral.keypoints, feature.loop)
+        self._rest = neutral.keypoints
+
+    def draw(self, kernels: ModuleType, frame: Rgba, posed: Float32, keypoints: Floats) -> None:
+        now, first = gap(keypoints, self._loop), self._looks[0]
+        look = min(self._looks, key=lambda look: abs(look.gap - now))
+        moved = abs(keypoints - first.keypoints)
+        reshaped = moved[self._loop].max() > _STILL
+        if not reshaped and (self._pupil is None or moved[self._pupil].max() <= _STILL):
+            return
+        if look is not first:
+            bare = np.zeros(len(first.cels.layers), np.float32)
+            bare[[0, -1]] = 1
+            self._paint(kernels, frame, posed, first, first.keypoints, bare, 0.0, 0.0)
+        opacities = np.full(len(look.cels.layers), reshaped, np.float32)
+        opacities[look.cels.inside] = 1
+        if self._pupil is None:
+            outline = 1.0 if look.gap >= SHUT else _ramp(now, *_OWN_LIPS)
+            self._paint(kernels, frame, posed, look, keypoints, opacities, outline, outline)
+            return
+        share, drawn_shut = now / self._open, look.gap < _OWN_LASHES[0] * self._open
+        if not drawn_shut:
+            opacities[-3] *= _ramp(share, *_OWN_LOWER_LID)
+            opacities[-2] *= _ramp(share, *_OWN_LASHES)
+        lashes = _ramp(share, *_OWN_LASHES) if drawn_shut else 1 - _ramp(share, *_OWN_LASHES)
+        self._paint(
+            kernels, frame, posed, look, keypoints, opacities, lashes, 0.3 * lashes * drawn_shut
+        )
+
+    def _paint(
+        self,
+        kernels: ModuleType,
+        frame: Rgba,
+        posed: Float32,
+        look: _StagedLook,
+        keypoints: Floats,
+        opacities: Float32,
+        upper_line: float,
+        lower_line: float,
+    ) -> None:
+        """The lines' shares of the look's own weight are `upper_line` and `lower_line`."""
+        texels = 1 / look.plane[0, 0]
+        edges = self._edges(keypoints, look.plane)
+        pupil = self._pupil
+        seen = look.keypoints if look.gap > _OWN_LASHES[0] * self._open else self._rest
+        gaze = np.zeros(2) if pupil is None else (keypoints[pupil] - seen[pupil]) * texels
+        shifts = _column_shifts(look.edges, edges, gaze, look.cels.layers.shape[2], _TAPER * texels)
+        taper = 0.35 if pupil is None else 0.7
+        pen = Pen(
+            look.weight * upper_line, look.weight * lower_line, taper, texels / self._unit, look.ink
+        )
+        to_layer = inverse(posed @ look.plane).astype(np.float32)
+        kernels.redraw(frame, edges, to_layer, look.cels, shifts, opacities, pen)
+
+    def _edges(self, keypoints: Floats, plane: Floats) -> Float32:
+        return (self._smooth @ (keypoints[self._rows] - plane[:2, 2]) / plane[0, 0]).astype(
+            np.float32
+        )
+
+    def _stage(self, look: Look) -> _StagedLook:
+        stack = [look.skin, *look.inside, look.lower, look.upper, look.over]
+        pixels, plane = staged_layers(
+            [layer.pixels for layer in stack], look.corner, 2 * self._unit
+        )
+        rides = np.array([layer.rides for layer in stack], np.int32)
+        return _StagedLook(
+            Cels(pixels, rides, np.array([layer.inside for layer in stack])),
+            plane,
+            self._edges(look.keypoints, plane),
+            look.keypoints.astype(np.float32),
+            gap(look.keypoints, self._loop),
+            float(look.weight / plane[0, 0]),
+            as_colour(look.ink),
+        )
+
+
+def _column_shifts(
+    drawn: Float32, edges: Float32, gaze: Floats, width: int, taper: float
+) -> Float32:
+    """(len(Rides), width, 2): how far each column of a layer has come, by what the layer rides."""
+    columns, shifts = np.arange(width), np.zeros((4, width, 2), np.float32)
+    along = np.maximum.accumulate(edges[..., 0], axis=1)
+    left, right = along[0, 0], along[0, -1]
+    sideways = np.interp(columns, [left - taper, left, right, right + taper], [0, 1, 1, 0])
+    for side, moves in enumerate(edges - drawn):
+        shifts[1 + side, :, 0] = np.interp(columns, along[side], moves[:, 0]) * sideways
+        shifts[1 + side, :, 1] = np.interp(columns, along[side], moves[:, 1])
+    # The iris moves, and the corners of the eye do not.
+    quarter = (right - left) / 4
+    middle = np.interp(columns, [left, left + quarter, right - quarter, right], [0, 1, 1, 0])
+    shifts[3] = middle[:, None] * gaze * (1, 0.5)
+    return shifts
+
+
+def _ramp(value: float, low: float, high: float) -> float:
+    return min(max((value - low) / (high - low), 0.0), 1.0)

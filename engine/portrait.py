@@ -1,0 +1,55 @@
+"""A picture and what was found in it: all that a rig is built from, and all that is stored."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from .arrays import Floats, Pixels
+from .face import layout
+from .face.landmarks import Kind
+
+MAX_SIDE = 4096
+MAX_EXPRESSIONS = 6
+
+
+@dataclass(frozen=True)
+class Expression:
+    """Another picture of a drawn character, of the same size and in the same pose."""
+
+    picture: Pixels
+    points: Floats  # (60, 2)
+
+
+@dataclass(frozen=True)
+class Portrait:
+    picture: Pixels  # (height, width, 3 or 4)
+    matte: Pixels  # (height, width): 255 on the person
+    points: Floats  # picture space: a photo's mesh (478, 3), or a drawing's landmarks (60, 2)
+    faces: int = 1
+    scale: float = 1.0  # the size of `picture` over that of the picture as it was given
+    unsure: bool = False  # whether the detector doubted its landmarks
+    expressions: tuple[Expression, ...] = ()
+
+    def __post_init__(self) -> None:
+        for array in (self.picture, self.matte, self.points):
+            array.flags.writeable = False
+
+    @property
+    def kind(self) -> Kind:
+        return "photo" if len(self.points) == layout.MESH_POINTS else "drawing"
+
+    @property
+    def landmarks(self) -> Floats:
+        if self.kind == "drawing":
+            return self.points
+        return self.points[layout.MESH_OF_KEYPOINT[layout.LANDMARKS], :2]
+
+
+def colours(picture: Pixels) -> Pixels:
+    """A picture as RGB, on grey where it is transparent."""
+    if picture.shape[2] == 3:
+        return picture
+    alpha = picture[..., 3].astype(np.float32) / 255
+    own = np.ascontiguousarray(picture[..., :3])
+    return np.asarray(cv2.blendLinear(own, np.full_like(own, 128), alpha, 1 - alpha), np.uint8)

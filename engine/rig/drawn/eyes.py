@@ -1,0 +1,83 @@
+"""A drawn eye."""
+
+import numpy as np
+
+from ...arrays import Floats, Pixels
+from ...face import layout
+from ...face.layout import lower, upper
+from ..face import Face
+from ..filling import fill, smoothstep
+from ..opening import Canvas, as_layer, brightness, mix
+from .look import Layer, Look, Rides, make_look
+from .marks import Marks, find_marks
+
+_SHUT = 0.16  # of its width: an eye no higher than this shows no eyeball
+_OPEN = 0.6  # and is opened to this
+
+
+def is_shut(keypoints: Floats, side: int) -> bool:
+    eye = layout.EYES[side]
+    height = (keypoints[lower(eye), 1] - keypoints[upper(eye), 1]).max()
+    return bool(height < _SHUT * np.ptp(keypoints[eye, 0]))
+
+
+def opened(keypoints: Floats, side: int) -> Floats:
+    """`keypoints` with this eye open, round the line that was drawn if it was shut."""
+    if not is_shut(keypoints, side):
+        return keypoints
+    eye, keypoints = layout.EYES[side], keypoints.copy()
+    left, right = keypoints[upper(eye)[[0, -1]]]
+    angles = np.linspace(0, np.pi, len(upper(eye)))[:, None]
+    line = left + (right - left) * (1 - np.cos(angles)) / 2
+    arch = np.sin(angles) * [0, _OPEN * (right[0] - left[0])]
+    keypoints[upper(eye)], keypoints[lower(eye)] = line - 0.6 * arch, line + 0.4 * arch
+    keypoints[layout.PUPILS[side]] = keypoints[eye].mean(axis=0)
+    return keypoints
+
+
+def eye_look(picture: Pixels, face: Face, side: int) -> Look:
+    eye, keypoints = layout.EYES[side], face.points[:, :2]
+    width = float(np.ptp(keypoints[eye, 0]))
+    wide = opened(keypoints, side)
+    corners = keypoints[upper(eye)[[0, -1]]].mean(axis=0)
+    bounds = np.vstack([wide[eye], keypoints[eye]]) - corners
+    canvas = Canvas(
+        face, eye, 0.0, np.array([bounds.min(axis=0) - 0.18, bounds.max(axis=0) + 0.16])
+    )
+    own = canvas.pixels(picture)
+
+    # The cheek is the likeliest place to be bare.
+    inwards = (canvas.x - canvas.centre[0]) * (1 - 2 * side) > -width / 4
+    tone = np.median(
+        own[canvas.between(canvas.bottom + 0.04, canvas.bottom + 0.15) & inwards], axis=0
+    )
+    room = canvas.top.min() - keypoints[layout.BROWS[side], 1].mean()
+    lashes = float(np.clip(0.65 * room, 0.06, 0.12))
+    height = smoothstep(0.05, -0.05, canvas.y - (canvas.top + canvas.bottom) / 2)
+    marks = find_marks(canvas, own, tone, 0.06 + (lashes - 0.06) * height)
+
+    if is_shut(keypoints, side):
+        eyeball = _new_eyeball(canvas, wide[layout.PUPILS[side]], width, marks)
+    else:
+        eyeball = fill(own, canvas.between(canvas.top, canvas.bottom)).astype(np.float32)
+    inside = [Layer(as_layer(eyeball, 1.0), Rides.GAZE, inside=True)]
+    return make_look(canvas, keypoints, marks, inside, float(np.clip(marks.weight, 0.012, 0.034)))
+
+
+def _new_eyeball(canvas: Canvas, pupil: Floats, width: float, marks: Marks) -> Floats:
+    """For an eye that was drawn shut: an iris of the line's own hue, with a pupil and a glint."""
+    x, y = (canvas.x - pupil[0]) / width, (canvas.y - pupil[1]) / width
+    white = np.full(3, max(float(brightness(marks.tone)), 235.0))
+    edge = 0.004 / width
+
+    def disc(centre_x: float, centre_y: float, radius: float, tall: float) -> Floats:
+        return smoothstep(edge, -edge, np.hypot(x - centre_x, (y - centre_y) / tall) - radius)
+
+    iris = mix(
+        marks.ink, 0.55 * marks.ink + 0.45 * marks.tone * 0.85, smoothstep(-0.15, 0.25, y + 0 * x)
+    )
+    ball = mix(white, 0.8 * white, smoothstep(-0.12, -0.3, y + 0 * x))
+    ball = mix(ball, marks.ink, disc(0, -0.02, 0.27, 1.2))
+    ball = mix(ball, iris, disc(0, -0.02, 0.24, 1.2))
+    ball = mix(ball, 0.6 * marks.ink, disc(0, -0.02, 0.11, 1.25))
+    return mix(ball, white, disc(-0.1, -0.12, 0.06, 1.0))

@@ -1,0 +1,65 @@
+"""The layers from which a drawn eye or mouth can be put together in any shape."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from ...arrays import Floats, Pixels
+from ..opening import TEXELS, Canvas, as_layer
+from .marks import Marks
+
+
+class Rides(IntEnum):
+    """What a layer moves with."""
+
+    NOTHING = 0
+    TOP = 1
+    BOTTOM = 2
+    GAZE = 3
+
+
+@dataclass(frozen=True)
+class Layer:
+    pixels: Pixels  # (height, width, 4)
+    rides: Rides
+    inside: bool = False  # It shows only between the two edges.
+
+
+@dataclass(frozen=True)
+class Look:
+    """One picture's way of drawing a part. Lengths are in eye distances."""
+
+    keypoints: Floats  # (KEYPOINTS, 2): as that picture has them
+    corner: Floats  # (3,): where the layers' first texel lies in head space
+    skin: Layer
+    inside: tuple[Layer, ...]  # from back to front
+    lower: Layer  # the strokes under the opening
+    upper: Layer  # and those over it
+    over: Layer
+    ink: Floats
+    weight: float
+
+
+def make_look(
+    canvas: Canvas, keypoints: Floats, marks: Marks, inside: list[Layer], weight: float
+) -> Look:
+    own, middle = marks.own.astype(np.float32), (canvas.top + canvas.bottom) / 2
+    outside = np.clip(
+        np.maximum(canvas.top - canvas.y, canvas.y - canvas.bottom) * TEXELS + 2, 0, 1
+    )
+    # A shut part's line stays whole, on the upper side.
+    shut = canvas.bottom - canvas.top < marks.weight
+    above = canvas.y < middle + shut * (0.012 + marks.weight / 2)
+    strokes = marks.strokes * outside
+    return Look(
+        keypoints,
+        canvas.corner,
+        Layer(marks.skin, Rides.NOTHING),
+        tuple(inside),
+        Layer(as_layer(own, strokes * ~above), Rides.BOTTOM),
+        Layer(as_layer(own, strokes * above), Rides.TOP),
+        Layer(as_layer(own, marks.over), Rides.NOTHING),
+        marks.ink,
+        weight,
+    )

@@ -1,0 +1,95 @@
+"""A drawn mouth."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...arrays import Floats, Pixels
+from ...face import layout
+from ...face.layout import lower, upper
+from ..face import Face
+from ..filling import fill, smoothstep
+from ..neutral import lip_opening
+from ..opening import Canvas, as_layer, brightness, mix
+from .look import Layer, Look, Rides, make_look
+from .marks import Marks, find_marks
+
+# Lengths are in eye distances.
+SHUT = 0.022  # A mouth with a smaller gap was drawn as a line.
+_OWN_INSIDE = 0.07  # One with a larger gap shows enough of its inside to speak with.
+_TOP, _BOTTOM = upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)
+
+
+def shut(keypoints: Floats) -> Floats:
+    """`keypoints` with the lips together. A mouth drawn open becomes a smooth line."""
+    keypoints = keypoints.copy()
+    line = (keypoints[_TOP] + keypoints[_BOTTOM]) / 2
+    if (gap := lip_opening(keypoints)) >= SHUT:
+        left, right = keypoints[_TOP[[0, -1]]]
+        across = np.linspace(-1, 1, len(_TOP))[:, None]
+        width = right[0] - left[0]
+        sag = np.clip(
+            0.4 * (line[:, 1].mean() - (left[1] + right[1]) / 2), -0.05 * width, 0.12 * width
+        )
+        line = (left + right) / 2 + 0.9 * across * (right - left) / 2
+        line[:, 1] += sag * (1 - across[:, 0] ** 2) + 0.1 * gap
+        keypoints[layout.JAW, 1] -= 0.1 * gap * np.sin(np.linspace(0, np.pi, len(layout.JAW)))
+    keypoints[_TOP] = keypoints[_BOTTOM] = line
+    return keypoints
+
+
+def mouth_look(picture: Pixels, face: Face) -> Look:
+    keypoints = face.points[:, :2]
+    lips, corners = keypoints[layout.INNER_LIPS], keypoints[_TOP[[0, -1]]].mean(axis=0)
+    extent = np.array([lips.min(axis=0) - [0.16, 0.15], lips.max(axis=0) + np.array([0.16, 0.28])])
+    canvas = Canvas(face, layout.INNER_LIPS, 0.0, extent - corners)
+    own = canvas.pixels(picture)
+    beside = abs(canvas.x - canvas.centre[0]) < np.ptp(canvas.ends) / 2 + 0.06
+    tone = np.median(own[canvas.between(canvas.top - 0.11, canvas.top - 0.03) & beside], axis=0)
+    room = keypoints[layout.CHIN, 1] - lips[:, 1].max()
+    under = smoothstep(0, 0.03, canvas.y - canvas.bottom)
+    marks = find_marks(canvas, own, tone, 0.05 + (np.clip(0.45 * room, 0.03, 0.08) - 0.05) * under)
+
+    gap = lip_opening(keypoints)
+    if gap >= _OWN_INSIDE:
+        seen = canvas.between(canvas.top + 0.008, canvas.bottom - 0.008)
+        inside = [Layer(as_layer(fill(own, seen).astype(np.float32), 1.0), Rides.TOP, inside=True)]
+    else:
+        inside = _new_inside(canvas, marks)
+    look = make_look(canvas, keypoints, marks, inside, float(np.clip(marks.weight, 0.007, 0.022)))
+    if gap < SHUT:
+        return look
+    # An open mouth's outline would be a smudge once pressed flat, so it is drawn anew.
+    blank = np.zeros_like(marks.skin)
+    return replace(look, lower=Layer(blank, Rides.NOTHING), upper=Layer(blank, Rides.NOTHING))
+
+
+def _new_inside(canvas: Canvas, marks: Marks) -> list[Layer]:
+    """Flat colours, as cel shading has them. Line art gets tints of its line."""
+    coloured = smoothstep(4, 18, np.ptp(marks.tone))
+    light = 0.55 + 0.45 * brightness(marks.tone) / 230
+
+    def colour(flesh: list[float], tint: float) -> Floats:
+        plain = marks.ink + tint * (marks.tone - marks.ink)
+        chosen = plain + coloured * (0.8 * light * np.array(flesh) + 0.2 * plain - plain)
+        return np.broadcast_to(chosen, (*canvas.shape, 3))
+
+    x, width = canvas.x - canvas.centre[0], max(float(np.ptp(canvas.ends)), 0.14)
+    tongue = canvas.y - canvas.bottom + 0.048 - 0.06 * (2 * x / width) ** 2
+    shown = 0.02 * smoothstep(0.1, 0.2, width)  # A tiny mouth has no room for teeth.
+    teeth = canvas.top + shown + marks.weight / 2 - canvas.y
+    white = np.full(3, 0.25 * float(brightness(marks.tone)) + 188)
+    enamel = mix(colour([255, 250, 248], 1.0), white, np.full(canvas.shape, 0.7))
+    return [
+        Layer(as_layer(colour([118, 36, 48], 0.3), 1.0), Rides.NOTHING, inside=True),
+        Layer(
+            as_layer(colour([235, 122, 128], 0.7), smoothstep(-0.003, 0.003, tongue)),
+            Rides.BOTTOM,
+            inside=True,
+        ),
+        Layer(
+            as_layer(enamel, smoothstep(-0.002, 0.002, teeth) * (shown > 0.008)),
+            Rides.TOP,
+            inside=True,
+        ),
+    ]

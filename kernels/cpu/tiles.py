@@ -1,0 +1,72 @@
+"""The painter's tiles, out of the frame and back into it."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..inputs import Float32, Rgba
+from .bounds import frame_box
+from .pixels import FIXED, U, kernel, sample, words
+
+
+def gather(frame: Rgba, to_frame: Float32, tile: Float32) -> None:
+    _gather(words(frame), to_frame, tile)
+
+
+@kernel
+def _gather(frame: NDArray[np.uint32], to_frame: Float32, tile: Float32) -> None:
+    count = min(max(round(math.hypot(to_frame[0, 0], to_frame[1, 0])), 1), 16)  # lanes hold 256
+    last_u, last_v = (frame.shape[1] - 1) * FIXED - 1, (frame.shape[0] - 1) * FIXED - 1
+    u_x, u_y = int(to_frame[0, 0] / count * FIXED), int(to_frame[0, 1] / count * FIXED)
+    v_x, v_y = int(to_frame[1, 0] / count * FIXED), int(to_frame[1, 1] / count * FIXED)
+    first = 0.5 / count - 0.5
+    u_0 = int(((to_frame[0, 0] + to_frame[0, 1]) * first + to_frame[0, 2]) * FIXED)
+    v_0 = int(((to_frame[1, 0] + to_frame[1, 1]) * first + to_frame[1, 2]) * FIXED)
+    scale = np.float32(1 / (255 * count * count))
+    for row in range(tile.shape[1]):
+        for column in range(tile.shape[2]):
+            total = U(0)
+            for y in range(row * count, (row + 1) * count):
+                for x in range(column * count, (column + 1) * count):
+                    u = min(max(u_0 + u_x * x + u_y * y, 0), last_u)
+                    v = min(max(v_0 + v_x * x + v_y * y, 0), last_v)
+                    total += sample(frame, U(u), U(v))
+            tile[0, row, column] = np.int32(total & U(0xFFFF)) * scale
+            tile[1, row, column] = np.int32((total >> U(32)) & U(0xFFFF)) * scale
+            tile[2, row, column] = np.int32((total >> U(16)) & U(0xFFFF)) * scale
+
+
+@kernel
+def retouch(frame: Rgba, to_tile: Float32, maps: Float32, strength: float) -> None:
+    last_x, last_y = maps.shape[1] - 1, maps.shape[0] - 1
+    a, b, c = to_tile[0, 0], to_tile[0, 1], to_tile[0, 2]
+    d, e, f = to_tile[1, 0], to_tile[1, 1], to_tile[1, 2]
+    left, top, right, bottom = frame_box(to_tile, last_x, last_y, frame.shape)
+    one, full, share = np.float32(1), np.float32(255), np.float32(strength)
+    for row in range(top, bottom):
+        for column in range(left, right):
+            x = a * np.float32(column) + b * np.float32(row) + c
+            y = d * np.float32(column) + e * np.float32(row) + f
+            if not (0 <= x < last_x and 0 <= y < last_y):
+                continue
+            i, j = U(int(y)), U(int(x))
+            down, along = y - np.float32(int(y)), x - np.float32(int(x))
+            above, below = share * (one - down), share * down
+            weights = above * (one - along), above * along, below * (one - along), below * along
+            for channel in range(3):
+                colour = np.float32(frame[U(row), U(column), channel])
+                colour += colour * _blend(maps, i, j, channel, weights) + full * _blend(
+                    maps, i, j, channel + 3, weights
+                )
+                colour = min(max(colour + np.float32(0.5), np.float32(0)), full)
+                frame[U(row), U(column), channel] = int(colour)
+
+
+@kernel
+def _blend(
+    maps: Float32, i: np.uint64, j: np.uint64, channel: int, weights: tuple[np.float32, ...]
+) -> np.float32:
+    below, beside = i + U(1), j + U(1)
+    top = maps[i, j, channel] * weights[0] + maps[i, beside, channel] * weights[1]
+    return top + maps[below, j, channel] * weights[2] + maps[below, beside, channel] * weights[3]
