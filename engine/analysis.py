@@ -139,7 +139,7 @@ def _shrunk(picture: Pixels, side: int) -> Pixels:
 
 
 def _cleaned(picture: Pixels) -> Pixels:
-    """A copy without the junk that hidden pixels often hold, which a warp would mix into the edge."""
+    """A copy without the junk of hidden pixels, which a warp would mix into the edge."""
     if picture.shape[2] == 3:
         return picture.copy()
     return np.dstack([fill(picture[..., :3], picture[..., 3] > 0), picture[..., 3]])

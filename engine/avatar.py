@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import IO
@@ -20,7 +21,7 @@ from .portrait import Portrait, colours
 from .resampling import transform, window
 from .rig.drawn.features import Feature, drawn_features
 from .rig.drawn.mesh import drawn_mesh
-from .rig.eyes import eye_opening
+from .rig.eyes import eye_openings
 from .rig.face import Face
 from .rig.mesh import photo_mesh
 from .rig.mouth import mouth_opening
@@ -43,8 +44,8 @@ class Avatar:
         self.features: tuple[Feature, ...] = ()  # a drawing's
         if portrait.kind == "photo":
             picture, neutral = colours(portrait.picture), neutral_keypoints(source)
-            eyes = (eye_opening(picture, face, neutral, side) for side in range(len(layout.EYES)))
-            self.openings = (mouth_opening(picture, face, neutral), *eyes)
+            eyes = (eye_openings(picture, face, neutral, side) for side in range(len(layout.EYES)))
+            self.openings = (mouth_opening(picture, face, neutral), *chain(*eyes))
             self.mesh = photo_mesh(face)
         else:
             self.features, neutral = drawn_features(portrait, face)

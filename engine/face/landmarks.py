@@ -48,7 +48,7 @@ def template(width: int, height: int) -> Landmarks:
     for side, x in enumerate((-0.34, 0.34)):
         brow = np.column_stack([x + 0.17 * arc, -0.28 + 0.04 * arc**2])
         points[layout.LANDMARK_BROWS[side]] = brow
-        points[layout.LANDMARK_EYES[side]] = _oval(layout.EYES[side], 0.16, 0.1) + [x, 0]
+        points[layout.LANDMARK_EYES[side]] = _oval(layout.EYES[side], 0.16, 0.1) + np.array([x, 0])
         points[layout.LANDMARK_PUPILS[side]] = x, 0
     points[layout.LANDMARK_NOSE] = 0, 0.28
     points[layout.LANDMARK_MOUTH] = _oval(layout.INNER_LIPS, 0.13, 0.02) + np.array([0, 0.5])

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 MIN_SIZE, MAX_SIZE = 16, 2048
 # The head-and-shoulders crop's side, and its centre's drop under the eyes, in eye distances.
-_CROPS = {"photo": (4.0, 0.3), "drawing": (4.0, 0.1)}
+_CROPS = {"photo": (4.0, 0.3), "drawing": (4.2, -0.05)}
 _MARGIN = 0.5  # how much of what lies beyond the frame can move into it, in eye distances
 
 
@@ -34,6 +34,7 @@ class StagedOpening:
     layers: Pixels
     plane: Floats  # (4, 3): from the layers' texels to head space, both homogeneous
     watched: Ints  # While these keypoints lie as in the picture, the picture shows its own inside.
+    onset: float
     carrier: int
     carried: Float32  # (L, 2), texels per eye distance
     shading: Shading
@@ -182,7 +183,9 @@ def _stage_opening(opening: Opening, edges: Ints, unit: float) -> StagedOpening:
     )
     watched = np.append(opening.loop, opening.carrier)
     carried = (opening.carried * texels).astype(np.float32)
-    return StagedOpening(edges, layers, plane, watched, opening.carrier, carried, shading)
+    return StagedOpening(
+        edges, layers, plane, watched, opening.onset, opening.carrier, carried, shading
+    )
 
 
 def _stage_tile(avatar: "Avatar", tile: Tile) -> StagedTile:

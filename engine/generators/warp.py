@@ -27,8 +27,7 @@ from .tiles import LANDMARKS, LAYERED, PICTURE, PLANES, TILES, WARPED, Tile
 if TYPE_CHECKING:
     from ..avatar import Avatar
 
-_OWN_INSIDE = 0.008  # eye distances of motion over which the picture's own inside gives way
-_OWN_SHADING = 0.03  # and its own shading
+_OWN_SHADING = 0.03  # eye distances of motion over which the picture's own shading gives way
 _SCENES_KEPT = 3  # for each avatar
 _IDENTITY = np.eye(2, dtype=np.float32)
 
@@ -78,7 +77,7 @@ class WarpGenerator:
         for sketch in sketches:
             self._kernels.gather(frame, sketch.to_frame, sketch.planes[WARPED])
         for opening in scene.openings:
-            if opacity := _departure(scene, motion, opening.watched, _OWN_INSIDE):
+            if opacity := _departure(scene, motion, opening.watched, opening.onset):
                 carrier = (motion.keypoints - scene.neutral.keypoints)[opening.carrier]
                 self._kernels.opening(
                     frame,

@@ -1,9 +1,9 @@
-"""The eyeball that shows between the lids."""
+"""The eyeball that shows between the lids, and the lid that comes down over it."""
 
 import numpy as np
 
 from ...kernels.inputs import Shading
-from ..arrays import Floats, Pixels
+from ..arrays import Floats, Ints, Pixels
 from ..face import layout
 from .face import Face
 from .filling import fill, smoothstep
@@ -14,7 +14,10 @@ _IRIS = 0.064  # its radius, in eye distances
 _INSET = 0.006  # Pixels this close to a lid belong to it.
 
 
-def eye_opening(picture: Pixels, face: Face, neutral: Floats, side: int) -> Opening:
+def eye_openings(
+    picture: Pixels, face: Face, neutral: Floats, side: int
+) -> tuple[Opening, Opening]:
+    """The lid, then the eyeball."""
     loop, pupil = layout.EYES[side], int(layout.PUPILS[side])
     canvas = Canvas(face, loop, 0.0, np.array([[-0.22, -0.14], [0.22, 0.14]]))
     own = canvas.pixels(picture)
@@ -32,7 +35,26 @@ def eye_opening(picture: Pixels, face: Face, neutral: Floats, side: int) -> Open
         lining_depth=0.002, dark=lashes, lining=as_colour(skin),
     )  # fmt: skip
     layers = as_layer(eyeball.astype(np.float32), 1.0)[None]
-    return Opening(layers, canvas.corner, loop, pupil, np.ones((1, 2)), shading)
+    eye = Opening(layers, canvas.corner, loop, pupil, np.ones((1, 2)), shading)
+    return _lid(canvas, own, skin, loop, height > OPEN_EYE / 2), eye
+
+
+def _lid(canvas: Canvas, own: Pixels, cheek: Floats, loop: Ints, folded: bool) -> Opening:
+    """An open eye's lid is folded into shadow. Stretched, that would look like a bruise."""
+    above = own[canvas.between(canvas.top - 0.09, canvas.top - 0.03)]
+    grey = brightness(above)
+    skin = 0.5 * above[grey >= np.median(grey)].mean(axis=0) + 0.42 * cheek
+    shade = as_colour(skin * [0.62, 0.55, 0.53])
+    shading = Shading(
+        softness=0.045, rim_width=0.001, rim=0.0, seam=0.0,
+        shadow_depth=0.06, shadow=0.5, corners=0.7, full_gap=0.02,
+        lining_depth=0.001, dark=shade, lining=as_colour(skin),
+    )  # fmt: skip
+    layers = as_layer(np.broadcast_to(skin, own.shape), 1.0)[None]
+    # The onset is longer than a blink's travel, so some of the skin's own texture always shows.
+    onset = 1.15 * float((canvas.bottom - canvas.top).max()) if folded else np.inf
+    carrier = layout.middle(layout.upper(loop))
+    return Opening(layers, canvas.corner, loop, carrier, np.zeros((1, 2)), shading, onset)
 
 
 def _drawn_eyeball(canvas: Canvas, pupil: Floats, skin: Floats) -> Floats:

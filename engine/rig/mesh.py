@@ -28,7 +28,7 @@ class Mesh:
         Floats  # (V, KEYPOINTS): a vertex's displacement as a sum of keypoints'; NaN if it is free
     )
     triangles: Ints  # (T, 3), clockwise
-    openings: tuple[Ints, ...]  # for the mouth and each eye, (2, n): its upper and its lower edge
+    openings: tuple[Ints, ...]  # (2, n): the top and bottom of the mouth, then of each lid and eye
 
 
 def photo_mesh(face: Face) -> Mesh:
@@ -37,7 +37,7 @@ def photo_mesh(face: Face) -> Mesh:
     builder = MeshBuilder()
     openings = [_add_mouth(builder, keypoints)]
     for eye, brow in zip(layout.EYES, layout.BROWS, strict=True):
-        openings.append(_add_eye(builder, keypoints, eye, brow))
+        openings.extend(_add_eye(builder, keypoints, eye, brow))
 
     each = np.eye(layout.KEYPOINTS)
     for row in (layout.CONTOUR, *layout.BROWS):
@@ -83,10 +83,10 @@ def _loop_ties(loop: Ints, steps: int) -> Floats:
 
 def _add_mouth(builder: "MeshBuilder", keypoints: Floats) -> Ints:
     ties = [_loop_ties(lips, _LIP_STEPS) for lips in (layout.INNER_LIPS, layout.OUTER_LIPS)]
-    return builder.rings([(ring @ keypoints, ring) for ring in ties])
+    return _edges(builder.rings([(ring @ keypoints, ring) for ring in ties])[0])
 
 
-def _add_eye(builder: "MeshBuilder", keypoints: Floats, eye: Ints, brow: Ints) -> Ints:
+def _add_eye(builder: "MeshBuilder", keypoints: Floats, eye: Ints, brow: Ints) -> list[Ints]:
     ties = _loop_ties(eye, 1)
     edge = keypoints[eye]
     angles = np.linspace(0, 2 * np.pi, len(eye), endpoint=False)
@@ -96,7 +96,12 @@ def _add_eye(builder: "MeshBuilder", keypoints: Floats, eye: Ints, brow: Ints) -
     on_top = (outwards[:, 1:2] < 0) * np.array([0, 1.0, 0])
     lashes = edge + outwards * (_LASHES / 2) * (1 + on_top)
     socket = edge + outwards * (0.05 + (lid - 0.05) * on_top)
-    return builder.rings([(edge, ties), (lashes, ties), (socket, 0 * ties)])
+    loops = builder.rings([(edge, ties), (lashes, ties), (socket, 0 * ties)])
+    return [np.stack([upper(loops[2]), upper(loops[1])]), _edges(loops[0])]
+
+
+def _edges(loop: Ints) -> Ints:
+    return np.stack([upper(loop), lower(loop)])
 
 
 class MeshBuilder:
@@ -109,16 +114,15 @@ class MeshBuilder:
         self._holes: list[Ints] = []
         self._triangles: list[Ints] = []
 
-    def rings(self, rings: list[tuple[Floats, Floats]]) -> Ints:
-        """Add loops from the innermost outwards, and return the innermost's two edges."""
+    def rings(self, rings: list[tuple[Floats, Floats]]) -> list[Ints]:
+        """Add loops from the innermost outwards, and return their vertices."""
         loops = [self._add(vertices, ties) for vertices, ties in rings]
-        edges = np.stack([upper(loops[0]), lower(loops[0])])
-        self._join(*edges)
+        self._join(upper(loops[0]), lower(loops[0]))
         for inner, outer in pairwise(loops):
             self._join(np.append(outer, outer[0]), np.append(inner, inner[0]))
         self._holes.append(loops[-1])
         self._loose = np.append(self._loose, loops[-1])
-        return edges
+        return loops
 
     def scatter(self, vertices: Floats, ties: Floats | None, clearance: float) -> None:
         """Add those of `vertices` that keep clear of all earlier ones."""

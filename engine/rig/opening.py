@@ -1,4 +1,4 @@
-"""An opening in the face, the mouth or an eye, and the flat canvas that its layers are drawn on."""
+"""What a photo does not show of a mouth, an eye or a lid, and the canvas that it is drawn on."""
 
 from dataclasses import dataclass
 
@@ -22,6 +22,9 @@ class Opening:
     carrier: int  # the keypoint that moves the layers
     carried: Floats  # (L, 2): the share of its motion from neutral that each layer takes
     shading: Shading  # with lengths in eye distances
+    onset: float = (
+        0.008  # It fades in over this much of their motion from where the picture has them.
+    )
 
 
 class Canvas:

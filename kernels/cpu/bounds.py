@@ -29,7 +29,7 @@ def trace(edges: Float32, affine: Float32) -> Float32:
 
 @kernel
 def height_at(lines: Float32, side: int, segment: int, x: float) -> tuple[int, float]:
-    """The segment of a traced edge that lies at `x`, searched from a guess, and its height there."""
+    """A traced edge's segment at `x`, searched from a guess, and its height there."""
     while segment > 0 and x <= lines[side, segment, 0]:
         segment -= 1
     while segment < lines.shape[1] - 2 and x > lines[side, segment + 1, 0]:

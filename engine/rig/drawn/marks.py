@@ -49,9 +49,9 @@ def find_marks(canvas: Canvas, own: Pixels, tone: Floats, reach: Floats) -> Mark
     contrast = max(float(brightness(tone) - brightness(ink)), 20)
     inked = smoothstep(0.2, 0.85, (brightness(tone) - grey) / contrast)
 
-    others = _others(own, marked > 0.5, within, (distance < reach + _RING) & ~within)
-    others &= ~((inked > 0.6) & (distance < 2.5 * _CORE)) & ~(
-        opening & ~_fringe_like(others, opening)
+    lined = (inked > 0.6) & (distance < 2.5 * _CORE)
+    others = _others(
+        own, (marked > 0.5) & ~lined, within, (distance < reach + _RING) & ~within, opening
     )
     mine = _touching(within & (marked > 0.1) & ~others | opening, distance < _CORE)
     hidden = cv2.dilate((mine | (distance < _CORE)).astype(np.uint8), _disc(0.012)) > 0
@@ -78,20 +78,26 @@ def _unlike_skin(own: Pixels, tone: Floats) -> Floats:
     return smoothstep(14, 34, abs(apart).max(axis=-1))
 
 
-def _others(own: Pixels, marked: np.ndarray, within: np.ndarray, ring: np.ndarray) -> np.ndarray:
+def _others(
+    own: Pixels, marked: np.ndarray, within: np.ndarray, ring: np.ndarray, opening: np.ndarray
+) -> np.ndarray:
     """What reaches in from outside and keeps its colour: hair, glasses, the face's outline."""
+    # Blends along an edge take every colour, so only solid ones make the palette.
+    solid = cv2.morphologyEx(own, cv2.MORPH_GRADIENT, _disc(0.004)).max(axis=-1) < 24
     bins = (own // 16).astype(int) @ [256, 16, 1]
-    counts = np.bincount(bins[ring & marked], minlength=16**3).reshape(16, 16, 16)
+    counts = np.bincount(bins[ring & marked & solid], minlength=16**3).reshape(16, 16, 16)
     palette = np.pad(counts >= 12, 1)
     for axis in range(3):
         palette = palette | np.roll(palette, 1, axis) | np.roll(palette, -1, axis)
-    alike = palette[1:-1, 1:-1, 1:-1].ravel()[bins] & marked
-    return _touching(alike & (within | ring), ring)
-
-
-def _fringe_like(others: np.ndarray, opening: np.ndarray) -> np.ndarray:
-    """A fringe covers a little of an eye. If much of it has the hair's colour, that is the iris."""
-    return np.full(opening.shape, others[opening].mean() < 0.15 if opening.any() else False)
+    alike = (palette[1:-1, 1:-1, 1:-1].ravel()[bins] & marked).astype(np.uint8)
+    thick = cv2.morphologyEx(alike, cv2.MORPH_OPEN, _disc(0.004)) > 0
+    strands = _touching(thick & (within | ring), ring)
+    # A fringe covers a little of an eye. If much of it has the hair's colour, that is the iris.
+    if strands[opening].sum() > 0.12 * opening.sum():
+        strands = _touching(strands & ~opening, ring)
+    # A strand has an outline, and a line that leaves the part's reach is not the part's.
+    outlined = cv2.dilate((strands | ring & marked).astype(np.uint8), _disc(0.012)) > 0
+    return strands | outlined & marked & ~opening
 
 
 def _touching(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:

@@ -75,8 +75,8 @@ def _new_inside(canvas: Canvas, marks: Marks) -> list[Layer]:
         return np.broadcast_to(chosen, (*canvas.shape, 3))
 
     x, width = canvas.x - canvas.centre[0], max(float(np.ptp(canvas.ends)), 0.14)
-    tongue = canvas.y - canvas.bottom + 0.048 - 0.06 * (2 * x / width) ** 2
-    shown = 0.02 * smoothstep(0.1, 0.2, width)  # A tiny mouth has no room for teeth.
+    tongue = canvas.y - canvas.bottom + 0.036 - 0.06 * (2 * x / width) ** 2
+    shown = 0.013 * smoothstep(0.1, 0.2, width)  # A tiny mouth has no room for teeth.
     teeth = canvas.top + shown + marks.weight / 2 - canvas.y
     white = np.full(3, 0.25 * float(brightness(marks.tone)) + 188)
     enamel = mix(colour([255, 250, 248], 1.0), white, np.full(canvas.shape, 0.7))
@@ -88,7 +88,7 @@ def _new_inside(canvas: Canvas, marks: Marks) -> list[Layer]:
             inside=True,
         ),
         Layer(
-            as_layer(enamel, smoothstep(-0.002, 0.002, teeth) * (shown > 0.008)),
+            as_layer(enamel, smoothstep(-0.002, 0.002, teeth) * (shown > 0.006)),
             Rides.TOP,
             inside=True,
         ),

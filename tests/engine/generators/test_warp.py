@@ -27,7 +27,8 @@ def draw(avatar, motion, size=256, framing="head", generator=None):
 def expression(avatar, gap=0.0, shut=0.0, pose=None):
     keypoints = avatar.neutral.keypoints.copy()
     for lips in (layout.INNER_LIPS, layout.OUTER_LIPS):
-        keypoints[layout.lower(lips), 1] += gap * np.sin(np.linspace(0, np.pi, 11))
+        keypoints[layout.lower(lips), 1] += 0.75 * gap * np.sin(np.linspace(0, np.pi, 11))
+        keypoints[layout.upper(lips), 1] -= 0.25 * gap * np.sin(np.linspace(0, np.pi, 11))
     keypoints[layout.JAW, 1] += gap / 2
     shut_lids(keypoints, shut)
     pose = avatar.neutral.pose if pose is None else pose
@@ -89,9 +90,10 @@ def test_the_rendered_lips_part_as_far_as_asked(avatar, gap):
 
 @pytest.mark.parametrize("pose", [None, TURNED])
 def test_shut_lips_and_lids_meet_in_any_pose(avatar, pose):
-    marked = [replace(part, layers=np.full_like(part.layers, 255)) for part in avatar.openings]
     other = Avatar(avatar.portrait)
-    other.openings = tuple(marked)
+    marked = list(other.openings)
+    marked[::2] = [replace(part, layers=np.full_like(part.layers, 255)) for part in marked[::2]]
+    other.openings = tuple(marked)  # with a white inside to the mouth and the eyes
     motion = expression(avatar, shut=1.0, pose=pose)
     np.testing.assert_array_equal(draw(other, motion, 512), draw(avatar, motion, 512))
 
