@@ -86,6 +86,10 @@ LANDMARK_EYES = (np.arange(27, 37), np.arange(37, 47))  # corner, 3 above, corne
 LANDMARK_PUPILS = np.arange(47, 49)
 LANDMARK_NOSE = 49
 LANDMARK_MOUTH = np.arange(50, 60)  # corner, 4 above, corner, 4 below
+# For each landmark, the one that takes its place in a mirror.
+LANDMARK_MIRROR = np.r_[
+    16:-1:-1, 26:16:-1, 41:36:-1, 46:41:-1, 31:26:-1, 36:31:-1, 48, 47, 49, 55:49:-1, 59:55:-1
+]
 
 # Mesh points that speech and blinks hardly move, from which head space is taken.
 MESH_RIGID_LEFT = [33, 133, 127, 234, 162, 21, 54, 103, 143, 116]

@@ -16,7 +16,7 @@ from ..storage import replacing, save_array
 
 FORMAT = 1
 INDEX = "dataset.json"
-Kind = Literal["video", "speech", "singing", "noise"]
+Kind = Literal["video", "speech", "singing", "noise", "photo", "drawing", "scenery"]
 VOICES: tuple[Kind, ...] = ("video", "speech", "singing")
 
 
@@ -26,7 +26,8 @@ class Take:
 
     Its arrays are `sound` (frames * BLOCK,) int16 at 16 kHz and, for a video, `keypoints`
     (frames, KEYPOINTS, 2) in head space, `pose` (frames, 6) from its first frame, the
-    tracker's lip `gap` (frames,), and those of `picture_arrays`.
+    tracker's lip `gap` (frames,), and those of `picture_arrays`. A photo, a drawing or
+    scenery is a take of one frame and no sound; see `characters/collecting.py`.
     """
 
     name: str
@@ -62,7 +63,10 @@ class Dataset:
 
     def add(self, take: Take, sound: Floats, **arrays: Floats) -> None:
         pcm = np.clip(sound[: take.frames * BLOCK] * 32768, -32768, 32767).round().astype(np.int16)
-        for name, array in {"sound": pcm, **arrays}.items():
+        self.add_arrays(take, sound=pcm, **arrays)
+
+    def add_arrays(self, take: Take, **arrays: NDArray) -> None:
+        for name, array in arrays.items():
             save_array(self._path(take, name), array)
         self.takes.append(take)
 

@@ -1,0 +1,1 @@
+"""Characters drawn in code, and the pictures that the landmark detector learns from."""

@@ -1,0 +1,150 @@
+"""Eyes, brows and glasses. Each is built for the picture's right, and mirrored by `side`."""
+
+import numpy as np
+
+from ...engine.arrays import Floats
+from .design import Design, Expression, Eyes
+from .outlines import ACROSS, arch, eye_loop
+from .pen import BLACK, WHITE, Pen, bezier, ellipse, mix, normals, profile, ribbon, shade
+
+
+def draw_eye(pen: Pen, design: Design, face: Expression, side: int) -> tuple[Floats, Floats]:
+    """Returns the ten landmarks of the opening, and the pupil."""
+    eyes, flip = design.eyes, np.array([side, 1])
+    opened = face.eyes_open[side > 0]
+    upper, lower = _lids(eyes, face, opened)
+    middle = len(upper) // 2
+    pupil = np.array([(eyes.apart - 0.015) * side, (eyes.bottom - eyes.top) / 2])
+    if eyes.kind != "dot":
+        pupil += np.array(face.gaze) * [max(eyes.width - eyes.iris[0], 0), eyes.top / 2]
+    opening = np.vstack([upper, lower[::-1]]) * flip
+    dark = mix(design.ink, BLACK, 0.25)
+    if not opened:
+        pupil = upper[middle] * flip
+    elif eyes.kind == "dot":
+        pen.ink(opening, dark)
+        glint = eyes.width * 0.3 * eyes.sparkle * opened
+        pen.fill(ellipse(pupil - eyes.width * 0.3, glint, glint), WHITE)
+    else:
+        pen.fill(opening, eyes.white)
+        with pen.inside(opening):
+            lid_shadow = (
+                np.vstack([upper - [0, 0.1], (upper + np.array([0, eyes.top * 0.36]))[::-1]]) * flip
+            )
+            pen.shadow(lid_shadow, shade(eyes.white, 0.6), min(design.shading, 1))
+            _iris(pen, design, pupil)
+            pen.shadow(lid_shadow, shade(eyes.colour, 5), 0.35 * min(design.shading, 1))
+            _glints(pen, eyes, pupil)
+    if eyes.kind == "lashed":
+        _lashes(pen, design, upper, lower, opened, side)
+    elif eyes.kind == "ringed" or not opened:
+        pen.line(opening, dark, 1.3)
+    top, bottom = (np.interp(pupil[0] * side, *lid.T) for lid in (upper, lower))
+    pupil[1] = np.clip(pupil[1], top + (bottom - top) * 0.2, bottom)
+    return eye_loop((upper * flip)[::side], (lower * flip)[::side]), pupil
+
+
+def draw_brow(pen: Pen, design: Design, face: Expression, side: int) -> Floats:
+    eyes = design.eyes
+    height, reach = -eyes.top - eyes.brow_height, max(eyes.width, 0.17)
+    curve = bezier(
+        (eyes.apart - reach, height + 0.03 + face.frown),
+        (eyes.apart, height - eyes.brow_arch),
+        (eyes.apart + reach * 1.2, height + 0.06 - face.frown * 0.6),
+        count=21,
+    ) * [side, 1]
+    colour = design.ink if design.paper else mix(shade(design.hair.colour, 2), design.ink, 0.5)
+    pen.ink(ribbon(curve, profile(curve, 0.6, 1.5, 1, 0.1) * eyes.brow_weight), colour)
+    return curve[::5][::side]
+
+
+def draw_glasses(pen: Pen, design: Design) -> None:
+    eyes = design.eyes
+    if eyes.glasses is None:
+        return
+    width, height = min(eyes.width + 0.14, eyes.apart - 0.05), max(eyes.bottom, 0.1) + 0.13
+    for side in (-1, 1):
+        rim = ellipse((eyes.apart * side, 0.04), width, height, 0.5 + design.seed % 3 / 4)
+        pen.ink(rim, WHITE, 0.06 * (1 + design.seed % 4))
+        pen.line(rim, eyes.glasses, 1.3 + design.seed % 5 / 3)
+        pen.line([((eyes.apart + width) * side, 0), (side, -0.08)], eyes.glasses, 1.5)
+    inner = eyes.apart - width
+    pen.line(bezier((-inner, 0), (0, -0.07), (inner, 0)), eyes.glasses, 1.5)
+
+
+def _lids(eyes: Eyes, face: Expression, opened: float) -> tuple[Floats, Floats]:
+    """Both lids, from the inner corner to the outer."""
+    corners = -eyes.slant * ACROSS
+    shut = corners + face.shut_curve * (arch(1) - 0.5) + eyes.bottom * 0.3
+    upper = corners - eyes.top * arch(eyes.roundness, eyes.peak)
+    lower = corners + eyes.bottom * arch(eyes.roundness + 0.05, 0.1)
+    if opened:
+        upper = upper + (lower - upper) * (1 - opened) * 0.8
+    else:
+        upper = lower = shut
+    x = eyes.apart + ACROSS * (eyes.width if opened else max(eyes.width, 0.14))
+    return np.column_stack([x, upper]), np.column_stack([x, lower])
+
+
+def _iris(pen: Pen, design: Design, centre: Floats) -> None:
+    eyes = design.eyes
+    (width, height), y = eyes.iris, centre[1]
+    iris, deep = ellipse(centre, width, height), mix(shade(eyes.colour, 4), design.ink, 0.35)
+    if design.shading:
+        pen.fade(
+            iris, {y - height * 0.7: deep, y + height * 0.2: eyes.colour, y + height: eyes.glow}
+        )
+    else:
+        pen.fill(iris, eyes.colour)
+    if eyes.sparkle >= 0.8:
+        with pen.inside(iris):
+            glow = ellipse(centre + np.array([0, height * 0.68]), width * 0.66, height * 0.36)
+            pen.fill(glow, eyes.glow, 0.75)
+            for spoke in ellipse((0, 0), width, height)[1:24:2]:
+                pen.stroke(bezier(centre + spoke * 0.5, centre + spoke * 0.9), deep, 0.4, 0.22)
+            pen.line(ellipse(centre, width * 0.68, height * 0.68), deep, 0.45, 0.35)
+    black = design.ink if design.paper else mix(deep, BLACK, 0.4)
+    pen.ink(ellipse(centre, width * eyes.pupil, height * eyes.pupil), black)
+    pen.line(iris, design.ink if design.paper else deep, 1.1)
+
+
+def _glints(pen: Pen, eyes: Eyes, centre: Floats) -> None:
+    size = np.array(eyes.iris)
+    for offset, share, alpha in (((-0.42, -0.38), 0.3, 1), ((0.5, 0.36), 0.13, 0.9)):
+        radius = size[0] * share * eyes.sparkle
+        pen.fill(ellipse(centre + size * offset, radius, radius * 0.95), WHITE, alpha)
+
+
+def _lashes(
+    pen: Pen, design: Design, upper: Floats, lower: Floats, opened: float, side: int
+) -> None:
+    eyes, flip, dark = design.eyes, np.array([side, 1]), mix(design.ink, BLACK, 0.25)
+    out = normals(upper)
+    thickness = profile(upper, 0.05, 0.9, 1.15, 1.3, 0.75) * eyes.lash
+    if not opened:  # The landmarks lie on the middle of a shut eye's line.
+        thickness = thickness * 0.75
+        upper = upper - out * thickness / 2
+    ridge = upper + out * thickness
+    pen.ink(np.vstack([upper, ridge[::-1]]) * flip, dark)
+    count = len(upper)
+    for spike in range(eyes.spikes + 1):
+        at = int(count * (0.8 - 0.085 * spike))
+        reach = eyes.wing * (1.5 if spike == 0 else 0.95)
+        tip = ridge[at] + reach * np.array([1, 0.1 - 0.4 * spike if opened else 0.6])
+        root = (upper + ridge) / 2
+        blade = [bezier(ridge[at - 4], ridge[at], tip), bezier(tip, ridge[at + 2], root[at + 3])]
+        pen.ink(np.vstack([*blade, root[at - 4 : at + 3][::-1]]) * flip, dark)
+    if not opened:
+        return
+    corner = lower[: int(count * 0.76) : -1]
+    beside = corner + normals(corner) * profile(corner, 0.75, 0.4, 0) * eyes.lash
+    pen.ink(np.vstack([ridge[-2:], beside, corner[::-1], upper[-2:]]) * flip, dark)
+    half = int(count * eyes.lower_line * 0.42)
+    if half > 1:
+        rim = lower[max(count // 2 + 2 - half, 0) : count // 2 + 2 + half] + np.array(
+            [0, pen.weight / 2]
+        )
+        pen.stroke(rim * flip, mix(dark, design.skin, 0.2), 1)
+    if eyes.crease:
+        fold = (ridge + out * 0.04)[int(count * 0.22) : int(count * 0.66)]
+        pen.stroke(fold * flip, mix(shade(design.skin, 2, (225, 170, 170)), dark, 0.25), 0.6)
