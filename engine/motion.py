@@ -32,7 +32,7 @@ class Motion:
 
 
 class JacobianFit:
-    """Jacobians of maps from one `neutral` face (KEYPOINTS, 2), with the work on that face done once.
+    """Jacobians of maps from one `neutral` face (KEYPOINTS, 2), for any number of frames.
 
     Each is a least-squares fit to the keypoint's neighbours on the same piece of skin: the lips
     part, so a fit never reaches from one to the other. Eyes and shoulders keep the identity.

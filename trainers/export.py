@@ -38,7 +38,7 @@ _CLIPS = 2  # that the driver decodes at once
 
 
 def export_run(run: Path | None, folder: Path) -> dict[str, str]:
-    """Write the run's models, and the shipped ones for those it lacks. Returns each one's origin."""
+    """Write the run's models, and shipped ones for those it lacks. Returns each one's origin."""
     found = {stage: Checkpoint.find(run, stage) if run else None for stage in _FILES}
     if run and not any(found.values()):
         raise InputError(f"{run}: holds no checkpoint to export; `lipflap train` makes them")

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..engine.arrays import Floats
-from ..engine.audio.features import BLOCK, COEFFICIENTS, RATE, ROWS, WINDOW_ROWS, Analyser
+from ..engine.audio.features import BLOCK, COEFFICIENTS, MEL, RATE, ROWS, WINDOW_ROWS, Analyser
 from ..engine.drivers.voice import VoiceDriver
 from ..engine.face import layout
 from ..engine.motion import Motion
@@ -13,9 +13,9 @@ from ..engine.weights import Weights
 LOOK_AHEAD = 1  # blocks: what the networks say on hearing block i + 1 is frame i
 
 
-def features(sound: Floats) -> tuple[Floats, Floats]:
+def features(sound: Floats, filterbank: Floats = MEL) -> tuple[Floats, Floats]:
     """MFCC windows (blocks, WINDOW_ROWS, COEFFICIENTS) and cues (blocks, CUES) of 16 kHz sound."""
-    rows, cues = Analyser()(sound)
+    rows, cues = Analyser(filterbank)(sound)
     rows = np.pad(rows, ((WINDOW_ROWS - ROWS, 0), (0, 0)))
     return sliding_window_view(rows, (WINDOW_ROWS, COEFFICIENTS))[::ROWS, 0], cues
 

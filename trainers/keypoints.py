@@ -52,10 +52,8 @@ class KeypointStage(Stage):
 
     def losses(self, rng: np.random.Generator) -> dict[str, Tensor]:
         scenes = [self._scenes.draw(rng) for _ in range(self.preset.batch)]
-        windows, cues = map(
-            _stacked, zip(*(hearing.features(s.sound) for s in scenes), strict=True)
-        )
-        batch = {f.name: _stacked([getattr(s, f.name) for s in scenes]) for f in fields(Scene)[1:]}
+        batch = {f.name: _stacked([getattr(s, f.name) for s in scenes]) for f in fields(Scene)}
+        windows, cues = batch.pop("windows"), batch.pop("cues")
         face = batch.pop("face")[:, None].expand(-1, cues.shape[1], -1)
         # Most scenes start from another's last state, as calls last far longer than a scene.
         state = self.carried * (torch.rand(self.preset.batch, 1) < 0.6)
@@ -122,7 +120,7 @@ class KeypointStage(Stage):
         return np.array(gaps[LOOK_AHEAD:]) * GAP_UNIT
 
 
-def _stacked(arrays: list[Floats] | tuple[Floats, ...]) -> Tensor:
+def _stacked(arrays: list[Floats]) -> Tensor:
     return torch.from_numpy(np.stack(arrays))
 
 

@@ -47,7 +47,8 @@ class Preset:
 
 def load_preset(name: str, **overrides: int | None) -> Preset:
     """A shipped preset by its name, or a TOML file by its path."""
-    table = _table(name, ()) | {key: value for key, value in overrides.items() if value is not None}
+    table = _table(name, ())
+    table.update({key: value for key, value in overrides.items() if value is not None})
     known = {setting.name: setting for setting in fields(Preset)}
     if unknown := sorted(table.keys() - known.keys()):
         raise InputError(f"{name}: unknown key {unknown[0]!r}; the keys are {', '.join(known)}")

@@ -78,7 +78,9 @@ class TeacherStage(Stage):
     def finish(self) -> None:
         sample = torch.cat([self._per_frame(take)[::5] for take in self._features.values()])
         _, spread, axes = torch.pca_lowrank(sample, q=min(HINTS, *sample.shape), niter=4)
-        projection = functional.pad(axes / spread * len(sample) ** 0.5, (0, HINTS - len(spread)))
+        projection = functional.pad(
+            axes / (spread / len(sample) ** 0.5 + 1e-2), (0, HINTS - len(spread))
+        )
         labels = {}
         takes = [take for take in self.dataset.takes if take.kind in VOICES]
         for take in tqdm(takes, "labelling", disable=None):

@@ -19,6 +19,7 @@ WINDOW_ROWS, COEFFICIENTS = 28, 12
 BANDS = 40
 PRE_EMPHASIS = 0.97
 FFT_SIZE = 512
+MEL = np.ascontiguousarray(get_filterbanks(BANDS, FFT_SIZE, RATE).T, np.float32)  # (bins, BANDS)
 
 # A row's taper falls fast at its end, so that the newest sound counts: look-ahead is scarce.
 TAPER = np.concatenate([np.hanning(640)[:320], np.hanning(160)[80:]]).astype(np.float32)
@@ -37,9 +38,13 @@ _PITCHES = np.geomspace(65, 800, 96)
 
 
 class Analyser:
-    """The features of one stream. Any division into whole blocks gives the same result."""
+    """The features of one stream. Any division into whole blocks gives the same result.
 
-    def __init__(self) -> None:
+    Training passes a bent `filterbank` in place of MEL, to hear one throat as many.
+    """
+
+    def __init__(self, filterbank: Floats = MEL) -> None:
+        self._filterbank = filterbank
         self._past = np.zeros(len(_LONG_TAPER) - BLOCK, np.float32)
         self._ripple = np.zeros((1, _OCTAVES[-1]), np.float32)
         self._peak = float(np.log(_FLOOR))
@@ -53,7 +58,7 @@ class Analyser:
 
         sharpened = sound[1:] - np.float32(PRE_EMPHASIS) * sound[:-1]
         rows = _last_windows(sharpened, count * ROWS, len(TAPER), _HOP)
-        mel = _power(rows * TAPER, FFT_SIZE) @ _MEL + _FLOOR
+        mel = _power(rows * TAPER, FFT_SIZE) @ self._filterbank + _FLOOR
         spectra = np.log(mel)
         loudness = np.log(mel @ _SPEECH_BAND).reshape(count, ROWS)
         peak = self._follow_peak(loudness.max(axis=1))[:, None]
@@ -114,7 +119,6 @@ def _columns(matrix: Floats) -> Floats:
     return np.ascontiguousarray(matrix / np.abs(matrix).sum(axis=0), np.float32)
 
 
-_MEL = np.ascontiguousarray(get_filterbanks(BANDS, FFT_SIZE, RATE).T, np.float32)
 # Undoes most of the pre-emphasis, so that a vowel is louder than a hiss.
 _SPEECH_BAND = np.minimum(np.geomspace(4, 0.05, BANDS), np.arange(BANDS)).astype(np.float32)
 _CEPSTRUM = np.asarray(dct(np.eye(BANDS), norm="ortho"))[:, : COEFFICIENTS + 1]

@@ -6,14 +6,17 @@ import numpy as np
 
 from ..arrays import Floats
 from ..audio.features import PROSODY
-from ..motion import FPS, ROLL, SHIFT_X, SHIFT_Y
+from ..motion import FPS, PITCH, ROLL, SHIFT_X, SHIFT_Y
 from ..weights import Weights
 from .shapes import POSE_UNITS
 
 LIMITS = np.array([0.15, 0.2, 0.15, 0.04, 0.15, 0.15], np.float32)
 _RETURN = 1 / (2.5 * FPS)  # the share of its way home that the head goes in a frame
-_EASE = 0.6  # of a change in speed, the share taken at once
-_LIVELY, _IDLE = 1.0, 0.3  # the size of the steps in speech and in silence
+_FORGET = 1 / (12 * FPS)  # of a steady push, which would else hold the head to one side
+# Of a change in speed, the share taken at once. Most quick changes of scale are the tracker's.
+_EASE = np.array([0.7, 0.7, 0.7, 0.15, 0.6, 0.6], np.float32)
+_NOD = 0.022  # radians for each unit of emphasis
+_LIVELY, _IDLE = 1.2, 0.25  # the size of the steps in speech and in silence
 _ROUSE, _SETTLE = 0.25, 0.05  # how fast it goes from one to the other
 _BODY_SHIFT, _BODY_ROLL = 0.7, 0.15  # the shoulders' share of the head's motion
 _BREATH_SECONDS, _BREATH_DEPTH = 4.2, 0.008  # eye distances
@@ -39,10 +42,10 @@ class HeadMotion:
         clock = (np.arange(self._frames)[:, None] + [0, self._frames // 2]) % self._frames
         self._phases = (clock / self._frames).astype(np.float32)
         self._fades = np.sin(np.pi * self._phases)  # independent clips add in power
-        self._frame, self._energy = 0, _IDLE
-        self._speed, self._pose = np.zeros((2, 6), np.float32)
+        self._frame, self._energy, self._emphasis = 0, _IDLE, 0.0
+        self._push, self._speed, self._pose = np.zeros((3, 6), np.float32)
 
-    def step(self, audio: Floats, gate: float) -> Floats:
+    def step(self, audio: Floats, gate: float, emphasis: float) -> Floats:
         """The next pose (6,), before its limits."""
         tick = self._frame % self._frames
         self._frame += 1
@@ -62,8 +65,11 @@ class HeadMotion:
         )
         wanted = _IDLE + gate * (_LIVELY - _IDLE)
         self._energy += (wanted - self._energy) * (_ROUSE if wanted > self._energy else _SETTLE)
-        speed = self._fades[tick] @ steps[:, 0] * POSE_UNITS * self._energy - _RETURN * self._pose
-        self._speed += _EASE * (speed - self._speed)
+        push = self._fades[tick] @ steps[:, 0] * POSE_UNITS * self._energy - self._push
+        self._push += _FORGET * push
+        push[PITCH] += _NOD * (emphasis - self._emphasis)
+        self._emphasis = emphasis
+        self._speed += _EASE * (push - _RETURN * self._pose - self._speed)
         self._pose = self._pose + self._speed
         return self._pose
 

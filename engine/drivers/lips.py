@@ -11,8 +11,8 @@ from .shapes import BROWS, CLOSURE, GAP, GAP_UNIT, GATE, SHAPES, mouth_scale
 _GATE_RAMP = (0.35, 0.7)  # the probabilities of speech over which the gate opens
 _CLOSURE_RAMP = (0.12, 0.55)  # those of a closure over which the lips are brought together
 _RELEASE = 0.5  # the most that the gate shuts by in a frame
-_GAP_GAIN = 1.0
-_BROW_GAIN, _BROW_EASE = 1.5, 0.4
+_BROW_EASE = 0.4
+_ROUNDING = 1.9  # the teacher, unsure of the mouth's width, moves it half as far as people do
 _UPPER, _LOWER = layout.upper(layout.INNER_LIPS), layout.lower(layout.INNER_LIPS)
 
 
@@ -21,7 +21,7 @@ class Articulation:
 
     def __init__(self) -> None:
         self.gate = 0.0
-        self._brows = 0.0
+        self.emphasis = 0.0
         self._spoken = np.zeros(SHAPES, np.float32)
 
     def step(self, outputs: Floats, *, silent: bool) -> Floats:
@@ -31,11 +31,11 @@ class Articulation:
         self.gate = max(opening, self.gate - _RELEASE)
         if opening:  # else the last shape fades, whatever the predictor makes of the sound
             self._spoken = outputs[:SHAPES].copy()
-            self._spoken[GAP] = max(gap, 0) * _GAP_GAIN * (1 - _ramp(closure, *_CLOSURE_RAMP))
+            self._spoken[GAP] = max(gap, 0) * (1 - _ramp(closure, *_CLOSURE_RAMP))
         shapes = self._spoken * np.float32(self.gate)
-        self._brows += _BROW_EASE * (_BROW_GAIN * brows * self.gate - self._brows)
-        self._brows *= abs(self._brows) > 1e-3
-        shapes[BROWS] = self._brows
+        self.emphasis += _BROW_EASE * (brows * self.gate - self.emphasis)
+        self.emphasis *= abs(self.emphasis) > 1e-3
+        shapes[BROWS] = self.emphasis
         return shapes
 
 
@@ -46,13 +46,15 @@ class Lips:
         self._neutral = neutral.astype(np.float32)
         # A small mouth's corners travel less far, but it opens nearly as wide.
         scale = np.clip(mouth_scale(neutral), 0.3, 1.3) ** np.array([1, 0.3])
-        self._fields = (basis * scale).reshape(SHAPES, -1).astype(np.float32)
+        fields = basis * scale
+        fields[GAP + 1 :, :, 0] *= _ROUNDING
+        self._fields = fields.reshape(SHAPES, -1).astype(np.float32)
         opening = basis[GAP, _LOWER, 1] - basis[GAP, _UPPER, 1]
         self._widest = (1.4 * np.maximum(opening, 0) * scale[1]).astype(np.float32)
         self._widest[[0, -1]] = 0
 
     def keypoints(self, shapes: Floats) -> Floats:
-        """(KEYPOINTS, 2). With no gap in the middle, the inner lips meet along their whole length."""
+        """(KEYPOINTS, 2). With no gap in the middle, the inner lips meet all the way along."""
         points = self._neutral + (shapes @ self._fields).reshape(-1, 2)
         upper, lower = points[_UPPER], points[_LOWER]
         apart = lower - upper

@@ -5,8 +5,9 @@ import soxr
 from scipy.fft import irfft, next_fast_len, rfft
 
 from ...engine.arrays import Floats
-from ...engine.audio.features import BLOCK, RATE
+from ...engine.audio.features import BANDS, BLOCK, MEL, RATE
 from ...engine.drivers.shapes import GAP
+from .noises import wander
 
 _TAIL = RATE // 2  # samples of a room's echo
 _PERIODS = np.arange(RATE // 500, RATE // 70)
@@ -92,6 +93,16 @@ class Rooms:
         decibels = rng.normal(0, 3.5, len(knots)) + rng.normal(0, 1.2) * (knots - 9.5)
         low_cut = 1 / np.sqrt(1 + (rng.choice([20, 60, 120, 300]) / (self._hertz + 1)) ** 4)
         return (10 ** (np.interp(octaves, knots, decibels) / 20) * low_cut).astype(np.float32)
+
+
+def bent_filterbank(rng: np.random.Generator) -> Floats:
+    """Mel filters that move each formant by its own few per cent, and leave the pitch alone."""
+    bins = np.arange(len(MEL))
+    bend = np.exp(0.05 * wander(len(bins), 9, rng) * (1 - bins / bins[-1]) + rng.normal(0, 0.025))
+    places = np.clip(bins * bend, 0, bins[-1] - 1)
+    below, share = places.astype(int), (places % 1)[:, None]
+    ripple = np.exp(0.35 * wander(BANDS, 16, rng))
+    return ((MEL[below] * (1 - share) + MEL[below + 1] * share) * ripple).astype(np.float32)
 
 
 def narrowband(sound: Floats, rate: int) -> Floats:

@@ -11,7 +11,7 @@ from .. import lip_figures
 _REACH = 12  # frames of offset that are looked for, either way
 _TRUSTED = 0.3  # the correlation under which an offset is a guess, and is not applied
 _WINDOW = 4 * FPS
-_UNRELATED = 0.2  # the correlation over a window under which the voice is someone else's
+_UNRELATED = 0.17  # the correlation over a window under which the voice is someone else's
 _SPEAKING = 0.02  # the deviation of the heard gap over a window, with speech in it
 
 

@@ -8,13 +8,12 @@ from ...engine.arrays import Floats
 from ...engine.audio.features import RATE
 
 
-def random_noise(samples: int, rng: np.random.Generator) -> Floats:
-    """One to three kinds of noise together, with a peak of a half."""
-    kinds = [_fan, _fan, _gusts, _gusts, _rain, _keys, _keys, _keys, _tune, _tune]
+def random_noise(kind: str, samples: int, rng: np.random.Generator) -> Floats:
+    """One of `KINDS`, at times with others behind it, with a peak of a half."""
     sound = np.zeros(samples)
-    for _ in range(rng.choice([1, 1, 1, 2, 3])):
-        layer = kinds[rng.integers(len(kinds))](samples, rng)
-        sound += layer / (layer.std() + 1e-9) * rng.uniform(0.1, 1)
+    for index, name in enumerate([kind, *rng.choice(list(KINDS), rng.choice([0, 0, 1, 2]))]):
+        layer = KINDS[name](samples, rng)
+        sound += layer / (layer.std() + 1e-9) * (rng.uniform(0.05, 0.7) if index else 1)
     return (0.5 * sound / (np.abs(sound).max() + 1e-9)).astype(np.float32)
 
 
@@ -79,7 +78,7 @@ def _strikes(samples: int, rate: Floats, longest: float, rng: np.random.Generato
 
 
 def _rain(samples: int, rng: np.random.Generator) -> Floats:
-    drops = _strikes(samples, np.full(samples, rng.uniform(15, 600)), 0.008, rng)
+    drops = _strikes(samples, np.full(samples, np.exp(rng.uniform(1.5, 6.5))), 0.008, rng)
     return drops + _hiss(samples, rng) * drops.std() * rng.uniform(0, 1.5)
 
 
@@ -107,3 +106,6 @@ def _tune(samples: int, rng: np.random.Generator) -> Floats:
             sound[start : start + len(time)] += note * (rng.random() < 0.85)
             start += length
     return sound
+
+
+KINDS = {"fan": _fan, "gusts": _gusts, "rain": _rain, "keys": _keys, "tune": _tune}

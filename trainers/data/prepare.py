@@ -19,6 +19,7 @@ from ...engine.audio.reading import read_sound
 from ...engine.errors import InputError
 from ...engine.face import layout
 from ...engine.face.head import Head
+from ...engine.footage import read_pictures
 from ...engine.motion import FPS
 from ..storage import replacing
 from . import dubbing, footage, music, noises, voices
@@ -33,7 +34,7 @@ _SHORTEST = FPS  # frames
 
 @dataclass(frozen=True)
 class Sources:
-    """Each path is a file or a folder. Patterns match a file's name or that of a folder above it."""
+    """Each path is a file or a folder. Patterns match the name of a file or of its folders."""
 
     videos: Path
     speech: Sequence[Path] = ()
@@ -180,7 +181,7 @@ def _add_video(dataset: Dataset, take: Take, path: Path, sound: Floats, in_sync:
     usable = ~faceless & ~dubbed
     edges = sorted({0, frames, *cuts, *(np.flatnonzero(np.diff(usable)) + 1).tolist()})
     spans = [(a, b) for a, b in pairwise(edges) if usable[a] and b - a >= _SHORTEST]
-    pictures, seen = footage.pictures(path), 0
+    pictures, seen = read_pictures(path), 0
     for start, stop in spans:
         mesh, head = meshes[start:stop], Head.of(meshes[start:stop])
         shown, seen = islice(pictures, start - seen, stop - seen), stop
@@ -211,13 +212,10 @@ def _add_synthetic(dataset: Dataset, sources: Sources) -> None:
 
         plan: list[tuple[str, Kind, float, Callable[[np.random.Generator], Floats]]] = [
             ("espeak", "speech", sources.synthetic_speech, partial(record, voices.speak)),
-            (
-                "made-noise",
-                "noise",
-                sources.synthetic_noise,
-                partial(noises.random_noise, 6 * RATE),
-            ),
         ]
+        for name in noises.KINDS:
+            share = sources.synthetic_noise / len(noises.KINDS)
+            plan.append((name, "noise", share, partial(noises.random_noise, name, 6 * RATE)))
         if sources.soundfont:
             play = partial(music.play, soundfont=sources.soundfont)
             plan.append(("made-music", "noise", sources.synthetic_noise, partial(record, play)))

@@ -7,28 +7,31 @@ import numpy as np
 import soxr
 
 from ...engine.arrays import Floats
-from ...engine.audio.features import BLOCK, RATE
-from ...engine.drivers.shapes import CLOSURE, GAP, POSE_UNITS, PROPORTIONS, SHAPES, proportions
+from ...engine.audio.features import BLOCK, MEL, RATE, Analyser
+from ...engine.drivers.shapes import BROWS, CLOSURE, POSE_UNITS, PROPORTIONS, SHAPES, proportions
+from .. import hearing
 from . import activity, augment, targets
 from .dataset import Dataset, Kind, Take
 from .drawing import TakeDrawer
 from .lessons import HINTS, Lessons
 
-_SHARES: dict[Kind, float] = {"video": 0.3, "speech": 0.48, "singing": 0.02, "noise": 0.2}
+_SHARES: dict[Kind, float] = {"video": 0.23, "speech": 0.59, "singing": 0.01, "noise": 0.17}
+_EVENNESS: dict[Kind, float] = {"video": 0.25, "speech": 0, "singing": 0, "noise": 0.5}
 _TRACKER_SHARE = 0.6  # of a video's labels; the teacher's have less noise, and more bias
-_SUNG_GAP = 1.7  # gap units: the teacher, who never saw singing, lets long vowels close
 
 # The columns of a take's labels: the shapes and the closure, then these.
 _HINTS = slice(SHAPES + 1, SHAPES + 1 + HINTS)
 _POSE = slice(_HINTS.stop, _HINTS.stop + 6)
-_AUDIBLE = _POSE.stop
+_HEARD = slice(_POSE.stop, _POSE.stop + 2)
+_AUDIBLE = _HEARD.start + activity.VOICE
 
 
 @dataclass(frozen=True)
 class Scene:
-    """All but the sound and the face have a row for each frame."""
+    """All but the face have a row for each frame."""
 
-    sound: Floats
+    windows: Floats
+    cues: Floats
     face: Floats  # (PROPORTIONS,)
     pose: Floats  # in POSE_UNITS
     shapes: Floats
@@ -52,7 +55,7 @@ class Scenes:
         for kind in _SHARES:
             labelled = kind in ("video", "noise")
             if takes := [t for t in dataset.select(kind) if labelled or t.name in self._taught]:
-                self._drawers[kind] = TakeDrawer(takes)
+                self._drawers[kind] = TakeDrawer(takes, _EVENNESS[kind])
         self._rooms = augment.Rooms(frames * BLOCK, np.random.default_rng(seed))
         self._labels = lru_cache(4096)(self._read_labels)
 
@@ -60,7 +63,7 @@ class Scenes:
         shares = np.array([_SHARES[kind] for kind in self._drawers])
         kind = list(self._drawers)[rng.choice(len(shares), p=shares / shares.sum())]
         sound = np.zeros(self._frames * BLOCK, np.float32)
-        labels = np.zeros((self._frames, _AUDIBLE + 1), np.float32)
+        labels = np.zeros((self._frames, _HEARD.stop), np.float32)
         face = rng.normal(0, 0.45, PROPORTIONS)
         if kind == "noise":
             sound = self._noise(rng)
@@ -69,11 +72,14 @@ class Scenes:
             # So few faces would each be known by heart, if they were seen sharply.
             face = 0.6 * self._faces[take] + 0.8 * face if take in self._faces else face
         sound = self._record(sound, labels[:, _AUDIBLE], rng)
-        gate = activity.speaking(labels[:, _AUDIBLE])
+        filterbank = augment.bent_filterbank(rng) if rng.random() < 0.8 else MEL
+        windows, cues = hearing.features(sound, filterbank)
+        gate = activity.speaking(labels[:, _HEARD])
         pose = 0.5 * labels[:, _POSE] + rng.normal(0, 0.7, 6)
         pose += np.cumsum(rng.normal(0, 0.1, pose.shape), axis=0)
         return Scene(
-            sound=sound,
+            windows=windows,
+            cues=cues,
             face=face.astype(np.float32),
             pose=pose.astype(np.float32),
             shapes=labels[:, :SHAPES] * gate[:, None],
@@ -121,12 +127,12 @@ class Scenes:
 
     def _record(self, sound: Floats, audible: Floats, rng: np.random.Generator) -> Floats:
         """A room, a microphone, a background and a level."""
-        if rng.random() < 0.75:
+        if rng.random() < 0.6:
             sound = self._rooms(sound, rng)
         heard = sound.reshape(-1, BLOCK)[audible > 0.5]
         sound = sound / ((heard.std() if heard.size else sound.std()) + np.float32(1e-4))
-        if rng.random() < (0.55 if heard.size else 0.25):
-            decibels_under = rng.triangular(2, 10, 35)
+        if rng.random() < (0.6 if heard.size else 0.25):
+            decibels_under = rng.triangular(3, 9, 30)
             sound += self._noise(rng) * np.float32(10 ** (-decibels_under / 20))
         if rng.random() < 0.12:
             sound = augment.narrowband(sound, int(rng.choice([8000, 8000, 11025])))
@@ -136,8 +142,9 @@ class Scenes:
         return np.round(np.clip(sound, -1, 1) * 32768) / np.float32(32768)
 
     def _read_labels(self, take: Take) -> Floats:
-        labels = np.zeros((take.frames, _AUDIBLE + 1), np.float32)
-        labels[:, _AUDIBLE] = activity.audible(self._dataset.sound(take))
+        labels = np.zeros((take.frames, _HEARD.stop), np.float32)
+        sound = self._dataset.sound(take)
+        labels[:, _HEARD] = activity.audible(sound)
         taught = self._taught.get(take.name)
         taught = taught if taught is not None and len(taught) == take.frames else None
         if taught is not None:
@@ -148,8 +155,5 @@ class Scenes:
             labels[:, : _HINTS.start] += share * (tracked - labels[:, : _HINTS.start])
             pose = targets.steady_pose(self._dataset.array(take, "pose"))
             labels[:, _POSE] = (pose - pose.mean(axis=0)) / POSE_UNITS
-        if take.kind == "singing":
-            held = np.convolve(labels[:, _AUDIBLE], np.hanning(9) / 4, "same") * labels[:, _AUDIBLE]
-            labels[:, GAP] = np.maximum(labels[:, GAP], _SUNG_GAP * held)
-            labels[:, CLOSURE] *= 1 - held
+        labels[:, BROWS] = activity.emphasis(Analyser()(sound)[1])
         return labels

@@ -14,7 +14,8 @@ from ...engine.face import layout
 _WIDE = 0.155  # a usual speaker's 95th percentile of the gap; each take is scaled towards it
 _CLOSED = 0.018
 _DRIFT = 30  # frames: slower changes are mood and pose, not speech
-_BROW_UNIT = 0.01  # eye distances
+_SLIDE = 1.4  # how far the lips slide with the nose, by regression
+_BROW_UNIT = 0.015  # eye distances
 
 
 def fit_basis(takes: list[Floats]) -> Floats:
@@ -32,15 +33,13 @@ def fit_basis(takes: list[Floats]) -> Floats:
 
 
 def labels(keypoints: Floats, basis: Floats) -> Floats:
-    """A take's shape weights, then whether its lips are together: (frames, SHAPES + 1)."""
+    """(frames, SHAPES + 1): shape weights with the brows at rest, then whether the lips meet."""
     gap, offsets = _mouth(keypoints)
     fields = basis.reshape(SHAPES, -1)
     rest = offsets - np.outer((gap - gap.mean()) / GAP_UNIT, fields[GAP])
     shapes = _without_drift(rest @ np.linalg.pinv(fields[GAP + 1 : BROWS]))
-    height = -keypoints[:, np.concatenate(layout.BROWS), 1].mean(axis=1, keepdims=True)
-    brows = _without_drift(gaussian_filter1d(height, 2, axis=0)) / _BROW_UNIT
-    shapes = np.clip(np.hstack([shapes, brows]), -4, 4)
-    return np.column_stack([gap / GAP_UNIT, shapes, gap < _CLOSED]).astype(np.float32)
+    columns = [gap / GAP_UNIT, np.clip(shapes, -4, 4), np.zeros_like(gap), gap < _CLOSED]
+    return np.column_stack(columns).astype(np.float32)
 
 
 def resting_face(keypoints: Floats) -> Floats:
@@ -65,7 +64,10 @@ def _mouth(keypoints: Floats) -> tuple[Floats, Floats]:
     # Some people's lips never meet for the tracker; in a short take they may just not have met.
     low = np.clip(low, 0, 0.03 if len(gap) > 250 else 0.008)
     gain = np.clip(_WIDE / max(high - low, 1e-3), 0.6, 1.6)
-    offsets = (keypoints - keypoints.mean(axis=0)) * _MOVED[:, None] * gain
+    offsets = keypoints - keypoints.mean(axis=0)
+    # An error in the tracked pitch slides the whole lower face; the nose shows by how much.
+    slide = offsets[:, _NOSTRILS].mean(axis=1, keepdims=True) * _SLIDE
+    offsets = (offsets - slide) * _MOVED[:, None] * gain
     symmetric = (offsets + offsets[:, _MIRROR] * [-1, 1]) / 2
     return (gap - low) * gain, symmetric.reshape(len(gap), -1)
 
@@ -78,7 +80,7 @@ def _mirror() -> Ints:
     """Each keypoint's twin across the face, for those that the mouth moves."""
     twin = np.arange(layout.KEYPOINTS)
     rows = [side(lips) for side in (layout.upper, layout.lower) for lips in _LIPS]
-    for row in (*rows, layout.CONTOUR, layout.CHEEKS, _NOSTRILS):
+    for row in (*rows, layout.CONTOUR, layout.CHEEKS):
         twin[row] = row[::-1]
     return twin
 
@@ -86,7 +88,6 @@ def _mirror() -> Ints:
 def _moved() -> Floats:
     share = np.zeros(layout.KEYPOINTS)
     share[np.concatenate([*_LIPS, layout.CHEEKS])] = 1
-    share[_NOSTRILS] = 0.5
     from_chin = np.abs(np.linspace(-1, 1, len(layout.CONTOUR)))
     share[layout.CONTOUR] = np.clip((0.8 - from_chin) / 0.45, 0, 1)
     return share

@@ -1,0 +1,235 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import soxr
+from scipy.signal import lfilter
+
+from lipflap.engine.drivers.head import LIMITS, HeadMotion
+from lipflap.engine.drivers.shapes import MOUTH_CORNERS, PROPORTIONS
+from lipflap.engine.drivers.voice import VoiceDriver
+from lipflap.engine.errors import InputError
+from lipflap.engine.face import layout
+from lipflap.engine.motion import FPS, PITCH, YAW, Motion, local_jacobians
+from lipflap.engine.weights import Weights
+from lipflap.trainers import lip_figures
+
+RATE, BLOCK = 16000, 640
+UPPER, LOWER = layout.upper(layout.INNER_LIPS), layout.lower(layout.INNER_LIPS)
+MOUTH = np.concatenate([layout.OUTER_LIPS, layout.INNER_LIPS, layout.CONTOUR])
+
+
+def driver(face=None, seed=0, head=1.0):
+    face = Weights.load().mean_face if face is None else face
+    neutral = Motion(np.zeros(6, np.float32), face, local_jacobians(face, face))
+    return VoiceDriver(Weights.load(), neutral, seed=seed, head=head)
+
+
+def drive(sound, rate=RATE, **options):
+    """Poses and keypoints, a row for each frame."""
+    edges = np.arange(1, len(sound) * FPS // rate + 1) * rate // FPS
+    voice = driver(**options)
+    motions = [voice.step(block, rate) for block in np.split(np.float32(sound), edges)[:-1]][1:]
+    return np.array([m.pose for m in motions]), np.array([m.keypoints for m in motions])
+
+
+def gap(keypoints):
+    return keypoints[:, layout.LOWER_LIP_MIDDLE, 1] - keypoints[:, layout.UPPER_LIP_MIDDLE, 1]
+
+
+def fan(seconds):
+    rng, time = np.random.default_rng(1), np.arange(seconds * RATE) / RATE
+    air = lfilter([1], [1, -0.9], rng.standard_normal(len(time)))
+    sound = air + np.sin(2 * np.pi * 118 * time) + 0.5 * np.sin(2 * np.pi * 354 * time)
+    return sound / sound.std()
+
+
+def piano(seconds):
+    time = np.arange(RATE // 4) / RATE
+    pitches = 220 * 2 ** (np.random.default_rng(2).integers(-7, 14, 4 * seconds) / 12)
+    partials = np.arange(1, 7)[:, None]
+    notes = [
+        np.sin(2 * np.pi * f * partials * time) * np.exp(-4 * partials * time) for f in pitches
+    ]
+    sound = np.concatenate([note.sum(axis=0) for note in notes])
+    return sound / sound.std()
+
+
+def typing(seconds):
+    rng = np.random.default_rng(3)
+    click = rng.standard_normal(400) * np.exp(-np.arange(400) / 60)
+    sound = np.convolve(rng.random(seconds * RATE) < 8 / RATE, click, "same")
+    return sound / sound.std()
+
+
+@pytest.fixture(scope="module")
+def spoken(speech):
+    return drive(speech[0])
+
+
+@pytest.fixture(scope="module")
+def idle():
+    return drive(np.zeros(120 * RATE))
+
+
+def test_speech_opens_the_mouth_wide_and_shuts_it_between_syllables(spoken):
+    gaps = gap(spoken[1])
+    assert 0.11 < gaps.max() < 0.3
+    assert lip_figures.closures(gaps, gaps)[1] >= 4
+
+
+def test_the_mouth_opens_with_the_first_syllable(speech, spoken):
+    loudness = np.abs(speech[0][: 2 * RATE]).reshape(-1, BLOCK).max(axis=1)
+    onset, opened = np.argmax(loudness > 0.1), np.argmax(gap(spoken[1]) > 0.02)
+    assert -2 <= opened - onset <= 2
+
+
+def test_lips_never_cross(spoken):
+    assert (spoken[1][:, LOWER, 1] >= spoken[1][:, UPPER, 1]).all()
+
+
+def test_silence_leaves_the_mouth_exactly_at_rest(idle):
+    assert (idle[1][:, MOUTH] == Weights.load().mean_face[MOUTH]).all()
+
+
+def test_an_interruption_shuts_the_mouth_in_two_steps(speech, spoken):
+    cut = int(gap(spoken[1]).argmax()) + 1
+    gaps = gap(drive(np.pad(speech[0][: cut * BLOCK], (0, RATE)))[1])
+    assert gaps[cut] == pytest.approx(gaps[cut - 1] / 2, abs=1e-5)
+    assert not gaps[cut + 1 :].any()
+
+
+def test_the_mouth_rests_in_room_tone_soon_after_speech(speech):
+    voice = np.pad(speech[0], (0, 2 * RATE))
+    last = np.flatnonzero(np.abs(voice) > 0.02)[-1] // BLOCK
+    gaps = gap(drive(voice + 0.001 * fan(30)[: len(voice)])[1])
+    assert gaps[last + FPS // 2 + 1 :].max() < 0.03
+
+
+@pytest.mark.parametrize("level", [0.001, 0.1])
+@pytest.mark.parametrize("noise", [fan, piano, typing])
+def test_mouth_stays_shut_in_noise_and_music(noise, level):
+    assert lip_figures.open_share(gap(drive(level * noise(10))[1])) <= 0.02
+
+
+def test_lips_follow_speech_through_fan_noise(speech, spoken):
+    noisy = speech[0] + fan(30)[: len(speech[0])] * speech[0].std() * 10 ** (-10 / 20)
+    assert lip_figures.correlation(gap(drive(noisy)[1]), gap(spoken[1])) > 0.75
+
+
+def test_a_very_quiet_microphone_gives_the_same_lips(speech, spoken):
+    quiet = gap(drive(speech[0] / 50)[1])
+    assert lip_figures.correlation(quiet, gap(spoken[1])) > 0.9
+    assert lip_figures.range_ratio(quiet, gap(spoken[1])) > 0.8
+
+
+@pytest.mark.parametrize(("rate", "least"), [(8000, 0.85), (11_111, 0.9), (48_000, 0.97)])
+def test_the_sample_rate_hardly_changes_the_lips(speech, spoken, rate, least):
+    gaps = gap(drive(soxr.resample(speech[0], RATE, rate), rate)[1])
+    assert lip_figures.correlation(gaps, gap(spoken[1])) > least
+
+
+def test_the_rate_may_change_between_blocks(speech, spoken):
+    rates, voice = [16_000, 44_100, 24_000], driver()
+    sounds = {rate: soxr.resample(speech[0], RATE, rate) for rate in rates}
+    keypoints = []
+    for index in range(100):
+        rate = rates[index // 7 % len(rates)]
+        keypoints.append(
+            voice.step(sounds[rate][index * rate // FPS :][: rate // FPS], rate).keypoints
+        )
+    assert lip_figures.correlation(gap(np.array(keypoints[1:])), gap(spoken[1])) > 0.97
+
+
+@pytest.mark.parametrize("rate", [16_000, 44_100])
+def test_a_frame_depends_on_the_next_block_and_no_later_one(speech, rate):
+    sound = soxr.resample(speech[0][: 3 * RATE], RATE, rate)
+    changed = sound.copy()
+    changed[30 * rate // FPS :] *= -0.3
+    (poses, points), (other_poses, other_points) = drive(sound, rate), drive(changed, rate)
+    assert np.array_equal(points[:29], other_points[:29])
+    assert np.array_equal(poses[:29], other_poses[:29])
+    assert not np.array_equal(points[29], other_points[29])
+
+
+def test_one_seed_gives_one_motion_and_another_moves_the_head_differently(speech, spoken):
+    assert all(map(np.array_equal, drive(speech[0]), spoken))
+    poses, keypoints = drive(speech[0], seed=1)
+    assert np.abs(poses - spoken[0]).max() > 0.02
+    assert lip_figures.correlation(gap(keypoints), gap(spoken[1])) > 0.97
+
+
+def test_head_zero_holds_head_and_body_still_and_keeps_the_lips(speech, spoken):
+    poses, keypoints = drive(speech[0], head=0)
+    assert not poses.any()
+    assert (keypoints[:, layout.SHOULDERS] == Weights.load().mean_face[layout.SHOULDERS]).all()
+    assert np.array_equal(gap(keypoints), gap(spoken[1]))
+
+
+def test_the_head_sways_gently_in_silence_and_more_in_speech(speech, idle):
+    poses = drive(np.tile(speech[0], 5))[0]
+    assert 0.003 < idle[0][:, :3].std() < poses[:, :3].std() < 0.08
+    assert np.abs(np.diff(poses[:, :3], 2, axis=0)).max() < 0.03
+
+
+def test_a_huge_head_setting_stays_within_the_limits(speech):
+    assert (np.abs(drive(speech[0], head=50)[0]) <= LIMITS).all()
+
+
+def test_the_head_does_not_wander_off_in_an_hour():
+    head = HeadMotion(Weights.load(), np.zeros(PROPORTIONS, np.float32), np.random.default_rng(0))
+    poses = np.array([head.step(np.zeros(1, np.float32), 1.0, 0.0) for _ in range(3600 * FPS)])
+    first, *_, last = np.split(poses, 6)
+    assert (np.abs(last.mean(axis=0)) < 0.15 * LIMITS).all()
+    assert (last.std(axis=0) < 1.3 * first.std(axis=0)).all()
+
+
+def test_blinks_shut_both_eyes_fully_at_irregular_times(idle):
+    lids = [idle[1][:, layout.upper(eye)] == idle[1][:, layout.lower(eye)] for eye in layout.EYES]
+    shut = np.all(lids, axis=(0, 2, 3))
+    starts = np.flatnonzero(shut[1:] & ~shut[:-1])
+    assert 20 <= len(starts) <= 90
+    assert np.diff(starts).std() > 0.3 * np.diff(starts).mean()
+
+
+def test_the_eyes_turn_against_the_head(speech):
+    poses, keypoints = drive(np.tile(speech[0], 2), head=2)
+    x, y = keypoints[:, layout.PUPILS].mean(axis=1).T
+    assert lip_figures.correlation(x, poses[:, YAW]) > 0.5  # yaw looks left, so they look right
+    assert lip_figures.correlation(y, poses[:, PITCH]) < -0.5
+
+
+def test_a_narrow_mouth_moves_its_corners_less(speech, spoken):
+    face = Weights.load().mean_face.copy()
+    face[np.concatenate([layout.OUTER_LIPS, layout.INNER_LIPS]), 0] *= 0.5
+    narrow = drive(speech[0], face=face)[1]
+    travel = narrow[:, MOUTH_CORNERS, 0].std(axis=0) / spoken[1][:, MOUTH_CORNERS, 0].std(axis=0)
+    assert travel == pytest.approx(0.5, abs=0.12)
+
+
+def test_jacobians_are_those_of_the_keypoints(speech):
+    voice, face = driver(), Weights.load().mean_face
+    motions = [voice.step(block, RATE) for block in speech[0][: 40 * BLOCK].reshape(-1, BLOCK)]
+    widest = max(motions, key=lambda motion: gap(motion.keypoints[None]))
+    assert np.abs(widest.jacobians - np.eye(2)).max() > 0.05
+    np.testing.assert_allclose(widest.jacobians, local_jacobians(face, widest.keypoints), atol=1e-5)
+
+
+def test_a_blast_far_past_full_scale_does_no_lasting_harm(speech, spoken):
+    sound = speech[0].copy()
+    sound[:100] = 1e30
+    keypoints = drive(sound)[1]
+    assert np.isfinite(keypoints).all()
+    assert lip_figures.correlation(gap(keypoints)[100:], gap(spoken[1])[100:]) > 0.9
+
+
+def test_a_block_that_is_not_40_ms_is_refused():
+    with pytest.raises(InputError, match="40 ms"):
+        driver().step(np.zeros(BLOCK, np.float32), 48_000)
+
+
+def test_the_driver_imports_no_heavy_library():
+    heavy = "{'torch', 'mediapipe', 'av', 'scipy.signal'}"
+    code = f"import sys, lipflap.engine.drivers.voice; assert not {heavy} & set(sys.modules)"
+    subprocess.run([sys.executable, "-P", "-c", code], check=True)

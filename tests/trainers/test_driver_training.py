@@ -1,0 +1,207 @@
+"""The teacher, pose and keypoint stages, the loop that they share, and export."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from lipflap.engine.audio.features import BLOCK
+from lipflap.engine.errors import InputError
+from lipflap.engine.face import layout
+from lipflap.engine.weights import Weights
+from lipflap.engine.weights.folder import KEYPOINTS, POSE, SHIPPED
+from lipflap.trainers import hearing, lip_figures
+from lipflap.trainers.checkpoints import Checkpoint
+from lipflap.trainers.data.dataset import Dataset, Take
+from lipflap.trainers.data.lessons import Lessons
+from lipflap.trainers.data.noises import random_noise
+from lipflap.trainers.export import export_run
+from lipflap.trainers.keypoints import build_predictor
+from lipflap.trainers.loop import fit
+from lipflap.trainers.pose import build_decoder
+from lipflap.trainers.presets import load_preset
+from lipflap.trainers.stages import build_stage, train_stage
+
+
+def small(name, steps, **changes):
+    sizes = {"steps": steps, "batch": 6, "frames": 32, "width": 32, "checkpoint_every": 1000}
+    return replace(load_preset(name), **sizes | changes)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory, speech):
+    """The shipped driver stands in for a tracked speaker. Validation repeats the training take."""
+    dataset, sound = Dataset(tmp_path_factory.mktemp("data")), speech[0]
+    motions = hearing.drive(sound)
+    keypoints = np.array([motion.keypoints for motion in motions])
+    gap = keypoints[:, layout.LOWER_LIP_MIDDLE, 1] - keypoints[:, layout.UPPER_LIP_MIDDLE, 1]
+    arrays = {"keypoints": keypoints, "pose": np.array([m.pose for m in motions]), "gap": gap}
+    for held_out in (False, True):
+        dataset.add(Take(f"video{held_out}", "video", "a", len(gap), held_out), sound, **arrays)
+    dataset.add(Take("speech", "speech", "b", 100, False), sound[50 * BLOCK :])
+    dataset.add(
+        Take("noise", "noise", "c", 50, False), random_noise("fan", 32000, np.random.default_rng(0))
+    )
+    dataset.save()
+    return dataset.folder
+
+
+@pytest.fixture(scope="module")
+def whisper(tmp_path_factory):
+    """A tiny Whisper with random weights: its features are still a function of the sound."""
+    from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperModel
+
+    folder = tmp_path_factory.mktemp("whisper")
+    sizes = {"d_model": 48, "encoder_layers": 2, "decoder_layers": 1, "init_std": 0.1}
+    torch.manual_seed(0)
+    WhisperModel(WhisperConfig(**sizes, encoder_ffn_dim=32, decoder_ffn_dim=8)).save_pretrained(
+        folder
+    )
+    WhisperFeatureExtractor().save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, data, whisper):
+    run = tmp_path_factory.mktemp("run")
+    train_stage(small("teacher", 100, backbone=whisper, learning_rate=5e-3), data, run)
+    train_stage(small("pose", 80, checkpoint_every=20, learning_rate=5e-3), data, run)
+    train_stage(small("keypoints", 120, learning_rate=1e-2), data, run)
+    return run
+
+
+def log(run, stage):
+    return [json.loads(line) for line in (run / f"{stage}.jsonl").read_text().splitlines()]
+
+
+def test_the_teacher_learns_the_lips_and_labels_speech_that_has_no_video(run, data):
+    assert log(run, "teacher")[-1]["lip_sync"] > 0.7
+    dataset = Dataset.load(data)
+    real = dataset.array(dataset.select("video")[0], "gap")[50:]
+    assert lip_figures.correlation(Lessons.find(run).labels["speech"][:, 0], real) > 0.5
+
+
+def test_the_pose_model_learns_to_rebuild_clips(run):
+    first, *_, last = log(run, "pose")
+    assert last["loss_ssim"] < 0.9 * first["loss_ssim"]
+    assert last["variety"] > 0
+
+
+def test_the_exported_run_drives_lips_as_it_was_taught(run, speech, tmp_path):
+    export_run(run, tmp_path)
+    made = hearing.heard_gap(speech[0], Weights.load(tmp_path))
+    assert lip_figures.correlation(made, hearing.heard_gap(speech[0])) > 0.55
+
+
+def test_the_exported_predictor_frame_by_frame_agrees_with_torch_on_the_whole(
+    run, speech, tmp_path
+):
+    export_run(run, tmp_path)
+    model, saved = Weights.load(tmp_path).keypoints, Checkpoint.find(run, "keypoints")
+    predictor = build_predictor(saved.preset).eval()
+    predictor.load_state_dict(saved.part("predictor"))
+    windows, cues = hearing.features(speech[0][: 60 * BLOCK])
+    pose, face = (np.random.default_rng(0).standard_normal((60, n), np.float32) for n in (6, 4))
+    inputs = {"windows": windows, "cues": cues, "pose": pose, "face": face}
+    state, streamed = np.zeros(model.inputs["state"], np.float32), []
+    whole, _ = predictor(*(torch.tensor(x)[None] for x in inputs.values()), torch.tensor(state))
+    for frame in range(60):
+        outputs, state = model(**{k: x[None, frame, None] for k, x in inputs.items()}, state=state)
+        streamed.append(outputs[0, 0])
+    np.testing.assert_allclose(streamed, whole[0].detach(), atol=0.01)
+
+
+def test_the_exported_pose_decoder_frame_by_frame_agrees_with_torch_on_the_whole(run, tmp_path):
+    export_run(run, tmp_path)
+    model, saved = Weights.load(tmp_path).pose, Checkpoint.find(run, "pose")
+    decoder = build_decoder(saved.preset).eval()
+    decoder.load_state_dict(saved.part("decoder"))
+    rng = np.random.default_rng(0)
+    names = ("audio", "face", "phase")
+    inputs = {name: rng.random((2, 20, model.inputs[name][-1]), np.float32) for name in names}
+    fixed = {name: rng.random(model.inputs[name], np.float32) for name in ("sample", "state")}
+    whole, _ = decoder(**{name: torch.tensor(x) for name, x in (inputs | fixed).items()})
+    for frame in range(20):
+        steps, fixed["state"] = model(**{k: x[:, frame, None] for k, x in inputs.items()}, **fixed)
+        np.testing.assert_allclose(steps[:, 0], whole[:, frame].detach(), atol=1e-4)
+
+
+def test_export_fills_in_the_shipped_model_for_a_stage_that_the_run_lacks(run, tmp_path):
+    shutil.copy(run / "pose.pt", tmp_path)
+    assert export_run(tmp_path, tmp_path / "out")["keypoints"] == "shipped"
+    assert (tmp_path / "out" / KEYPOINTS).read_bytes() == (SHIPPED / KEYPOINTS).read_bytes()
+    assert (tmp_path / "out" / POSE).read_bytes() != (SHIPPED / POSE).read_bytes()
+    assert Weights.load(tmp_path / "out").clip_frames == 32
+
+
+def test_export_refuses_a_folder_that_is_no_run(tmp_path):
+    with pytest.raises(InputError, match="holds no"):
+        export_run(tmp_path, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["pose", "keypoints"])
+def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, name):
+    preset = small(name, 6, checkpoint_every=3)
+    train_stage(preset, data, tmp_path / "whole")
+    stage = build_stage(preset, data, tmp_path / "killed")
+    losses, calls = stage.losses, iter(range(4))
+    stage.losses = lambda rng: next(calls) < 4 and losses(rng)
+    with pytest.raises(StopIteration):
+        fit(stage)
+    assert Checkpoint.find(tmp_path / "killed", name).step == 3
+    train_stage(preset, data, tmp_path / "killed")
+    whole, resumed = (Checkpoint.find(tmp_path / run, name).model for run in ("whole", "killed"))
+    torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
+
+
+def test_with_no_vae_every_sample_gives_the_same_motion(data, tmp_path):
+    assert train_stage(small("pose-no-vae", 2), data, tmp_path)["variety"] == 0
+
+
+def test_takes_shorter_than_an_example_still_train(data, tmp_path):
+    for name in ("pose", "keypoints"):
+        figures = train_stage(small(name, 1, frames=400, batch=2), data, tmp_path)
+        assert np.isfinite(list(figures.values())).all()
+
+
+def test_a_run_does_not_resume_with_other_settings(run, data):
+    before = (run / "pose.pt").read_bytes()
+    with pytest.raises(InputError, match="width = 32"):
+        train_stage(small("pose", 200, width=16), data, run)
+    assert (run / "pose.pt").read_bytes() == before
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(data, tmp_path):
+    with pytest.raises(InputError, match="not finite"):
+        train_stage(small("pose", 20, learning_rate=1e9), data, tmp_path)
+
+
+def test_an_unknown_loss_is_refused(data, tmp_path):
+    with pytest.raises(InputError, match="ssim, l1"):
+        train_stage(small("pose", 1, losses={"l2": 1.0}), data, tmp_path)
+
+
+def test_a_checkpoint_that_holds_more_than_arrays_is_not_loaded(tmp_path):
+    torch.save({"format": 1, "preset": load_preset("pose")}, tmp_path / "pose.pt")
+    with pytest.raises(InputError, match=r"pose\.pt: not a checkpoint"):
+        Checkpoint.find(tmp_path, "pose")
+
+
+def test_a_folder_that_is_no_dataset_is_refused(tmp_path):
+    with pytest.raises(InputError, match="lipflap prepare"):
+        Dataset.load(tmp_path)
+    (tmp_path / "dataset.json").write_text('{"format": 99}')
+    with pytest.raises(InputError, match="format 99"):
+        Dataset.load(tmp_path)
