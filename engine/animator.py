@@ -1,11 +1,16 @@
 """Sound in, frames out, with no clock."""
 
+import weakref
 from collections import deque
 from collections.abc import Iterator
 
 from .arrays import Pixels
 from .audio.blocks import Block, BlockCutter, Samples, checked
 from .avatar import Avatar
+from .drivers.following import LipSource
+from .drivers.placed import PlacedDriver
+from .face.landmarks import Landmarks
+from .face.watcher import View, Watcher, checked_view
 from .frame import Frame
 from .generators.generator import Framing
 from .puppet import Puppet, framed
@@ -17,7 +22,8 @@ class Animator:
 
     Frame i belongs to the sound from 40i to 40(i+1) ms, and can be made once the 40 ms after that
     have been fed too. `size` is the longer side in pixels, and None keeps the picture's own scale.
-    `head` scales the motion of the head, and 0 holds it still.
+    `head` scales the motion of the head, and 0 holds it still. With `lips="camera"` the lips too
+    follow what is given to `watch`, and the sound only passes through.
     """
 
     def __init__(
@@ -29,10 +35,13 @@ class Animator:
         seed: int = 0,
         head: float = 1.0,
         weights: Weights | None = None,
+        lips: LipSource = "voice",
     ) -> None:
         self._puppet = Puppet(
-            avatar, size=size, framing=framing, seed=seed, head=head, weights=weights
+            avatar, size=size, framing=framing, seed=seed, head=head, weights=weights, lips=lips
         )
+        self._watcher, self._placed = Watcher(), PlacedDriver(avatar, head)
+        weakref.finalize(self, self._watcher.close)
         self._cutter = BlockCutter()
         self._waiting: deque[Block] = deque()
         self._index = 0
@@ -44,6 +53,18 @@ class Animator:
         """
         self._waiting.extend(self._cutter.cut(*checked(pcm, sample_rate)))
         return self._frames()
+
+    def watch(self, view: View | Landmarks) -> bool:
+        """Give the next frame that has none a face to follow, and return whether there is one.
+
+        That is a camera's RGB image, a face mesh, landmarks as targets in the picture, or None.
+        """
+        if isinstance(view, Landmarks):
+            sight = self._placed(view.points)
+        else:
+            sight = self._watcher(checked_view(view))
+        self._puppet.follower.sights.append(sight)
+        return sight is not None
 
     def flush(self) -> list[Frame]:
         """All remaining frames, the last filled up with silence. More sound may be fed after."""
@@ -57,9 +78,9 @@ class Animator:
         self._waiting.clear()
         return frames
 
-    def still(self) -> Pixels:
-        """The face at rest, in this animator's size and framing."""
-        return self._puppet.draw()
+    def still(self, landmarks: Landmarks | None = None) -> Pixels:
+        """The face at rest, or with its landmarks on these, in this animator's size and framing."""
+        return self._puppet.draw(self._placed(landmarks.points) if landmarks else None)
 
     def _frames(self) -> Iterator[Frame]:
         while len(self._waiting) > 1:

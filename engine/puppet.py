@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from .arrays import Pixels
 from .audio.blocks import Block
 from .avatar import Avatar
+from .drivers.following import Follower, LipSource
+from .drivers.manner import Manner
 from .drivers.voice import VoiceDriver
 from .errors import InputError
 from .frame import Frame
@@ -31,26 +33,37 @@ class Puppet:
         seed: int,
         head: float,
         weights: Weights | None,
+        lips: LipSource,
+        live_camera: bool = False,
     ) -> None:
         check_settings(size, seed, head)
+        if lips not in get_args(LipSource):
+            raise InputError(f"lips must be 'voice' or 'camera', not {lips!r}")
         weights = weights or Weights.load()
         self.generator: Generator[Any] = generator_for(weights)
         self.scene = self.generator.stage(avatar, size, framing)
         self._neutral = avatar.neutral
         self._driver = VoiceDriver(weights, avatar.neutral, seed=seed, head=head)
+        self.follower = Follower(avatar, lips, head, live_camera)
+        self._manner = Manner(avatar.neutral, avatar.kind)
+        self._listens = lips == "voice"
         self._heard: Block | None = None
 
     def move(self, sound: Sequence[Block], ahead: Block) -> Motion:
         """The motion for the last block of `sound`, given the block that follows it."""
         for block in sound[-_CATCH_UP:]:
             if block is not self._heard:
-                self._driver.step(block.mono(), block.rate)
+                self._hear(block)
         self._heard = ahead
-        return self._driver.step(ahead.mono(), ahead.rate)
+        return self._manner.step(self.follower.step(self._hear(ahead)))
 
     def draw(self, motion: Motion | None = None) -> Pixels:
         """The image of a motion, or of the face at rest."""
         return self.generator.render([(self.scene, motion or self._neutral)])[0]
+
+    def _hear(self, block: Block) -> Motion:
+        sound = block.mono() if self._listens else np.zeros(len(block.samples), np.float32)
+        return self._driver.step(sound, block.rate)
 
 
 def check_settings(size: int | None, seed: int, head: float) -> None:

@@ -9,6 +9,9 @@ from typing import Self
 from .arrays import Pixels
 from .audio.blocks import Samples, checked
 from .avatar import Avatar
+from .camera import LiveWatcher
+from .drivers.following import LipSource
+from .face.watcher import View, checked_view
 from .frame import Frame
 from .generators.generator import Framing
 from .playout import Cue, LivePlayout, PacedPlayout
@@ -38,10 +41,20 @@ class Session:
         seed: int = 0,
         head: float = 1.0,
         weights: Weights | None = None,
+        lips: LipSource = "voice",
     ) -> None:
         self._make_puppet = partial(
-            Puppet, avatar, size=size, framing=framing, seed=seed, head=head, weights=weights
+            Puppet,
+            avatar,
+            size=size,
+            framing=framing,
+            seed=seed,
+            head=head,
+            weights=weights,
+            lips=lips,
+            live_camera=True,
         )
+        self._camera: LiveWatcher | None = None
         self._puppet: Puppet | None = None
         self._playout = LivePlayout() if live else PacedPlayout()
         self._changed = asyncio.Event()
@@ -63,12 +76,29 @@ class Session:
         """Drop the sound that is waiting, and end the iteration."""
         self._closed = True
         self.interrupt()
+        if self._camera:
+            self._camera.close()
+            self._camera = None
 
     async def push(self, pcm: Samples, sample_rate: int) -> None:
         """Queue sound, at any speed. Raises `InputError` if over ten minutes would be waiting."""
         self._require_open()
         self._playout.push(*checked(pcm, sample_rate))
         self._changed.set()
+
+    def watch(self, view: View) -> None:
+        """Follow a camera's RGB image or a face mesh, from the first frame after it is tracked.
+
+        It returns at once. If views come faster than they can be tracked, the newest is taken.
+        """
+        self._require_open()
+        self._camera = self._camera or LiveWatcher(self._entered().follower.sights.append)
+        self._camera.offer(checked_view(view))
+
+    @property
+    def sees_face(self) -> bool:
+        """Whether the latest frame followed a face."""
+        return self._puppet is not None and self._puppet.follower.sees_face
 
     def end_utterance(self) -> None:
         """Play the pushed sound to its end, and set `ends_utterance` on its last frame."""
@@ -84,13 +114,12 @@ class Session:
         return self
 
     async def __anext__(self) -> Frame:
-        if self._puppet is None:
-            raise RuntimeError("enter the session with `async with` before taking frames")
+        puppet = self._entered()
         async with self._consumer:
             # Kept on the session, so that a consumer that is cancelled here loses no sound.
             if self._drawing is None:
                 cue = await self._next_cue()
-                image = SCHEDULER.submit(self._puppet, cue.sound, cue.ahead)
+                image = SCHEDULER.submit(puppet, cue.sound, cue.ahead)
                 self._drawing = cue, asyncio.wrap_future(image)
             cue, drawn = self._drawing
             await asyncio.wait([drawn])
@@ -107,6 +136,11 @@ class Session:
                 async with asyncio.timeout_at(due if due < math.inf else None):
                     await self._changed.wait()
         raise StopAsyncIteration
+
+    def _entered(self) -> Puppet:
+        if self._puppet is None:
+            raise RuntimeError("enter the session with `async with` first")
+        return self._puppet
 
     def _require_open(self) -> None:
         if self._closed:

@@ -2,17 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import chain
-from pathlib import Path
 
 import av
 import numpy as np
-from av.container import InputContainer
-from av.error import FFmpegError, InvalidDataError
 
 from ..arrays import Floats
 from ..errors import InputError
+from ..media import decoded, opened
 
 _CHUNK = 8192  # samples; decoders' own frames are so short that handling them costs more
 
@@ -26,8 +23,8 @@ def read_sound(path: str | os.PathLike[str]) -> Iterator[tuple[Floats, int]]:
 def read_channels(path: str | os.PathLike[str]) -> Iterator[tuple[Floats, int]]:
     """Like `read_sound`, but chunks are (samples, 1 or 2). More channels are mixed to stereo."""
     heard = False
-    with _opened(path) as container:
-        for frame in _uniform(_decoded(container)):
+    with opened(path, "a sound file") as container:
+        for frame in _uniform(decoded(container, av.AudioFrame)):
             heard = True
             samples = np.asarray(frame.to_ndarray(), np.float32)
             yield samples.reshape(frame.samples, -1), frame.sample_rate
@@ -37,35 +34,8 @@ def read_channels(path: str | os.PathLike[str]) -> Iterator[tuple[Floats, int]]:
 
 def sound_seconds(path: str | os.PathLike[str]) -> float | None:
     """The length that the file's header claims, if it claims one."""
-    with _opened(path) as container:
+    with opened(path, "a sound file") as container:
         return container.duration / av.time_base if container.duration else None
-
-
-@contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator[InputContainer]:
-    # FFmpeg reads a name with a colon as a URL, and follows the URLs in a playlist.
-    options = {"protocol_whitelist": "file"}
-    try:
-        with (
-            Path(path).open("rb") as file,
-            av.open(file, "r", options=options, metadata_errors="replace") as container,
-        ):
-            if not container.streams.audio:
-                raise InputError(f"{path}: the file has no sound")
-            yield container
-    except FFmpegError as error:
-        raise InputError(f"{path}: not a sound file that can be read") from error
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-
-
-def _decoded(container: InputContainer) -> Iterator[av.AudioFrame]:
-    for packet in container.demux(audio=0):
-        try:
-            frames = packet.decode()
-        except InvalidDataError:
-            continue  # players pass over a bad packet too, such as a tag inside an MP3
-        yield from (frame for frame in frames if isinstance(frame, av.AudioFrame))
 
 
 def _uniform(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:

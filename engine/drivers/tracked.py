@@ -6,45 +6,69 @@ from ..arrays import Floats
 from ..face import layout
 from ..face.head import Head
 from ..face.layout import lower, upper
-from ..motion import JacobianFit, Motion
-from ..rig.neutral import neutral_keypoints
-from .eyes import shut_lids
+from ..motion import FPS, SCALE, JacobianFit, Motion
+from .calibration import Calibration, eye_heights
 from .head import Shoulders
+from .retargeting import STYLES, Retargeting
 
 # The tracker's noise. A change of this size is half taken at once, and a large one wholly.
 _POSE_NOISE = np.array([0.012, 0.009, 0.005, 0.008, 0.008, 0.01], np.float32)
-_KEYPOINT_NOISE = 0.004
-# The tracker never sees lids meet. Between these shares of its open height, an eye is shutting.
-_EYE_SHUT, _EYE_OPEN = 0.35, 0.85
+_KEYPOINT_NOISE, _SHOULDER_NOISE = 0.004, 0.004
+_SCALE_NOISE = 0.06  # The tracker's face swells and shrinks by up to this much with expression.
+_SHRUG = 0.35  # eye distances: the farthest that the shoulders go without the head
+_SETTLE = 1 / (3 * FPS)  # how fast a new seat or distance becomes the middle
 
 
 class TrackedDriver:
-    """The head moves from where it is in the `first` mesh. Lips open as far as the driver's do."""
+    """The head moves from where it is in the `first` mesh. Lips open as far as the driver's do.
 
-    def __init__(self, neutral: Motion, first: Floats) -> None:
-        self._neutral = neutral.keypoints
+    `kind` is the avatar's, and `head` scales the motion of the head and body.
+    """
+
+    def __init__(
+        self, neutral: Motion, first: Floats, *, kind: str = "photo", head: float = 1.0
+    ) -> None:
+        self._style, self._liveliness = STYLES[kind], head
+        self._retarget = Retargeting(neutral.keypoints, self._style)
         self._jacobians = JacobianFit(neutral.keypoints)
+        self._body = carried_shoulders(neutral)
         self._start = Head.of(first)
         self._seen = self._start.keypoints(first)
-        self._rest = neutral_keypoints(self._seen)
-        self._pose = np.zeros(6, np.float32)
-        self._shoulders = Shoulders(
-            neutral.keypoints[layout.SHOULDERS], 0, np.random.default_rng(0)
-        )
+        self._person = Calibration(self._seen)
+        self._pose, self._middle = np.zeros((2, 6), np.float32)
+        self._shrug = np.zeros((2, 2), np.float32)
 
-    def step(self, mesh: Floats | None) -> Motion:
-        """The motion for the next frame's mesh (478, 3). With none, the face holds still."""
+    def step(self, mesh: Floats | None, shoulders: Floats | None = None) -> Motion:
+        """The motion for the next frame's mesh (478, 3). With none, the face holds still.
+
+        `shoulders` (2, 2) is how far they have moved. Without it they go with the head.
+        """
         if mesh is not None:
-            head = Head.of(mesh)
-            self._pose = _followed(self._pose, head.pose_from(self._start), _POSE_NOISE)
-            self._seen = _followed(self._seen, head.keypoints(mesh), _KEYPOINT_NOISE)
-        keypoints = self._neutral + self._seen - self._rest
-        eyes = np.concatenate(layout.EYES)
-        keypoints[eyes] = self._neutral[eyes]
-        height = eye_height(self._seen) / eye_height(self._rest)
-        shut_lids(keypoints, float(np.interp(height, [_EYE_SHUT, _EYE_OPEN], [1, 0])))
-        keypoints[layout.SHOULDERS] += self._shoulders.step(self._pose)
-        return face_motion(self._jacobians, self._pose, keypoints)
+            self._see(mesh, shoulders)
+        pose = self._style.limited((self._pose - self._middle) * self._liveliness)
+        keypoints = self._retarget(self._seen, self._person)
+        shrug = _SHRUG * np.tanh(self._shrug * self._liveliness / _SHRUG)
+        keypoints[layout.SHOULDERS] += self._body.step(pose) + shrug
+        return face_motion(self._jacobians, pose, keypoints)
+
+    def _see(self, mesh: Floats, shoulders: Floats | None) -> None:
+        head = Head.of(mesh)
+        self._seen = _followed(self._seen, head.keypoints(mesh), _KEYPOINT_NOISE)
+        self._person.see(self._seen)
+
+        swelling = _SCALE_NOISE * np.tanh(np.log(head.unit / self._start.unit) / _SCALE_NOISE)
+        steady = Head(head.axes, head.origin, head.unit * np.exp(-0.8 * swelling))
+        self._pose = _followed(self._pose, steady.pose_from(self._start), _POSE_NOISE)
+        away, free = (self._pose - self._middle)[SCALE:], self._style.free[SCALE:]
+        self._middle[SCALE:] += _SETTLE * (away - np.clip(away, -free, free))
+
+        alone = 0.9 * self._shrug if shoulders is None else shoulders - self._body.step(self._pose)
+        self._shrug = _followed(self._shrug, alone, _SHOULDER_NOISE)
+
+
+def carried_shoulders(neutral: Motion) -> Shoulders:
+    """Shoulders that go with the head, and do not breathe."""
+    return Shoulders(neutral.keypoints[layout.SHOULDERS], 0, np.random.default_rng(0))
 
 
 def face_motion(jacobians: JacobianFit, pose: Floats, keypoints: Floats) -> Motion:
@@ -58,8 +82,7 @@ def face_motion(jacobians: JacobianFit, pose: Floats, keypoints: Floats) -> Moti
 
 def eye_height(keypoints: Floats) -> Floats:
     """The mean distance between the lids' middles, of keypoints (..., KEYPOINTS, 2)."""
-    top, bottom = ([layout.middle(lid(eye)) for eye in layout.EYES] for lid in (upper, lower))
-    return (keypoints[..., bottom, 1] - keypoints[..., top, 1]).mean(axis=-1)
+    return eye_heights(keypoints).mean(axis=-1)
 
 
 def _followed(before: Floats, now: Floats, noise: Floats | float) -> Floats:

@@ -1,5 +1,6 @@
 """Head space: splitting a tracked mesh into where the head is and what the face does."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,6 +57,16 @@ class Head:
         x, y = shift[..., 0] / start.unit, shift[..., 1] / start.unit
         pose = [pitch, yaw, roll, np.log(self.unit / start.unit), x, y]
         return np.stack(pose, axis=-1).astype(np.float32)
+
+
+def posed(projection: Floats, unit: float, pose: Floats) -> Floats:
+    """A projection (2, 4) of head space, with `unit` pixels an eye distance, after the pose."""
+    pitch, yaw, roll, log_scale, *shift = pose.tolist()
+    axes, origin = projection[:, :3], projection[:, 3]
+    after = np.empty_like(projection)
+    after[:, :3] = turned = axes @ rotation(pitch, yaw, roll) * math.exp(log_scale)
+    after[:, 3] = origin + (axes - turned) @ layout.NECK_PIVOT + np.multiply(shift, unit)
+    return after
 
 
 def rotation(pitch: float, yaw: float, roll: float) -> Floats:

@@ -1,6 +1,5 @@
 """The shipped generator: it moves the picture's own pixels, and paints what they do not show."""
 
-import math
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -12,16 +11,15 @@ import cv2
 import numpy as np
 
 from ...kernels import cpu
-from ...kernels.inputs import Float32, Rgba
+from ...kernels.inputs import Float32, Rgba, Shading
 from ..arrays import Floats, Ints, Pixels
 from ..backends.onnx import OnnxModel
-from ..face import layout
-from ..face.head import rotation
-from ..motion import Motion
+from ..face import head, layout
+from ..motion import Motion, rounding
 from ..resampling import inverse
 from ..weights import Weights
 from .generator import Framing
-from .scene import Scene, build_scene
+from .scene import Scene, StagedOpening, build_scene
 from .tiles import LANDMARKS, LAYERED, PICTURE, PLANES, TILES, WARPED, Tile
 
 if TYPE_CHECKING:
@@ -65,7 +63,7 @@ class WarpGenerator:
         motions = np.empty((layout.KEYPOINTS, 2, 3), np.float32)
         motions[..., 0] = moved = motion.keypoints - scene.source.keypoints
         motions[..., 1:] = motion.jacobians @ scene.from_source - _IDENTITY
-        posed = _posed(scene, motion.pose)
+        posed = np.asarray(head.posed(scene.projection, scene.unit, motion.pose), np.float32)
         body = np.empty((3, 2), np.float32)
         body[:2], body[2] = moved[layout.SHOULDERS] * scene.unit, motion.hair * scene.unit
         points = self._kernels.flow(scene.skin, motions, scene.projection, posed, body)
@@ -85,7 +83,7 @@ class WarpGenerator:
                     _inverse(posed @ opening.plane),
                     opening.layers,
                     (opening.carried * carrier).astype(np.float32),
-                    opening.shading,
+                    _shading(scene, motion, opening),
                     opacity,
                 )
         for feature in scene.features:
@@ -119,6 +117,17 @@ def _departure(scene: Scene, motion: Motion, watched: Ints, far: float) -> float
     return min(float(abs(motion.keypoints - scene.source.keypoints)[watched].max()) / far, 1.0)
 
 
+def _shading(scene: Scene, motion: Motion, opening: StagedOpening) -> Shading:
+    """Pursed lips stand off the teeth and put them in shadow."""
+    shading = opening.shading
+    if opening is not scene.openings[0]:
+        return shading
+    pursed = max(rounding(motion.keypoints, scene.neutral.keypoints), 0)
+    return shading._replace(
+        full_gap=shading.full_gap * (1 + 2.5 * pursed), corners=shading.corners + 0.4 * pursed
+    )
+
+
 def _sketch(scene: Scene, motion: Motion, tile: Tile, posed: Float32) -> Sketch:
     plane = tile.plane(motion.keypoints, scene.tiles[tile].depth)
     planes = np.empty((PLANES, tile.height, tile.width), np.float32)
@@ -130,13 +139,3 @@ def _sketch(scene: Scene, motion: Motion, tile: Tile, posed: Float32) -> Sketch:
 
 def _inverse(affine: Floats) -> Float32:
     return inverse(affine).astype(np.float32)
-
-
-def _posed(scene: Scene, pose: Floats) -> Float32:
-    """The projection (2, 4) of head space after the pose."""
-    pitch, yaw, roll, log_scale, *shift = pose.tolist()
-    axes, origin = scene.projection[:, :3], scene.projection[:, 3]
-    posed = np.empty((2, 4), np.float32)
-    posed[:, :3] = turned = axes @ rotation(pitch, yaw, roll) * math.exp(log_scale)
-    posed[:, 3] = origin + (axes - turned) @ layout.NECK_PIVOT + np.multiply(shift, scene.unit)
-    return posed

@@ -26,20 +26,30 @@ _BITS_PER_CHANNEL = 128_000
 
 
 @dataclass(frozen=True, slots=True)
+class _Codec:
+    name: str
+    options: dict[str, str]
+    pixels: str = "yuv420p"
+
+
+@dataclass(frozen=True, slots=True)
 class _Format:
     muxer: str
-    video: str
-    video_options: dict[str, str]
+    opaque: _Codec
+    transparent: _Codec
     audio: str
 
 
-_X264 = {"preset": "veryfast", "crf": "18"}
-_VP9 = {"deadline": "realtime", "cpu-used": "7", "row-mt": "1", "crf": "20", "b": "0"}
+_X264 = _Codec("libx264", {"preset": "veryfast", "crf": "18"})
+_VP9_OPTIONS = {"deadline": "realtime", "cpu-used": "7", "row-mt": "1", "crf": "20", "b": "0"}
+_VP9 = _Codec("libvpx-vp9", _VP9_OPTIONS)
+_VP9_ALPHA = _Codec("libvpx-vp9", _VP9_OPTIONS, "yuva420p")
+_PRORES_ALPHA = _Codec("prores", {"profile": "4"}, "yuva444p10le")  # ProRes 4444
 _FORMATS = {
-    ".mp4": _Format("mp4", "libx264", _X264, "aac"),
-    ".mov": _Format("mov", "libx264", _X264, "aac"),
-    ".mkv": _Format("matroska", "libx264", _X264, "flac"),
-    ".webm": _Format("webm", "libvpx-vp9", _VP9, "libopus"),
+    ".mp4": _Format("mp4", _X264, _X264, "aac"),
+    ".mov": _Format("mov", _X264, _PRORES_ALPHA, "aac"),
+    ".mkv": _Format("matroska", _X264, _X264, "flac"),
+    ".webm": _Format("webm", _VP9, _VP9_ALPHA, "libopus"),
 }
 
 
@@ -48,10 +58,13 @@ def check_video_name(path: str | os.PathLike[str]) -> None:
         raise InputError(f"{path}: a video's name must end in one of {', '.join(_FORMATS)}")
 
 
-def write_video(path: str | os.PathLike[str], frames: Iterable[Frame]) -> None:
+def write_video(
+    path: str | os.PathLike[str], frames: Iterable[Frame], *, sound: bool = True
+) -> None:
     """Write frames, whose sound is mono or stereo, in the format that the name's suffix gives.
 
-    Each is encoded while the next is being made. The file appears only once it is complete.
+    .webm and .mov keep transparency. Each frame is encoded while the next is being made, and the
+    file appears only once it is complete.
     """
     check_video_name(path)
     kind = _FORMATS[Path(path).suffix.lower()]
@@ -65,7 +78,7 @@ def write_video(path: str | os.PathLike[str], frames: Iterable[Frame]) -> None:
             av.open(str(draft.absolute()), "w", kind.muxer, container_options=options) as container,
             ThreadPoolExecutor(1, thread_name_prefix="lipflap-encode") as worker,
         ):
-            encoder = _Encoder(container, kind, first)
+            encoder = _Encoder(container, kind, first, sound)
             pending: deque[Future[None]] = deque()
             for frame in chain([first], frames):
                 pending.append(worker.submit(encoder.write, frame))
@@ -77,34 +90,41 @@ def write_video(path: str | os.PathLike[str], frames: Iterable[Frame]) -> None:
 
 
 class _Encoder:
-    def __init__(self, container: OutputContainer, kind: _Format, first: Frame) -> None:
+    def __init__(
+        self, container: OutputContainer, kind: _Format, first: Frame, sound: bool
+    ) -> None:
         self._container = container
-        self._converter = YuvConverter(Colorspace.ITU709)
+        codec = kind.transparent if first.image.shape[2] == 4 else kind.opaque
+        self._converter = YuvConverter(Colorspace.ITU709, codec.pixels)
         self._samples = 0
         container.metadata["comment"] = SYNTHETIC_TAG
 
-        video = container.add_stream(kind.video, FPS, options=kind.video_options)
+        video = container.add_stream(codec.name, FPS, options=codec.options)
         assert isinstance(video, av.VideoStream)
         picture = self._converter.convert(first.image)
-        video.width, video.height, video.pix_fmt = picture.width, picture.height, "yuv420p"
+        video.width, video.height, video.pix_fmt = picture.width, picture.height, codec.pixels
         video.codec_context.thread_type = "FRAME"
         video.codec_context.colorspace = Colorspace.ITU709
         video.codec_context.color_range = ColorRange.MPEG
         video.codec_context.color_primaries = ColorPrimaries.BT709
         video.codec_context.color_trc = ColorTrc.IEC61966_2_1  # sRGB, as pictures are
         self._video = video
+        self._audio = self._add_sound(kind.audio, first) if sound else None
 
-        rates = av.Codec(kind.audio, "w").audio_rates
+    def _add_sound(self, codec: str, first: Frame) -> av.AudioStream:
+        rates = av.Codec(codec, "w").audio_rates
         rate = first.sample_rate if not rates or first.sample_rate in rates else 48_000
-        audio = container.add_stream(kind.audio, rate, layout=_layout(first))
+        audio = self._container.add_stream(codec, rate, layout=_layout(first))
         assert isinstance(audio, av.AudioStream)
         audio.bit_rate = min(_BITS_PER_CHANNEL, 4 * rate) * audio.layout.nb_channels
-        self._audio = audio
+        return audio
 
     def write(self, frame: Frame) -> None:
         picture = self._converter.convert(frame.image)
         picture.pts, picture.time_base = frame.index, Fraction(1, FPS)
         self._container.mux(self._video.encode(picture))
+        if self._audio is None:
+            return
 
         sample_format = "s16" if frame.audio.dtype == np.int16 else "flt"
         # One wild sample in a file of floats would make the AAC encoder fail.
@@ -116,8 +136,8 @@ class _Encoder:
         self._container.mux(self._audio.encode(sound))
 
     def finish(self) -> None:
-        self._container.mux(self._video.encode(None))
-        self._container.mux(self._audio.encode(None))
+        for stream in filter(None, [self._video, self._audio]):
+            self._container.mux(stream.encode(None))
 
 
 def _layout(frame: Frame) -> str:

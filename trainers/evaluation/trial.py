@@ -10,13 +10,12 @@ import numpy as np
 from ...engine import Animator, Avatar
 from ...engine.arrays import Floats, Pixels
 from ...engine.audio.features import BLOCK, RATE
-from ...engine.drivers.tracked import TrackedDriver
 from ...engine.errors import InputError
-from ...engine.generators.warp import generator_for
+from ...engine.footage import read_pictures
 from ...engine.motion import FPS
+from ...engine.performances import reenacted, spoken
 from ...engine.resampling import resample, window
 from ...engine.weights import Weights
-from ..data.footage import pictures
 from ..data.prepare import whole_sound
 from .tracked import SIZE, Footage
 
@@ -46,17 +45,13 @@ class Trial:
         animator = Animator(
             self.avatar, size=SIZE, framing="picture", seed=self.seed, weights=self.weights
         )
-        return Footage.of(frame.image for frame in [*animator.feed(sound, RATE), *animator.flush()])
+        return Footage.of(frame.image for frame in spoken(animator, [(sound, RATE)]))
 
     def reenacted(self) -> Footage:
-        generator = generator_for(self.weights)
-        scene = generator.stage(self.avatar, SIZE, "picture")
-        real = self.real
-        driver = TrackedDriver(self.avatar.neutral, real.meshes[real.has_face.argmax()])
-        meshes = (
-            mesh if seen else None for mesh, seen in zip(real.meshes, real.has_face, strict=True)
+        animator = Animator(
+            self.avatar, size=SIZE, framing="picture", weights=self.weights, lips="camera"
         )
-        return Footage.of(generator.render([(scene, driver.step(mesh)) for mesh in meshes]))
+        return Footage.of(frame.image for frame in reenacted(animator, self.real.images))
 
     def in_noise(self, noise: Floats, decibels_under: float) -> Floats:
         noise = np.resize(noise, len(self.sound))
@@ -65,7 +60,7 @@ class Trial:
 
 
 def _scaled(path: Path) -> Iterator[Pixels]:
-    for picture in pictures(path):
+    for picture in read_pictures(path):
         scale = SIZE / max(picture.shape[:2])
         height, width = (round(side * scale) for side in picture.shape[:2])
         yield resample(picture, window(0, scale), width, height)

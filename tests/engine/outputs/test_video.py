@@ -61,3 +61,32 @@ def test_an_interruption_leaves_the_earlier_file_and_nothing_else(tmp_path):
         write_video(path, interrupted())
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_bytes() == b"earlier"
+
+
+def disc():
+    """Opaque orange with a soft edge, and black under the transparency."""
+    radius = np.hypot(*(np.indices((65, 99)) - np.array([32, 49])[:, None, None]))
+    alpha = np.rint(255 * np.clip(25 - radius, 0, 1.5) / 1.5)
+    return np.dstack([(alpha > 0)[..., None] * ORANGE, alpha]).astype(np.uint8)
+
+
+# FFmpeg's own VP9 decoder drops alpha.
+@pytest.mark.parametrize(("suffix", "decoder"), [(".webm", "libvpx-vp9"), (".mov", "prores")])
+def test_webm_and_mov_keep_transparency_with_no_dark_fringe(tmp_path, suffix, decoder):
+    image, path = disc(), tmp_path / f"out{suffix}"
+    write_video(path, [Frame(image, np.zeros(640, np.int16), 16000, i) for i in range(3)])
+    codec = av.CodecContext.create(decoder, "r")
+    with av.open(str(path)) as container:
+        codec.codec_tag = container.streams.video[0].codec_context.codec_tag or codec.codec_tag
+        frames = [frame for packet in container.demux(video=0) for frame in codec.decode(packet)]
+    assert len(frames) == 3
+    shown = frames[-1].to_ndarray(format="rgba")[:65, :99].astype(int)
+    assert abs(shown[..., 3] - image[..., 3]).mean() < 1
+    assert (shown[0, 0, 3], shown[32, 49, 3]) == (0, 255)
+    assert abs(shown[shown[..., 3] > 32, :3] - ORANGE).max() < 12
+
+
+def test_a_video_can_be_written_with_no_sound(tmp_path):
+    write_video(tmp_path / "out.mp4", flash_and_beep(), sound=False)
+    with av.open(str(tmp_path / "out.mp4")) as container:
+        assert [(stream.type, stream.frames) for stream in container.streams] == [("video", 25)]

@@ -1,0 +1,72 @@
+"""Mixing what is seen of a face with what the voice driver makes up."""
+
+from collections import deque
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from ..face import layout
+from ..face.watcher import Sighting
+from ..motion import JacobianFit, Motion
+from ..rig.filling import smoothstep
+from .tracked import TrackedDriver
+
+if TYPE_CHECKING:
+    from ..avatar import Avatar
+
+LipSource = Literal["voice", "camera"]
+Sight = Sighting | Motion | None
+
+# Times are in frames.
+_STALE = 12  # A slow camera's last sight stands for this long.
+_HOLD = 3  # The tracker may miss the face for this long and nothing shows.
+_FADE_OUT, _FADE_IN = 15, 6
+_UNSPOKEN = np.concatenate([*layout.BROWS, *layout.EYES, layout.PUPILS, layout.SHOULDERS])
+
+
+class Follower:
+    """Each frame takes one of `sights`, to which any thread may append."""
+
+    def __init__(self, avatar: "Avatar", lips: LipSource, head: float, live: bool) -> None:
+        self.sights: deque[Sight] = deque(maxlen=1 if live else None)
+        self._avatar, self._lips, self._head = avatar, lips, head
+        self._jacobians = JacobianFit(avatar.neutral.keypoints)
+        self._driver: TrackedDriver | None = None
+        self._sight: Sight = None
+        self._seen: Motion | None = None
+        self._age = self._missed = 0
+        self._presence = 1.0  # a face that is there from the first frame needs no fade
+
+    @property
+    def sees_face(self) -> bool:
+        return self._seen is not None and self._missed <= _HOLD
+
+    def step(self, spoken: Motion) -> Motion:
+        """The next frame's motion. It eases to `spoken` while there is no face."""
+        self._look()
+        change = 1 / _FADE_IN if self.sees_face else -1 / _FADE_OUT
+        self._presence = min(max(self._presence + change, 0), 1) if self._seen else 0
+        if self._seen is None or self._presence == 0:
+            return spoken
+        if self._presence == 1 and self._lips == "camera":
+            return self._seen
+        share = np.float32(smoothstep(0, 1, self._presence))
+        parts = _UNSPOKEN if self._lips == "voice" else slice(None)
+        keypoints = spoken.keypoints.copy()
+        keypoints[parts] += share * (self._seen.keypoints - keypoints)[parts]
+        pose = spoken.pose + share * (self._seen.pose - spoken.pose)
+        return Motion(pose, keypoints, self._jacobians(keypoints))
+
+    def _look(self) -> None:
+        self._age += 1
+        if self.sights:
+            self._sight, self._age = self.sights.popleft(), 0
+        sight = self._sight if self._age <= _STALE else None
+        self._missed = 0 if sight else self._missed + 1
+        if isinstance(sight, Sighting):
+            self._driver = self._driver or TrackedDriver(
+                self._avatar.neutral, sight.mesh, kind=self._avatar.kind, head=self._head
+            )
+            self._seen = self._driver.step(sight.mesh, sight.shoulders)
+        elif sight:
+            self._seen = sight

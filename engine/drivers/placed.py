@@ -1,0 +1,87 @@
+"""Landmarks as targets: the motion that puts an avatar's own on given places in its picture."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from ..arrays import Floats
+from ..errors import InputError
+from ..face import layout
+from ..face.head import posed
+from ..face.landmarks import COUNT, expand
+from ..face.layout import lower, upper
+from ..motion import PITCH, SCALE, YAW, JacobianFit, Motion
+from ..resampling import compose, window
+from ..rig.face import is_riggable
+from ..rig.filling import smoothstep
+from .tracked import carried_shoulders
+
+if TYPE_CHECKING:
+    from ..avatar import Avatar
+
+_ROUNDING = 0.006  # pixels: files hold two decimals
+# Lengths are in eye distances.
+_STRAY = 0.02  # A rigid point this far from the fit has moved by itself.
+_POSED = (0.01, 0.03)  # Rigid points that have come less far are only placed differently.
+_STIFFNESS = 0.03  # against turns, which flat points hardly tell from a change of shape
+_WIDEST_TURN, _FARTHEST = 0.8, 4
+_CORNERS = np.concatenate([upper(eye)[[0, -1]] for eye in layout.EYES])
+_RIGID = np.isin(layout.LANDMARKS, [*np.setdiff1d(layout.CONTOUR, layout.JAW), *_CORNERS])
+_RIGID[layout.LANDMARK_NOSE] = True
+
+
+class PlacedDriver:
+    """It keeps no state. `head` scales the pose that the targets imply."""
+
+    def __init__(self, avatar: "Avatar", head: float = 1.0) -> None:
+        self._source, self._own, self._liveliness = avatar.source, avatar.landmarks, head
+        self._points = avatar.face.points[layout.LANDMARKS]
+        self._projection = compose(window(0, 1 / avatar.portrait.scale), avatar.face.projection)
+        self._unit = avatar.face.unit / avatar.portrait.scale
+        self._jacobians = JacobianFit(avatar.neutral.keypoints)
+        self._body = carried_shoulders(avatar.neutral)
+
+    def __call__(self, targets: Floats) -> Motion:
+        """For landmarks (60, 2) in the pixels of the picture as it was given."""
+        if np.shape(targets) != (COUNT, 2) or not is_riggable(targets):
+            raise InputError("the landmarks are not a face's")
+        if abs(targets - self._own).max() < _ROUNDING:
+            return self._source
+        pose = self._pose(targets)
+        projection = posed(self._projection, self._unit, pose)
+        level = targets - projection[:, 3] - self._points[:, 2:] * projection[:, 2]
+        keypoints = self._keypoints(np.linalg.solve(projection[:, :2], level.T).T)
+        if abs(keypoints).max() > _FARTHEST or abs(pose[SCALE:]).max() > _FARTHEST:
+            raise InputError("the landmarks lie too far from the picture's face")
+        pose = (pose * self._liveliness).astype(np.float32)
+        keypoints[layout.SHOULDERS] += self._body.step(pose)
+        return Motion(pose, keypoints, self._jacobians(keypoints))
+
+    def _pose(self, targets: Floats) -> Floats:
+        travel = np.median(np.linalg.norm(targets - self._own, axis=1)[_RIGID]) / self._unit
+        if not (share := smoothstep(*_POSED, travel)):
+            return np.zeros(6)
+
+        def misses(pose: Floats) -> Floats:
+            projection = posed(self._projection, self._unit, pose)
+            landed = self._points[_RIGID] @ projection[:, :3].T + projection[:, 3]
+            apart = (landed - targets[_RIGID]) / self._unit
+            return np.append(apart, _STIFFNESS * pose[[PITCH, YAW]])
+
+        reach = np.array([_WIDEST_TURN, _WIDEST_TURN, np.pi, 1.5, np.inf, np.inf])
+        fit = least_squares(
+            misses, np.zeros(6), bounds=(-reach, reach), loss="soft_l1", f_scale=_STRAY, ftol=1e-3
+        )
+        return share * fit.x
+
+    def _keypoints(self, landmarks: Floats) -> Floats:
+        """Those between the landmarks keep their own offsets, which fade as an opening shuts."""
+        keypoints = self._source.keypoints.copy()
+        before, after = expand(keypoints[layout.LANDMARKS]), expand(landmarks)
+        offsets = keypoints[: len(before)] - before
+        for loop in (layout.INNER_LIPS, *layout.EYES):
+            was, now = ((k[lower(loop), 1] - k[upper(loop), 1]).max() for k in (before, after))
+            offsets[loop] *= np.clip(now / was, 0, 1) if was > 0 else 1
+        keypoints[: len(after)] = after + offsets
+        return keypoints

@@ -1,0 +1,80 @@
+"""The landmark file: JSON with a `kind`, and `points` or else `fps` and `frames`."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from ..arrays import Floats
+from ..errors import InputError
+from ..motion import FPS
+from .landmarks import COUNT, Kind, Landmarks
+
+_RATES = (0.1, 1000)
+_FARTHEST = 1e6  # pixels
+
+
+@dataclass(frozen=True)
+class LandmarkSequence:
+    kind: Kind
+    frames: Floats  # (n, 60, 2)
+    fps: float
+
+    def __len__(self) -> int:
+        return max(round(len(self.frames) * FPS / self.fps), 1)
+
+    def __iter__(self) -> Iterator[Landmarks]:
+        """The landmarks at 25 fps."""
+        last = len(self.frames) - 1
+        for index in range(len(self)):
+            whole, part = divmod(min(index * self.fps / FPS, last), 1)
+            before, after = self.frames[int(whole)], self.frames[min(int(whole) + 1, last)]
+            yield Landmarks(self.kind, before + part * (after - before))
+
+
+def read_landmarks(path: str | os.PathLike[str]) -> Landmarks | LandmarkSequence:
+    try:
+        return parse_landmarks(Path(path).read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def parse_landmarks(data: bytes, name: str) -> Landmarks | LandmarkSequence:
+    """From UTF-8, -16 or -32, with or without a byte order mark."""
+    try:
+        facts = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name}: not a JSON file ({error})") from None
+    if not isinstance(facts, dict) or facts.get("kind") not in get_args(Kind):
+        raise InputError(f'{name}: a landmark file needs "kind": "photo" or "drawing"')
+    if "frames" not in facts:
+        return Landmarks(facts["kind"], _points([facts.get("points")], f'{name}: "points"')[0])
+    fps, (slowest, fastest) = facts.get("fps"), _RATES
+    if not isinstance(fps, int | float) or not slowest <= fps <= fastest:
+        raise InputError(f'{name}: "frames" needs an "fps" from {slowest} to {fastest}')
+    frames = _points(facts["frames"], f'{name}: each of the "frames"')
+    return LandmarkSequence(facts["kind"], frames, fps)
+
+
+def single(landmarks: Landmarks | LandmarkSequence, name: str) -> Landmarks:
+    if isinstance(landmarks, LandmarkSequence):
+        raise InputError(f'{name}: this needs one set of "points", not a sequence of "frames"')
+    return landmarks
+
+
+def as_json(landmarks: Landmarks) -> dict[str, object]:
+    return {"kind": landmarks.kind, "points": landmarks.points.astype(float).round(2).tolist()}
+
+
+def _points(sets: object, what: str) -> Floats:
+    try:
+        points = np.array(sets, float)
+    except (ValueError, TypeError, OverflowError):
+        points = np.zeros(0)
+    if points.shape[1:] != (COUNT, 2) or not (abs(points) < _FARTHEST).all():
+        raise InputError(f"{what} must be {COUNT} pairs [x, y] of pixels")
+    return points

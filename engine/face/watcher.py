@@ -1,0 +1,98 @@
+"""What a camera shows of one person, frame after frame."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ..arrays import Floats, Pixels
+from ..errors import InputError
+from ..motion import FPS
+from ..resampling import inverse, resample, transform, window
+from . import layout
+from .head import Head
+from .shoulders import ShoulderTracker
+from .tracker import FaceTracker, detect_faces
+
+View = Pixels | Floats | None  # an RGB image, a mesh (478, 3) in its pixels, or no face
+
+_SEARCH_SIDE, _CLOSE_SIDE = 192, 384  # pixels
+_CLOSE_VIEW = 4  # face widths
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    mesh: Floats  # (478, 3), picture space
+    shoulders: Floats | None = None  # (2, 2): their shifts since the first, in its eye distances
+
+
+class Watcher:
+    """Tracks the face and the shoulders. Use it from one thread at a time, and close it."""
+
+    def __init__(self) -> None:
+        self._faces = FaceTracker()
+        self._shoulders: ShoulderTracker | None = None
+        self._close_view: Floats | None = None
+        self._misses = 0
+
+    def __call__(self, view: View) -> Sighting | None:
+        """For what `checked_view` returned."""
+        if view is None:
+            return None
+        if view.dtype != np.uint8:
+            return Sighting(np.asarray(view, np.float32))
+        image = np.asarray(view, np.uint8)
+        mesh = self._mesh(image)
+        if mesh is None and self._misses % FPS == 0:
+            self._close_view = _search(image)
+            mesh = self._mesh(image)
+        if mesh is None:
+            self._misses += 1
+            return None
+        self._misses = 0
+        self._shoulders = self._shoulders or ShoulderTracker(image, mesh)
+        return Sighting(mesh, self._shoulders(image))
+
+    def close(self) -> None:
+        self._faces.__exit__(None, None, None)
+
+    def _mesh(self, image: Pixels) -> Floats | None:
+        if self._close_view is None:
+            return self._faces(image)
+        view = resample(image, self._close_view, _CLOSE_SIDE, _CLOSE_SIDE, cv2.BORDER_CONSTANT)
+        if (mesh := self._faces(view)) is None:
+            return None
+        back = inverse(self._close_view)
+        return np.column_stack([transform(back, mesh[:, :2]), mesh[:, 2] * back[0, 0]])
+
+
+def checked_view(view: View) -> View:
+    """A copy of an image or a mesh. A mesh that has no shape counts as no face."""
+    if view is None:
+        return None
+    if isinstance(view, np.ndarray) and view.size:
+        if view.dtype == np.uint8 and view.shape[2:] in ((3,), (4,)):
+            return view[..., :3].copy()
+        if view.dtype.kind == "f" and view.shape == (layout.MESH_POINTS, 3):
+            with np.errstate(all="ignore"):
+                mesh = view.astype(np.float32)
+                return mesh if (abs(Head.of(mesh).to_head(mesh)) < 10).all() else None
+    found = f"{view.dtype} {view.shape}" if isinstance(view, np.ndarray) else type(view).__name__
+    raise InputError(
+        "a camera's view must be uint8 RGB (height, width, 3) or a float mesh "
+        f"({layout.MESH_POINTS}, 3), not {found}"
+    )
+
+
+def _search(image: Pixels) -> Floats | None:
+    """The map into a close view of the largest face. The tracker alone misses distant ones."""
+    side = max(image.shape[:2])
+    into_search = window(0, _SEARCH_SIDE / side)
+    (faces,) = detect_faces(
+        [resample(image, into_search, _SEARCH_SIDE, _SEARCH_SIDE, cv2.BORDER_CONSTANT)]
+    )
+    if not len(faces):
+        return None
+    x, y, width = faces[faces[:, 2].argmax()] * side
+    extent = _CLOSE_VIEW * width
+    return window([x - extent / 2, y - extent / 2], _CLOSE_SIDE / extent) if extent < side else None

@@ -1,0 +1,34 @@
+"""One image as a picture file."""
+
+import io
+import os
+from pathlib import Path
+
+from PIL import Image
+
+from ..arrays import Pixels
+from ..errors import InputError
+from .atomic import replacing
+from .yuv import opaque
+
+_FORMATS = {".png": "PNG", ".webp": "WEBP", ".jpg": "JPEG", ".jpeg": "JPEG"}
+
+
+def check_picture_name(path: str | os.PathLike[str]) -> None:
+    if Path(path).suffix.lower() not in _FORMATS:
+        raise InputError(f"{path}: a picture's name must end in one of {', '.join(_FORMATS)}")
+
+
+def encoded(image: Pixels, kind: str) -> bytes:
+    """The image as PNG, WEBP or JPEG. Only the last loses detail and transparency."""
+    file = io.BytesIO()
+    picture = Image.fromarray(opaque(image) if kind == "JPEG" else image)
+    picture.save(file, kind, quality=92, lossless=True, compress_level=3)
+    return file.getvalue()
+
+
+def write_picture(path: str | os.PathLike[str], image: Pixels) -> None:
+    """In the format that the name's suffix gives. The file appears only once it is complete."""
+    check_picture_name(path)
+    with replacing(path) as draft:
+        draft.write_bytes(encoded(image, _FORMATS[draft.suffix.lower()]))

@@ -1,0 +1,51 @@
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+
+from lipflap.benchmarks.speech import SPEECH_FILE
+from lipflap.engine import InputError
+from lipflap.engine.footage import has_sound, read_pictures
+
+
+def write(path, milliseconds, turn=0):
+    """Silent frames at these times. Frame i has the grey 4i, and a white corner at its top left."""
+    with av.open(str(path), "w") as container:
+        video = container.add_stream("libx264", 30, width=64, height=32, options={"qp": "0"})
+        video.codec_context.time_base = Fraction(1, 1000)
+        video.set_display_rotation(turn)
+        for index, time in enumerate(milliseconds):
+            image = np.full((32, 64, 3), 4 * index, np.uint8)
+            image[:8, :8] = 255
+            frame = av.VideoFrame.from_ndarray(image)
+            frame.pts, frame.time_base = time, Fraction(1, 1000)
+            container.mux(video.encode(frame))
+        container.mux(video.encode(None))
+    return path
+
+
+def shown(path):
+    return [round(picture[16, 16, 1] / 4) for picture in read_pictures(path)]
+
+
+def test_each_picture_is_the_one_on_screen_in_the_middle_of_its_40_ms(tmp_path):
+    times = [0, 10, 30, 50, 210, 230, 270, 310]
+    path = write(tmp_path / "uneven.mkv", times)
+    assert shown(path)[:8] == [1, 3, 3, 3, 3, 4, 5, 6]
+    assert not has_sound(path)
+
+
+def test_a_second_at_50_fps_that_starts_late_gives_25_pictures(tmp_path):
+    assert len(shown(write(tmp_path / "late.mp4", range(5000, 6000, 20)))) == 25
+
+
+def test_a_video_turned_by_its_metadata_comes_upright(tmp_path):
+    picture = next(read_pictures(write(tmp_path / "phone.mp4", [0, 40], turn=-90)))
+    assert picture.shape == (64, 32, 3)
+    assert picture[2, -2].min() > 240
+
+
+def test_a_file_with_no_video_is_refused_by_name():
+    with pytest.raises(InputError, match=r"speech\.opus: the file has no video"):
+        next(read_pictures(SPEECH_FILE))
