@@ -11,6 +11,7 @@ FPS = 25
 PITCH, YAW, ROLL, SCALE, SHIFT_X, SHIFT_Y = range(6)
 _REACH = 0.15  # eye distances: how far a keypoint's Jacobian looks
 _STIFFNESS = 2e-3  # pulls a Jacobian to the identity in directions where it has no neighbours
+_CORNERS = layout.upper(layout.OUTER_LIPS)[[0, -1]].tolist()
 _IDENTITY = np.eye(2, dtype=np.float32)
 
 
@@ -29,6 +30,13 @@ class Motion:
     jacobians: Floats  # (KEYPOINTS, 2, 2): the local affine map, from the neutral face to this one
     # (2,): how far loose hair trails the head, along the picture's axes in eye distances
     hair: Floats = field(default_factory=lambda: np.zeros(2, np.float32))
+
+
+def rounding(keypoints: Floats, neutral: Floats) -> float:
+    """From -1 for spread lips to 1 for pursed ones, by the mouth's change of width."""
+    left, right = _CORNERS
+    share = (keypoints[right, 0] - keypoints[left, 0]) / (neutral[right, 0] - neutral[left, 0])
+    return float(np.interp(share, [0.91, 1.0, 1.02, 1.09], [1, 0, 0, -1]))
 
 
 class JacobianFit:

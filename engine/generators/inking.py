@@ -20,8 +20,7 @@ from .layers import staged_layers
 # Lengths are in eye distances.
 _STILL = 0.002  # A part that has moved less is left as it was drawn.
 _TAPER = 0.12  # Beyond its corners, a part's strokes follow them for this far.
-_OWN_LASHES = (0.16, 0.24)  # the share of an eye's height under which its lashes become one line
-_OWN_LOWER_LID = (0.3, 0.6)
+_OWN_LASHES = (0.27, 0.3)  # the change in an eye's height over which its lashes become one line
 _OWN_LIPS = (0.012, 0.03)  # the gap over which a mouth's line gives way to an outline
 
 
@@ -62,14 +61,9 @@ class StagedFeature:
             outline = 1.0 if look.gap >= SHUT else _ramp(now, *_OWN_LIPS)
             self._paint(kernels, frame, posed, look, keypoints, opacities, outline, outline)
             return
-        share, drawn_shut = now / self._open, look.gap < _OWN_LASHES[0] * self._open
-        if not drawn_shut:
-            opacities[-3] *= _ramp(share, *_OWN_LOWER_LID)
-            opacities[-2] *= _ramp(share, *_OWN_LASHES)
-        lashes = _ramp(share, *_OWN_LASHES) if drawn_shut else 1 - _ramp(share, *_OWN_LASHES)
-        self._paint(
-            kernels, frame, posed, look, keypoints, opacities, lashes, 0.3 * lashes * drawn_shut
-        )
+        redrawn = _ramp(abs(now - look.gap) / self._open, *_OWN_LASHES)
+        opacities[-3:-1] *= 1 - redrawn
+        self._paint(kernels, frame, posed, look, keypoints, opacities, redrawn, 0.15 * redrawn)
 
     def _paint(
         self,

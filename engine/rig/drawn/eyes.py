@@ -59,9 +59,11 @@ def eye_look(picture: Pixels, face: Face, side: int) -> Look:
     if is_shut(keypoints, side):
         eyeball = _new_eyeball(canvas, wide[layout.PUPILS[side]], width, marks)
     else:
-        eyeball = fill(own, canvas.between(canvas.top, canvas.bottom)).astype(np.float32)
+        eyeball = fill(own, canvas.between(canvas.top + 0.008, canvas.bottom - 0.004)).astype(
+            np.float32
+        )
     inside = [Layer(as_layer(eyeball, 1.0), Rides.GAZE, inside=True)]
-    return make_look(canvas, keypoints, marks, inside, float(np.clip(marks.weight, 0.012, 0.034)))
+    return make_look(canvas, keypoints, marks, inside, float(np.clip(marks.weight, 0.012, 0.042)))
 
 
 def _new_eyeball(canvas: Canvas, pupil: Floats, width: float, marks: Marks) -> Floats:

@@ -1,0 +1,76 @@
+"""What an animator would add to a driver's motion: vowels that can be told apart, and loose hair.
+
+The tracker reports pursed lips as hardly rounder than spread ones, and a drawing wants its shapes
+overdone. All this leaves the gap in the middle of a photo's lips as the driver gave it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Floats
+from ..face import layout
+from ..face.landmarks import Kind
+from ..face.layout import lower, upper
+from ..motion import Motion, rounding
+from .hair import Hair
+
+_TOP, _BOTTOM = upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)
+_OUTER_TOP, _OUTER_BOTTOM = upper(layout.OUTER_LIPS), lower(layout.OUTER_LIPS)
+_LIPS = np.concatenate([layout.OUTER_LIPS, layout.INNER_LIPS])
+_MIDDLE = len(_TOP) // 2
+_ANGLES = np.linspace(0, np.pi, len(_TOP), dtype=np.float32)
+_ARCH, _ACROSS = np.sin(_ANGLES).clip(0), -np.cos(_ANGLES)
+_PURSED = np.interp(abs(np.arange(len(_TOP)) - _MIDDLE), [0, 1, 2, 3, 4], [1, 1, 0.8, 0.3, 0])
+
+
+class Manner:
+    def __init__(self, neutral: Motion, kind: Kind) -> None:
+        self._neutral, self._drawn = neutral.keypoints, kind == "drawing"
+        self._hair = Hair()
+
+    def step(self, motion: Motion) -> Motion:
+        keypoints = motion.keypoints.copy()
+        pursed = rounding(keypoints, self._neutral)
+        if self._drawn:
+            _draw_vowel(keypoints, pursed)
+            return self._hair.step(replace(motion, keypoints=keypoints))
+        if pursed <= 0:
+            return motion
+        _purse(keypoints, pursed)
+        return replace(motion, keypoints=keypoints)
+
+
+def _purse(keypoints: Floats, amount: float) -> None:
+    """Pursed lips stay together at the sides, grow fuller, and lose their smile."""
+    apart = keypoints[_BOTTOM, 1] - keypoints[_TOP, 1]
+    closing = amount * apart * (1 - _PURSED) * (1 - 0.6 * min(apart[_MIDDLE] / 0.15, 1))
+    seam = keypoints[_TOP, 1] + apart / 2
+    smile = max(seam[_MIDDLE] - apart[_MIDDLE] / 4 - (seam[0] + seam[-1]) / 2, 0)
+    sinking = 0.5 * amount * smile * _ACROSS**2
+    keypoints[_TOP, 1] += 0.4 * closing + sinking
+    keypoints[_BOTTOM[1:-1], 1] += (sinking - 0.6 * closing)[1:-1]
+    keypoints[_OUTER_TOP, 1] += sinking - 0.012 * amount * _ARCH**2
+    keypoints[_OUTER_BOTTOM[1:-1], 1] += (sinking - 0.3 * closing)[1:-1]
+    centre = keypoints[layout.UPPER_LIP_MIDDLE, 0]
+    keypoints[_LIPS, 0] -= 0.1 * amount * (keypoints[_LIPS, 0] - centre)
+
+
+def _draw_vowel(keypoints: Floats, pursed: float) -> None:
+    """U and O become ovals, I a wide slit, and A and E keep the drawing's own curve."""
+    top, bottom = keypoints[_TOP], keypoints[_BOTTOM]
+    gap = float(bottom[_MIDDLE, 1] - top[_MIDDLE, 1])
+    opened = min(gap / 0.03, 1)
+    round_, spread = max(pursed, 0) * opened, max(-pursed, 0) * opened
+    centre, half = (top[0] + top[-1]) / 2, (top[-1] - top[0]) / 2
+    height = gap * (1.1 + 0.25 * round_ - 0.45 * spread) + 0.025 * round_
+    # A mouth that was drawn as a dot has to grow to be seen.
+    wanted = max(half[0] * (1 + 0.15 * spread), opened * (0.04 + 0.35 * height))
+    wanted += round_ * (min(wanted, 0.02 + 0.36 * height) - wanted)
+    line = centre + _ACROSS[:, None] * half * (wanted / max(half[0], 1e-3))
+    own = (0.7 * top + 0.3 * bottom)[:, 1] - np.linspace(top[0, 1], top[-1, 1], len(top))
+    line[:, 1] += own * (1 - round_) * (1 - 0.5 * opened) + round_ * 0.35 * height
+    above = 0.25 + 0.25 * round_
+    for row, own_row, share in ((_TOP, top, -above), (_BOTTOM, bottom, 1 - above)):
+        drawn = line + np.outer(share * height * _ARCH, [0, 1])
+        keypoints[row] = own_row + opened * (drawn - own_row)
