@@ -11,8 +11,8 @@ from ..face.landmarks import subdivision
 from ..face.layout import lower, upper
 from ..motion import Motion
 from ..resampling import inverse
-from ..rig.drawn.features import Feature, gap
-from ..rig.drawn.look import Look
+from ..rig.drawn.features import Feature
+from ..rig.drawn.look import Look, gap
 from ..rig.drawn.mouth import SHUT
 from ..rig.opening import as_colour
 from .layers import staged_layers
@@ -21,6 +21,7 @@ from .layers import staged_layers
 _STILL = 0.002  # A part that has moved less is left as it was drawn.
 _TAPER = 0.12  # Beyond its corners, a part's strokes follow them for this far.
 _OWN_LASHES = (0.27, 0.3)  # the change in an eye's height over which its lashes become one line
+_SAG = 0.17  # the most that a shut eye's line sags, over its width
 _OWN_LIPS = (0.012, 0.03)  # the gap over which a mouth's line gives way to an outline
 
 
@@ -32,6 +33,7 @@ class _StagedLook:
     keypoints: Floats
     gap: float
     weight: float  # texels
+    lipped: bool
     ink: tuple[float, float, float]
 
 
@@ -59,11 +61,30 @@ class StagedFeature:
         opacities[look.cels.inside] = 1
         if self._pupil is None:
             outline = 1.0 if look.gap >= SHUT else _ramp(now, *_OWN_LIPS)
+            opacities[-2] *= 1 if look.lipped else 1 - outline
+            if look.cels.inside.sum() > 1:  # Our own teeth show only in a mouth with room for them.
+                width = np.ptp(keypoints[self._loop, 0]) / np.ptp(self._rest[self._loop, 0])
+                opacities[-4] = _ramp(now, 0.035, 0.05) * _ramp(width, 0.68, 0.8)
             self._paint(kernels, frame, posed, look, keypoints, opacities, outline, outline)
             return
         redrawn = _ramp(abs(now - look.gap) / self._open, *_OWN_LASHES)
         opacities[-3:-1] *= 1 - redrawn
+        if look.gap < _OWN_LASHES[0] * self._open and not redrawn:
+            keypoints = look.keypoints  # The artist drew this eye shut.
+            if look is first:
+                return
+        elif now < look.gap:
+            keypoints = self._flattened(keypoints, 1 - now / look.gap)
         self._paint(kernels, frame, posed, look, keypoints, opacities, redrawn, 0.15 * redrawn)
+
+    def _flattened(self, keypoints: Floats, shut: float) -> Floats:
+        """A tall eye's lids would meet in a deep U. Artists draw a shallow arc."""
+        top, bottom = keypoints[self._rows]
+        sag = bottom[:, 1] - np.interp(bottom[:, 0], top[[0, -1], 0], top[[0, -1], 1])
+        excess = 1 - _SAG * (top[-1, 0] - top[0, 0]) / max(sag.max(), 1e-6)
+        keypoints, lift = keypoints.copy(), max(excess, 0) * shut**2 * sag
+        keypoints[self._rows, 1] -= lift
+        return keypoints
 
     def _paint(
         self,
@@ -108,6 +129,7 @@ class StagedFeature:
             look.keypoints.astype(np.float32),
             gap(look.keypoints, self._loop),
             float(look.weight / plane[0, 0]),
+            look.lipped,
             as_colour(look.ink),
         )
 

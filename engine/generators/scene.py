@@ -1,6 +1,7 @@
 """One avatar's pixels and maps, laid out for one output size."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import cv2
@@ -36,8 +37,12 @@ class StagedOpening:
     watched: Ints  # While these keypoints lie as in the picture, the picture shows its own inside.
     onset: float
     carrier: int
-    carried: Float32  # (L, 2), texels per eye distance
+    carried: Float32  # (L, 3), texels per eye distance
     shading: Shading
+
+    @cached_property
+    def purses(self) -> bool:
+        return bool(self.carried[:, 2].any())
 
 
 @dataclass(frozen=True)

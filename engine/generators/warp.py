@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from ...kernels import cpu
-from ...kernels.inputs import Float32, Rgba, Shading
+from ...kernels.inputs import Float32, Rgba
 from ..arrays import Floats, Ints, Pixels
 from ..backends.onnx import OnnxModel
 from ..face import head, layout
@@ -75,22 +75,32 @@ class WarpGenerator:
         for sketch in sketches:
             self._kernels.gather(frame, sketch.to_frame, sketch.planes[WARPED])
         for opening in scene.openings:
-            if opacity := _departure(scene, motion, opening.watched, opening.onset):
-                carrier = (motion.keypoints - scene.neutral.keypoints)[opening.carrier]
-                self._kernels.opening(
-                    frame,
-                    points[opening.edges],
-                    _inverse(posed @ opening.plane),
-                    opening.layers,
-                    (opening.carried * carrier).astype(np.float32),
-                    _shading(scene, motion, opening),
-                    opacity,
-                )
+            if opacity := _departure(moved, opening.watched, opening.onset):
+                self._fill(frame, opening, points, posed, motion, scene.neutral, opacity)
         for feature in scene.features:
             feature.draw(self._kernels, frame, posed, motion.keypoints)
         for sketch in sketches:
             self._kernels.gather(frame, sketch.to_frame, sketch.planes[LAYERED])
         return frame, sketches
+
+    def _fill(
+        self,
+        frame: Rgba,
+        opening: StagedOpening,
+        points: Float32,
+        posed: Float32,
+        motion: Motion,
+        neutral: Motion,
+        opacity: float,
+    ) -> None:
+        carrier = motion.keypoints[opening.carrier] - neutral.keypoints[opening.carrier]
+        shifts, shading = (opening.carried[:, :2] * carrier).astype(np.float32), opening.shading
+        if opening.purses and (pursed := rounding(motion.keypoints, neutral.keypoints)) > 0:
+            # Pursed lips stand off the teeth, hide most of them and put the rest in shadow.
+            shifts[:, 1] += pursed * opening.carried[:, 2]
+            shading = shading._replace(full_gap=shading.full_gap * (1 + pursed))
+        edges, to_layer = points[opening.edges], _inverse(posed @ opening.plane)
+        self._kernels.opening(frame, edges, to_layer, opening.layers, shifts, shading, opacity)
 
     def _render(self, scene: Scene, motion: Motion) -> Pixels:
         tiles = [t for t in scene.tiles if t in self.painters and paint_strength(scene, motion, t)]
@@ -110,22 +120,11 @@ def generator_for(weights: Weights) -> WarpGenerator:
 
 def paint_strength(scene: Scene, motion: Motion, tile: Tile) -> float:
     """The painter fades in as a part leaves the shape that it has in the picture."""
-    return _departure(scene, motion, tile.watched, _OWN_SHADING)
+    return _departure(motion.keypoints - scene.source.keypoints, tile.watched, _OWN_SHADING)
 
 
-def _departure(scene: Scene, motion: Motion, watched: Ints, far: float) -> float:
-    return min(float(abs(motion.keypoints - scene.source.keypoints)[watched].max()) / far, 1.0)
-
-
-def _shading(scene: Scene, motion: Motion, opening: StagedOpening) -> Shading:
-    """Pursed lips stand off the teeth and put them in shadow."""
-    shading = opening.shading
-    if opening is not scene.openings[0]:
-        return shading
-    pursed = max(rounding(motion.keypoints, scene.neutral.keypoints), 0)
-    return shading._replace(
-        full_gap=shading.full_gap * (1 + 2.5 * pursed), corners=shading.corners + 0.4 * pursed
-    )
+def _departure(moved: Floats, watched: Ints, far: float) -> float:
+    return min(float(abs(moved[watched]).max()) / far, 1.0)
 
 
 def _sketch(scene: Scene, motion: Motion, tile: Tile, posed: Float32) -> Sketch:

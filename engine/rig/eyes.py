@@ -35,7 +35,7 @@ def eye_openings(
         lining_depth=0.002, dark=lashes, lining=as_colour(skin),
     )  # fmt: skip
     layers = as_layer(eyeball.astype(np.float32), 1.0)[None]
-    eye = Opening(layers, canvas.corner, loop, pupil, np.ones((1, 2)), shading)
+    eye = Opening(layers, canvas.corner, loop, pupil, np.array([[1.0, 1, 0]]), shading)
     return _lid(canvas, own, skin, loop, height > OPEN_EYE / 2), eye
 
 
@@ -54,7 +54,7 @@ def _lid(canvas: Canvas, own: Pixels, cheek: Floats, loop: Ints, folded: bool) -
     # The onset is longer than a blink's travel, so some of the skin's own texture always shows.
     onset = 1.15 * float((canvas.bottom - canvas.top).max()) if folded else np.inf
     carrier = layout.middle(layout.upper(loop))
-    return Opening(layers, canvas.corner, loop, carrier, np.zeros((1, 2)), shading, onset)
+    return Opening(layers, canvas.corner, loop, carrier, np.zeros((1, 3)), shading, onset)
 
 
 def _drawn_eyeball(canvas: Canvas, pupil: Floats, skin: Floats) -> Floats:

@@ -55,7 +55,7 @@ def mouth_opening(picture: Pixels, face: Face, neutral: Floats) -> Opening:
     below = canvas.y - (bite - 0.012)
     jaw = _row(teeth.LOWER, x, below, blur, palette, 0.88)
     layers = np.stack([_cavity(canvas, x, bite, palette), _tongue(x, below, palette), jaw, front])
-    carried = np.array([[0, 0], [0.3, 0.6], [0.3, 0.64], [0, 0]])
+    carried = np.array([[0, 0, 0], [0.3, 0.6, 0.05], [0.3, 0.64, 0.03], [0, 0, -0.03]])
 
     parted = float(smoothstep(0.005, 0.04, lip_opening(face.points)))
     shading = Shading(

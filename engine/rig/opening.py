@@ -20,7 +20,9 @@ class Opening:
     corner: Floats  # (3,): where the layers' first texel lies in head space
     loop: Ints  # the keypoints of its edge
     carrier: int  # the keypoint that moves the layers
-    carried: Floats  # (L, 2): the share of its motion from neutral that each layer takes
+    # (L, 3): each layer's share of its motion from neutral in x and y, and how far the layer drops
+    # when the lips purse
+    carried: Floats
     shading: Shading  # with lengths in eye distances
     onset: float = (
         0.008  # It fades in over this much of their motion from where the picture has them.

@@ -8,17 +8,17 @@ from ...face.layout import lower, upper
 from ..face import Face
 from ..filling import fill, smoothstep
 from ..opening import Canvas, as_layer, brightness, mix
-from .look import Layer, Look, Rides, make_look
+from .look import Layer, Look, Rides, gap, make_look
 from .marks import Marks, find_marks
 
-_SHUT = 0.16  # of its width: an eye no higher than this shows no eyeball
+_SHUT = 0.18  # of its width: an eye no higher than this shows no eyeball
 _OPEN = 0.6  # and is opened to this
 
 
 def is_shut(keypoints: Floats, side: int) -> bool:
-    eye = layout.EYES[side]
-    height = (keypoints[lower(eye), 1] - keypoints[upper(eye), 1]).max()
-    return bool(height < _SHUT * np.ptp(keypoints[eye, 0]))
+    """Of two narrow eyes, both are shut or neither is."""
+    shapes = [gap(keypoints, eye) / np.ptp(keypoints[eye, 0]) for eye in layout.EYES]
+    return bool((np.mean(shapes) if max(shapes) < 2 * _SHUT else shapes[side]) < _SHUT)
 
 
 def opened(keypoints: Floats, side: int) -> Floats:
@@ -63,7 +63,7 @@ def eye_look(picture: Pixels, face: Face, side: int) -> Look:
             np.float32
         )
     inside = [Layer(as_layer(eyeball, 1.0), Rides.GAZE, inside=True)]
-    return make_look(canvas, keypoints, marks, inside, float(np.clip(marks.weight, 0.012, 0.042)))
+    return make_look(canvas, keypoints, marks, inside, float(np.clip(marks.weight, 0.02, 0.045)))
 
 
 def _new_eyeball(canvas: Canvas, pupil: Floats, width: float, marks: Marks) -> Floats:
@@ -79,7 +79,7 @@ def _new_eyeball(canvas: Canvas, pupil: Floats, width: float, marks: Marks) -> F
         marks.ink, 0.55 * marks.ink + 0.45 * marks.tone * 0.85, smoothstep(-0.15, 0.25, y + 0 * x)
     )
     ball = mix(white, 0.8 * white, smoothstep(-0.12, -0.3, y + 0 * x))
-    ball = mix(ball, marks.ink, disc(0, -0.02, 0.27, 1.2))
-    ball = mix(ball, iris, disc(0, -0.02, 0.24, 1.2))
-    ball = mix(ball, 0.6 * marks.ink, disc(0, -0.02, 0.11, 1.25))
+    ball = mix(ball, marks.ink, disc(0, -0.06, 0.3, 1.15))
+    ball = mix(ball, iris, disc(0, -0.06, 0.275, 1.15))
+    ball = mix(ball, 0.6 * marks.ink, disc(0, -0.06, 0.12, 1.25))
     return mix(ball, white, disc(-0.1, -0.12, 0.06, 1.0))

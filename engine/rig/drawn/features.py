@@ -8,13 +8,12 @@ import numpy as np
 from ...arrays import Floats, Ints
 from ...face import layout
 from ...face.landmarks import expand
-from ...face.layout import lower, upper
 from ...portrait import Portrait, colours
 from ...resampling import inverse, transform
 from ..face import Face
 from ..opening import TEXELS
 from . import eyes, mouth
-from .look import Look
+from .look import Look, gap
 
 _DISTINCT = 0.04  # eye distances of gap by which another picture's part must differ to be used
 
@@ -32,10 +31,6 @@ class Feature:
         hull = cv2.convexHull(cv2.findNonZero(look.skin.pixels[..., 3].copy()))
         outline = cv2.approxPolyDP(hull, 0.006 * TEXELS, closed=True)[:, 0]
         return np.asarray(outline, float) / TEXELS + look.corner[:2]
-
-
-def gap(keypoints: Floats, loop: Ints) -> float:
-    return float((keypoints[lower(loop), 1] - keypoints[upper(loop), 1]).max())
 
 
 def drawn_features(portrait: Portrait, face: Face) -> tuple[tuple[Feature, ...], Floats]:

@@ -5,9 +5,12 @@ from enum import IntEnum
 
 import numpy as np
 
-from ...arrays import Floats, Pixels
+from ...arrays import Floats, Ints, Pixels
+from ...face.layout import lower, upper
 from ..opening import TEXELS, Canvas, as_layer
 from .marks import Marks
+
+_LIPS = 0.06  # eye distances
 
 
 class Rides(IntEnum):
@@ -39,6 +42,11 @@ class Look:
     over: Layer
     ink: Floats
     weight: float
+    lipped: bool  # whether its strokes are more than a line
+
+
+def gap(keypoints: Floats, loop: Ints) -> float:
+    return float((keypoints[lower(loop), 1] - keypoints[upper(loop), 1]).max())
 
 
 def make_look(
@@ -62,4 +70,5 @@ def make_look(
         Layer(as_layer(own, marks.over), Rides.NOTHING),
         marks.ink,
         weight,
+        marks.bulk > _LIPS,
     )

@@ -22,10 +22,10 @@ class Marks:
     skin: Pixels  # a layer of bare skin that hides the part
     strokes: Floats  # how much of each pixel is the part's, outside its opening
     over: Floats  # how much of it lies in front of the part, as a fringe does
-    distance: Floats  # from the opening, 0 inside it
     tone: Floats  # the skin's colour
     ink: Floats  # the line's colour
     weight: float  # the upper line's thickness
+    bulk: float  # that of all its strokes, above and below
 
 
 def find_marks(canvas: Canvas, own: Pixels, tone: Floats, reach: Floats) -> Marks:
@@ -49,7 +49,8 @@ def find_marks(canvas: Canvas, own: Pixels, tone: Floats, reach: Floats) -> Mark
     contrast = max(float(brightness(tone) - brightness(ink)), 20)
     inked = smoothstep(0.2, 0.85, (brightness(tone) - grey) / contrast)
 
-    lined = (inked > 0.6) & (distance < 2.5 * _CORE)
+    lined = (inked > 0.6) & (distance < 2 * _CORE)
+    lined |= (abs(own - ink).max(axis=-1) < 22) & (distance < 0.75 * reach)
     others = _others(
         own, (marked > 0.5) & ~lined, within, (distance < reach + _RING) & ~within, opening
     )
@@ -65,7 +66,10 @@ def find_marks(canvas: Canvas, own: Pixels, tone: Floats, reach: Floats) -> Mark
     middle = abs(canvas.x - canvas.centre[0]) < max(np.ptp(canvas.ends) / 4, 1 / TEXELS)
     upper = (inked * strokes * (canvas.y < canvas.top + _CORE))[:, middle].sum(axis=0)
     skin = as_layer(under.astype(np.float32), cover)
-    return Marks(own, skin, strokes, over, distance, tone, ink, float(np.median(upper)) / TEXELS)
+    bulk = np.median((strokes * ~opening)[:, middle].sum(axis=0))
+    return Marks(
+        own, skin, strokes, over, tone, ink, float(np.median(upper)) / TEXELS, float(bulk) / TEXELS
+    )
 
 
 def _unlike_skin(own: Pixels, tone: Floats) -> Floats:

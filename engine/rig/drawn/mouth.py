@@ -51,8 +51,9 @@ def mouth_look(picture: Pixels, face: Face) -> Look:
     marks = find_marks(canvas, own, tone, 0.05 + (np.clip(0.45 * room, 0.03, 0.08) - 0.05) * under)
 
     gap = lip_opening(keypoints)
-    if gap >= _OWN_INSIDE:
-        seen = canvas.between(canvas.top + 0.008, canvas.bottom - 0.008)
+    seen = canvas.between(canvas.top + 0.008, canvas.bottom - 0.008)
+    # A grin that is all teeth does not show the inside either.
+    if gap >= _OWN_INSIDE and (brightness(own[seen]) < 0.85 * brightness(tone)).mean() > 0.5:
         inside = [Layer(as_layer(fill(own, seen).astype(np.float32), 1.0), Rides.TOP, inside=True)]
     else:
         inside = _new_inside(canvas, marks)
