@@ -1,15 +1,21 @@
 """The arguments that several commands take, and their checks."""
 
+import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..engine.errors import InputError
+from ..engine.errors import InputError, NoFaceError
+
+if TYPE_CHECKING:
+    from ..engine import Avatar
+
+_log = logging.getLogger(__name__)
 
 
 class Backend(StrEnum):
@@ -19,11 +25,11 @@ class Backend(StrEnum):
 
 
 _EXTRAS = {
-    "train": {"mido", "onnx", "safetensors", "torch", "transformers"},
+    "train": {"mido", "onnx", "safetensors", "skia", "torch", "transformers"},
     "measure": {"playwright", "psutil", "skimage", "threadpoolctl"},
 }
 
-PICTURE_HELP = "A picture of a face, or an .avatar file."
+PICTURE_HELP = "A photo or drawing of a face, or an .avatar file."
 
 PictureArgument = Annotated[Path, typer.Argument(metavar="PICTURE", help=PICTURE_HELP)]
 SeedOption = Annotated[int, typer.Option(help="Fixes all randomness: blinks, gaze and sway.")]
@@ -46,10 +52,30 @@ def keep_blas_on_one_thread() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
-def refuse_overwriting(output: Path, *inputs: Path) -> None:
-    for path in inputs:
+def refuse_overwriting(output: Path, *inputs: Path | None) -> None:
+    for path in filter(None, inputs):
         if output.exists() and path.exists() and output.samefile(path):
             raise InputError(f"{output}: this is also an input; give the output another name")
+
+
+def load_avatar(
+    picture: Path, landmarks: Path | None = None, expressions: Sequence[Path] = ()
+) -> "Avatar":
+    """As `Avatar.load`, and it points to the editor if the face was not found for sure."""
+    from ..engine import Avatar
+    from ..engine.face.landmark_file import read_landmarks, single
+
+    placed = single(read_landmarks(landmarks), str(landmarks)) if landmarks else None
+    editor = f'run lipflap serve "{picture}", which opens an editor and saves an .avatar'
+    try:
+        avatar = Avatar.load(picture, landmarks=placed, expressions=expressions)
+    except NoFaceError as error:
+        if not str(error).startswith(f"{picture}: "):  # it is about one of the expressions
+            raise
+        raise InputError(f"{error}. To place the landmarks yourself, {editor}") from None
+    if avatar.unsure:
+        _log.warning("%s: unsure of the landmarks. To check them, %s", picture, editor)
+    return avatar
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import typer
 
 from ..engine.errors import InputError
 from ..engine.outputs.atomic import replacing
-from .options import PictureArgument, refuse_overwriting
+from .options import PictureArgument, load_avatar, refuse_overwriting
 
 
 def rig(
@@ -18,22 +18,35 @@ def rig(
     landmarks: Annotated[
         Path | None, typer.Option(help="Also write the 60 landmarks to this JSON file.")
     ] = None,
+    from_landmarks: Annotated[
+        Path | None,
+        typer.Option(help="Take the landmarks from this JSON file, as you placed them."),
+    ] = None,
+    expressions: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--with",
+            help="The same drawn character in the same pose, with its eyes shut or its mouth "
+            "open. May be repeated.",
+        ),
+    ] = None,
 ) -> None:
     """Analyse a picture once, and save it as an .avatar file that loads quickly."""
-    from ..engine import Avatar
+    from ..engine.face.landmark_file import as_json
+    from ..engine.face.landmarks import Landmarks
 
     if output.suffix.lower() != ".avatar":
         raise InputError(f"{output}: an avatar's name must end in .avatar")
-    refuse_overwriting(output, picture)
+    inputs = picture, from_landmarks, *(expressions or ())
+    refuse_overwriting(output, *inputs)
     if landmarks:
-        refuse_overwriting(landmarks, picture)
+        refuse_overwriting(landmarks, *inputs)
         if landmarks.resolve() == output.resolve():
             raise InputError(f"{landmarks}: the landmarks and the avatar need different names")
-    avatar = Avatar.load(picture)
+    avatar = load_avatar(picture, from_landmarks, expressions or ())
     with ExitStack() as outputs:  # both files or neither
         if landmarks:
-            points = avatar.landmarks.astype(float).round(2).tolist()
-            text = json.dumps({"kind": "photo", "points": points})
+            text = json.dumps(as_json(Landmarks(avatar.kind, avatar.landmarks)))
             outputs.enter_context(replacing(landmarks)).write_text(text + "\n", encoding="utf-8")
         avatar.save(output)
     typer.echo(f"Wrote {output}")

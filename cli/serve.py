@@ -21,7 +21,7 @@ from .options import (
 def serve(
     picture: Annotated[
         Path | None,
-        typer.Argument(metavar="[PICTURE]", help=f"{PICTURE_HELP} Without it, the page asks."),
+        typer.Argument(metavar="[PICTURE]", help=PICTURE_HELP, show_default="our own character"),
     ] = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8080,
@@ -31,9 +31,8 @@ def serve(
     weights: WeightsOption = None,
     backend: BackendOption = Backend.AUTO,
 ) -> None:
-    """Serve a page where a picture speaks live with your microphone."""
+    """Serve a page where a picture speaks live with your microphone, or follows your webcam."""
     keep_blas_on_one_thread()
-    from ..engine import Avatar
     from ..engine.weights import Weights
     from ..web_demo.server import serving
     from ..web_demo.studio import Studio
@@ -41,7 +40,10 @@ def serve(
     backend = choose_backend(backend)
     studio = Studio(size=size, seed=seed, head=head, weights=Weights.load(weights))
     if picture:
-        studio.default = studio.prepare(Avatar.load(picture), picture.name)
+        studio.default = studio.admit(picture.read_bytes(), picture.name)
+        if studio.default.unsure:
+            typer.echo(f"{picture}: no face found for sure, so the page opens its landmark editor")
+    studio.fill_gallery()
 
     async def run() -> None:
         async with serving(studio, host, port) as url:

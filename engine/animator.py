@@ -54,8 +54,8 @@ class Animator:
         self._waiting.extend(self._cutter.cut(*checked(pcm, sample_rate)))
         return self._frames()
 
-    def watch(self, view: View | Landmarks) -> bool:
-        """Give the next frame that has none a face to follow, and return whether there is one.
+    def watch(self, view: View | Landmarks) -> None:
+        """Give the next frame that has none a face to follow.
 
         That is a camera's RGB image, a face mesh, landmarks as targets in the picture, or None.
         """
@@ -64,7 +64,6 @@ class Animator:
         else:
             sight = self._watcher(checked_view(view))
         self._puppet.follower.sights.append(sight)
-        return sight is not None
 
     def flush(self) -> list[Frame]:
         """All remaining frames, the last filled up with silence. More sound may be fed after."""

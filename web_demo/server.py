@@ -6,17 +6,20 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import get_args
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
-from ..engine import Avatar, InputError
+from ..engine import InputError
 from ..engine.audio.blocks import checked_rate
 from .call import Call
+from .desk import Desk, described
+from .editing import editor_routes
 from .guard import is_loopback, same_site_only
 from .ice import with_network_addresses
-from .studio import Character, Studio
+from .studio import Driver, Studio
 
 MAX_UPLOAD_BYTES = 50_000_000
 MAX_CALLS = 16
@@ -56,10 +59,9 @@ async def serving(studio: Studio, host: str = "127.0.0.1", port: int = 0) -> Asy
 
 class _Routes:
     def __init__(self, studio: Studio) -> None:
-        self._studio = studio
+        self._studio, self._desk = studio, Desk(studio)
         self._calls: set[asyncio.Task[None]] = set()
         self._uploading = asyncio.Semaphore(_MAX_UPLOADS_AT_ONCE)
-        self._analysing = asyncio.Lock()  # a large picture takes much memory, and a whole core
 
     def application(self, host: str) -> web.Application:
         app = web.Application(
@@ -71,6 +73,7 @@ class _Routes:
         app.router.add_post("/avatars", self._upload)
         app.router.add_get("/avatars/{id}/preview", self._preview)
         app.router.add_post("/avatars/{id}/calls", self._call)
+        app.router.add_routes(editor_routes(self._desk))
         app.on_cleanup.append(self._hang_up)
         return app
 
@@ -83,7 +86,8 @@ class _Routes:
             {
                 "size": studio.size,
                 "sizes": studio.sizes,
-                "avatar": _described(studio.default) if studio.default else None,
+                "avatar": described(studio.default) if studio.default else None,
+                "gallery": [described(character) for character in studio.gallery],
                 "maxUploadBytes": MAX_UPLOAD_BYTES,
             }
         )
@@ -105,17 +109,15 @@ class _Routes:
                 raise too_large from None
             except (TimeoutError, ConnectionError):
                 raise web.HTTPRequestTimeout(text=f"{name}: the upload did not finish") from None
-            async with self._analysing:
-                avatar = await asyncio.to_thread(Avatar.from_bytes, data, name)
-                character = await asyncio.to_thread(self._studio.prepare, avatar, name)
+            character = await self._desk.work(self._studio.admit, data, name)
         self._studio.keep(character)
-        return web.json_response(_described(character))
+        return web.json_response(described(character))
 
     async def _preview(self, request: web.Request) -> web.Response:
-        return web.Response(body=self._character(request).preview, content_type="image/jpeg")
+        return web.Response(body=self._desk.character(request).preview, content_type="image/jpeg")
 
     async def _call(self, request: web.Request) -> web.Response:
-        avatar = self._character(request).avatar
+        avatar = self._desk.character(request).avatar
         try:
             offer = await request.json()
             sdp, rate, size = str(offer["sdp"]), offer["sampleRate"], offer["size"]
@@ -123,11 +125,13 @@ class _Routes:
             raise InputError("an offer must be JSON with sdp, sampleRate and size") from None
         if size not in self._studio.sizes:
             raise InputError(f"the size must be one of {self._studio.sizes}")
+        if (driver := offer.get("driver", "voice")) not in get_args(Driver):
+            raise InputError(f"the driver must be one of {', '.join(get_args(Driver))}")
         if len(self._calls) >= MAX_CALLS:
             raise web.HTTPServiceUnavailable(text=f"The server is full: it has {MAX_CALLS} calls.")
         address = request.get_extra_info("sockname", ["127.0.0.1"])[0]
         addresses = with_network_addresses(address) if offer.get("anyAddress") else [address]
-        call = Call(self._studio.session(avatar, int(size)), checked_rate(rate))
+        call = Call(self._studio.session(avatar, int(size), driver), checked_rate(rate), driver)
         task = asyncio.create_task(call.run(sdp, addresses))
         self._calls.add(task)
         task.add_done_callback(self._calls.discard)
@@ -138,11 +142,6 @@ class _Routes:
             task.cancel()
         await asyncio.gather(*self._calls, return_exceptions=True)
 
-    def _character(self, request: web.Request) -> Character:
-        if character := self._studio.find(request.match_info["id"]):
-            return character
-        raise web.HTTPNotFound(text="The server no longer has this picture. Choose it again.")
-
 
 @web.middleware
 async def _refuse_bad_input(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -150,7 +149,3 @@ async def _refuse_bad_input(request: web.Request, handler: Handler) -> web.Strea
         return await handler(request)
     except InputError as error:
         raise web.HTTPBadRequest(text=str(error)) from error
-
-
-def _described(character: Character) -> dict[str, object]:
-    return {"id": character.id, "name": character.name, "faces": character.avatar.faces}

@@ -1,16 +1,27 @@
 """What a server offers its pages: the avatars that it holds, and how it animates them."""
 
+import io
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
-import cv2
+import numpy as np
 
-from ..engine import Animator, Avatar, Session
-from ..engine.outputs.yuv import opaque
+from ..engine import Animator, Avatar, InputError, NoFaceError, Session, characters
+from ..engine.drivers.manner import Manner
+from ..engine.drivers.rehearsal import rehearsal
+from ..engine.face.landmark_file import read_landmarks, single
+from ..engine.face.landmarks import template
+from ..engine.generators.warp import generator_for
+from ..engine.outputs.picture import encoded
 from ..engine.puppet import check_settings
+from ..engine.rig.picture import read_picture
 from ..engine.weights import Weights
 
+Driver = Literal["voice", "camera", "both"]
+
 MAX_UPLOADS = 8
+REHEARSAL_SIZE = 320
 _SIZES = (256, 512, 1024)
 _PREVIEW_SIZE = 512
 
@@ -21,6 +32,11 @@ class Character:
     name: str
     avatar: Avatar
     preview: bytes  # JPEG of the face at rest, framed as a call frames it
+    found: bool = True  # False if it has no face that could be found, and is rigged on a template
+
+    @property
+    def unsure(self) -> bool:
+        return self.avatar.unsure or not self.found
 
 
 class Studio:
@@ -33,14 +49,42 @@ class Studio:
         self.size = size
         self.sizes = sorted({size, *_SIZES})
         self.default: Character | None = None
-        self._seed, self._head, self._weights = seed, head, weights
+        self.gallery: list[Character] = []
+        self._seed, self._head, self._weights = seed, head, weights or Weights.load()
         self._uploads: dict[str, Character] = {}  # the least recently used comes first
 
     def prepare(self, avatar: Avatar, name: str) -> Character:
         """Slow, and safe on any thread. Drawing the preview also compiles the kernels."""
-        still = opaque(Animator(avatar, size=_PREVIEW_SIZE, weights=self._weights).still())
-        preview = cv2.imencode(".jpg", cv2.cvtColor(still, cv2.COLOR_RGB2BGR))[1].tobytes()
-        return Character(secrets.token_urlsafe(16), name, avatar, preview)
+        still = Animator(avatar, size=_PREVIEW_SIZE, weights=self._weights).still()
+        return Character(secrets.token_urlsafe(16), name, avatar, encoded(still, "JPEG"))
+
+    def admit(self, data: bytes, name: str) -> Character:
+        """`prepare`, from a file's contents. With no face found, it is left for the editor."""
+        try:
+            return self.prepare(Avatar.from_bytes(data, name), name)
+        except NoFaceError as error:
+            picture = read_picture(io.BytesIO(data), name)
+            height, width = picture.shape[:2]
+            try:
+                avatar = Avatar.from_pixels(picture, name, landmarks=template(width, height))
+            except InputError:  # too small to hold a face
+                raise error from None
+            return replace(self.prepare(avatar, name), found=False)
+
+    def fill_gallery(self) -> None:
+        """Offer our own characters. The first becomes the default, if there is none."""
+        for name in characters.NAMES:
+            picture, points = characters.paths(name)
+            avatar = Avatar.load(picture, landmarks=single(read_landmarks(points), name))
+            self.gallery.append(self.prepare(avatar, name.title()))
+        self.default = self.default or self.gallery[0]
+
+    def rehearse(self, avatar: Avatar) -> bytes:
+        """A JPEG of the frames of a short loop, one under another. Slow, and safe on any thread."""
+        generator, manner = generator_for(self._weights), Manner(avatar.neutral, avatar.kind)
+        scene = generator.stage(avatar, REHEARSAL_SIZE, "head")
+        motions = map(manner.step, rehearsal(self._weights, avatar.neutral))
+        return encoded(np.vstack(generator.render([(scene, each) for each in motions])), "JPEG")
 
     def keep(self, character: Character) -> None:
         """Hold an upload, in place of the least recently used if there are too many."""
@@ -50,13 +94,21 @@ class Studio:
             del self._uploads[next(iter(self._uploads))]
 
     def find(self, character_id: str) -> Character | None:
-        if self.default and character_id == self.default.id:
-            return self.default
+        for character in filter(None, [self.default, *self.gallery]):
+            if character.id == character_id:
+                return character
         if character := self._uploads.get(character_id):
             self.keep(character)
         return character
 
-    def session(self, avatar: Avatar, size: int) -> Session:
+    def session(self, avatar: Avatar, size: int, driver: Driver) -> Session:
+        """With no voice to set the pace, it runs on the server's own clock."""
         return self.session_type(
-            avatar, live=True, size=size, seed=self._seed, head=self._head, weights=self._weights
+            avatar,
+            live=driver != "camera",
+            lips="camera" if driver == "camera" else "voice",
+            size=size,
+            seed=self._seed,
+            head=self._head,
+            weights=self._weights,
         )

@@ -13,6 +13,7 @@ from .shapes import mouth_scale
 _EVERY, _KEPT = 5, 300  # every fifth frame of the last minute
 _CALMEST = 1 / 3  # the share of them that the resting face is taken from
 _EASE = 0.15
+_ALIKE = 0.035  # eye distances between the lips of two pictures of one face in one expression
 # Heights of eyes, in eye distances.
 _SHUT = 0.035  # The tracker gives less than this only in a blink.
 _NARROW = 0.07  # An open eye is taken to be this high until it has been seen for a while.
@@ -23,14 +24,15 @@ _TOP, _BOTTOM = ([layout.middle(lid(eye)) for eye in layout.EYES] for lid in (up
 class Calibration:
     """Starts from the first face, with its lips shut, and moves to the calmest of the later ones.
 
-    So a first frame that is smiling, mid-word or mid-blink is soon forgotten.
+    So a first frame that is smiling, mid-word or mid-blink is soon forgotten. It stays if the
+    avatar's `neutral` lips are more like it, as a snapshot's are: the two then match already.
     """
 
-    def __init__(self, first: Floats) -> None:
+    def __init__(self, first: Floats, neutral: Floats) -> None:
         self._faces: deque[Floats] = deque(maxlen=_KEPT)
         self._efforts: deque[float] = deque(maxlen=_KEPT)
         self._heights: deque[Floats] = deque(maxlen=_KEPT)
-        self._frames = 0
+        self._frames, self._neutral, self._first = 0, neutral, neutral_keypoints(first)
         self._sample(first)
         self.rest, self.open_eyes = self._rest, self._open_eyes  # (KEYPOINTS, 2) and (2,)
 
@@ -47,12 +49,17 @@ class Calibration:
         self._faces.append(neutral_keypoints(keypoints))
         self._efforts.append(_effort(keypoints) + blinking)
         calmest = np.argsort(self._efforts, kind="stable")[: int(_CALMEST * len(self._faces)) + 1]
-        self._rest = np.median([self._faces[index] for index in calmest], axis=0)
+        calm = np.median([self._faces[index] for index in calmest], axis=0)
+        keep = self._unlike(self._first) < min(_ALIKE, self._unlike(calm) + _ALIKE / 4)
+        self._rest = self._first if keep else calm
         if not blinking:
             self._heights.append(heights)
         guesses = [np.full(2, _NARROW)] * (len(self._heights) < _A_WHILE)
         usual = np.quantile(np.array(self._heights or guesses), 0.6, axis=0)
         self._open_eyes = np.max([usual, *guesses], axis=0)
+
+    def _unlike(self, face: Floats) -> float:
+        return float(np.linalg.norm(face - self._neutral, axis=1)[layout.OUTER_LIPS].mean())
 
 
 def eye_heights(keypoints: Floats) -> Floats:

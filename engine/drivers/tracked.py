@@ -34,7 +34,7 @@ class TrackedDriver:
         self._body = carried_shoulders(neutral)
         self._start = Head.of(first)
         self._seen = self._start.keypoints(first)
-        self._person = Calibration(self._seen)
+        self._person = Calibration(self._seen, neutral.keypoints)
         self._pose, self._middle = np.zeros((2, 6), np.float32)
         self._shrug = np.zeros((2, 2), np.float32)
 
@@ -53,12 +53,12 @@ class TrackedDriver:
 
     def _see(self, mesh: Floats, shoulders: Floats | None) -> None:
         head = Head.of(mesh)
+        swelling = _SCALE_NOISE * np.tanh(np.log(head.unit / self._start.unit) / _SCALE_NOISE)
+        head = Head(head.axes, head.origin, head.unit * np.exp(-0.8 * swelling))
         self._seen = _followed(self._seen, head.keypoints(mesh), _KEYPOINT_NOISE)
         self._person.see(self._seen)
 
-        swelling = _SCALE_NOISE * np.tanh(np.log(head.unit / self._start.unit) / _SCALE_NOISE)
-        steady = Head(head.axes, head.origin, head.unit * np.exp(-0.8 * swelling))
-        self._pose = _followed(self._pose, steady.pose_from(self._start), _POSE_NOISE)
+        self._pose = _followed(self._pose, head.pose_from(self._start), _POSE_NOISE)
         away, free = (self._pose - self._middle)[SCALE:], self._style.free[SCALE:]
         self._middle[SCALE:] += _SETTLE * (away - np.clip(away, -free, free))
 

@@ -1,4 +1,4 @@
-// One WebRTC call: the voice goes up a data channel, and the video comes down.
+// One WebRTC call: the voice and the camera go up data channels, and the video comes down.
 
 import { ask } from "./server.js";
 
@@ -13,7 +13,7 @@ if (!navigator.onLine) {
 }
 
 /**
- * Resolves to `{ stream, send }` once the call is up. It ends when `signal` aborts, and
+ * Resolves to `{ stream, send, camera }` once the call is up. It ends when `signal` aborts, and
  * `onDropped` is called if it ends in any other way.
  */
 export async function placeCall(avatarId, settings, signal, onDropped) {
@@ -26,6 +26,7 @@ export async function placeCall(avatarId, settings, signal, onDropped) {
     const { receiver } = peer.addTransceiver("video", { direction: "recvonly" });
     receiver.jitterBufferTarget = 0;
     const channel = peer.createDataChannel("voice");
+    const camera = settings.driver === "voice" ? null : peer.createDataChannel("camera");
 
     await peer.setLocalDescription();
     const body = JSON.stringify({ ...settings, anyAddress, sdp: peer.localDescription.sdp });
@@ -43,7 +44,7 @@ export async function placeCall(avatarId, settings, signal, onDropped) {
     const send = (block) => {
       if (channel.readyState === "open" && channel.bufferedAmount < MAX_UNSENT) channel.send(block);
     };
-    return { stream: new MediaStream([receiver.track]), send };
+    return { stream: new MediaStream([receiver.track]), send, camera };
   }
   throw new Error("The video could not connect. A firewall or a VPN may be blocking WebRTC.");
 }

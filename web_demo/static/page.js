@@ -1,6 +1,9 @@
 // The page: what the user chooses, and what they are told.
 
 import { placeCall } from "./call.js";
+import { Camera } from "./camera.js";
+import { addChoice } from "./choices.js";
+import { edit } from "./editor.js";
 import { ask } from "./server.js";
 import { Voice } from "./voice.js";
 
@@ -30,7 +33,23 @@ function showAvatar(chosen) {
   element("preview").src = `avatars/${avatar.id}/preview`;
   element("preview").hidden = false;
   element("invitation").hidden = true;
-  say(withFaceCount("Ready. Press Start."));
+  element("adjust").hidden = false;
+  for (const input of element("gallery").querySelectorAll("input")) {
+    input.checked = input.value === avatar.id;
+  }
+  const placed = avatar.found ? "Ready. Press Start." : "No face was found. Place its landmarks.";
+  say(withFaceCount(placed));
+  restart();
+  if (avatar.unsure) adjust();
+}
+
+async function adjust() {
+  try {
+    const edited = await edit(avatar);
+    if (edited) showAvatar(edited);
+  } catch (error) {
+    say(error.message, true);
+  }
 }
 
 async function uploadPicture(file) {
@@ -42,7 +61,6 @@ async function uploadPicture(file) {
   try {
     const query = new URLSearchParams({ name: file.name });
     showAvatar(await ask(`avatars?${query}`, { method: "POST", body: file }));
-    restart();
   } catch (error) {
     say(error.message, true);
   } finally {
@@ -63,7 +81,7 @@ function chooseSound(file) {
 }
 
 function chooseAny(file) {
-  if (file) (/^(audio|video)\//.test(file.type) ? chooseSound : choosePicture)(file);
+  if (file && !element("editor").open) (/^(audio|video)\//.test(file.type) ? chooseSound : choosePicture)(file);
 }
 
 function showLevel(block) {
@@ -72,10 +90,11 @@ function showLevel(block) {
 }
 
 async function start() {
-  const fromFile = form.elements.voice.value === "file";
+  const driver = form.elements.driver.value;
+  const fromFile = driver !== "camera" && form.elements.voice.value === "file";
   if (!avatar) return say("Choose a picture first.", true);
   if (fromFile && !sound) return say("Choose a sound file first.", true);
-  if (!isSecureContext) return say("Browsers handle sound only on localhost or HTTPS.", true);
+  if (!isSecureContext) return say("Browsers give sound and video only to localhost or HTTPS.", true);
 
   call = new AbortController();
   const { signal } = call;
@@ -88,27 +107,35 @@ async function start() {
       say("Reading the sound…");
       // The wait lets the delayed sound finish and the mouth close.
       await voice.useFile(sound, () => setTimeout(end, 700, "The sound file has finished."));
-    } else {
+    } else if (driver !== "camera") {
       say("Waiting for the microphone…");
       await voice.useMicrophone(() => end("The microphone was disconnected.", true));
     }
+    const webcam = driver === "voice" ? null : new Camera(signal);
+    if (webcam) say("Waiting for the webcam…");
+    await webcam?.open(() => end("The webcam was disconnected.", true));
     signal.throwIfAborted();
     say("Connecting…");
-    const wanted = { sampleRate: voice.sampleRate, size: Number(form.elements.size.value) };
-    const { stream, send } = await placeCall(avatar.id, wanted, signal, () =>
+    const size = Number(form.elements.size.value);
+    const wanted = { sampleRate: voice.sampleRate, size, driver };
+    const { stream, send, camera } = await placeCall(avatar.id, wanted, signal, () =>
       end("The call dropped. Press Start to reconnect.", true),
     );
     signal.throwIfAborted();
     video.srcObject = stream;
-    await voice.capture((block) => {
-      send(block);
-      if (!signal.aborted) showLevel(block);
-    });
+    webcam?.sendTo(camera, (seen) => states.toggle("faceless", !seen && !signal.aborted));
+    if (driver !== "camera") {
+      await voice.capture((block) => {
+        send(block);
+        if (!signal.aborted) showLevel(block);
+      });
+    }
     await video.play();
     signal.throwIfAborted();
     voice.play();
     states.add("live");
-    say(withFaceCount(fromFile ? `Playing ${sound.name}.` : "Live. Say something."));
+    const live = webcam ? "Live. Your head moves from where it is now." : "Live. Say something.";
+    say(withFaceCount(fromFile ? `Playing ${sound.name}.` : live));
   } catch (error) {
     end(error.message, true);
   }
@@ -118,7 +145,7 @@ function stop(text = "", problem = false) {
   call.abort();
   call = null;
   video.srcObject = null;
-  states.remove("calling", "live");
+  states.remove("calling", "live", "faceless");
   element("start").textContent = "Start";
   showLevel([]);
   say(text, problem);
@@ -131,12 +158,15 @@ function restart() {
 }
 
 function addSize(size) {
-  const input = Object.assign(document.createElement("input"), { type: "radio", name: "size" });
-  Object.assign(input, { value: size, checked: size === settings.size });
-  const label = document.createElement("label");
-  label.append(input, String(size));
-  element("sizes").append(label);
+  addChoice(element("sizes"), "size", size, String(size)).checked = size === settings.size;
 }
+
+function addCharacter({ id, name }) {
+  const face = Object.assign(new Image(), { src: `avatars/${id}/preview`, alt: name });
+  addChoice(element("gallery"), "character", id, face).title = name;
+}
+
+element("adjust").addEventListener("click", adjust);
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
@@ -150,7 +180,10 @@ form.addEventListener("change", ({ target }) => {
     const [file] = target.files;
     if (file) (target.id === "sound" ? chooseSound : choosePicture)(file);
     target.value = ""; // so that the same file can be chosen again
+  } else if (target.name === "character") {
+    showAvatar(settings.gallery.find(({ id }) => id === target.value));
   } else {
+    element("voice").hidden = form.elements.driver.value === "camera";
     element("sound-row").hidden = form.elements.voice.value !== "file";
     restart();
   }
@@ -173,8 +206,9 @@ upload = ask("settings").then(
   (given) => {
     settings = given;
     settings.sizes.forEach(addSize);
+    settings.gallery.forEach(addCharacter);
     if (settings.avatar) showAvatar(settings.avatar);
-    else say("A photo taken from the front works best.");
+    else say("A face seen from the front works best.");
   },
   (error) => say(error.message, true),
 );

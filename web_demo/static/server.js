@@ -1,7 +1,7 @@
 // Requests to the lipflap server.
 
-/** The reply's JSON. A failure is thrown as an Error whose message is fit to show. */
-export async function ask(path, options) {
+/** The reply. A failure is thrown as an Error whose message is fit to show. */
+export async function request(path, options) {
   let response;
   try {
     response = await fetch(path, options);
@@ -9,5 +9,10 @@ export async function ask(path, options) {
     throw new Error("The server cannot be reached. Is lipflap serve still running?");
   }
   if (!response.ok) throw new Error(await response.text());
-  return response.json();
+  return response;
+}
+
+/** The reply's JSON. */
+export async function ask(path, options) {
+  return (await request(path, options)).json();
 }

@@ -1,5 +1,7 @@
 // The microphone or a sound file, as blocks of PCM.
 
+import { openDevice } from "./devices.js";
+
 const PICTURE_LAG = 0.12; // seconds from a sound to its picture; a file is heard this much later
 
 export class Voice {
@@ -18,11 +20,10 @@ export class Voice {
   }
 
   async useMicrophone(onLost) {
-    const stream = await openMicrophone();
-    const [track] = stream.getAudioTracks();
-    if (this.#signal.aborted) return track.stop();
-    this.#signal.addEventListener("abort", () => track.stop());
-    track.onended = onLost;
+    // Each of the browser's filters adds delay, and the driver has its own gate for noise.
+    const filters = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+    const audio = { ...filters, latency: 0 };
+    const stream = await openDevice({ audio }, "microphone", "a sound file", this.#signal, onLost);
     this.#source = this.#context.createMediaStreamSource(stream);
   }
 
@@ -55,22 +56,5 @@ export class Voice {
     const delayTime = Math.max(0, PICTURE_LAG - context.baseLatency - (context.outputLatency ?? 0));
     this.#source.connect(new DelayNode(context, { delayTime })).connect(context.destination);
     this.#source.start();
-  }
-}
-
-async function openMicrophone() {
-  // Each of the browser's filters adds delay, and the driver has its own gate for noise.
-  const audio = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
-  try {
-    return await navigator.mediaDevices.getUserMedia({ audio: { ...audio, latency: 0 } });
-  } catch (error) {
-    const reasons = {
-      NotAllowedError:
-        "The microphone was refused. Allow it in the address bar, or use a sound file.",
-      NotFoundError: "No microphone was found. Plug one in, or use a sound file.",
-    };
-    throw new Error(
-      reasons[error.name] ?? "The microphone could not be opened. Another program may be using it.",
-    );
   }
 }
