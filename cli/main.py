@@ -10,7 +10,7 @@ from .measuring import bench, evaluate
 from .render import render
 from .rig import rig
 from .serve import serve
-from .training import export, prepare, train
+from .training import export, prepare, prepare_faces, train
 
 app = typer.Typer(
     help="One picture plus a voice becomes a talking head.",
@@ -22,6 +22,7 @@ app.command()(serve)
 app.command()(render)
 app.command()(rig)
 app.command()(prepare)
+app.command()(prepare_faces)
 app.command()(train)
 app.command()(export)
 app.command("eval")(evaluate)

@@ -7,13 +7,21 @@ from typing import Annotated
 
 import typer
 
+from ..engine.errors import InputError
 from .options import PICTURE_HELP, SeedOption, WeightsOption, keep_blas_on_one_thread, needing
 
 
 def evaluate(
     videos: Annotated[
-        list[Path], typer.Argument(metavar="VIDEOS", help="Talking videos, or folders of them.")
-    ],
+        list[Path] | None,
+        typer.Argument(metavar="[VIDEOS]", help="Talking videos, or folders of them."),
+    ] = None,
+    characters: Annotated[
+        Path | None, typer.Option(help="A folder of labelled drawings, in which to find faces.")
+    ] = None,
+    cascade: Annotated[
+        Path | None, typer.Option(help="An OpenCV face cascade, as a baseline for those.")
+    ] = None,
     noise: Annotated[
         list[Path] | None,
         typer.Option(help="A sound with no voice in it, or a folder of them. May be repeated."),
@@ -25,16 +33,23 @@ def evaluate(
     weights: WeightsOption = None,
 ) -> None:
     """Make each video's first frame speak its sound, and compare the result with the video."""
+    if not videos and not characters:
+        raise InputError("nothing to evaluate: give VIDEOS, or --characters DIR")
     keep_blas_on_one_thread()
     with needing("measure"):
         from ..engine.weights import Weights
         from ..trainers.data.prepare import media_files
+        from ..trainers.evaluation.characters import evaluate_characters
         from ..trainers.evaluation.looks import evaluate
         from ..trainers.evaluation.report import Report, as_text
 
-    clips = [path for root in videos for path in media_files(root, "video")]
+    clips = [path for root in videos or [] for path in media_files(root, "video")]
     noises = [path for root in noise or [] for path in media_files(root, "noise")]
     models = Weights.load(weights)
+    if characters:
+        typer.echo(as_text(evaluate_characters(characters, models, cascade)))
+    if not clips:
+        return
     page = Report(report) if report else None
     typer.echo(as_text(evaluate(clips, noises, models, page, seed)))
     if page:
@@ -43,6 +58,7 @@ def evaluate(
 
 class Part(StrEnum):
     CORE = "core"
+    WEBCAM = "webcam"
     RENDER = "render"
     LATENCY = "latency"
 

@@ -50,6 +50,24 @@ def prepare(
         typer.echo("\n".join(preparation.prepare(sources, output)))
 
 
+def prepare_faces(
+    output: Annotated[Path, Option("--output", "-o", help="The dataset's folder.")],
+    photos: Annotated[list[Path], Option(help="Photos or lifelike paintings of one face each.")],
+    drawings: Annotated[Path | None, Option(help="A folder of labelled drawings.")] = None,
+    labels: Annotated[Path | None, Option(help="Their label file, if not the shipped one.")] = None,
+    scenery: Annotated[_Paths, Option(help="Pictures with no face in them.")] = None,
+    hold_out: Annotated[_Words, Option(help="Keep those named like this for validation.")] = None,
+    synthetic: Annotated[int, Option(min=0, help="How many characters to draw in code.")] = 3000,
+    seed: Annotated[int, Option(min=0, help="Fixes those characters.")] = 0,
+) -> None:
+    """Make the landmark detector's dataset from pictures."""
+    with needing("train"):
+        from ..trainers.characters.collecting import Sources, collect
+
+        sources = Sources(drawings, labels, photos, scenery or (), hold_out or (), synthetic, seed)
+        typer.echo("\n".join(collect(sources, output)))
+
+
 def train(
     preset: Annotated[str, Argument(help="A preset, such as pose or keypoints, or a TOML file.")],
     data: Annotated[Path, Option(help="A dataset from `lipflap prepare`.")],

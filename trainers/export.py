@@ -15,13 +15,14 @@ from torch import nn
 from ..engine.audio.features import COEFFICIENTS, CUES, PROSODY, WINDOW_ROWS
 from ..engine.drivers.shapes import PROPORTIONS
 from ..engine.errors import InputError
-from ..engine.face import layout
+from ..engine.face import layout, views
 from ..engine.generators.tiles import MOUTH, PLANES, TILES
 from ..engine.weights import folder as weights
 from ..networks.keypoints import LAYERS
 from ..networks.painter import OneTile
 from ..networks.sync import SPAN
 from .checkpoints import Checkpoint
+from .detector import build_detector
 from .keypoints import build_predictor
 from .painter import build_painter
 from .pose import build_decoder
@@ -32,6 +33,7 @@ _FILES = {
     "pose": [weights.POSE],
     "keypoints": [weights.KEYPOINTS, weights.SHAPE_FIELDS],
     "judge": [weights.JUDGE],
+    "detector": [weights.DETECTOR],
     **{stage: [f"{stage}.onnx"] for stage in weights.PAINTERS},
 }
 _CLIPS = 2  # that the driver decodes at once
@@ -44,13 +46,13 @@ def export_run(run: Path | None, folder: Path) -> dict[str, str]:
         raise InputError(f"{run}: holds no checkpoint to export; `lipflap train` makes them")
     if folder.is_file():
         raise InputError(f"{folder}: is a file; weights need a folder")
-    manifest, contents, origins = {"format": weights.FORMAT}, {}, {}
+    manifest: dict[str, object] = {"format": weights.FORMAT}
+    contents, origins = {}, {}
     shipped = json.loads((weights.SHIPPED / weights.MANIFEST).read_bytes())
+    writers = {"pose": _pose, "keypoints": _keypoints, "judge": _judge, "detector": _detector}
     for stage, saved in found.items():
         if saved:
-            contents |= {"pose": _pose, "keypoints": _keypoints, "judge": _judge}.get(
-                stage, _painter
-            )(saved)
+            contents |= writers.get(stage, _painter)(saved)
             manifest[stage] = asdict(saved.preset) | {"steps": saved.step}
             origins[stage] = f"{run}, after {saved.step} steps"
         elif stage in shipped:
@@ -105,6 +107,16 @@ def _judge(saved: Checkpoint) -> dict[str, bytes]:
     inputs, outputs = ["mouths", "windows"], ["seen", "heard"]
     any_length = {name: {1: "frames"} for name in inputs} | {name: {1: "runs"} for name in outputs}
     return {weights.JUDGE: _graph(discriminator, inputs, shapes, outputs, any_length)}
+
+
+def _detector(saved: Checkpoint) -> dict[str, bytes]:
+    detector = build_detector(saved.preset)
+    detector.load_state_dict(saved.part("detector"))
+    shapes, outputs = [(1, 3, views.SIDE, views.SIDE)], ["cells", "maps"]
+    any_size = {
+        name: {0: "batch", 2: f"{name}_rows", 3: f"{name}_columns"} for name in ("views", *outputs)
+    }
+    return {weights.DETECTOR: _graph(detector, ["views"], shapes, outputs, any_size)}
 
 
 def _painter(saved: Checkpoint) -> dict[str, bytes]:

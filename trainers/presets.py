@@ -28,7 +28,7 @@ class Preset:
     seed: int = 0
     checkpoint_every: int = 200
     latent: int = 0  # the size of the pose model's sample
-    backbone: str = ""  # the teacher's Whisper: a name on Hugging Face, or a folder
+    backbone: str = ""  # a pretrained Whisper or ResNet: a name on Hugging Face, or a path
     losses: dict[str, float] = field(default_factory=dict)  # each term's weight
 
     def __post_init__(self) -> None:

@@ -6,6 +6,7 @@ import torch
 
 from ..engine.errors import InputError
 from .data.dataset import Dataset
+from .detector import DetectorStage
 from .keypoints import KeypointStage
 from .loop import Stage, fit
 from .painter import LidStage, PainterStage
@@ -22,6 +23,7 @@ STAGES: dict[str, type[Stage]] = {
     "judge": SyncStage,
     "painter": PainterStage,
     "lids": LidStage,
+    "detector": DetectorStage,
 }
 
 

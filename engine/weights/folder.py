@@ -3,7 +3,7 @@
 import json
 import os
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -20,6 +20,7 @@ SHIPPED = Path(__file__).parent
 MANIFEST = "manifest.json"
 POSE, KEYPOINTS, SHAPE_FIELDS = "pose.onnx", "keypoints.onnx", "shapes.npz"
 JUDGE = "judge.onnx"  # the lip-sync discriminator of `lipflap eval`
+DETECTOR = "detector.onnx"  # of the 60 character landmarks
 PAINTERS = {"painter": "mouth", "lids": "eyes"}  # A folder may have each stage, for its tile.
 INPUTS = {
     POSE: ["audio", "face", "sample", "phase", "state"],
@@ -37,6 +38,15 @@ class Weights:
     mean_face: Floats  # (KEYPOINTS, 2): the training faces' mean, at rest
     painters: dict[str, OnnxModel]  # by the name of their tile
     folder: Path
+
+    @cached_property
+    def detector(self) -> OnnxModel:
+        """Loaded when first used. It suits any other models, so the shipped one can stand in."""
+        path = (self.folder if (self.folder / DETECTOR).exists() else SHIPPED) / DETECTOR
+        model = OnnxModel(path)
+        if list(model.inputs) != ["views"]:
+            raise InputError(f"{path}: not lipflap's detector")
+        return model
 
     @staticmethod
     def load(folder: str | os.PathLike[str] | None = None) -> "Weights":

@@ -1,11 +1,23 @@
 """The neck, the clothes and, for a full figure, the limbs."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ...engine.arrays import Floats
 from .design import Design
 from .mouth import SKIN_SHADOW
-from .pen import WHITE, Pen, bezier, ellipse, mirrored, mix, profile, ribbon, shade, symmetric
+from .pen import (
+    WHITE,
+    Colour,
+    Pen,
+    bezier,
+    ellipse,
+    mirrored,
+    mix,
+    profile,
+    ribbon,
+    shade,
+    symmetric,
+)
 
 _SIDES = (np.array([-1, 1]), np.array([1, 1]))
 
@@ -52,7 +64,7 @@ def draw_body(pen: Pen, design: Design) -> None:
 
 def _sailor(pen: Pen, design: Design, neck: float) -> None:
     for side in _SIDES:
-        inner = bezier((neck + 0.06, 0.3), (0.42, 0.7), (0, 1.1))
+        inner = bezier((neck - 0.01, 0.22), (0.42, 0.68), (0, 1.1))
         outer = bezier((0, 1.36), (0.75, 1.15), (1.15, 0.6))
         collar = np.vstack([inner, outer, bezier((1.15, 0.6), (0.7, 0.46), inner[0])]) * side
         _piece(pen, design, collar, design.trim)
@@ -79,9 +91,9 @@ def _hoodie(pen: Pen, design: Design, neck: float) -> None:
         pen.outlined(ribbon(cord, profile(cord, 0.045, 0.045)), design.accent, design.ink, 0.7)
         pen.outlined(ellipse(cord[-1], 0.036, 0.08, 0.6), design.trim, design.ink, 0.7)
         roll = [
-            bezier((neck + 0.08, 0.12), (neck + 0.2, 0.5), (-0.04, 0.74)),
+            bezier((neck - 0.01, 0.12), (neck + 0.1, 0.5), (-0.04, 0.7)),
             bezier((-0.04, 0.96), (0.6, 1.0), (1.25, 0.7), (1.08, 0.3)),
-            bezier((1.08, 0.3), (0.8, 0.05), (neck + 0.08, 0.12)),
+            bezier((1.08, 0.3), (0.8, 0.05), (neck - 0.01, 0.12)),
         ]
         _piece(pen, design, np.vstack(roll) * side, mix(design.cloth, WHITE, 0.12))
         seam = bezier((0.72, 0.22), (0.72, 0.6), (0.15, 0.83)) * side
@@ -98,7 +110,7 @@ def _jacket(pen: Pen, design: Design, neck: float) -> None:
         lapel = [(neck + 0.18, 0.34), (0.88, 0.85), (0.7, 1.0), (0.84, 1.14), (0, 2.7), (0.4, 1.1)]
         _piece(pen, design, np.array(lapel) * side, design.trim)
         wing = [
-            bezier((neck + 0.01, 0.2), (neck, 0.5), (0, 0.67)),
+            bezier((neck - 0.01, 0.18), (neck, 0.5), (0, 0.67)),
             [(0.27, 0.95), (neck + 0.2, 0.36)],
         ]
         _piece(pen, design, np.vstack(wing) * side, (252, 250, 255))
@@ -112,8 +124,9 @@ def _shirt(pen: Pen, design: Design, neck: float) -> None:
         pen.outlined(ellipse((0, 1.2 + button * 0.6), 0.08, 0.08), design.accent, design.ink)
 
 
-def _piece(pen: Pen, design: Design, shape: Floats, colour: tuple[float, float, float]) -> None:
+def _piece(pen: Pen, design: Design, outline: ArrayLike, colour: Colour) -> None:
     """A piece of clothing, with the shadow that it casts."""
+    shape = np.asarray(outline, float)
     pen.shadow(shape + np.array([0, 0.045]), shade(design.cloth, 4), 0.22 * min(design.shading, 1))
     top, bottom = shape[:, 1].min(), shape[:, 1].max()
     pen.fade(shape, {top: colour, bottom: shade(colour, 0.4 * design.shading)})

@@ -47,7 +47,8 @@ class Hair:
     volume: float = 1.0
     flick: float = 0.0  # turns the ends outwards
     shine: float = 1.0
-    extras: tuple[str, ...] = ()  # of cowlick, tails, buns, ears, clip, hat, spikes, curls, beard
+    # Any of cowlick, strays, spikes, curls, tails, buns, ears, clip, hat and beard.
+    extras: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Design:
     softness: float = 0.0
     shading: float = 1.0
     paper: Colour | None = None  # makes it line art
-    turn: float = 0.0  # from -1 to 1
+    turn: float = 0.0  # 1 is a three-quarter view, to the right
     seed: int = 0  # for the hair's and the marks' small accidents
 
 
@@ -89,6 +90,7 @@ class Expression:
     mouth_round: float = 0.0  # the share of the opening that lies above the corners
     smile: float = 0.04
     smirk: float = 0.0
+    firmness: float = 0.4  # of the middle of a shut mouth's line; under -2.2 it breaks
     wave: float = 0.0  # a cat's mouth
     teeth: float = 0.25  # the share of the opening that they fill
     cavity: Colour = (150, 60, 72)

@@ -126,6 +126,7 @@ def _lashes(
         upper = upper - out * thickness / 2
     ridge = upper + out * thickness
     pen.ink(np.vstack([upper, ridge[::-1]]) * flip, dark)
+    pen.line(upper * flip, dark, 0.3)  # Else skin shows in the seam with the eyeball.
     count = len(upper)
     for spike in range(eyes.spikes + 1):
         at = int(count * (0.8 - 0.085 * spike))

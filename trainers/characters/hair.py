@@ -48,6 +48,13 @@ def front_locks(design: Design) -> list[Lock]:
             bulge = (side * out * wide * 1.03, _CROWN - 0.08)
             waist = (side * (out * wide - 0.02 - hair.flick * 0.3), end * 0.45 - 0.45)
             locks.append(_lock(width, root, bulge, waist, (tip, end), belly=0.55))
+        if "strays" in hair.extras:
+            path = (
+                (side * 1.62 * wide, _CROWN),
+                (side * 1.2 * wide, 0),
+                (side * 1.5, hair.sides / 2),
+            )
+            locks.insert(0, _lock(0.055, root, *path))
     places = np.linspace(-0.88, 0.88, hair.locks) + rng.normal(0, 0.025, hair.locks)
     for x in sorted(places, key=lambda x: -abs(x - hair.parting)):
         end = hair.fringe + 0.42 * abs(x) ** 4 + rng.normal(0, hair.ragged / 2)
@@ -165,7 +172,7 @@ def _draw_locks(
                     cast = np.vstack(
                         [lock.spine[10:11], under.edge(1)[22:], under.edge(-1)[:21:-1]]
                     )
-                    pen.shadow(cast, dark, 0.5 * strength)
+                    pen.shadow(cast, dark, 0.65 * strength)
             pen.fade(lock.shape, stops)
             streak = lock.edge(0.45)[18:]
             pen.stroke(streak, dark, lock.width * 6, 0.45 * strength)
@@ -182,6 +189,10 @@ def _shine(pen: Pen, design: Design) -> None:
     rng, light = np.random.default_rng([design.seed, 3]), mix(design.hair.colour, WHITE, 0.7)
     ring = bezier((-1.1, -1.12), (-0.6, -0.82), (0.6, -0.82), (1.1, -1.12), count=34)
     pen.fill(np.vstack([ring - [0, 0.09], (ring + np.array([0, 0.07]))[::-1]]), light, 0.35, 0.05)
+    for x in np.linspace(-0.95, 0.95, 8) + rng.normal(0, 0.04, 8):
+        parting = design.hair.parting
+        strand = bezier((parting + x * 0.08, _CROWN - 0.06), (x * 0.7, _CROWN - 0.1), (x, -1.12))
+        pen.stroke(strand, _ink(design), 0.55, 0.7)
     for centre in ring[rng.random(len(ring)) < 0.8]:
         along = np.array([centre[0] * 0.5, 1]) * rng.uniform(0.04, 0.13)
         width = rng.uniform(0.03, 0.07)

@@ -29,7 +29,8 @@ def draw_mouth(pen: Pen, design: Design, face: Expression) -> Floats:
     if design.nose in ("hook", "nostrils") and design.seed % 3:
         pen.stroke(lower[16:25] + down * (0.09 + 0.04 * bool(design.lips)), ink, 1.2, 0.7)
     if not gap:
-        pen.ink(ribbon(upper, profile(upper, 0.7, 1.5, 0.4, 1.5, 0.7) * pen.weight), ink)
+        widths = np.maximum(profile(upper, 0.7, 1.5, face.firmness, 1.5, 0.7), 0) * pen.weight
+        pen.ink(ribbon(upper, widths), ink)
         return mouth_loop(upper, lower)
     pen.fill(opening, face.cavity)
     with pen.inside(opening):

@@ -44,7 +44,7 @@ def ellipse(centre: ArrayLike, width: float, height: float, power: float = 1.0) 
 
 
 def mirrored(points: ArrayLike) -> Floats:
-    return np.asarray(points) * [-1, 1]
+    return np.asarray(points, float) * [-1, 1]
 
 
 def symmetric(*right: ArrayLike) -> Floats:

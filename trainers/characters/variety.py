@@ -11,7 +11,7 @@ from .pen import BLACK, WHITE, Colour, mix
 
 _EXTRAS = {
     "cowlick": 0.15, "tails": 0.12, "buns": 0.08, "ears": 0.1, "clip": 0.15, "hat": 0.13,
-    "spikes": 0.3, "curls": 0.1,
+    "strays": 0.3, "spikes": 0.3, "curls": 0.1,
 }  # fmt: skip
 
 
@@ -47,7 +47,7 @@ def random_design(rng: np.random.Generator) -> Design:
         softness=between(0.01, 0.12) * (rng.random() < 0.45),
         shading=between(0.4, 1.8) * (rng.random() < 0.85),
         paper=mix(WHITE, _colour(rng), between(0, 0.1)) if line_art else None,
-        turn=float(np.clip(rng.normal(0, 0.45), -1, 1)),
+        turn=float(np.clip(rng.normal(0, 0.55), -1.25, 1.25)),
         seed=int(rng.integers(2**31)),
     )
 
@@ -64,6 +64,7 @@ def random_expression(rng: np.random.Generator, design: Design) -> Expression:
         mouth_width=width,
         smile=width * rng.normal(0.12, 0.22),
         smirk=width * rng.normal(0, 0.1),
+        firmness=_pick(rng, 1, 0.4, between(-3, 0)),
         wave=0.04 * (rng.random() < 0.05),
         teeth=_pick(rng, 0, between(0.15, 0.5), between(0.15, 0.5), 1),
         cavity=mix((240, 130, 130), (40, 8, 14), rng.random()),

@@ -1,0 +1,165 @@
+"""Finding the 60 landmarks of the largest face in a drawing or a photo, and telling which it is.
+
+One network takes three looks: at the whole picture for faces, at the face for its outline, and
+closely at the eyes and the mouth. It sees each of the last two in a mirror too.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from ..arrays import Floats, Pixels
+from ..errors import InputError
+from ..resampling import inverse, transform, window
+from ..weights import Weights
+from . import layout, views
+
+Network = Callable[..., list[Floats]]  # views (batch, 3, height, width) to cells and heat maps
+
+_SIDES = (48, 128, 352)  # The picture is searched with its longer side at each of these,
+_FINEST = 960  # and at this if they show no clear face.
+_POSSIBLE, _CLEAR = 0.15, 0.7  # a face's score
+_MOST_CHECKED = 4  # faces that get a look of their own
+_PEAK = 2.6 * views.MAP_STEP  # the radius of a heat map's peak
+
+
+@dataclass(frozen=True, eq=False)
+class Character:
+    points: Floats  # (60, 2), in the picture's pixels
+    drawing: float  # the probability that it is drawn, and not a photo or a lifelike painting
+    confidence: float  # under 0.5, someone should check the points
+    faces: int
+
+
+@dataclass(frozen=True, eq=False)
+class _Look:
+    points: Floats  # (60, 2), in the picture's pixels
+    doubts: Floats  # (60,): how far off each may be, in face sizes
+    score: float  # the probability that this is a face
+    drawing: float  # a logit
+
+
+def find_character(picture: Pixels, weights: Weights | None = None) -> Character | None:
+    """`picture` is RGB, or RGBA with straight alpha. None if it shows nothing like a face."""
+    if picture.dtype != np.uint8 or picture.shape[2:] not in ((3,), (4,)) or not picture.size:
+        raise InputError(
+            f"a picture must be uint8 (height, width, 3 or 4), not {picture.dtype} {picture.shape}"
+        )
+    return search((weights or Weights.load()).detector, views.premultiplied(picture))
+
+
+def search(network: Network, picture: Pixels) -> Character | None:
+    """The same, in a premultiplied picture."""
+    picture_side = max(picture.shape[:2])
+    looks, unchecked = _faces(network, picture, _SIDES)
+    if picture_side > 1.5 * _SIDES[-1] and not any(look.score > _CLEAR for look in looks):
+        finer, unchecked = _faces(network, picture, (min(_FINEST, picture_side),))
+        looks += finer
+    clear = [look for look in looks if look.score > _CLEAR]
+    if clear:
+        first = max(clear, key=lambda look: views.face_frame(look.points)[1])
+    elif looks:
+        first = max(looks, key=lambda look: look.score)
+    else:
+        return None
+    centre, size, roll = views.face_frame(first.points)
+    whole = _look(network, picture, centre, size * views.WHOLE_SPAN, roll, mirror=True)
+    if whole.score < _POSSIBLE:
+        return None
+    roll = views.face_frame(whole.points)[2]
+    close = _look(network, picture, *views.close_frame(whole.points), roll, mirror=True)
+    points, features = whole.points.copy(), views.FEATURES
+    # Each look counts by its precision, so a close look that has lost its way counts for little.
+    share = (1 / (1 + 0.5 * (close.doubts / whole.doubts) ** 2))[features, None]
+    points[features] += share * (close.points - whole.points)[features]
+    drawing = expit((2 * whole.drawing + close.drawing) / 3)
+    return Character(
+        points, float(drawing), _confidence(whole, close), max(len(clear), 1) + unchecked
+    )
+
+
+def _confidence(whole: _Look, close: _Look) -> float:
+    """A face is as sure as the least sure of its eyes and its mouth."""
+    _, size, _ = views.face_frame(whole.points)
+    apart = np.linalg.norm(whole.points - close.points, axis=1) / size
+    doubts = (whole.doubts + close.doubts) / 2 + apart
+    doubt = max(doubts[part].mean() for part in (*layout.LANDMARK_EYES, layout.LANDMARK_MOUTH))
+    return float(whole.score / (1 + (doubt / _HALF_SURE) ** 4))
+
+
+_HALF_SURE = 0.2
+
+
+def _faces(network: Network, picture: Pixels, sides: tuple[int, ...]) -> tuple[list[_Look], int]:
+    """A first look at each distinct face, and the count of clear faces that got none."""
+    found = np.vstack([_scan(network, picture, side) for side in sides])
+    distinct: list[Floats] = []
+    for face in found[np.argsort(-found[:, 0])]:
+        if all(np.hypot(*(face - other)[1:3]) > max(face[3], other[3]) for other in distinct):
+            distinct.append(face)
+    distinct.sort(key=lambda face: -face[3] if face[0] > _CLEAR else 1 - face[0])
+    looks: list[_Look] = []
+    for face in distinct[:_MOST_CHECKED]:
+        look = _look(network, picture, face[1:3], face[3] * views.WHOLE_SPAN, 0, mirror=False)
+        centre, size, _ = views.face_frame(look.points)
+        seen = (np.hypot(*(views.face_frame(other.points)[0] - centre)) < size for other in looks)
+        if not any(seen):
+            looks.append(look)
+    return looks, sum(bool(face[0] > _CLEAR) for face in distinct[_MOST_CHECKED:])
+
+
+def _scan(network: Network, picture: Pixels, side: int) -> Floats:
+    """Rows of score, x, y and size, one for each cell that may hold a face."""
+    extent = np.array(picture.shape[1::-1])
+    scale = side / extent.max()
+    width, height = size = (np.ceil(extent * scale / views.CELL).astype(int) + 1) * views.CELL
+    into_view = window((extent - size / scale) / 2, scale)
+    seen = views.view(picture, into_view, (int(width), int(height)))
+    cells = network(views=np.ascontiguousarray(seen.transpose(2, 0, 1)[None]))[0][0]
+    scores = expit(cells[views.FACE])
+    rows, columns = np.nonzero(scores > _POSSIBLE)
+    centres = views.grid(max(scores.shape), views.CELL)[np.column_stack([columns, rows])]
+    cells = cells[:, rows, columns]
+    centres = transform(inverse(into_view), centres + cells[views.OFFSET].T * views.CELL)
+    sizes = np.exp(cells[views.SIZE]) * views.CELL / scale
+    return np.column_stack([scores[rows, columns], centres, sizes])
+
+
+def _look(
+    network: Network, picture: Pixels, centre: Floats, span: float, roll: float, *, mirror: bool
+) -> _Look:
+    into_view = views.looking_at(centre, span, roll)
+    seen = views.view(picture, into_view).transpose(2, 0, 1)
+    cells, maps = network(views=np.array([seen, seen[..., ::-1]][: 1 + mirror]))
+    heat = softmax(maps, axis=(2, 3))
+    if mirror:
+        heat[1] = heat[1, layout.LANDMARK_MIRROR, :, ::-1]
+    points, spreads = _peaks(heat.mean(axis=0))
+    middle = cells.shape[-1] // 2
+    cells = cells[..., middle - 1 : middle + 2, middle - 1 : middle + 2].reshape(
+        *cells.shape[:2], -1
+    )
+    best = cells[np.arange(len(cells)), :, cells[:, views.FACE].argmax(axis=1)].mean(axis=0)
+    return _Look(
+        transform(inverse(into_view), points),
+        spreads / max(views.face_frame(points)[1], 1),
+        float(expit(best[views.FACE])),
+        float(best[views.DRAWING]),
+    )
+
+
+def _peaks(heat: Floats) -> tuple[Floats, Floats]:
+    """The centre of each map's highest peak, and the mean distance of all its heat from there."""
+    along = views.grid(heat.shape[-1], views.MAP_STEP)
+    places, heat = np.dstack(np.meshgrid(along, along)).reshape(-1, 2), heat.reshape(len(heat), -1)
+
+    def distances(points: Floats) -> Floats:
+        return np.hypot(places[:, 0] - points[:, :1], places[:, 1] - points[:, 1:])
+
+    points = places[heat.argmax(axis=1)]
+    for _ in range(2):
+        peak = heat * (distances(points) < _PEAK)
+        points = peak @ places / peak.sum(axis=1, keepdims=True)
+    return points, (heat * distances(points)).sum(axis=1)

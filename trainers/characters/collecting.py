@@ -1,0 +1,124 @@
+"""The detector's dataset: characters drawn in code, labelled drawings, photos and scenery.
+
+A take's arrays are `picture`, premultiplied RGBA, and `points` (60, 3): each landmark's place and
+how far it is trusted. Scenery, which has no face, has no points.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from ...engine.arrays import Floats, Pixels
+from ...engine.errors import InputError
+from ...engine.face import layout, views
+from ...engine.face.finder import find_face
+from ...engine.resampling import resample, transform, window
+from ..data.dataset import INDEX, Dataset, Kind, Take
+from .drawer import draw_character
+from .labels import landmarks_of, load_labels, open_picture
+from .sampling import DRAWN
+from .variety import random_design, random_expression
+
+_ENDINGS = {".jpg", ".jpeg", ".png", ".webp"}
+_LARGEST_FACE, _LARGEST_SCENERY = 80, 512  # pixels; no view needs more
+
+
+@dataclass(frozen=True)
+class Sources:
+    drawings: Path | None = None  # the folder that holds the labelled files
+    labels: Path | None = None  # in place of the shipped ones
+    photos: Sequence[Path] = ()
+    scenery: Sequence[Path] = ()
+    hold_out: Sequence[str] = ()  # patterns for files or folders
+    synthetic: int = 0
+    seed: int = 0
+
+
+def collect(sources: Sources, folder: Path) -> list[str]:
+    """Write the dataset, keeping the drawn and tracked takes that it has. Returns a summary."""
+    if folder.is_file():
+        raise InputError(f"{folder}: is a file; a dataset needs a folder")
+    done = set(Dataset.load(folder).takes) if (folder / INDEX).exists() else set()
+    dataset = Dataset(folder)
+    if sources.drawings:
+        labels = load_labels(sources.drawings, sources.labels)
+        for path, marks in labels.items():
+            take = _take(path, "drawing", path.relative_to(sources.drawings).parts[0], sources)
+            _add(dataset, take, open_picture(path), landmarks_of(marks))
+    for path, root in _pictures(sources.scenery):
+        picture = views.premultiplied(open_picture(path))
+        picture, _ = _scaled(picture, _LARGEST_SCENERY / max(picture.shape))
+        dataset.add_arrays(_take(path, "scenery", root.name, sources), picture=picture)
+    for path, root in tqdm(list(_pictures(sources.photos)), "photos", disable=None):
+        if (take := _take(path, "photo", root.name, sources)) in done:
+            dataset.takes.append(take)
+            continue
+        picture = open_picture(path)
+        mesh, faces = find_face(np.ascontiguousarray(picture[..., :3]))
+        if mesh is not None and faces == 1:
+            _add(dataset, take, picture, _trusted(landmarks_of_mesh(mesh)))
+    for number in tqdm(range(sources.synthetic), "characters", disable=None):
+        if (take := Take(f"{DRAWN}-{sources.seed}-{number}", "drawing", DRAWN, 1, False)) in done:
+            dataset.takes.append(take)
+        else:
+            _add(dataset, take, *_draw(np.random.default_rng([sources.seed, number])))
+    if not dataset.select("photo") or not dataset.select("drawing"):
+        raise InputError("the detector needs photos of faces and drawings, to tell them apart")
+    dataset.save()
+    counts = Counter((take.kind, take.group, take.held_out) for take in dataset.takes)
+    return [
+        f"{kind}, {group}: {count}{' held out' * held_out}"
+        for (kind, group, held_out), count in counts.items()
+    ]
+
+
+def landmarks_of_mesh(mesh: Floats) -> Floats:
+    return mesh[layout.MESH_OF_KEYPOINT[layout.LANDMARKS], :2]
+
+
+def _pictures(roots: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
+    for root in roots:
+        paths = [root] if root.is_file() else sorted(root.rglob("*"))
+        paths = [path for path in paths if path.suffix.lower() in _ENDINGS]
+        if not paths:
+            raise InputError(f"{root}: no {', '.join(sorted(_ENDINGS))} file there")
+        yield from ((path, root.resolve()) for path in paths)
+
+
+def _take(path: Path, kind: Kind, group: str, sources: Sources) -> Take:
+    digest = hashlib.sha256(str(path.resolve()).encode()).hexdigest()[:8]
+    held_out = any(part.match(name) for part in (path, *path.parents) for name in sources.hold_out)
+    return Take(f"{path.stem[:40]}-{digest}", kind, group, 1, held_out)
+
+
+def _draw(rng: np.random.Generator) -> tuple[Pixels, Floats]:
+    """A bust, or now and then a whole figure."""
+    design = random_design(rng)
+    unit, depth = (64, 3) if rng.random() < 0.85 else (36, 2 + 10.5 * design.build)
+    placing = np.array([[1, 0, 2.6], [0, 1, 2.5]], float) * float(unit)
+    size = round(5.2 * unit), round((2.5 + depth) * unit)
+    picture, points = draw_character(design, random_expression(rng, design), size, placing)
+    return picture, _trusted(points)
+
+
+def _trusted(points: Floats) -> Floats:
+    return np.column_stack([points, np.ones(len(points))])
+
+
+def _add(dataset: Dataset, take: Take, picture: Pixels, points: Floats) -> None:
+    _, size, _ = views.face_frame(points[:, :2])
+    picture, into = _scaled(views.premultiplied(picture), _LARGEST_FACE / size)
+    points = np.column_stack([transform(into, points[:, :2]), points[:, 2]])
+    dataset.add_arrays(take, picture=picture, points=points.astype(np.float32))
+
+
+def _scaled(picture: Pixels, scale: float) -> tuple[Pixels, Floats]:
+    if scale >= 1:
+        return picture, window(0, 1)
+    width, height = (max(int(side * scale), 1) for side in picture.shape[1::-1])
+    return resample(picture, window(0, scale), width, height), window(0, scale)

@@ -1,0 +1,93 @@
+"""Marks on real drawings, and the 60 landmarks that follow from them.
+
+A label file maps each picture's path, from its folder, to its marks: for each part, x, y, x, y...
+
+- `contour`: eye height on the left, the jaw, the chin, the jaw, eye height on the right;
+- `left_brow`, `right_brow`: the left end, the middle, the right end;
+- `left_eye`, `right_eye`, `mouth`: the opening's left, top, right and bottom; no bottom if shut;
+- `pupils`: left and right; `nose`: its tip.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from ...engine.arrays import Floats, Pixels
+from ...engine.errors import InputError
+from ...engine.face import layout
+from ...engine.rig.picture import read_picture
+from .outlines import ACROSS, arch, eye_loop, mouth_loop, spaced
+
+Marks = dict[str, Floats]  # (count, 2) for each part
+_SHIPPED = Path(__file__).with_name("labels.json")
+_COUNTS = {
+    "contour": (5,), "left_brow": (3,), "right_brow": (3,), "left_eye": (3, 4),
+    "right_eye": (3, 4), "pupils": (2,), "nose": (1,), "mouth": (3, 4),
+}  # fmt: skip
+_GUESSED = 0.3  # the trust in a landmark that lies between marks
+
+
+def read_marks(folder: Path, file: Path, counts: dict[str, tuple[int, ...]]) -> dict[Path, Marks]:
+    """The marks of those of the file's pictures that `folder` holds."""
+    try:
+        pictures = json.loads(file.read_text(encoding="utf-8"))["pictures"]
+        found = {
+            folder / name: {part: np.array(marks[part], float).reshape(-1, 2) for part in counts}
+            for name, marks in pictures.items()
+        }
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{file}: not a label file with {', '.join(counts)}") from error
+    for path, marks in found.items():
+        for part, points in marks.items():
+            if len(points) not in counts[part] or not np.isfinite(points).all():
+                raise InputError(
+                    f"{file}: the {part} of {path.name} needs {counts[part][-1]} marks"
+                )
+    found = {path: marks for path, marks in found.items() if path.is_file()}
+    if not found:
+        raise InputError(f"{folder}: holds none of the pictures that {file} labels")
+    return found
+
+
+def open_picture(path: Path) -> Pixels:
+    with path.open("rb") as file:
+        return read_picture(file, str(path))
+
+
+def load_labels(folder: Path, file: Path | None = None) -> dict[Path, Marks]:
+    return read_marks(folder, file or _SHIPPED, _COUNTS)
+
+
+def landmarks_of(marks: Marks) -> Floats:
+    """(60, 3): each landmark's place, and how far it is trusted."""
+    contour, count = marks["contour"], len(layout.LANDMARK_CONTOUR) // 2 + 1
+    left, right = (spaced(_through(half), count) for half in (contour[:3], contour[2:]))
+    brows = [spaced(_through(marks[part]), 5) for part in ("left_brow", "right_brow")]
+    eyes = [_loop(marks[part], eye=True) for part in ("left_eye", "right_eye")]
+    mouth = _loop(marks["mouth"], eye=False)
+    points = np.vstack([left, right[1:], *brows, *eyes, marks["pupils"], marks["nose"], mouth])
+    trust = np.ones(len(points))
+    trust[np.concatenate([layout.LANDMARK_CONTOUR, *layout.LANDMARK_BROWS])] = 0.6
+    for eye in layout.LANDMARK_EYES:
+        trust[eye] = [1, _GUESSED, 1, _GUESSED, 1, _GUESSED, _GUESSED, 1, _GUESSED, _GUESSED]
+    return np.column_stack([points, trust])
+
+
+def _through(three: Floats) -> Floats:
+    return np.asarray(make_interp_spline([0, 0.5, 1], three, k=2)(np.linspace(0, 1, 33)))
+
+
+def _loop(marks: Floats, *, eye: bool) -> Floats:
+    """Each side is an arch over the line between the corners; tall ones are rounder."""
+    left, top, right, bottom = (*marks, marks[1])[:4]
+    centre, along = (left + right) / 2, (right - left) / 2
+    axes = np.array([along, along[::-1] * [-1, 1]])
+    crests = np.linalg.solve(axes.T, (np.array([top, bottom]) - centre).T).T
+    roundness = float(np.interp(crests[1, 1] - crests[0, 1], (0.4, 1.4), (0.9, 0.5)))
+    sides = [
+        np.column_stack([ACROSS, height * arch(roundness, np.clip(place, -0.35, 0.35))])
+        for place, height in crests
+    ]
+    return centre + (eye_loop if eye else mouth_loop)(*sides) @ axes

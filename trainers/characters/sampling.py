@@ -1,0 +1,192 @@
+"""Training views: a picture seen at a random size and tilt, over a backdrop, in altered colours."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ...engine.arrays import Floats, Pixels
+from ...engine.errors import InputError
+from ...engine.face import layout, views
+from ...engine.resampling import compose, transform
+from ..data.dataset import Dataset, Take
+
+DRAWN = "drawn-in-code"  # the group of the synthetic characters
+_SHARES = {DRAWN: 0.34, "drawing": 0.42, "photo": 0.19, "scenery": 0.05}
+_SQUARE = (views.SIDE, views.SIDE)
+
+
+@dataclass(frozen=True)
+class Example:
+    view: Floats  # (SIDE, SIDE, 3), to 255
+    points: Floats  # (60, 2) in the view
+    trust: Floats  # (60,): 0 for a landmark that is not to be learnt from this view
+    face: Floats  # its centre's x and y, and its size; far outside the view if there is none
+    drawing: bool
+
+
+class ViewSampler:
+    """A small group (one artist, the paintings) is drawn more often than its size would say."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._takes = dataset.select("drawing", "photo", "scenery")
+        if not {"drawing", "photo"} <= {take.kind for take in self._takes}:
+            raise InputError(
+                f"{dataset.folder}: has no drawings and photos; `lipflap prepare-faces` adds them"
+            )
+        self._dataset, self._pictures = dataset, dict[Take, Pixels]()
+        self._scenery = dataset.select("scenery")
+        sizes = Counter((take.kind, take.group) for take in self._takes)
+        chances = np.array([sizes[take.kind, take.group] ** -0.4 for take in self._takes])
+        sources = np.array([DRAWN if take.group == DRAWN else take.kind for take in self._takes])
+        for source in set(sources):
+            chances[sources == source] *= _SHARES[source] / chances[sources == source].sum()
+        self._chances = chances / chances.sum()
+
+    def draw(self, rng: np.random.Generator, count: int) -> list[Example]:
+        chosen = rng.choice(len(self._takes), count, p=self._chances)
+        return [self._example(self._takes[index], rng) for index in chosen]
+
+    def _example(self, take: Take, rng: np.random.Generator) -> Example:
+        if take.kind == "scenery":
+            nowhere = np.zeros((len(layout.LANDMARKS), 2))
+            seen = _altered(self._anywhere(take, rng), rng, drawing=True)
+            return Example(seen, nowhere, nowhere[:, 0], np.array([-1e4, -1e4, 1]), False)
+        picture, marked = self._picture(take), self._dataset.array(take, "points")
+        drawing = take.kind == "drawing"
+        into_view = _framing(marked[:, :2], picture, rng)
+        points, trust = transform(into_view, marked[:, :2]), marked[:, 2]
+        if not drawing and rng.random() < 0.25:
+            picture = _cut_out(picture, marked[:, :2], rng)
+        seen = views.view(picture, into_view, backdrop=self._backdrop(rng))
+        if rng.random() < 0.35:
+            seen, points = _bent(seen, points, rng, 0.035 if drawing else 0.012)
+        if rng.random() < 0.5:
+            seen, trust = seen[:, ::-1], trust[layout.LANDMARK_MIRROR]
+            points = views.mirrored(points)
+        centre, size, _ = views.face_frame(points)
+        if rng.random() < 0.2:
+            seen = _scribbled(seen, centre, size, rng)
+        inside = ((points > 1) & (points < views.SIDE - 2)).all(axis=1)
+        trust = trust * inside * (size > views.SIDE / 6)
+        return Example(
+            _altered(seen, rng, drawing), points, trust, np.append(centre, size), drawing
+        )
+
+    def _picture(self, take: Take) -> Pixels:
+        if take not in self._pictures:
+            self._pictures[take] = self._dataset.array(take, "picture").copy()
+        return self._pictures[take]
+
+    def _anywhere(self, take: Take, rng: np.random.Generator) -> Floats:
+        picture = self._picture(take)
+        centre = rng.uniform(0.2, 0.8, 2) * picture.shape[1::-1]
+        span = rng.uniform(0.15, 1.1) * min(picture.shape[:2])
+        return views.view(picture, views.looking_at(centre, span, rng.uniform(-3, 3)))
+
+    def _backdrop(self, rng: np.random.Generator) -> Floats | float:
+        chance = rng.random()
+        if chance < 0.45:
+            return views.BACKDROP
+        if chance < 0.6:
+            return (255, 255, 0)[rng.integers(3)]
+        if chance < 0.8 and self._scenery:
+            return self._anywhere(self._scenery[rng.integers(len(self._scenery))], rng)
+        cells = rng.integers(1, 7)
+        return _stretched(rng.uniform(0, 255, (cells, cells, 3)))
+
+
+def _framing(points: Floats, picture: Pixels, rng: np.random.Generator) -> Floats:
+    """The three looks that `find_character` takes, each with errors: close, whole face, search."""
+    centre, size, roll = views.face_frame(points)
+    chance = rng.random()
+    if chance < 0.33:
+        centre, span = views.close_frame(points)
+        span, stray, tilt = span * rng.uniform(0.9, 1.25), 0.04, 0.12
+    elif chance < 0.72:
+        span, stray, tilt = size * views.WHOLE_SPAN * np.exp(rng.normal(0, 0.16)), 0.06, 0.25
+    else:
+        span, stray, tilt = views.SIDE * size / np.exp(rng.uniform(*np.log((7.5, 36)))), 0.22, 0.2
+        if chance > 0.93:  # Mostly clothes and backdrop.
+            centre = rng.random(2) * picture.shape[1::-1]
+    into_view = views.looking_at(
+        centre + rng.normal(0, stray * span, 2), span, roll + rng.normal(0, tilt)
+    )
+    skew = np.eye(2) + rng.normal(0, 0.06, (2, 2))
+    return compose(np.column_stack([skew, (1 - skew.sum(axis=1)) * views.SIDE / 2]), into_view)
+
+
+def _cut_out(picture: Pixels, points: Floats, rng: np.random.Generator) -> Pixels:
+    """A photo with a rough matte, so that alpha and flat backdrops do not mean a drawing."""
+    centre, size, _ = views.face_frame(points)
+    matte = np.zeros(picture.shape[:2], np.uint8)
+    for drop, axes in ((-0.2, (1.3, 1.8)), (4, (2.8, 2.9))):
+        middle = (int(centre[0]), int(centre[1] + drop * size))
+        width, height = (np.array(axes) * size * rng.uniform(0.95, 1.15)).astype(int).tolist()
+        cv2.ellipse(matte, middle, (width, height), 0, 0, 360, (255,), -1, cv2.LINE_AA)
+    return views.premultiplied(np.dstack([picture[..., :3], np.minimum(matte, picture[..., 3])]))
+
+
+def _bent(
+    seen: Floats, points: Floats, rng: np.random.Generator, amount: float
+) -> tuple[Floats, Floats]:
+    """A smooth warp, which gives one face many proportions."""
+    shifts = _stretched(rng.normal(0, amount * views.SIDE, (4, 4, 2)))
+    pixels = np.indices(_SQUARE, np.float32)[::-1].transpose(1, 2, 0)
+    bent = cv2.remap(seen, pixels + shifts, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # pyright: ignore[reportCallIssue, reportArgumentType]
+    moved = points
+    for _ in range(5):  # The warp maps backwards; this inverts it.
+        x, y = np.clip(moved.round().astype(int), 0, views.SIDE - 1).T
+        moved = points - shifts[y, x]
+    return bent, moved
+
+
+def _scribbled(seen: Floats, centre: Floats, size: float, rng: np.random.Generator) -> Floats:
+    """Strands and things in front of the face, in colours from the view."""
+    drawn = np.clip(seen, 0, 255).astype(np.uint8, order="C")
+    for _ in range(rng.integers(1, 4)):
+        start = centre + rng.normal((0, -size * 0.6), size * 0.6)
+        path = start + rng.normal((0, 0.25), 0.2, (4, 2)).cumsum(axis=0) * size
+        colour = drawn[tuple(rng.integers(views.SIDE, size=2))].tolist()
+        width = max(round(size * 0.3 * rng.random() ** 3), 1)
+        cv2.polylines(drawn, [path.astype(np.int32)], False, colour, width, cv2.LINE_AA)
+    return drawn.astype(np.float32)
+
+
+def _altered(seen: Floats, rng: np.random.Generator, drawing: bool) -> Floats:
+    """Both kinds get the same faults, so that none of them tells a photo from a drawing."""
+    grey = np.full((3, 3), 1 / 3)
+    saturation = 0 if rng.random() < 0.12 else np.exp(rng.normal(0, 0.3))
+    mixing = (grey + saturation * (np.eye(3) - grey)) * np.exp(rng.normal(0, 0.07, (3, 1)))
+    if drawing and rng.random() < 0.15:
+        mixing = mixing[rng.permutation(3)]
+    seen = np.clip(seen @ mixing.T.astype(np.float32) / 255, 1e-3, 1) ** np.exp(rng.normal(0, 0.3))
+    seen = (seen - 0.5) * rng.uniform(0.65, 1.25) + rng.normal(0.5, 0.06)
+    if rng.random() < 0.3:
+        cells = rng.integers(2, 12)
+        seen = seen * _stretched(rng.normal(1, 0.11, (cells, cells, 1)).repeat(3, axis=2))
+    pixels = np.clip(seen * 255, 0, 255).astype(np.uint8)
+    chance = rng.random()
+    if chance < 0.2:
+        side = int(views.SIDE * rng.uniform(0.35, 0.8))
+        pixels = cv2.resize(cv2.resize(pixels, (side, side), interpolation=cv2.INTER_AREA), _SQUARE)
+    elif chance < 0.3:  # as a beauty filter does
+        pixels = cv2.bilateralFilter(pixels, 5, rng.uniform(20, 60), 3)
+    elif chance < 0.38:
+        pixels = cv2.addWeighted(pixels, 2, cv2.blur(pixels, (3, 3)), -1, 0)
+    if rng.random() < 0.2:
+        grain = rng.standard_normal((*_SQUARE, 1), np.float32) * rng.uniform(2, 10)
+        pixels = np.clip(pixels + grain, 0, 255).astype(np.uint8)
+    if rng.random() < 0.2:
+        _, jpeg = cv2.imencode(
+            ".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 95))]
+        )
+        pixels = cv2.imdecode(jpeg, cv2.IMREAD_COLOR)
+    return np.asarray(pixels, np.float32)
+
+
+def _stretched(cells: Floats) -> Floats:
+    return np.asarray(
+        cv2.resize(cells.astype(np.float32), _SQUARE, interpolation=cv2.INTER_CUBIC), np.float32
+    )

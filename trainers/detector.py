@@ -1,0 +1,127 @@
+"""The detector stage: where faces are, whether they are drawn, and their 60 landmarks."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+from torch.nn import functional
+
+from ..engine.arrays import Floats
+from ..engine.errors import InputError
+from ..engine.face import layout, views
+from ..engine.face.characters import search
+from ..networks.detector import Detector, Trunk
+from .characters.sampling import ViewSampler
+from .data.dataset import Dataset
+from .evaluation.characters import is_found, pupils_and_mouth
+from .loop import Stage
+from .presets import Preset
+
+_SPREAD = 0.7 * views.MAP_STEP  # of a landmark's heat, in pixels
+_FEATURE_WEIGHT = 3  # Eyes and mouth count this much more than contour, brows and nose.
+
+
+def build_detector(preset: Preset) -> Detector:
+    return Detector(preset.width, views.DRAWING + 1, len(layout.LANDMARKS))
+
+
+class DetectorStage(Stage):
+    TERMS = ("face", "box", "kind", "heat", "place")
+
+    def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
+        super().__init__(preset, dataset, run)
+        self._sampler = ViewSampler(dataset)
+        self.detector = build_detector(preset)
+        if preset.backbone:
+            _load_resnet(self.detector.trunk, preset.backbone)
+        self.detector.to(memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
+
+    def losses(self, rng: np.random.Generator) -> dict[str, Tensor]:
+        examples = self._sampler.draw(rng, self.preset.batch)
+        seen, points, trust, faces, drawing = (
+            torch.from_numpy(np.array(column, np.float32))
+            for column in zip(*(vars(example).values() for example in examples), strict=True)
+        )
+        with self.mixed_precision():
+            cells, maps = self.detector(seen.permute(0, 3, 1, 2))
+        trust[:, views.FEATURES] *= _FEATURE_WEIGHT
+        return _cell_losses(cells.float(), faces, drawing) | _map_losses(
+            maps.float(), points, trust
+        )
+
+    def validate(self) -> dict[str, float]:
+        def network(views: Floats) -> list[Floats]:
+            return [output.numpy() for output in self.detector(torch.from_numpy(views))]
+
+        figures = {}
+        for kind in ("drawing", "photo"):
+            results = []
+            for take in self.dataset.select(kind, held_out=True):
+                truth = self.dataset.array(take, "points")[:, :2]
+                found = search(network, self.dataset.array(take, "picture"))
+                if found is None:
+                    results.append((0, 0, np.nan))
+                    continue
+                errors = np.linalg.norm(found.points - truth, axis=1) / views.face_frame(truth)[1]
+                near = is_found(pupils_and_mouth(found.points), pupils_and_mouth(truth))
+                told = (found.drawing > 0.5) == (kind == "drawing")
+                results.append((near, told, errors[views.FEATURES].mean()))
+            if results:
+                near, told, errors = np.array(results).T
+                figures |= {f"{kind}s_found": near.mean(), f"{kind}s_told": told.mean()}
+                if np.isfinite(errors).any():
+                    figures[f"{kind}_error"] = np.nanmedian(errors)
+        return {name: float(figure) for name, figure in figures.items()}
+
+
+def _cell_losses(cells: Tensor, faces: Tensor, drawing: Tensor) -> dict[str, Tensor]:
+    """Cells near a face's centre answer for it; those a little further are left alone."""
+    along = torch.from_numpy(views.grid(cells.shape[-1], views.CELL))
+    centres = torch.stack(torch.meshgrid(along, along, indexing="xy"))
+    offsets, size = faces[:, :2, None, None] - centres, faces[:, 2, None, None]
+    distance = offsets.norm(dim=1) / (0.3 * size).clamp(min=0.75 * views.CELL)
+    near = distance < 1
+    count = near.sum().clamp(min=1)
+    face = functional.binary_cross_entropy_with_logits(
+        cells[:, views.FACE], near.float(), reduction="none"
+    )
+    box = (cells[:, views.OFFSET] - offsets / views.CELL).abs().mean(dim=1)
+    box = box + 2 * (cells[:, views.SIZE] - (size / views.CELL).log()).abs()
+    kind = functional.binary_cross_entropy_with_logits(
+        cells[:, views.DRAWING], drawing[:, None, None].expand_as(face), reduction="none"
+    )
+    return {
+        "face": face[near | (distance > 1.6)].sum() / count,
+        "box": box[near].sum() / count,
+        "kind": kind[near].sum() / count,
+    }
+
+
+def _map_losses(maps: Tensor, points: Tensor, trust: Tensor) -> dict[str, Tensor]:
+    """The cross-entropy with a Gaussian, and the error of the map's mean in map steps."""
+    along = torch.from_numpy(views.grid(maps.shape[-1], views.MAP_STEP))
+    across, down = (-0.5 * ((along - points[..., None]) / _SPREAD) ** 2).softmax(-1).unbind(2)
+    logs = maps.flatten(2).log_softmax(-1).view(maps.shape)
+    heat = -torch.einsum("bpyx,bpy,bpx->bp", logs, down, across)
+    chances = logs.exp()
+    means = torch.stack([chances.sum(2) @ along, chances.sum(3) @ along], dim=-1)
+    place = ((means - points).norm(dim=-1) / views.MAP_STEP * 4).log1p()
+    shares = trust / trust.sum().clamp(min=1)
+    return {"heat": (heat * shares).sum(), "place": (place * shares).sum()}
+
+
+def _load_resnet(trunk: Trunk, name: str) -> None:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        path = name if Path(name).is_file() else hf_hub_download(name, "model.safetensors")
+        published = load_file(path)
+        trunk.load_state_dict({key: published[key] for key in trunk.state_dict()})
+    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
+        raise InputError(
+            f"backbone {name!r}: not a ResNet-18 of this width, on Hugging Face or in a "
+            ".safetensors file"
+        ) from error
