@@ -4,14 +4,16 @@ import os
 import shutil
 import tempfile
 import wave
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 import numpy as np
 from playwright.async_api import Page, async_playwright
 
+from ..engine.arrays import Pixels
 from ..engine.errors import InputError
+from ..engine.outputs.picture import encoded
 from .speech import load_speech
 
 _MICROPHONE_RATE = 48_000
@@ -33,7 +35,10 @@ def find_chromium() -> str | None:
 
 
 @asynccontextmanager
-async def chromium_page(*, allow_microphone: bool = True) -> AsyncIterator[Page]:
+async def chromium_page(
+    *, allow_microphone: bool = True, camera: Sequence[Pixels] = ()
+) -> AsyncIterator[Page]:
+    """Its webcam shows the `camera` pictures over and over, or else a pattern with no face."""
     executable = find_chromium()
     if executable is None:
         raise InputError(NO_CHROMIUM)
@@ -48,6 +53,10 @@ async def chromium_page(*, allow_microphone: bool = True) -> AsyncIterator[Page]
             "--use-fake-ui-for-media-stream" + ("" if allow_microphone else "=deny"),
             "--disable-gpu",
         ]
+        if camera:
+            footage = Path(folder, "camera.mjpeg")
+            footage.write_bytes(b"".join(encoded(picture, "JPEG") for picture in camera))
+            switches.append(f"--use-file-for-fake-video-capture={footage}")
         async with (
             async_playwright() as playwright,
             await playwright.chromium.launch(executable_path=executable, args=switches) as browser,

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from ..engine import Avatar
 from ..engine.weights import Weights
-from . import frames
+from . import frames, webcam
 from .commands import time_render
 from .latency import measure_latency
 from .timing import milliseconds, yardstick
@@ -40,6 +40,17 @@ def core_figures(picture: Path, folder: Path | None) -> Iterator[str]:
         yield f"Rigging the picture: {milliseconds(lambda: Avatar.load(picture), 3):.0f} ms"
 
 
+def webcam_figures(picture: Path, folder: Path | None) -> Iterator[str]:
+    cv2.setNumThreads(1)
+    with threadpool_limits(1):
+        unit = yardstick()
+        time = webcam.camera_to_frame(Avatar.load(picture), Weights.load(folder), _SIZES[0])
+    yield (
+        f"Webcam picture to frame at {_SIZES[0]}: {time:.1f} ms of CPU time, "
+        f"{time / unit:.2f} of the yardstick ({unit:.1f} ms), {1000 / time:.0f} fps on one core"
+    )
+
+
 def render_figures(picture: Path, folder: Path | None) -> Iterator[str]:
     first = time_render(picture, folder, 10, 512, first_run=True)
     usual = time_render(picture, folder, 10, 512)
@@ -58,4 +69,9 @@ def latency_figures(picture: Path, folder: Path | None) -> Iterator[str]:
     )
 
 
-PARTS = {"core": core_figures, "render": render_figures, "latency": latency_figures}
+PARTS = {
+    "core": core_figures,
+    "webcam": webcam_figures,
+    "render": render_figures,
+    "latency": latency_figures,
+}

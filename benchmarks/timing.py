@@ -6,14 +6,16 @@ from collections.abc import Callable
 import numpy as np
 
 
-def milliseconds(work: Callable[[], object], repeats: int) -> float:
+def milliseconds(
+    work: Callable[[], object], repeats: int, clock: Callable[[], float] = time.perf_counter
+) -> float:
     """The median time of `work`, after one run to warm up."""
     work()
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return 1000 * float(np.median(times))
 
 

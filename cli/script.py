@@ -17,6 +17,7 @@ from ..engine.footage import has_sound, read_pictures
 from ..engine.motion import FPS
 from ..engine.outputs.picture import check_picture_name
 from ..engine.outputs.video import check_video_name
+from ..engine.rig.face import is_riggable
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,9 @@ def _landmarks(path: Path) -> Script:
     read = read_landmarks(path)
     if isinstance(read, Landmarks):
         return Script(views=repeat(read), first_landmarks=read, is_still=True)
+    for number, points in enumerate(read.frames):
+        if not is_riggable(points):
+            raise InputError(f"{path}: the landmarks of frame {number} are not a face's")
     return Script(views=read, seconds=len(read) / FPS, first_landmarks=next(iter(read)))
 
 

@@ -55,7 +55,8 @@ class Puppet:
             if block is not self._heard:
                 self._hear(block)
         self._heard = ahead
-        return self._manner.step(self.follower.step(self._hear(ahead)))
+        motion = self.follower.step(self._hear(ahead))
+        return motion if self.follower.is_exact else self._manner.step(motion)
 
     def draw(self, motion: Motion | None = None) -> Pixels:
         """The image of a motion, or of the face at rest."""

@@ -36,3 +36,21 @@ def two_faces(photo):
     pair.paste(head.resize((192, 192)), (256, 32))
     pair.save(photo.with_name("pair.png"))
     return photo.with_name("pair.png")
+
+
+@pytest.fixture(scope="session")
+def character():
+    """Our first drawn character, which has transparency."""
+    from lipflap.engine import Avatar, characters
+    from lipflap.engine.face.landmark_file import read_landmarks
+
+    picture, points = characters.paths(characters.NAMES[0])
+    return Avatar.load(picture, landmarks=read_landmarks(points))
+
+
+@pytest.fixture(scope="session")
+def footage(avatar):
+    """Two seconds of the photo speaking, as a webcam's pictures."""
+    from lipflap.benchmarks.webcam import talking_footage
+
+    return talking_footage(avatar, 50)

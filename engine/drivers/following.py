@@ -41,6 +41,12 @@ class Follower:
     def sees_face(self) -> bool:
         return self._seen is not None and self._missed <= _HOLD
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether the motion is meant to the letter: given landmarks, or real lips on a photo."""
+        real_lips = self._lips == "camera" and self._avatar.kind == "photo"
+        return real_lips or isinstance(self._sight, Motion)
+
     def step(self, spoken: Motion) -> Motion:
         """The next frame's motion. It eases to `spoken` while there is no face."""
         self._look()

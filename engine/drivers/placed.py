@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from ..arrays import Floats
 from ..errors import InputError
@@ -39,7 +38,8 @@ class PlacedDriver:
         self._points = avatar.face.points[layout.LANDMARKS]
         self._projection = compose(window(0, 1 / avatar.portrait.scale), avatar.face.projection)
         self._unit = avatar.face.unit / avatar.portrait.scale
-        self._jacobians = JacobianFit(avatar.neutral.keypoints)
+        # A drawing's parts are redrawn, and the skin round them does not stretch.
+        self._jacobians = JacobianFit(avatar.neutral.keypoints) if avatar.kind == "photo" else None
         self._body = carried_shoulders(avatar.neutral)
 
     def __call__(self, targets: Floats) -> Motion:
@@ -56,12 +56,15 @@ class PlacedDriver:
             raise InputError("the landmarks lie too far from the picture's face")
         pose = (pose * self._liveliness).astype(np.float32)
         keypoints[layout.SHOULDERS] += self._body.step(pose)
-        return Motion(pose, keypoints, self._jacobians(keypoints))
+        jacobians = self._jacobians(keypoints) if self._jacobians else self._source.jacobians
+        return Motion(pose, keypoints, jacobians)
 
     def _pose(self, targets: Floats) -> Floats:
         travel = np.median(np.linalg.norm(targets - self._own, axis=1)[_RIGID]) / self._unit
         if not (share := smoothstep(*_POSED, travel)):
             return np.zeros(6)
+
+        from scipy.optimize import least_squares  # slow to import, and speech does not need it
 
         def misses(pose: Floats) -> Floats:
             projection = posed(self._projection, self._unit, pose)

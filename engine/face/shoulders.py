@@ -54,7 +54,7 @@ class ShoulderTracker:
             flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
         )
         moved, seen = (found - self._spots) / _DETAIL, seen.ravel()
-        shifts = np.tile(np.median(moved, axis=0), (2, 1))
+        shifts, weights = np.tile(np.median(moved, axis=0), (2, 1)), seen
         for _ in range(4):  # Hands, hair and the room move otherwise, and are weighed down.
             weights = seen / (1 + ((moved - self._shares @ shifts) ** 2).sum(axis=1) / _STRAY**2)
             weighted = self._shares.T * weights

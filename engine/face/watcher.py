@@ -1,5 +1,6 @@
 """What a camera shows of one person, frame after frame."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import cv2
@@ -30,7 +31,8 @@ class Watcher:
     """Tracks the face and the shoulders. Use it from one thread at a time, and close it."""
 
     def __init__(self) -> None:
-        self._faces = FaceTracker()
+        self._held = ExitStack()
+        self._faces = self._held.enter_context(FaceTracker())
         self._shoulders: ShoulderTracker | None = None
         self._close_view: Floats | None = None
         self._misses = 0
@@ -54,7 +56,7 @@ class Watcher:
         return Sighting(mesh, self._shoulders(image))
 
     def close(self) -> None:
-        self._faces.__exit__(None, None, None)
+        self._held.close()
 
     def _mesh(self, image: Pixels) -> Floats | None:
         if self._close_view is None:

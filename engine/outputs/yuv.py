@@ -26,13 +26,13 @@ def bled(image: Pixels) -> Pixels:
     Encoders and players mix neighbouring colours without regard to alpha, which would else fringe
     the edge with whatever is hidden there.
     """
-    hidden = cv2.compare(cv2.extractChannel(image, 3), np.zeros(1), cv2.CMP_EQ)
-    shown = cv2.bitwise_and(image, image, mask=~hidden)
-    cv2.insertChannel(~hidden, shown, 3)
+    visible = cv2.threshold(cv2.extractChannel(image, 3), 0, 255, cv2.THRESH_BINARY)[1]
+    shown = cv2.bitwise_and(image, image, mask=visible)
+    cv2.insertChannel(visible, shown, 3)
     sums = cv2.boxFilter(shown, cv2.CV_16U, _BLEED, normalize=False)
     weight = cv2.extractChannel(sums, 3)
     around = cv2.divide(sums, cv2.merge([weight] * 3 + [0 * weight]), scale=255, dtype=cv2.CV_8U)
-    return np.asarray(cv2.copyTo(around, hidden, image.copy()), np.uint8)
+    return np.asarray(cv2.copyTo(image, visible, around), np.uint8)
 
 
 class YuvConverter:

@@ -1,18 +1,22 @@
 """The page in a real Chromium, against a real server."""
 
 import asyncio
+import io
 import os
 from contextlib import asynccontextmanager
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.async_api import expect
 
 from lipflap.benchmarks.browser import NO_CHROMIUM, chromium_page, find_chromium
 from lipflap.benchmarks.latency import measure_latency
 from lipflap.benchmarks.speech import SPEECH_FILE
-from lipflap.engine import Animator, Avatar
+from lipflap.engine import Animator, Avatar, Frame, Session, characters
 from lipflap.engine.face import layout
+from lipflap.engine.face.landmarks import template
+from lipflap.engine.outputs.video import write_video
 from lipflap.web_demo.server import serving
 from lipflap.web_demo.studio import Studio
 
@@ -46,6 +50,14 @@ GIVE_PICTURE = """([gesture, bytes]) => {
   data.items.add(new File([new Uint8Array(bytes)], "pair.png", { type: "image/png" }));
   const Kind = gesture === "drop" ? DragEvent : ClipboardEvent;
   dispatchEvent(new Kind(gesture, { dataTransfer: data, clipboardData: data }));
+}"""
+FIRST_PIXELS = """async (bytes) => {
+  const video = document.createElement("video");
+  video.src = URL.createObjectURL(new Blob([new Uint8Array(bytes)]));
+  await new Promise((resolve) => video.requestVideoFrameCallback(resolve));
+  const canvas = new OffscreenCanvas(video.videoWidth, video.videoHeight).getContext("2d");
+  canvas.drawImage(video, 0, 0);
+  return [...canvas.getImageData(0, 0, video.videoWidth, video.videoHeight).data];
 }"""
 
 
@@ -158,6 +170,108 @@ def test_a_bad_picture_is_explained_and_markup_in_its_name_stays_text(studio):
             await expect(page.locator("#message *")).to_have_count(0)
 
     asyncio.run(upload())
+
+
+def test_the_webcam_moves_one_of_our_characters_alone_or_with_the_voice(footage):
+    studio, sessions = Studio(), []
+    studio.fill_gallery()
+
+    def noted(avatar, **settings):
+        sessions.append((avatar, settings["lips"], session := Session(avatar, **settings)))
+        return session
+
+    studio.session_type = noted
+
+    async def until_seen(calls):
+        while len(sessions) < calls or not sessions[-1][-1].sees_face:
+            await asyncio.sleep(0.1)
+
+    async def call():
+        async with asyncio.timeout(180), opened(studio, camera=footage) as page:
+            await page.get_by_role("radio", name=characters.NAMES[1]).check()
+            await page.get_by_label("Webcam").check()
+            await start(page)
+            await told(page, "Live")
+            await until_seen(1)
+            await expect(page.get_by_text("The webcam sees no face")).to_be_hidden()
+            await page.get_by_label("Both").check()
+            await until_seen(2)
+            await told(page, "Live")
+
+    asyncio.run(call())
+    chosen = studio.gallery[1].avatar
+    assert [each[:2] for each in sessions] == [(chosen, "camera"), (chosen, "voice")]
+
+
+def test_a_webcam_that_shows_no_face_is_told(studio):
+    async def call():
+        async with opened(studio) as page:
+            await page.get_by_label("Webcam").check()
+            await start(page)
+            await expect(page.get_by_text("The webcam sees no face")).to_be_visible()
+
+    asyncio.run(call())
+
+
+def test_a_picture_with_no_face_opens_the_editor_whose_edits_are_saved():
+    Image.new("RGB", (400, 300), "skyblue").save(file := io.BytesIO(), "PNG")
+    upload = {"name": "sky.png", "mimeType": "image/png", "buffer": file.getvalue()}
+    expected = template(400, 300).points
+
+    async def drag(page, point, by):
+        box = await page.locator("#original").bounding_box()
+        zoom = box["width"] / 400
+        start = np.array([box["x"], box["y"]]) + (point + 0.5) * zoom
+        await page.mouse.move(*start)
+        await page.mouse.down()
+        await page.mouse.move(*(start + np.multiply(by, zoom)), steps=2)
+        await page.mouse.up()
+
+    async def edit():
+        async with opened(Studio()) as page:
+            await page.get_by_label("Picture", exact=True).set_input_files(upload)
+            await expect(page.get_by_role("dialog")).to_contain_text("No face was found")
+            await drag(page, expected[layout.LANDMARK_NOSE] + (30, 5), (20, 10))  # the whole face
+            expected[:] += (20, 10)
+            await page.get_by_role("button", name="Zoom in").click()
+            await drag(page, expected[layout.LANDMARK_NOSE], (0, -6))
+            expected[layout.LANDMARK_NOSE] += (0, -6)
+
+            await drag(page, expected[layout.LANDMARK_MOUTH[0]] + (11, 0), (0, -90))
+            await page.keyboard.press("Control+z")
+            await page.get_by_label("Photo", exact=True).check()
+            await expect(page.locator("#note.problem")).to_be_visible()
+            await page.get_by_role("button", name="Undo").click()
+            await expect(page.locator("#note.problem")).to_be_hidden()
+
+            await page.get_by_label("Left brow").check()
+            await page.locator("#points").press("Shift+ArrowUp")
+            async with page.expect_download() as download:
+                await page.get_by_role("button", name="Save .avatar").click()
+            assert (await download.value).suggested_filename == "sky.avatar"
+            saved = Avatar.load(await (await download.value).path())
+            await page.get_by_role("button", name="Use").click()
+            await told(page, "Ready")
+            return saved
+
+    moved = asyncio.run(edit()).landmarks - expected
+    brow = layout.LANDMARK_BROWS[0]
+    assert (moved[brow, 1] < -2).all()
+    assert abs(np.delete(moved, brow, axis=0)).max() < 0.7
+
+
+def test_chromium_shows_a_webms_transparency(character, tmp_path):
+    image = Animator(character, size=96).still()
+    write_video(tmp_path / "out.webm", [Frame(image, np.zeros(640, np.int16), 16000, 0)])
+
+    async def play():
+        async with asyncio.timeout(60), chromium_page() as page:
+            return await page.evaluate(FIRST_PIXELS, list((tmp_path / "out.webm").read_bytes()))
+
+    shown = np.reshape(asyncio.run(play()), image.shape)
+    assert abs(shown[..., 3] - image[..., 3]).mean() < 2
+    edge = (image[..., 3] > 64) & (image[..., 3] < 255)
+    assert abs((shown - image)[edge, :3].mean()) < 5
 
 
 def test_the_latency_benchmark_finds_no_frame_shown_before_its_look_ahead_was_spoken(avatar):

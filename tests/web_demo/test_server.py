@@ -12,7 +12,8 @@ from PIL import Image
 
 from lipflap.engine import Session
 from lipflap.web_demo import call, ice, server
-from lipflap.web_demo.studio import MAX_UPLOADS, Character, Studio
+from lipflap.web_demo.camera import CameraFeed
+from lipflap.web_demo.studio import MAX_UPLOADS, REHEARSAL_SIZE, Character, Studio
 
 PATIENCE = 60  # seconds; only a failing test waits this long
 
@@ -105,6 +106,39 @@ def test_an_upload_of_unknown_length_is_cut_off_at_50_mb():
     assert reply == (413, "big.png: over the limit of 50 MB")
 
 
+def test_an_edit_is_rehearsed_and_kept_beside_the_original(studio, avatar):
+    async def edit():
+        async with client(studio) as http:
+            path = f"/avatars/{studio.default.id}"
+            landmarks = (await (await http.get(f"{path}/sheet")).json())["landmarks"]
+            landmarks["points"] = (avatar.landmarks + 1).tolist()
+            frames = await (await http.post(f"{path}/rehearsal", json=landmarks)).read()
+            return frames, await (await http.post(f"{path}/edits", json=landmarks)).json()
+
+    jpeg, reply = asyncio.run(edit())
+    frames = np.reshape(Image.open(io.BytesIO(jpeg)), (-1, REHEARSAL_SIZE, REHEARSAL_SIZE, 3))
+    assert (abs(np.diff(frames.astype(int), axis=0)).max(axis=(1, 2, 3)) > 20).all()
+    assert studio.find(reply["id"]).avatar.landmarks == pytest.approx(avatar.landmarks + 1)
+    assert studio.default.avatar is avatar
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [(b"{", 400), (b'{"kind": "photo", "points": %a}' % ([[1, 1]] * 60), 400), (bytes(10**6), 413)],
+    ids=["not JSON", "not a face", "too large"],
+)
+def test_a_bad_edit_is_refused(studio, body, status):
+    assert request(studio, "POST", f"/avatars/{studio.default.id}/edits", data=body)[0] == status
+
+
+@pytest.mark.parametrize("sent", ["text", "rubbish", "too wide"])
+def test_a_camera_that_sends_no_small_jpeg_is_cut_off(sent):
+    Image.new("RGB", (4000, 8)).save(wide := io.BytesIO(), "JPEG")
+    feed = CameraFeed(session=None)
+    feed.receive(None, {"text": "hi", "rubbish": b"hi", "too wide": wide.getvalue()}[sent])
+    assert asyncio.run(asyncio.wait_for(feed.run(), PATIENCE)) is None
+
+
 def test_the_least_recently_used_upload_is_forgotten(studio, avatar):
     for number in range(MAX_UPLOADS + 1):
         studio.keep(Character(str(number), "", avatar, b""))
@@ -121,6 +155,7 @@ def test_the_least_recently_used_upload_is_forgotten(studio, avatar):
         {"sdp": "v=0\r\nm=video x", "sampleRate": 48000, "size": 256},
         {"sdp": "", "sampleRate": "fast", "size": 256},
         {"sdp": "", "sampleRate": 48000, "size": 4096},
+        {"sdp": "", "sampleRate": 48000, "size": 256, "driver": "thought"},
     ],
 )
 def test_a_bad_offer_is_refused(studio, offer):

@@ -1,0 +1,43 @@
+import json
+
+import numpy as np
+import pytest
+
+from lipflap.engine import InputError
+from lipflap.engine.face.landmark_file import parse_landmarks
+
+POINTS = np.arange(120.0).reshape(60, 2)
+
+
+def parsed(encoding="utf-8", **facts):
+    text = json.dumps({"kind": "drawing", **facts}, default=np.ndarray.tolist)
+    return parse_landmarks(text.encode(encoding), "marks.json")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+def test_any_encoding_that_an_editor_saves_is_read(encoding):
+    assert np.array_equal(parsed(encoding, points=POINTS).points, POINTS)
+
+
+def test_a_sequence_is_interpolated_to_25_fps():
+    sequence = parsed(fps=10, frames=[POINTS, POINTS + 10])
+    assert [each.points[0, 0] for each in sequence] == pytest.approx([0, 4, 8, 10, 10])
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        {},
+        {"points": POINTS, "kind": "statue"},
+        {"points": POINTS[:59]},
+        {"points": POINTS * np.nan},
+        {"points": [[1, "x"]] * 60},
+        {"frames": [POINTS]},
+        {"frames": [POINTS], "fps": 0},
+        {"frames": [], "fps": 25},
+        {"frames": [POINTS, POINTS[1:]], "fps": 25},
+    ],
+)
+def test_a_bad_file_is_refused_by_name(facts):
+    with pytest.raises(InputError, match=r"^marks\.json: "):
+        parsed(**facts)

@@ -1,0 +1,88 @@
+"""`Animator.watch` and `Session.watch`."""
+
+import asyncio
+import threading
+
+import numpy as np
+import pytest
+
+from lipflap.engine import Animator, Session, camera
+from lipflap.engine.face import layout
+from lipflap.engine.motion import SHIFT_X
+from lipflap.engine.performances import reenacted, spoken
+from lipflap.engine.puppet import Puppet
+from lipflap.engine.rig.neutral import lip_opening
+
+
+@pytest.fixture
+def motions(monkeypatch):
+    """All that are drawn."""
+    drawn, draw = [], Puppet.draw
+    monkeypatch.setattr(Puppet, "draw", lambda *given: drawn.append(given[1]) or draw(*given))
+    return drawn
+
+
+def leaning(avatar, by):
+    return avatar.face.surface + np.array([by * avatar.face.unit, 0, 0])
+
+
+def test_a_lost_face_eases_to_idle_and_comes_back_without_a_jump(avatar, motions):
+    there = leaning(avatar, 0.45)
+    views = [leaning(avatar, 0), there, None, there, *[None] * 25, *[there] * 10]
+    list(reenacted(Animator(avatar, size=64, lips="camera"), views))
+    shifts = np.array([motion.pose[SHIFT_X] for motion in motions])
+    assert shifts[[1, 2, 3, -1]] == pytest.approx(0.45, abs=0.02)
+    assert abs(shifts[28]) < 0.1
+    assert lip_opening(motions[28].keypoints) < 0.005 < lip_opening(motions[-1].keypoints)
+    assert abs(np.diff(shifts[1:])).max() < 0.15
+
+
+def test_the_camera_can_move_the_head_while_the_voice_moves_the_lips(avatar, speech, motions):
+    sound, views = [(speech[0][:32000], 16000)], [leaning(avatar, 0)] + [leaning(avatar, 0.3)] * 49
+    list(spoken(Animator(avatar, size=64), sound))
+    list(spoken(Animator(avatar, size=64), sound, views))
+    alone, both = motions[:50], motions[50:]
+    assert [motion.pose[SHIFT_X] for motion in both[1:]] == pytest.approx([0.3] * 49, abs=0.02)
+    assert max(lip_opening(motion.keypoints) for motion in both) > 0.05
+    for one, other in zip(alone, both, strict=True):
+        assert np.array_equal(one.keypoints[layout.INNER_LIPS], other.keypoints[layout.INNER_LIPS])
+
+
+def test_a_drawing_opens_its_mouth_as_the_person_in_the_pictures_does(
+    avatar, character, footage, speech, motions
+):
+    list(spoken(Animator(avatar, size=64), [(speech[0][:32000], 16000)]))
+    list(reenacted(Animator(character, size=64, lips="camera"), footage))
+    real, made = np.reshape([lip_opening(motion.keypoints) for motion in motions[-100:]], (2, 50))
+    assert np.corrcoef(real, made)[0, 1] > 0.8
+
+
+def test_a_session_tracks_off_the_loop_and_only_the_newest_view(avatar, monkeypatch):
+    tracked, began, go_on = [], threading.Event(), threading.Event()
+    track = camera.Watcher.__call__
+
+    def slowly(watcher, mesh):
+        tracked.append(mesh)
+        began.set()
+        go_on.wait(60)
+        return track(watcher, mesh)
+
+    monkeypatch.setattr(camera.Watcher, "__call__", slowly)
+
+    async def watch():
+        async with asyncio.timeout(60), Session(avatar, size=64, lips="camera") as session:
+            session.watch(leaning(avatar, 0))
+            await asyncio.to_thread(began.wait)
+            for step in range(1, 11):
+                session.watch(leaning(avatar, step / 100))
+            await anext(session)
+            assert not session.sees_face
+            go_on.set()
+            while not session.sees_face or len(tracked) < 2:
+                await anext(session)
+            while session.sees_face:  # the camera has stopped
+                await anext(session)
+
+    asyncio.run(watch())
+    assert len(tracked) == 2
+    assert tracked[1] == pytest.approx(leaning(avatar, 0.1))
