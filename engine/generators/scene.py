@@ -86,7 +86,7 @@ def build_scene(avatar: "Avatar", size: int | None, framing: Framing) -> Scene:
 
     # Bilinear samples blur by turns as the head drifts over the pixel grid, unless the texture is
     # finer than the detail in it.
-    fineness = 2 if into_frame[0, 0] < 1.75 else 1
+    fineness = float(np.clip(2.5 / into_frame[0, 0], 0.5, 2))
     points = transform(upright, avatar.mesh.points) + pad
     triangles = _visible(avatar, points, layer[..., 3])
     used = points[triangles].reshape(-1, 2)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..inputs import Cels, Float32, Int32, Pen, Rgba
 from .bounds import frame_box, height_at, trace
-from .pixels import FIXED, LOW, U, kernel, mix, ramp, sample, spread, words
+from .pixels import FIXED, OPAQUE, U, blend_bytes, kernel, over, ramp, sample, words
 
 _IDENTITY = np.eye(2, 3, dtype=np.float32)
 
@@ -53,9 +53,7 @@ def _redraw(
     box = frame_box(to_layer, last_x, last_y, (frame.shape[0], frame.shape[1], 4))
     left, right = edges[0, 0, 0], edges[0, -1, 0]
     near = max(pen.upper, pen.lower) / 2 + pen.softness  # Further segments cannot touch a pixel.
-    ink = spread(
-        U(int(pen.ink[0] + 0.5) | int(pen.ink[1] + 0.5) << 8 | int(pen.ink[2] + 0.5) << 16)
-    )
+    ink = U(int(pen.ink[0] + 0.5) | int(pen.ink[1] + 0.5) << 8 | int(pen.ink[2] + 0.5) << 16)
     low_x = low_y = math.inf
     high_x = high_y = -math.inf
     for side in range(2):
@@ -93,25 +91,19 @@ def _redraw(
                     line = max(line, min(ramp(0.5 + half - distance / pen.softness), 2 * half))
 
             word = U(frame[row, column])
-            painted, k, along = spread(word), int(x), x - int(x)
+            painted, k, along = word, int(x), x - int(x)
             for layer in range(len(layers)):
                 if layer == len(layers) - 1 and line > 0:
-                    painted = mix(painted, ink, U(int(line * 256 + 0.5)))
+                    painted = blend_bytes(painted, ink, U(int(line * 256 + 0.5)))
                 opacity = opacities[layer] * (cover if inside[layer] else 1.0)
                 if not opacity > 0:
                     continue
                 ride = rides[layer]
                 u = x - shifts[ride, k, 0] * (1 - along) - shifts[ride, k + 1, 0] * along
                 v = y - shifts[ride, k, 1] * (1 - along) - shifts[ride, k + 1, 1] * along
-                colour = sample(
-                    layers[layer],
-                    U(min(max(int(u * FIXED), 0), last_x * FIXED - 1)),
-                    U(min(max(int(v * FIXED), 0), last_y * FIXED - 1)),
-                )
-                alpha = np.int64(colour >> U(48)) * opacity * (256 / 255)
-                painted = mix(painted, colour, U(int(alpha + 0.5)))
-            painted = (painted | (painted >> U(24))) & U(0xFFFFFF)
-            frame[row, column] = (painted | (word & U(0xFF000000))) & LOW
+                colour = sample(layers[layer], int(u * FIXED), int(v * FIXED))
+                painted = over(painted, colour, opacity)
+            frame[row, column] = painted & U(0xFFFFFF) | word & OPAQUE
 
 
 @kernel

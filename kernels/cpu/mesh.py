@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..inputs import Float32, Int32, Rgba, Skin
-from .pixels import FIXED, LOW, OPAQUE, U, kernel, mix, sample, spread, words
+from .pixels import ALPHA, FIXED, OPAQUE, U, kernel, over, sample, words
+
+_BAND = 2**16  # pixels that are drawn at a time, so that triangles find their rows in the cache
 
 
 @kernel
@@ -32,8 +34,12 @@ def flow(skin: Skin, motions: Float32, rest: Float32, posed: Float32, body: Floa
 def warp(
     background: Rgba, texture: Rgba, texels: Float32, points: Float32, triangles: Int32, blend: bool
 ) -> Rgba:
-    frame = background.copy()
-    _rasterise(words(frame), words(background), words(texture), texels, points, triangles, blend)
+    frame = np.empty_like(background)
+    images = words(frame), words(background), words(texture)
+    rows = max(_BAND // frame.shape[1], 1)
+    for top in range(0, len(frame), rows):
+        frame[top : top + rows] = background[top : top + rows]
+        _rasterise(*images, texels, points, triangles, blend, top, min(top + rows, len(frame)))
     return frame
 
 
@@ -46,11 +52,15 @@ def _rasterise(
     points: Float32,
     triangles: Int32,
     blend: bool,
+    top: int,
+    bottom: int,
 ) -> None:
-    height, width = frame.shape
-    last_u, last_v = (texture.shape[1] - 1) * FIXED - 1, (texture.shape[0] - 1) * FIXED - 1
+    width = frame.shape[1]
     for t in range(len(triangles)):
         a, b, c = triangles[t, 0], triangles[t, 1], triangles[t, 2]
+        heights = points[a, 1], points[b, 1], points[c, 1]
+        if max(heights) < top or min(heights) >= bottom:
+            continue
         ax, ay = np.float64(points[a, 0]), np.float64(points[a, 1])
         bx, by = points[b, 0] - ax, points[b, 1] - ay
         cx, cy = points[c, 0] - ax, points[c, 1] - ay
@@ -75,7 +85,7 @@ def _rasterise(
         x2, y2 = np.float64(points[c, 0]), np.float64(points[c, 1])
         long, first, second = (x2 - x0) / (y2 - y0), (x1 - x0) / (y1 - y0), (x2 - x1) / (y2 - y1)
 
-        for y in range(max(math.ceil(y0), 0), min(math.ceil(y2), height)):
+        for y in range(max(math.ceil(y0), top), min(math.ceil(y2), bottom)):
             one = x0 + (y - y0) * long
             other = x0 + (y - y0) * first if y < y1 else x1 + (y - y1) * second
             start = max(math.ceil(min(one, other)), 0)
@@ -83,11 +93,9 @@ def _rasterise(
             u = int((au + u_x * (start - ax) + u_y * (y - ay)) * FIXED)
             v = int((av + v_x * (start - ax) + v_y * (y - ay)) * FIXED)
             for x in range(start, stop):
-                colour = sample(texture, U(min(max(u, 0), last_u)), U(min(max(v, 0), last_v)))
-                alpha = colour >> U(48)
-                if blend and alpha != U(255):
-                    behind = spread(U(background[U(y), U(x)]))
-                    colour = mix(behind, colour, alpha + (alpha >> U(7))) | (OPAQUE << U(24))
-                frame[U(y), U(x)] = (colour | (colour >> U(24))) & LOW
+                colour = sample(texture, u, v)
+                if blend and colour >> ALPHA != U(255):
+                    colour = over(U(background[U(y), U(x)]), colour) | OPAQUE
+                frame[U(y), U(x)] = colour
                 u += u_step
                 v += v_step

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..inputs import Float32, Rgba, Shading
 from .bounds import height_at, trace
-from .pixels import FIXED, U, kernel, mix, ramp, sample, words
+from .pixels import FIXED, U, kernel, over, ramp, sample, words
 
 
 def opening(
@@ -44,7 +44,6 @@ def _paint(
     margin = 1 + 2 * reach / math.hypot(to_layer[1, 0], to_layer[1, 1])
     if not high_x - low_x + high_y - low_y + margin < 1e6:
         return
-    last_u, last_v = (layers.shape[2] - 1) * FIXED - 1, (layers.shape[1] - 1) * FIXED - 1
     dark, lining = shading.dark, shading.lining
 
     for row in range(max(int(low_y - margin), 0), min(int(high_y + margin) + 1, frame.shape[0])):
@@ -77,12 +76,8 @@ def _paint(
 
             inside = U(0)
             for layer in range(len(layers) if cover > 0 else 0):
-                u = min(max(int((x - shifts[layer, 0]) * FIXED), 0), last_u)
-                v = min(max(int((y - shifts[layer, 1]) * FIXED), 0), last_v)
-                colour = sample(layers[layer], U(u), U(v))
-                alpha = colour >> U(48)
-                inside = mix(inside, colour, alpha + (alpha >> U(7)))
-            inside |= inside >> U(24)
+                u, v = int((x - shifts[layer, 0]) * FIXED), int((y - shifts[layer, 1]) * FIXED)
+                inside = over(inside, sample(layers[layer], u, v))
             for channel in range(3):
                 lit = np.float64((inside >> U(8 * channel)) & U(255))
                 lit += (lining[channel] - lit) * lined

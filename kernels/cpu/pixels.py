@@ -1,20 +1,26 @@
-"""Sampling and blending RGBA pixels, for the other kernels."""
+"""Sampling and blending RGBA pixels, each held in one word, for the other kernels.
+
+numba does not vectorise across a pixel's channels, so the blends are written as LLVM vectors, which
+become SSE or NEON as the processor has them.
+"""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from ..inputs import Rgba
 
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp", "nsz"})
 
-# Four channels are blended at once, each in 16 bits of one 64-bit integer.
-U = np.uint64
-_LANES = U(0x00FF00FF00FF00FF)
-_HALF = U(0x0080008000800080)
-LOW = U(0xFFFFFFFF)
-OPAQUE = U(0xFF000000)
+U = np.uint64  # Unsigned indices need no check for negative ones.
 FIXED = 65536  # Texel coordinates have 16 fractional bits, of which the blend uses 8.
+ALPHA = U(24)  # the shift of a word's alpha; red is its lowest byte
+OPAQUE = U(0xFF000000)
 
 
 def words(image: Rgba) -> NDArray[np.uint32]:
@@ -22,28 +28,46 @@ def words(image: Rgba) -> NDArray[np.uint32]:
     return image.view(np.uint32).reshape(image.shape[:-1])
 
 
-@kernel
-def spread(word: np.uint64) -> np.uint64:
-    """One RGBA word as the lanes R, B, G, A."""
-    return (word | (word << U(24))) & _LANES
+@intrinsic
+def _blend_bytes(_: object, one: object, other: object, share: object) -> tuple[object, object]:
+    """Each of eight bytes, `share` 256ths of the way from `one` to `other`."""
+
+    def generate(_: object, builder: Any, __: object, values: list[Any]) -> object:  # noqa: ANN401
+        narrow, wide = (ir.VectorType(ir.IntType(bits), 8) for bits in (8, 16))
+        start, end = (builder.zext(builder.bitcast(word, narrow), wide) for word in values[:2])
+        first = ir.IntType(32)(0)
+        shares = builder.insert_element(wide(None), builder.trunc(values[2], wide.element), first)
+        shares = builder.shuffle_vector(shares, shares, ir.VectorType(first.type, 8)(None))
+        total = builder.add(
+            builder.shl(start, wide(8)), builder.mul(builder.sub(end, start), shares)
+        )
+        rounded = builder.lshr(builder.add(total, wide(128)), wide(8))
+        return builder.bitcast(builder.trunc(rounded, narrow), ir.IntType(64))
+
+    return types.uint64(types.uint64, types.uint64, types.uint64), generate
+
+
+blend_bytes: Callable[[np.uint64, np.uint64, np.uint64], np.uint64] = _blend_bytes  # pyright: ignore
 
 
 @kernel
-def mix(one: np.uint64, other: np.uint64, share: np.uint64) -> np.uint64:
-    """`share` 256ths of the way from `one` to `other` in every lane."""
-    return (((one << U(8)) + (other - one) * share + _HALF) >> U(8)) & _LANES
+def over(behind: np.uint64, colour: np.uint64, opacity: float = 1.0) -> np.uint64:
+    """`colour` laid over `behind` by its own alpha. The result's alpha means nothing."""
+    return blend_bytes(
+        behind, colour, U(int(np.int64(colour >> ALPHA) * opacity * (256 / 255) + 0.5))
+    )
 
 
 @kernel
-def sample(texture: NDArray[np.uint32], u: np.uint64, v: np.uint64) -> np.uint64:
-    """The bilinear sample at fixed-point coordinates short of the last row and column."""
-    column, row, one = u >> U(16), v >> U(16), U(1)
-    right = ((u & U(0xFFFF)) + U(128)) >> U(8)
-    down = ((v & U(0xFFFF)) + U(128)) >> U(8)
-    top = mix(spread(U(texture[row, column])), spread(U(texture[row, column + one])), right)
-    row += one
-    bottom = mix(spread(U(texture[row, column])), spread(U(texture[row, column + one])), right)
-    return mix(top, bottom, down)
+def sample(texture: NDArray[np.uint32], u: int, v: int) -> np.uint64:
+    """The bilinear sample at fixed-point coordinates, which are clamped to the texture."""
+    u = min(max(u, 0), (texture.shape[1] - 1) * FIXED - 1)
+    v = min(max(v, 0), (texture.shape[0] - 1) * FIXED - 1)
+    column, row, one, word = U(u >> 16), U(v >> 16), U(1), U(32)
+    top = U(texture[row, column]) | U(texture[row, column + one]) << word
+    bottom = U(texture[row + one, column]) | U(texture[row + one, column + one]) << word
+    pair = blend_bytes(top, bottom, U(((v & 0xFFFF) + 128) >> 8))
+    return blend_bytes(pair, pair >> word, U(((u & 0xFFFF) + 128) >> 8)) & U(0xFFFFFFFF)
 
 
 @kernel

@@ -9,6 +9,8 @@ from ..inputs import Float32, Rgba
 from .bounds import frame_box
 from .pixels import FIXED, U, kernel, sample, words
 
+_MOST_SAMPLES = 32  # along a texel; no frame within the size limit needs more
+
 
 def gather(frame: Rgba, to_frame: Float32, tile: Float32) -> None:
     _gather(words(frame), to_frame, tile)
@@ -16,8 +18,7 @@ def gather(frame: Rgba, to_frame: Float32, tile: Float32) -> None:
 
 @kernel
 def _gather(frame: NDArray[np.uint32], to_frame: Float32, tile: Float32) -> None:
-    count = min(max(round(math.hypot(to_frame[0, 0], to_frame[1, 0])), 1), 16)  # lanes hold 256
-    last_u, last_v = (frame.shape[1] - 1) * FIXED - 1, (frame.shape[0] - 1) * FIXED - 1
+    count = min(max(round(math.hypot(to_frame[0, 0], to_frame[1, 0])), 1), _MOST_SAMPLES)
     u_x, u_y = int(to_frame[0, 0] / count * FIXED), int(to_frame[0, 1] / count * FIXED)
     v_x, v_y = int(to_frame[1, 0] / count * FIXED), int(to_frame[1, 1] / count * FIXED)
     first = 0.5 / count - 0.5
@@ -26,15 +27,18 @@ def _gather(frame: NDArray[np.uint32], to_frame: Float32, tile: Float32) -> None
     scale = np.float32(1 / (255 * count * count))
     for row in range(tile.shape[1]):
         for column in range(tile.shape[2]):
-            total = U(0)
+            red = green = blue = 0
             for y in range(row * count, (row + 1) * count):
                 for x in range(column * count, (column + 1) * count):
-                    u = min(max(u_0 + u_x * x + u_y * y, 0), last_u)
-                    v = min(max(v_0 + v_x * x + v_y * y, 0), last_v)
-                    total += sample(frame, U(u), U(v))
-            tile[0, row, column] = np.int32(total & U(0xFFFF)) * scale
-            tile[1, row, column] = np.int32((total >> U(32)) & U(0xFFFF)) * scale
-            tile[2, row, column] = np.int32((total >> U(16)) & U(0xFFFF)) * scale
+                    colour = np.int64(
+                        sample(frame, u_0 + u_x * x + u_y * y, v_0 + v_x * x + v_y * y)
+                    )
+                    red += colour & 255
+                    green += colour >> 8 & 255
+                    blue += colour >> 16 & 255
+            tile[0, row, column] = red * scale
+            tile[1, row, column] = green * scale
+            tile[2, row, column] = blue * scale
 
 
 @kernel

@@ -62,7 +62,8 @@ def test_flow_moves_a_vertex_by_its_keypoints_first_order_motion(kernels):
 
 @pytest.mark.parametrize("blend", [True, False])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_warp_agrees_with_the_reference(seed, blend):
+def test_warp_agrees_with_the_reference(seed, blend, monkeypatch):
+    monkeypatch.setattr("lipflap.kernels.cpu.mesh._BAND", 500 * (1 + seed) ** 2)
     rng = np.random.default_rng(seed)
     height, width = rng.integers(17, 70, 2)
     background, texture = smooth_image(rng, height, width), smooth_image(rng, height + 3, width - 2)
