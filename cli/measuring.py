@@ -40,6 +40,7 @@ def evaluate(
         from ..engine.weights import Weights
         from ..trainers.data.prepare import media_files
         from ..trainers.evaluation.characters import evaluate_characters
+        from ..trainers.evaluation.expressions import reenact_characters
         from ..trainers.evaluation.looks import evaluate
         from ..trainers.evaluation.report import Report, as_text
 
@@ -47,7 +48,8 @@ def evaluate(
     noises = [path for root in noise or [] for path in media_files(root, "noise")]
     models = Weights.load(weights)
     if characters:
-        typer.echo(as_text(evaluate_characters(characters, models, cascade)))
+        found = evaluate_characters(characters, models, cascade)
+        typer.echo(as_text(found + reenact_characters(characters, models)))
     if not clips:
         return
     page = Report(report) if report else None

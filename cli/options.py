@@ -14,6 +14,7 @@ from ..engine.errors import InputError, NoFaceError
 
 if TYPE_CHECKING:
     from ..engine import Avatar
+    from ..engine.weights import Weights
 
 _log = logging.getLogger(__name__)
 
@@ -59,7 +60,10 @@ def refuse_overwriting(output: Path, *inputs: Path | None) -> None:
 
 
 def load_avatar(
-    picture: Path, landmarks: Path | None = None, expressions: Sequence[Path] = ()
+    picture: Path,
+    landmarks: Path | None = None,
+    expressions: Sequence[Path] = (),
+    weights: "Weights | None" = None,
 ) -> "Avatar":
     """As `Avatar.load`, and it points to the editor if the face was not found for sure."""
     from ..engine import Avatar
@@ -68,7 +72,7 @@ def load_avatar(
     placed = single(read_landmarks(landmarks), str(landmarks)) if landmarks else None
     editor = f'run lipflap serve "{picture}", which opens an editor and saves an .avatar'
     try:
-        avatar = Avatar.load(picture, landmarks=placed, expressions=expressions)
+        avatar = Avatar.load(picture, landmarks=placed, expressions=expressions, weights=weights)
     except NoFaceError as error:
         if not str(error).startswith(f"{picture}: "):  # it is about one of the expressions
             raise

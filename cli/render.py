@@ -75,7 +75,7 @@ def render(
 
     check_settings(size, seed, head)
     models = Weights.load(weights)
-    avatar = load_avatar(picture)
+    avatar = load_avatar(picture, weights=models)
     if size is None and not script.is_still and max(avatar.picture.shape[:2]) > _LARGEST_DEFAULT:
         size = _LARGEST_DEFAULT
     lips = "voice" if audio else "camera"

@@ -9,6 +9,7 @@ from PIL import Image
 from .arrays import Floats, Pixels
 from .errors import InputError, NoFaceError
 from .face import layout
+from .face.characters import find_character
 from .face.finder import find_face
 from .face.landmarks import COUNT, Landmarks
 from .portrait import MAX_EXPRESSIONS, MAX_SIDE, Expression, Portrait, colours
@@ -17,22 +18,26 @@ from .rig.face import Face, is_riggable
 from .rig.filling import fill
 from .rig.lips import refine_lips
 from .rig.matte import find_matte
+from .weights import Weights
 
 MIN_FACE_WIDTH = 48  # pixels
+_DOUBTFUL, _SURE = 0.15, 0.5  # the detector's confidence
 _FULL_SIDE = 2048  # A picture keeps this many pixels along its longer side,
 _FULL_FACE_WIDTH = 650  # and more, up to MAX_SIDE, where its face would have fewer than this.
 
 _log = logging.getLogger(__name__)
 
 
-def analyse(picture: Pixels, name: str, landmarks: Landmarks | None = None) -> Portrait:
+def analyse(
+    picture: Pixels, name: str, landmarks: Landmarks | None, weights: Weights | None
+) -> Portrait:
     given_side = max(picture.shape[:2])
     picture = _shrunk(picture, MAX_SIDE)
     side = max(picture.shape[:2])
     if landmarks:
         points, faces, unsure = _placed(picture, landmarks, side / given_side, name), 1, False
     else:
-        points, faces, unsure = _found(picture, name)
+        points, faces, unsure = _found(picture, name, weights)
     if not is_riggable(points):
         raise NoFaceError(f"{name}: the face is turned too far; use one seen more from the front")
     width = Face.of(points).width
@@ -59,7 +64,9 @@ def with_landmarks(portrait: Portrait, landmarks: Landmarks, name: str) -> Portr
     return replace(portrait, points=points, unsure=False)
 
 
-def with_expression(portrait: Portrait, picture: Pixels, name: str) -> Portrait:
+def with_expression(
+    portrait: Portrait, picture: Pixels, name: str, weights: Weights | None
+) -> Portrait:
     if portrait.kind != "drawing":
         raise InputError(
             f"{name}: only a drawn character takes more pictures; the first is a photo"
@@ -69,19 +76,27 @@ def with_expression(portrait: Portrait, picture: Pixels, name: str) -> Portrait:
     picture = _cleaned(_shrunk(picture, round(max(picture.shape[:2]) * portrait.scale)))
     if picture.shape[:2] != portrait.picture.shape[:2]:
         raise InputError(f"{name}: must have the size of the character's first picture")
-    points, _, _ = _found(picture, name)
+    points, _, _ = _found(picture, name, weights)
     jaws = [face[layout.LANDMARK_CONTOUR] for face in (points, portrait.points)]
     if len(points) != COUNT or abs(jaws[0] - jaws[1]).mean() > Face.of(portrait.points).unit / 8:
         raise InputError(f"{name}: must show the character in the pose of its first picture")
     return replace(portrait, expressions=(*portrait.expressions, Expression(picture, points)))
 
 
-def _found(picture: Pixels, name: str) -> tuple[Floats, int, bool]:
+def _found(picture: Pixels, name: str, weights: Weights | None) -> tuple[Floats, int, bool]:
     """The face's points, how many faces there are, and whether the points are in doubt."""
+    seen = find_character(picture, weights)
+    if seen and (seen.confidence < _DOUBTFUL or not is_riggable(seen.points)):
+        seen = None
+    # mediapipe reports a face in most drawings too, so it is asked second.
+    if seen and seen.drawing > 0.5:
+        return seen.points, seen.faces, seen.confidence < _SURE
     mesh, faces = find_face(colours(picture))
-    if mesh is None:
-        raise NoFaceError(f"{name}: no face found; use a picture of a face seen from the front")
-    return mesh, faces, False
+    if mesh is not None:
+        return mesh, faces, False
+    if seen:
+        return seen.points, seen.faces, True
+    raise NoFaceError(f"{name}: no face found; use a picture of a face seen from the front")
 
 
 def _placed(

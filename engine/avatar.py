@@ -29,6 +29,7 @@ from .rig.neutral import neutral_keypoints
 from .rig.opening import Opening
 from .rig.picture import read_picture
 from .rig.skinning import skin_mesh
+from .weights import Weights
 
 Location = str | PathLike[str]
 
@@ -62,36 +63,48 @@ class Avatar:
         *,
         landmarks: Landmarks | None = None,
         expressions: Sequence[Location] = (),
+        weights: Weights | None = None,
     ) -> "Avatar":
         """From a picture or an `.avatar` file. Raises `InputError` if it cannot be used.
 
         `landmarks` stand in for those that would be found. `expressions` are more pictures of a
         drawn character in the same pose, such as with its eyes shut or its mouth open.
+        `weights` hold the detector of drawn faces.
         """
         with _opened(path) as file:
-            portrait = _read(file, str(path), landmarks)
+            portrait = _read(file, str(path), landmarks, weights)
         for other in expressions:
             with _opened(other) as file:
                 picture = read_picture(file, str(other))
-            portrait = analysis.with_expression(portrait, picture, str(other))
+            portrait = analysis.with_expression(portrait, picture, str(other), weights)
         return cls(portrait)
 
     @classmethod
     def from_bytes(
-        cls, data: bytes, name: str = "picture", *, landmarks: Landmarks | None = None
+        cls,
+        data: bytes,
+        name: str = "picture",
+        *,
+        landmarks: Landmarks | None = None,
+        weights: Weights | None = None,
     ) -> "Avatar":
         """As `load`, from a file's contents. Messages call it `name`."""
-        return cls(_read(io.BytesIO(data), name, landmarks))
+        return cls(_read(io.BytesIO(data), name, landmarks, weights))
 
     @classmethod
     def from_pixels(
-        cls, picture: Pixels, name: str = "picture", *, landmarks: Landmarks | None = None
+        cls,
+        picture: Pixels,
+        name: str = "picture",
+        *,
+        landmarks: Landmarks | None = None,
+        weights: Weights | None = None,
     ) -> "Avatar":
         """From a uint8 RGB or RGBA array."""
         if picture.dtype != np.uint8 or picture.shape[2:] not in ((3,), (4,)) or not picture.size:
             found = f"{picture.dtype} {picture.shape}"
             raise InputError(f"{name}: expected uint8 pixels (height, width, 3 or 4), not {found}")
-        return cls(analysis.analyse(picture, name, landmarks))
+        return cls(analysis.analyse(picture, name, landmarks, weights))
 
     def with_landmarks(self, landmarks: Landmarks, name: str = "picture") -> "Avatar":
         """The same picture, rigged on other landmarks."""
@@ -133,8 +146,10 @@ def _opened(path: Location) -> IO[bytes]:
         raise InputError(f"{path}: cannot be opened ({error.strerror})") from None
 
 
-def _read(file: IO[bytes], name: str, landmarks: Landmarks | None) -> Portrait:
+def _read(
+    file: IO[bytes], name: str, landmarks: Landmarks | None, weights: Weights | None
+) -> Portrait:
     if not is_avatar_file(file):
-        return analysis.analyse(read_picture(file, name), name, landmarks)
+        return analysis.analyse(read_picture(file, name), name, landmarks, weights)
     portrait = read_portrait(file, name)
     return analysis.with_landmarks(portrait, landmarks, name) if landmarks else portrait

@@ -61,7 +61,7 @@ class Studio:
     def admit(self, data: bytes, name: str) -> Character:
         """`prepare`, from a file's contents. With no face found, it is left for the editor."""
         try:
-            return self.prepare(Avatar.from_bytes(data, name), name)
+            return self.prepare(Avatar.from_bytes(data, name, weights=self._weights), name)
         except NoFaceError as error:
             picture = read_picture(io.BytesIO(data), name)
             height, width = picture.shape[:2]

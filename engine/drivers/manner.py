@@ -66,7 +66,7 @@ def _draw_vowel(keypoints: Floats, pursed: float) -> None:
     height = gap * (1.1 + 0.25 * round_ - 0.45 * spread) + 0.025 * round_
     # A mouth that was drawn as a dot has to grow to be seen.
     wanted = max(half[0] * (1 + 0.15 * spread), opened * (0.04 + 0.35 * height))
-    wanted += round_ * (min(wanted, 0.02 + 0.36 * height) - wanted)
+    wanted += round_ * (min(wanted, max(0.02 + 0.36 * height, 0.45 * half[0])) - wanted)
     line = centre + _ACROSS[:, None] * half * (wanted / max(half[0], 1e-3))
     own = (0.7 * top + 0.3 * bottom)[:, 1] - np.linspace(top[0, 1], top[-1, 1], len(top))
     line[:, 1] += own * (1 - round_) * (1 - 0.5 * opened) + round_ * 0.35 * height

@@ -28,6 +28,15 @@ _WIDEST_TURN, _FARTHEST = 0.8, 4
 _CORNERS = np.concatenate([upper(eye)[[0, -1]] for eye in layout.EYES])
 _RIGID = np.isin(layout.LANDMARKS, [*np.setdiff1d(layout.CONTOUR, layout.JAW), *_CORNERS])
 _RIGID[layout.LANDMARK_NOSE] = True
+# How far apart two placings of the same part can lie. A fringe often hides the brows.
+_VAGUE = (
+    (np.append(layout.LANDMARK_CONTOUR, layout.LANDMARK_NOSE), 0.03),
+    *((brow, 0.06) for brow in layout.LANDMARK_BROWS),
+    *(
+        (np.append(eye, pupil), 0.02)
+        for eye, pupil in zip(layout.LANDMARK_EYES, layout.LANDMARK_PUPILS, strict=True)
+    ),
+)
 
 
 class PlacedDriver:
@@ -35,6 +44,7 @@ class PlacedDriver:
 
     def __init__(self, avatar: "Avatar", head: float = 1.0) -> None:
         self._source, self._own, self._liveliness = avatar.source, avatar.landmarks, head
+        self._drawn = avatar.kind == "drawing"
         self._points = avatar.face.points[layout.LANDMARKS]
         self._projection = compose(window(0, 1 / avatar.portrait.scale), avatar.face.projection)
         self._unit = avatar.face.unit / avatar.portrait.scale
@@ -48,6 +58,7 @@ class PlacedDriver:
             raise InputError("the landmarks are not a face's")
         if abs(targets - self._own).max() < _ROUNDING:
             return self._source
+        targets = self._steadied(targets)
         pose = self._pose(targets)
         projection = posed(self._projection, self._unit, pose)
         level = targets - projection[:, 3] - self._points[:, 2:] * projection[:, 2]
@@ -58,6 +69,15 @@ class PlacedDriver:
         keypoints[layout.SHOULDERS] += self._body.step(pose)
         jacobians = self._jacobians(keypoints) if self._jacobians else self._source.jacobians
         return Motion(pose, keypoints, jacobians)
+
+    def _steadied(self, targets: Floats) -> Floats:
+        """On a drawing, a part that has hardly moved stays put: lines show the least wobble."""
+        targets = targets.copy()
+        for part, doubt in _VAGUE if self._drawn else ():
+            moves = targets[part] - self._own[part]
+            travel = np.linalg.norm(moves, axis=-1).mean() / self._unit
+            targets[part] = self._own[part] + smoothstep(doubt, 1.5 * doubt, travel) * moves
+        return targets
 
     def _pose(self, targets: Floats) -> Floats:
         travel = np.median(np.linalg.norm(targets - self._own, axis=1)[_RIGID]) / self._unit

@@ -33,6 +33,7 @@ class _StagedLook:
     keypoints: Floats
     gap: float
     weight: float  # texels
+    softness: float
     lipped: bool
     ink: tuple[float, float, float]
 
@@ -62,8 +63,9 @@ class StagedFeature:
         if self._pupil is None:
             outline = 1.0 if look.gap >= SHUT else _ramp(now, *_OWN_LIPS)
             opacities[-2] *= 1 if look.lipped else 1 - outline
+            width = np.ptp(keypoints[self._loop, 0]) / np.ptp(self._rest[self._loop, 0])
+            opacities[-3] *= 1 if look.lipped else _ramp(width, 0.7, 0.85)
             if look.cels.inside.sum() > 1:  # Our own teeth show only in a mouth with room for them.
-                width = np.ptp(keypoints[self._loop, 0]) / np.ptp(self._rest[self._loop, 0])
                 opacities[-4] = _ramp(now, 0.035, 0.05) * _ramp(width, 0.68, 0.8)
             self._paint(kernels, frame, posed, look, keypoints, opacities, outline, outline)
             return
@@ -106,7 +108,7 @@ class StagedFeature:
         shifts = _column_shifts(look.edges, edges, gaze, look.cels.layers.shape[2], _TAPER * texels)
         taper = 0.35 if pupil is None else 0.7
         pen = Pen(
-            look.weight * upper_line, look.weight * lower_line, taper, texels / self._unit, look.ink
+            look.weight * upper_line, look.weight * lower_line, taper, look.softness, look.ink
         )
         to_layer = inverse(posed @ look.plane).astype(np.float32)
         kernels.redraw(frame, edges, to_layer, look.cels, shifts, opacities, pen)
@@ -129,6 +131,7 @@ class StagedFeature:
             look.keypoints.astype(np.float32),
             gap(look.keypoints, self._loop),
             float(look.weight / plane[0, 0]),
+            float(max(1 / self._unit, 1.2 * look.pixel) / plane[0, 0]),
             look.lipped,
             as_colour(look.ink),
         )

@@ -44,6 +44,7 @@ class Canvas:
         width, height = np.ceil((last - first) * TEXELS).astype(int)
         self.x = first[0] + np.arange(width, dtype=np.float32) / TEXELS  # (width,)
         self.y = first[1] + np.arange(height, dtype=np.float32)[:, None] / TEXELS  # (height, 1)
+        self.pixel = 1 / face.unit  # the size of one of the picture's
         self.shape = (height, width)
         self.top = self.curve(face.points[upper(loop)])
         self.bottom = self.curve(face.points[lower(loop)])

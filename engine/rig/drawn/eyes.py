@@ -8,11 +8,11 @@ from ...face.layout import lower, upper
 from ..face import Face
 from ..filling import fill, smoothstep
 from ..opening import Canvas, as_layer, brightness, mix
-from .look import Layer, Look, Rides, gap, make_look
+from .look import Layer, Look, Rides, as_soft, gap, make_look
 from .marks import Marks, find_marks
 
 _SHUT = 0.18  # of its width: an eye no higher than this shows no eyeball
-_OPEN = 0.6  # and is opened to this
+_OPEN = (0.62, 0.42)  # and is opened to this, in a child's face and in a long one
 
 
 def is_shut(keypoints: Floats, side: int) -> bool:
@@ -29,7 +29,8 @@ def opened(keypoints: Floats, side: int) -> Floats:
     left, right = keypoints[upper(eye)[[0, -1]]]
     angles = np.linspace(0, np.pi, len(upper(eye)))[:, None]
     line = left + (right - left) * (1 - np.cos(angles)) / 2
-    arch = np.sin(angles) * [0, _OPEN * (right[0] - left[0])]
+    height = np.interp(keypoints[layout.CHIN, 1], [0.85, 1.25], _OPEN)
+    arch = np.sin(angles) * [0, height * (right[0] - left[0])]
     keypoints[upper(eye)], keypoints[lower(eye)] = line - 0.6 * arch, line + 0.4 * arch
     keypoints[layout.PUPILS[side]] = keypoints[eye].mean(axis=0)
     return keypoints
@@ -63,6 +64,8 @@ def eye_look(picture: Pixels, face: Face, side: int) -> Look:
             np.float32
         )
     inside = [Layer(as_layer(eyeball, 1.0), Rides.GAZE, inside=True)]
+    if is_shut(keypoints, side):
+        inside = [as_soft(layer, canvas) for layer in inside]
     return make_look(canvas, keypoints, marks, inside, float(np.clip(marks.weight, 0.02, 0.045)))
 
 

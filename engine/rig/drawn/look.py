@@ -1,8 +1,9 @@
 """The layers from which a drawn eye or mouth can be put together in any shape."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
+import cv2
 import numpy as np
 
 from ...arrays import Floats, Ints, Pixels
@@ -42,11 +43,18 @@ class Look:
     over: Layer
     ink: Floats
     weight: float
+    pixel: float  # the size of one of the picture's
     lipped: bool  # whether its strokes are more than a line
 
 
 def gap(keypoints: Floats, loop: Ints) -> float:
     return float((keypoints[lower(loop), 1] - keypoints[upper(loop), 1]).max())
+
+
+def as_soft(layer: Layer, canvas: Canvas) -> Layer:
+    """A new layer, made no crisper than the picture."""
+    blurred = cv2.GaussianBlur(layer.pixels, (0, 0), 0.4 * canvas.pixel * TEXELS)
+    return replace(layer, pixels=np.asarray(blurred, np.uint8))
 
 
 def make_look(
@@ -70,5 +78,6 @@ def make_look(
         Layer(as_layer(own, marks.over), Rides.NOTHING),
         marks.ink,
         weight,
+        canvas.pixel,
         marks.bulk > _LIPS,
     )

@@ -11,7 +11,7 @@ from ..face import Face
 from ..filling import fill, smoothstep
 from ..neutral import lip_opening
 from ..opening import Canvas, as_layer, brightness, mix
-from .look import Layer, Look, Rides, make_look
+from .look import Layer, Look, Rides, as_soft, make_look
 from .marks import Marks, find_marks
 
 # Lengths are in eye distances.
@@ -56,9 +56,12 @@ def mouth_look(picture: Pixels, face: Face) -> Look:
     if gap >= _OWN_INSIDE and (brightness(own[seen]) < 0.85 * brightness(tone)).mean() > 0.5:
         inside = [Layer(as_layer(fill(own, seen).astype(np.float32), 1.0), Rides.TOP, inside=True)]
     else:
-        inside = _new_inside(canvas, marks)
+        inside = [as_soft(layer, canvas) for layer in _new_inside(canvas, marks)]
+    marks = replace(
+        marks, over=marks.over * ~canvas.between(canvas.top - 0.03, canvas.bottom + 0.03)
+    )
     look = make_look(canvas, keypoints, marks, inside, float(np.clip(marks.weight, 0.007, 0.022)))
-    if gap < SHUT:
+    if gap < SHUT or look.lipped:
         return look
     # An open mouth's outline would be a smudge once pressed flat, so it is drawn anew.
     blank = np.zeros_like(marks.skin)
