@@ -22,6 +22,7 @@ from .weights import Weights
 
 MIN_FACE_WIDTH = 48  # pixels
 _DOUBTFUL, _SURE = 0.15, 0.5  # the detector's confidence
+_SAME_POSE = 0.07  # eye distances by which a character's jaw may lie elsewhere in another picture
 _FULL_SIDE = 2048  # A picture keeps this many pixels along its longer side,
 _FULL_FACE_WIDTH = 650  # and more, up to MAX_SIDE, where its face would have fewer than this.
 
@@ -77,8 +78,10 @@ def with_expression(
     if picture.shape[:2] != portrait.picture.shape[:2]:
         raise InputError(f"{name}: must have the size of the character's first picture")
     points, _, _ = _found(picture, name, weights)
-    jaws = [face[layout.LANDMARK_CONTOUR] for face in (points, portrait.points)]
-    if len(points) != COUNT or abs(jaws[0] - jaws[1]).mean() > Face.of(portrait.points).unit / 8:
+    moved = (
+        points[:, :2][layout.LANDMARK_CONTOUR] - portrait.points[layout.LANDMARK_CONTOUR]
+    ).mean(axis=0)
+    if len(points) != COUNT or np.linalg.norm(moved) > _SAME_POSE * Face.of(portrait.points).unit:
         raise InputError(f"{name}: must show the character in the pose of its first picture")
     return replace(portrait, expressions=(*portrait.expressions, Expression(picture, points)))
 

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from lipflap.engine import Avatar, InputError
 from lipflap.engine.drivers.eyes import shut_lids
@@ -139,3 +140,16 @@ def test_any_picture_can_be_rigged_on_roughly_placed_landmarks(seed):
 def test_landmarks_that_are_no_face_are_refused(drawn, points):
     with pytest.raises(InputError, match="not a face's"):
         Avatar.from_pixels(drawn["calm"][0], landmarks=Landmarks("drawing", points))
+
+
+def test_further_pictures_are_found_and_must_match_the_first(drawn, tmp_path, photo):
+    for name, (picture, _) in drawn.items():
+        Image.fromarray(picture).save(tmp_path / f"{name}.png")
+    others = [tmp_path / "asleep.png", tmp_path / "calling.png"]
+    avatar = Avatar.load(tmp_path / "calm.png", expressions=others)
+    assert (avatar.kind, avatar.unsure) == ("drawing", False)
+    assert [len(feature.looks) for feature in avatar.features] == [2, 2, 2]
+    Image.fromarray(np.roll(drawn["calm"][0], 40, axis=1)).save(tmp_path / "moved.png")
+    for other, cause in ((photo, "size"), (tmp_path / "moved.png", "pose")):
+        with pytest.raises(InputError, match=f"{other.name}: .* {cause}"):
+            Avatar.load(tmp_path / "calm.png", expressions=[other])

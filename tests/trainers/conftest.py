@@ -1,0 +1,13 @@
+import pytest
+
+from lipflap.engine import Animator
+from lipflap.engine.outputs.video import write_video
+
+
+@pytest.fixture(scope="session")
+def talking_video(tmp_path_factory, avatar, speech):
+    """Four seconds of the photo speaking, which stand in for real footage."""
+    path = tmp_path_factory.mktemp("talking") / "ann & bo.mkv"
+    sound, rate = speech
+    write_video(path, Animator(avatar, seed=7).feed(sound[: 4 * rate], rate))
+    return path

@@ -1,0 +1,46 @@
+import wave
+
+import numpy as np
+import pytest
+
+from lipflap.engine.weights import Weights
+from lipflap.trainers.evaluation.looks import evaluate
+from lipflap.trainers.evaluation.report import Report, Row, as_text
+
+
+@pytest.fixture(scope="module")
+def evaluated(tmp_path_factory, talking_video):
+    folder = tmp_path_factory.mktemp("report")
+    with wave.open(str(folder / "hiss.wav"), "wb") as file:
+        file.setparams((1, 2, 16000, 0, "NONE", ""))
+        file.writeframes(np.random.default_rng(0).bytes(64000))
+    report = Report(folder)
+    rows = evaluate([talking_video], [folder / "hiss.wav"], Weights.load(), report, seed=7)
+    return {row.name: row.value for row in rows}, report.page
+
+
+def test_our_own_video_scores_as_a_near_copy_of_itself(evaluated):
+    figures, _ = evaluated
+    assert figures["Lip sync"] > 0.9
+    assert abs(figures["Lag, ms"]) < 10
+    assert figures["Range"] == pytest.approx(1, abs=0.3)
+    assert figures["Sway"] == pytest.approx(1, abs=0.3)
+    assert figures["Reenactment: lip sync"] > 0.9
+    assert figures["SSIM"] > 0.8
+
+
+def test_the_rendered_mouth_stays_shut_in_silence_and_in_hiss(evaluated):
+    assert evaluated[0]["Quiet in silence"] == evaluated[0]["Quiet in hiss.wav"] == 0
+
+
+def test_the_report_shows_each_clip_with_its_name_as_text(evaluated):
+    page = evaluated[1].read_text(encoding="utf-8")
+    assert "ann &amp; bo.mkv" in page
+    assert page.count("<polyline") == 2
+    assert evaluated[1].with_name("lipflap-report-1.mp4").stat().st_size > 10_000
+
+
+def test_a_figure_that_was_not_measured_is_not_met():
+    rows = [Row("a", 0.5, low=0.4), Row("b", np.nan, high=1), Row("c", 2)]
+    assert [row.verdict for row in rows] == ["met", "missed", ""]
+    assert as_text(rows).splitlines()[1].split() == ["a", "0.500", ">=", "0.4", "met"]
