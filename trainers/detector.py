@@ -22,6 +22,7 @@ from .presets import Preset
 
 _SPREAD = 0.7 * views.MAP_STEP  # of a landmark's heat, in pixels
 _FEATURE_WEIGHT = 3  # Eyes and mouth count this much more than contour, brows and nose.
+_ABOVE, _BELOW = layout.LANDMARK_FACING.tolist()
 
 
 def build_detector(preset: Preset) -> Detector:
@@ -29,7 +30,7 @@ def build_detector(preset: Preset) -> Detector:
 
 
 class DetectorStage(Stage):
-    TERMS = ("face", "box", "kind", "heat", "place")
+    TERMS = ("face", "box", "kind", "heat", "place", "gap")
 
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
         super().__init__(preset, dataset, run)
@@ -41,14 +42,14 @@ class DetectorStage(Stage):
 
     def losses(self, rng: np.random.Generator) -> dict[str, Tensor]:
         examples = self._sampler.draw(rng, self.preset.batch)
-        seen, points, trust, faces, drawing = (
+        seen, points, trust, faces, drawing, opaque = (
             torch.from_numpy(np.array(column, np.float32))
             for column in zip(*(vars(example).values() for example in examples), strict=True)
         )
         with self.mixed_precision():
             cells, maps = self.detector(seen.permute(0, 3, 1, 2))
         trust[:, views.FEATURES] *= _FEATURE_WEIGHT
-        return _cell_losses(cells.float(), faces, drawing) | _map_losses(
+        return _cell_losses(cells.float(), faces, drawing, opaque) | _map_losses(
             maps.float(), points, trust
         )
 
@@ -63,22 +64,28 @@ class DetectorStage(Stage):
                 truth = self.dataset.array(take, "points")[:, :2]
                 found = search(network, self.dataset.array(take, "picture"))
                 if found is None:
-                    results.append((0, 0, np.nan))
+                    results.append((0, 0, np.nan, np.nan))
                     continue
                 errors = np.linalg.norm(found.points - truth, axis=1) / views.face_frame(truth)[1]
                 near = is_found(pupils_and_mouth(found.points), pupils_and_mouth(truth))
                 told = (found.drawing > 0.5) == (kind == "drawing")
-                results.append((near, told, errors[views.FEATURES].mean()))
+                results.append((near, told, errors[views.FEATURES].mean(), errors.mean()))
             if results:
-                near, told, errors = np.array(results).T
+                near, told, features, whole = np.array(results).T
                 figures |= {f"{kind}s_found": near.mean(), f"{kind}s_told": told.mean()}
-                if np.isfinite(errors).any():
-                    figures[f"{kind}_error"] = np.nanmedian(errors)
+                if np.isfinite(whole).any():
+                    figures[f"{kind}_feature_error"] = np.nanmedian(features)
+                    figures[f"{kind}_landmark_error"] = np.nanmedian(whole)
         return {name: float(figure) for name, figure in figures.items()}
 
 
-def _cell_losses(cells: Tensor, faces: Tensor, drawing: Tensor) -> dict[str, Tensor]:
-    """Cells near a face's centre answer for it; those a little further are left alone."""
+def _cell_losses(
+    cells: Tensor, faces: Tensor, drawing: Tensor, opaque: Tensor
+) -> dict[str, Tensor]:
+    """Cells near a face's centre answer for it; those a little further are left alone.
+
+    Every cell of the picture learns its kind, so that texture tells as well as the face does.
+    """
     along = torch.from_numpy(views.grid(cells.shape[-1], views.CELL))
     centres = torch.stack(torch.meshgrid(along, along, indexing="xy"))
     offsets, size = faces[:, :2, None, None] - centres, faces[:, 2, None, None]
@@ -96,21 +103,27 @@ def _cell_losses(cells: Tensor, faces: Tensor, drawing: Tensor) -> dict[str, Ten
     return {
         "face": face[near | (distance > 1.6)].sum() / count,
         "box": box[near].sum() / count,
-        "kind": kind[near].sum() / count,
+        "kind": kind[near].sum() / count + (kind * opaque).mean(),
     }
 
 
 def _map_losses(maps: Tensor, points: Tensor, trust: Tensor) -> dict[str, Tensor]:
-    """The cross-entropy with a Gaussian, and the error of the map's mean in map steps."""
+    """The cross-entropy with a Gaussian; the error of a map's mean; and that of the openings."""
     along = torch.from_numpy(views.grid(maps.shape[-1], views.MAP_STEP))
     across, down = (-0.5 * ((along - points[..., None]) / _SPREAD) ** 2).softmax(-1).unbind(2)
     logs = maps.flatten(2).log_softmax(-1).view(maps.shape)
     heat = -torch.einsum("bpyx,bpy,bpx->bp", logs, down, across)
     chances = logs.exp()
     means = torch.stack([chances.sum(2) @ along, chances.sum(3) @ along], dim=-1)
-    place = ((means - points).norm(dim=-1) / views.MAP_STEP * 4).log1p()
     shares = trust / trust.sum().clamp(min=1)
-    return {"heat": (heat * shares).sum(), "place": (place * shares).sum()}
+    errors = (means - points) / views.MAP_STEP
+    gap = (8 * (errors[:, _ABOVE] - errors[:, _BELOW]).norm(dim=-1)).log1p()
+    both = torch.minimum(trust[:, _ABOVE], trust[:, _BELOW])
+    return {
+        "heat": (heat * shares).sum(),
+        "place": ((4 * errors.norm(dim=-1)).log1p() * shares).sum(),
+        "gap": (gap * both).sum() / both.sum().clamp(min=1),
+    }
 
 
 def _load_resnet(trunk: Trunk, name: str) -> None:

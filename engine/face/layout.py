@@ -86,6 +86,10 @@ LANDMARK_EYES = (np.arange(27, 37), np.arange(37, 47))  # corner, 3 above, corne
 LANDMARK_PUPILS = np.arange(47, 49)
 LANDMARK_NOSE = 49
 LANDMARK_MOUTH = np.arange(50, 60)  # corner, 4 above, corner, 4 below
+# Landmarks of an upper lid or lip, and under them those that they meet as it shuts.
+LANDMARK_FACING = np.array(
+    [[28, 29, 30, 38, 39, 40, 51, 52, 53, 54], [35, 34, 33, 45, 44, 43, 59, 58, 57, 56]]
+)
 # For each landmark, the one that takes its place in a mirror.
 LANDMARK_MIRROR = np.r_[
     16:-1:-1, 26:16:-1, 41:36:-1, 46:41:-1, 31:26:-1, 36:31:-1, 48, 47, 49, 55:49:-1, 59:55:-1

@@ -25,6 +25,9 @@ def draw_mouth(pen: Pen, design: Design, face: Expression) -> Floats:
         bow = 0.8 - 0.3 * np.exp(-((ACROSS[:, None] * 5) ** 2))
         pen.shadow(np.vstack([upper - full * bow, lower[::-1]]), shade(design.lips, 0.5))
         pen.shadow(np.vstack([upper, (lower + full)[::-1]]), design.lips)
+        if design.seed % 4 == 0:
+            pen.stroke((upper - full * bow)[6:-6], ink)
+            pen.stroke((lower + full)[9:-9], ink)
         pen.fill(ellipse(lower[22] + full[20] / 2, width / 4, 0.012), WHITE, 0.4, 0.008)
     if design.nose in ("hook", "nostrils") and design.seed % 3:
         pen.stroke(lower[16:25] + down * (0.09 + 0.04 * bool(design.lips)), ink, 1.2, 0.7)

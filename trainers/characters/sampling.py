@@ -9,12 +9,13 @@ import numpy as np
 from ...engine.arrays import Floats, Pixels
 from ...engine.errors import InputError
 from ...engine.face import layout, views
-from ...engine.resampling import compose, transform
+from ...engine.resampling import compose, transform, window
 from ..data.dataset import Dataset, Take
 
 DRAWN = "drawn-in-code"  # the group of the synthetic characters
-_SHARES = {DRAWN: 0.34, "drawing": 0.42, "photo": 0.19, "scenery": 0.05}
+_SHARES = {DRAWN: 0.33, "drawing": 0.41, "photo": 0.21, "scenery": 0.05}
 _SQUARE = (views.SIDE, views.SIDE)
+_CELLS = (views.SIDE // views.CELL,) * 2
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Example:
     trust: Floats  # (60,): 0 for a landmark that is not to be learnt from this view
     face: Floats  # its centre's x and y, and its size; far outside the view if there is none
     drawing: bool
+    opaque: Floats  # (cells, cells): where the picture, and not the backdrop, is seen
 
 
 class ViewSampler:
@@ -52,7 +54,9 @@ class ViewSampler:
         if take.kind == "scenery":
             nowhere = np.zeros((len(layout.LANDMARKS), 2))
             seen = _altered(self._anywhere(take, rng), rng, drawing=True)
-            return Example(seen, nowhere, nowhere[:, 0], np.array([-1e4, -1e4, 1]), False)
+            return Example(
+                seen, nowhere, nowhere[:, 0], np.array([-1e4, -1e4, 1]), False, np.ones(_CELLS)
+            )
         picture, marked = self._picture(take), self._dataset.array(take, "points")
         drawing = take.kind == "drawing"
         into_view = _framing(marked[:, :2], picture, rng)
@@ -60,18 +64,22 @@ class ViewSampler:
         if not drawing and rng.random() < 0.25:
             picture = _cut_out(picture, marked[:, :2], rng)
         seen = views.view(picture, into_view, backdrop=self._backdrop(rng))
-        if rng.random() < 0.35:
-            seen, points = _bent(seen, points, rng, 0.035 if drawing else 0.012)
+        into_cells = compose(window(0, 1 / views.CELL), into_view)
+        opaque = cv2.warpAffine(picture, into_cells, _CELLS)[..., 3] / 255
+        if rng.random() < 0.4:  # Photos too, or any odd face would pass for a drawing.
+            seen, points = _bent(seen, points, rng)
         if rng.random() < 0.5:
             seen, trust = seen[:, ::-1], trust[layout.LANDMARK_MIRROR]
-            points = views.mirrored(points)
+            points, opaque = views.mirrored(points), opaque[:, ::-1]
         centre, size, _ = views.face_frame(points)
         if rng.random() < 0.2:
             seen = _scribbled(seen, centre, size, rng)
+        if rng.random() < 0.05:
+            seen = _veiled(seen, points, size, rng)
         inside = ((points > 1) & (points < views.SIDE - 2)).all(axis=1)
         trust = trust * inside * (size > views.SIDE / 6)
         return Example(
-            _altered(seen, rng, drawing), points, trust, np.append(centre, size), drawing
+            _altered(seen, rng, drawing), points, trust, np.append(centre, size), drawing, opaque
         )
 
     def _picture(self, take: Take) -> Pixels:
@@ -105,7 +113,11 @@ def _framing(points: Floats, picture: Pixels, rng: np.random.Generator) -> Float
         centre, span = views.close_frame(points)
         span, stray, tilt = span * rng.uniform(0.9, 1.25), 0.04, 0.12
     elif chance < 0.72:
-        span, stray, tilt = size * views.WHOLE_SPAN * np.exp(rng.normal(0, 0.16)), 0.06, 0.25
+        span, stray, tilt = (
+            size * views.WHOLE_SPAN * np.exp(rng.normal(0, 0.16)),
+            0.06,
+            rng.choice([0.15, 0.15, 0.45]),
+        )
     else:
         span, stray, tilt = views.SIDE * size / np.exp(rng.uniform(*np.log((7.5, 36)))), 0.22, 0.2
         if chance > 0.93:  # Mostly clothes and backdrop.
@@ -114,6 +126,7 @@ def _framing(points: Floats, picture: Pixels, rng: np.random.Generator) -> Float
         centre + rng.normal(0, stray * span, 2), span, roll + rng.normal(0, tilt)
     )
     skew = np.eye(2) + rng.normal(0, 0.06, (2, 2))
+    skew[0] *= rng.uniform(0.7, 1) if rng.random() < 0.12 else 1  # as a turn foreshortens
     return compose(np.column_stack([skew, (1 - skew.sum(axis=1)) * views.SIDE / 2]), into_view)
 
 
@@ -128,11 +141,9 @@ def _cut_out(picture: Pixels, points: Floats, rng: np.random.Generator) -> Pixel
     return views.premultiplied(np.dstack([picture[..., :3], np.minimum(matte, picture[..., 3])]))
 
 
-def _bent(
-    seen: Floats, points: Floats, rng: np.random.Generator, amount: float
-) -> tuple[Floats, Floats]:
+def _bent(seen: Floats, points: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """A smooth warp, which gives one face many proportions."""
-    shifts = _stretched(rng.normal(0, amount * views.SIDE, (4, 4, 2)))
+    shifts = _stretched(rng.normal(0, 0.035 * views.SIDE, (4, 4, 2)))
     pixels = np.indices(_SQUARE, np.float32)[::-1].transpose(1, 2, 0)
     bent = cv2.remap(seen, pixels + shifts, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # pyright: ignore[reportCallIssue, reportArgumentType]
     moved = points
@@ -152,6 +163,19 @@ def _scribbled(seen: Floats, centre: Floats, size: float, rng: np.random.Generat
         width = max(round(size * 0.3 * rng.random() ** 3), 1)
         cv2.polylines(drawn, [path.astype(np.int32)], False, colour, width, cv2.LINE_AA)
     return drawn.astype(np.float32)
+
+
+def _veiled(seen: Floats, points: Floats, size: float, rng: np.random.Generator) -> Floats:
+    """Hair from above the brows, combed down over part of one eye."""
+    eye = points[layout.LANDMARK_EYES[rng.integers(2)]].mean(axis=0)
+    corners = (
+        eye + (rng.normal(0, 0.1, (3, 2)) + np.array([(-0.6, -1), (0.6, -1), (0, 0.45)])) * size
+    )
+    lock = cv2.fillPoly(
+        np.zeros(_SQUARE, np.uint8), [corners.astype(np.int32)], (255,), cv2.LINE_AA
+    )
+    above = seen[int(np.clip(eye[1] - size, 0, views.SIDE - 1))]
+    return seen + (above - seen) * (lock[..., None] / np.float32(255))
 
 
 def _altered(seen: Floats, rng: np.random.Generator, drawing: bool) -> Floats:

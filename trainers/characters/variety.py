@@ -27,9 +27,9 @@ def random_design(rng: np.random.Generator) -> Design:
         hair=_hair(rng, realism),
         skin=skin,
         ink=mix(_colour(rng), BLACK, between(0.2, 1)) if line_art else ink,
-        chin=(0.88 + 0.62 * realism) * between(0.9, 1.12),
+        chin=(0.82 + 0.7 * realism) * between(0.85, 1.14),
         jaw=(between(0.56, 0.85), between(0.62, 0.8)),
-        chin_width=between(0.02, 0.14 + 0.22 * realism),
+        chin_width=between(0.02, 0.14 + 0.25 * max(realism, rng.random() ** 3)),
         nose=_pick(rng, *(["hook", "nostrils"] * int(1 + 4 * realism)), "dot", "dot", "button")
         if rng.random() < 0.7 + realism
         else "none",
@@ -58,14 +58,14 @@ def random_expression(rng: np.random.Generator, design: Design) -> Expression:
     width = between(0.06, 0.25) + between(0, 0.5) * (design.chin - 0.8)
     face = Expression(
         eyes_open=(lid, lid) if rng.random() < 0.93 else _pick(rng, (0, 1), (1, 0)),
-        shut_curve=between(-0.16, 0.12),
+        shut_curve=between(-0.2, 0.14),
         gaze=(float(np.clip(rng.normal(0, 0.45), -1, 1)), rng.normal(-0.1, 0.3)),
         frown=rng.normal(0, 0.07),
         mouth_width=width,
         smile=width * rng.normal(0.12, 0.22),
         smirk=width * rng.normal(0, 0.1),
         firmness=_pick(rng, 1, 0.4, between(-3, 0)),
-        wave=0.04 * (rng.random() < 0.05),
+        wave=width * between(0.2, 0.5) * (rng.random() < 0.08),
         teeth=_pick(rng, 0, between(0.15, 0.5), between(0.15, 0.5), 1),
         cavity=mix((240, 130, 130), (40, 8, 14), rng.random()),
     )
@@ -81,7 +81,7 @@ def _eyes(rng: np.random.Generator, realism: float) -> Eyes:
     width = (0.27 - 0.07 * realism) * between(0.8, 1.15)
     height = width * (0.95 - 0.65 * realism) * between(0.7, 1.25)
     if kind == "dot":
-        width, height = between(0.05, 0.13), between(0.06, 0.2)
+        width, height = between(0.05, 0.2), between(0.06, 0.27)
     iris = min(width * between(0.5, 0.78), height * between(0.85, 1.5))
     iris *= between(0.35, 0.8) if rng.random() < (0.5 if kind == "ringed" else 0.1) else 1
     colour, share = _colour(rng), between(0.42, 0.62)
@@ -99,7 +99,7 @@ def _eyes(rng: np.random.Generator, realism: float) -> Eyes:
         peak=between(-0.3, 0.3) * (kind != "dot"),
         iris=(iris, iris * between(1, 1.5 - 0.45 * realism)),
         pupil=between(0.15, 0.7),
-        lash=between(0.02, 0.1 - 0.05 * realism),
+        lash=between(0.015, 0.12 - 0.07 * realism),
         wing=between(0, 0.09) * (rng.random() < 0.7),
         spikes=int(rng.integers(4)),
         lower_line=_pick(rng, 0, 0.4, 0.7, 1, 1),
