@@ -13,6 +13,7 @@ from ..face import layout
 from ..face.landmarks import Kind
 from ..face.layout import lower, upper
 from ..motion import Motion, rounding
+from ..rig.neutral import lip_opening
 from .hair import Hair
 
 _TOP, _BOTTOM = upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)
@@ -27,7 +28,7 @@ _PURSED = np.interp(abs(np.arange(len(_TOP)) - _MIDDLE), [0, 1, 2, 3, 4], [1, 1,
 class Manner:
     def __init__(self, neutral: Motion, kind: Kind) -> None:
         self._neutral, self._drawn = neutral.keypoints, kind == "drawing"
-        self._hair = Hair()
+        self._hair, self._momentum = Hair(), 0.0
 
     def step(self, motion: Motion) -> Motion:
         keypoints = motion.keypoints.copy()
@@ -35,9 +36,14 @@ class Manner:
         if self._drawn:
             _draw_vowel(keypoints, pursed)
             return self._hair.step(replace(motion, keypoints=keypoints))
-        if pursed <= 0:
-            return motion
-        _purse(keypoints, pursed)
+        # Lips that have just been apart press together; at rest they only touch.
+        gap = lip_opening(keypoints)
+        self._momentum = max(min(gap / 0.06, 1), self._momentum - 0.25)
+        if pressed := self._momentum * max(1 - gap / 0.02, 0):
+            inner, outer = keypoints[layout.INNER_LIPS, 1], keypoints[layout.OUTER_LIPS, 1]
+            keypoints[layout.OUTER_LIPS, 1] += 0.3 * pressed * (inner - outer)
+        if pursed > 0:
+            _purse(keypoints, pursed)
         return replace(motion, keypoints=keypoints)
 
 

@@ -59,8 +59,8 @@ def mouth_opening(picture: Pixels, face: Face, neutral: Floats) -> Opening:
 
     parted = float(smoothstep(0.005, 0.04, lip_opening(face.points)))
     shading = Shading(
-        softness=max(2.2 * blur, 0.012), rim_width=0.012 + 1.2 * blur,
-        rim=0.6, seam=0.15 + 0.65 * parted,
+        softness=max(2.2 * blur, 0.012), rim_width=0.014 + 1.5 * blur,
+        rim=0.6, seam=0.15 + 0.55 * parted,
         shadow_depth=0.035, shadow=0.45, corners=0.55, full_gap=0.07,
         lining_depth=0.026, dark=as_colour(palette.shadow), lining=as_colour(palette.lining),
     )  # fmt: skip

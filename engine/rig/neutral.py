@@ -47,22 +47,28 @@ def _shut_lips(keypoints: Floats) -> None:
     gaps = keypoints[bottom] - keypoints[top]
     share = np.clip(upper_lip_lift(keypoints) / max(lip_opening(keypoints), 1e-6), 0.1, 0.5)
     jaw = jaw_opening(keypoints)
+    # An open mouth pulls its corners down, unless a smile holds them up.
+    lift = (
+        0.3 * lip_opening(keypoints) * (1 - _smile(keypoints)) * np.linspace(-1, 1, len(top)) ** 2
+    )
     keypoints[layout.JAW, 1] -= jaw * np.sin(np.linspace(0.3, np.pi - 0.3, len(layout.JAW)))
     keypoints[top] += share * gaps
     keypoints[bottom] = keypoints[top]
     # Lips that were stretched thin grow fuller as they shut.
     keypoints[upper(layout.OUTER_LIPS)] += 0.8 * share * gaps
     keypoints[lower(layout.OUTER_LIPS)] -= 0.95 * (1 - share) * gaps
+    for lips in (layout.INNER_LIPS, layout.OUTER_LIPS):
+        keypoints[lips, 1] -= np.concatenate([lift, lift[1:-1]])
 
 
 def _ease_smile(keypoints: Floats, gap: float) -> None:
-    """Narrow a grin a little: shut lips at its full width look strained. The cheeks still smile."""
+    """Narrow and level a grin a little: shut, it would look strained. The cheeks still smile."""
     lips = np.concatenate([layout.OUTER_LIPS, layout.INNER_LIPS])
     left, right = keypoints[layout.OUTER_LIPS, 0].min(), keypoints[layout.OUTER_LIPS, 0].max()
     excess = max(right - left - _RESTING_WIDTH, 0) * min(gap / _TEETH, 1)
     across = (2 * keypoints[lips, 0] - left - right) / (right - left)
-    keypoints[lips, 0] -= 0.2 * excess * across
-    keypoints[lips, 1] += 0.12 * excess * across**2
+    keypoints[lips, 0] -= 0.22 * excess * across
+    keypoints[lips, 1] += 0.18 * excess * across**2
 
 
 def _open_eye(keypoints: Floats, eye: np.ndarray) -> None:
