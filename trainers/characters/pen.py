@@ -44,7 +44,7 @@ def ellipse(centre: ArrayLike, width: float, height: float, power: float = 1.0) 
 
 
 def mirrored(points: ArrayLike) -> Floats:
-    return np.asarray(points, float) * np.array([-1.0, 1.0], float)
+    return np.asarray(np.asarray(points) * [-1, 1], float)
 
 
 def symmetric(*right: ArrayLike) -> Floats:
