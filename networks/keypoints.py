@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 _SIDE = 16  # the width of the face's and the pose's codes
-_CEPSTRAL_SCALE = 1 / 20  # liftered MFCCs deviate by about 20
+CEPSTRAL_SCALE = 1 / 20  # liftered MFCCs deviate by about 20
 _DROPOUT = 0.15
 LAYERS = 2
 
@@ -30,7 +30,7 @@ class KeypointPredictor(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Inputs are (batch, frames, ...); the state (2, LAYERS, batch, width) starts at zero."""
         codes = [
-            self.window_encoder(windows * _CEPSTRAL_SCALE),
+            self.window_encoder(windows * CEPSTRAL_SCALE),
             self.cue_encoder(cues),
             self.face_encoder(face),
             self.pose_encoder(pose),

@@ -59,7 +59,7 @@ class Analyser:
         sharpened = sound[1:] - np.float32(PRE_EMPHASIS) * sound[:-1]
         rows = _last_windows(sharpened, count * ROWS, len(TAPER), _HOP)
         mel = _power(rows * TAPER, FFT_SIZE) @ self._filterbank + _FLOOR
-        spectra = np.log(mel)
+        spectra: Floats = np.log(mel)
         loudness = np.log(mel @ _SPEECH_BAND).reshape(count, ROWS)
         peak = self._follow_peak(loudness.max(axis=1))[:, None]
         depth, steadiness, voicing, pitch = self._harmonics(sound, count)
@@ -89,12 +89,12 @@ class Analyser:
         ripple = spectrum - spectrum @ _ENVELOPE
         before = np.concatenate([self._ripple, ripple[:-1]])
         self._ripple = ripple[-1:]
-        depth = (ripple * ripple) @ _OCTAVE_MEANS
+        depth: Floats = (ripple * ripple) @ _OCTAVE_MEANS
         steadiness = (ripple * before) @ _OCTAVE_MEANS / (depth + 1)
         salience = ripple @ _COMBS
         voicing = salience.max(axis=1, keepdims=True)
         pitch = _OCTAVES_FROM_MIDDLE[salience.argmax(axis=1), None] * np.minimum(voicing, 1) ** 2
-        return np.sqrt(depth) - 1, 2 * steadiness, voicing, pitch
+        return np.sqrt(depth) - 1.0, 2 * steadiness, voicing, pitch
 
     def _votes(self, blocks: Floats) -> Floats:
         pcm = (np.minimum(np.maximum(blocks, -1), 1) * 32767).astype(np.int16).tobytes()
@@ -127,9 +127,10 @@ _CEPSTRUM = np.ascontiguousarray(lifter(_CEPSTRUM)[:, 1:], np.float32)
 _LONG_TAPER = np.hanning(_LONG).astype(np.float32)
 _BINS = np.arange(_OCTAVES[-1])[:, None]
 _ENVELOPE = _columns(np.exp(-0.5 * ((_BINS - _BINS.T) / 12) ** 2))
-_OCTAVE_MEANS = _columns(1.0 * ((_OCTAVES[:-1] <= _BINS) & (_OCTAVES[1:] > _BINS)))
+_OCTAVE_MEANS = _columns(np.where((_OCTAVES[:-1] <= _BINS) & (_OCTAVES[1:] > _BINS), 1.0, 0.0))
 _HERTZ = _BINS * RATE / _LONG
 _COMBS = _columns(
-    np.cos(2 * np.pi * _HERTZ / _PITCHES) * np.exp(-_HERTZ / 1000) * (_HERTZ > _PITCHES / 4)
+    np.where(_HERTZ > _PITCHES / 4, np.cos(2 * np.pi * _HERTZ / _PITCHES), 0)
+    / np.exp(_HERTZ / 1000)
 )
 _OCTAVES_FROM_MIDDLE = np.log2(_PITCHES / 160).astype(np.float32)

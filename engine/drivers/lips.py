@@ -8,8 +8,8 @@ from ..arrays import Floats
 from ..face import layout
 from .shapes import BROWS, CLOSURE, GAP, GAP_UNIT, GATE, SHAPES, mouth_scale
 
-_GATE_RAMP = (0.35, 0.7)  # the probabilities of speech over which the gate opens
-_CLOSURE_RAMP = (0.12, 0.55)  # those of a closure over which the lips are brought together
+_GATE_RAMP = (0.25, 0.6)  # the probabilities of speech over which the gate opens
+_CLOSURE_RAMP = (0.17, 0.67)  # those of a closure over which the lips are brought together
 _RELEASE = 0.5  # the most that the gate shuts by in a frame
 _BROW_EASE = 0.4
 _ROUNDING = 1.9  # the teacher, unsure of the mouth's width, moves it half as far as people do

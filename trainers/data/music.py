@@ -46,7 +46,8 @@ def play(path: Path, rng: np.random.Generator, soundfont: Path) -> None:
 
 def _part(channel: int, notes: list[int], beat: float, rng: np.random.Generator) -> list[_Event]:
     def message(kind: str, **fields: int) -> mido.Message:
-        return mido.Message(kind, channel=channel, **{k: int(v) for k, v in fields.items()})
+        numbers = {name: int(value) for name, value in fields.items()}
+        return mido.Message.from_dict({"type": kind, "channel": channel, **numbers})
 
     events = [
         (0.0, message("program_change", program=rng.choice(_PROGRAMS))),

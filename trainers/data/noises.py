@@ -108,4 +108,49 @@ def _tune(samples: int, rng: np.random.Generator) -> Floats:
     return sound
 
 
-KINDS = {"fan": _fan, "gusts": _gusts, "rain": _rain, "keys": _keys, "tune": _tune}
+def _melody(samples: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Each sample's pitch in a singer's range, and the seconds since its note began."""
+    lengths = (rng.uniform(0.1, 0.4) * RATE * rng.choice([1, 1, 1, 2, 4], samples // 1600)).astype(
+        int
+    )
+    notes = np.repeat(np.arange(len(lengths)), lengths)[:samples]
+    semitones = np.clip(np.cumsum(rng.integers(-4, 5, len(lengths))), -9, 9)
+    hertz = np.exp(rng.uniform(4.7, 6.5)) * 2 ** (semitones[notes] / 12)
+    return hertz, (np.arange(samples) - (np.cumsum(lengths) - lengths)[notes]) / RATE
+
+
+def _synthesiser(samples: int, rng: np.random.Generator) -> Floats:
+    """A dry lead line with gaps among its partials, as pulse waves and FM have."""
+    hertz, since = _melody(samples, rng)
+    if rng.random() < 0.5:
+        orders = np.arange(1.0, 40)
+        gains = np.sin(np.pi * rng.choice([0.5, 0.33, 0.25, 0.125]) * orders) / orders
+        wave = _partials(hertz, orders, gains * rng.lognormal(0, rng.choice([0, 1]), len(orders)))
+    else:
+        phase = 2 * np.pi / RATE * np.cumsum(hertz)
+        depth = rng.uniform(0.1, 3) * np.exp(-since * rng.choice([0, 3]))
+        wave = np.sin(phase + depth * np.sin(rng.integers(1, 8) * phase))
+    return wave * np.exp(-since * rng.choice([0, 0, 2, 8]))
+
+
+def _reed(samples: int, rng: np.random.Generator) -> Floats:
+    """A buzz through fixed resonances, like one vowel for ever: the nearest thing to a singer."""
+    hertz, since = _melody(samples, rng)
+    hertz *= 1 + rng.choice([0, 0, 0.004, 0.012]) * np.sin(rng.uniform(28, 42) * since)
+    orders = np.arange(1.0, 50)
+    wave = _partials(hertz, orders, orders ** -rng.uniform(0.3, 1.5))
+    time = np.arange(400) / RATE
+    modes = np.sin(2 * np.pi * np.exp(rng.uniform(5.8, 8.3, (4, 1))) * time)
+    body = rng.lognormal(0, 0.7, 4) @ (modes * np.exp(-time * rng.uniform(200, 1200, (4, 1))))
+    return fftconvolve(wave * np.minimum(since / rng.uniform(0.005, 0.08), 1), body)[:samples]
+
+
+KINDS = {
+    "fan": _fan,
+    "gusts": _gusts,
+    "rain": _rain,
+    "keys": _keys,
+    "tune": _tune,
+    "synthesiser": _synthesiser,
+    "reed": _reed,
+}

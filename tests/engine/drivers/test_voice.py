@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 import soxr
 from scipy.signal import lfilter
 
+from lipflap.engine.audio.reading import read_sound
 from lipflap.engine.drivers.head import LIMITS, HeadMotion
 from lipflap.engine.drivers.shapes import MOUTH_CORNERS, PROPORTIONS
 from lipflap.engine.drivers.voice import VoiceDriver
@@ -13,7 +15,8 @@ from lipflap.engine.errors import InputError
 from lipflap.engine.face import layout
 from lipflap.engine.motion import FPS, PITCH, YAW, Motion, local_jacobians
 from lipflap.engine.weights import Weights
-from lipflap.trainers import lip_figures
+from lipflap.trainers import hearing, lip_figures
+from lipflap.trainers.data import activity
 
 RATE, BLOCK = 16000, 640
 UPPER, LOWER = layout.upper(layout.INNER_LIPS), layout.lower(layout.INNER_LIPS)
@@ -83,6 +86,31 @@ def test_the_mouth_opens_with_the_first_syllable(speech, spoken):
     loudness = np.abs(speech[0][: 2 * RATE]).reshape(-1, BLOCK).max(axis=1)
     onset, opened = np.argmax(loudness > 0.1), np.argmax(gap(spoken[1]) > 0.02)
     assert -2 <= opened - onset <= 2
+
+
+@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
+def test_oo_is_round_ee_is_spread_and_m_b_p_shut_the_lips(tmp_path):
+    def say(words):
+        subprocess.run(["espeak-ng", "-s", "140", "-w", tmp_path / "a.wav", words], check=True)
+        chunks, rates = zip(*read_sound(tmp_path / "a.wav"), strict=True)
+        keypoints = drive(np.concatenate(chunks), rates[0])[1]
+        widths = np.ptp(keypoints[:, MOUTH_CORNERS, 0], axis=1)
+        return gap(keypoints), np.median(widths[gap(keypoints) > 0.01])
+
+    assert say("see these tea leaves")[1] > 1.05 * say("who knew two rules")[1]
+    for word in ("ah mah", "ah bah", "ah pah"):
+        gaps = say(word)[0]
+        wide = np.flatnonzero(gaps > 0.06)
+        assert gaps[wide[0] : wide[-1]].min() < 0.01, word
+
+
+def test_brows_rise_with_emphasis(speech):
+    voice = speech[0][: 75 * BLOCK]
+    higher = soxr.resample(speech[0][20 * BLOCK : 35 * BLOCK], RATE * 1.35, RATE)
+    sound = hearing.with_look_ahead(np.concatenate([voice, higher, voice[15 * BLOCK :]]))
+    lift = -drive(sound)[1][:, layout.BROWS[0], 1].mean(axis=1)
+    assert np.ptp(lift) > 0.008
+    assert lip_figures.correlation(lift, activity.emphasis(hearing.features(sound)[1])) > 0.5
 
 
 def test_lips_never_cross(spoken):
