@@ -21,7 +21,7 @@ def _spread(weighted: np.ndarray, weight: np.ndarray) -> Floats:
         return colours
     coarse = _spread(np.atleast_3d(cv2.pyrDown(weighted)), np.atleast_3d(cv2.pyrDown(weight)))
     guess = np.atleast_3d(cv2.resize(coarse, (width, height), interpolation=cv2.INTER_LINEAR))
-    return guess + (colours - guess) * np.minimum(4 * weight, 1)
+    return guess + (colours - guess) * np.minimum(12 * weight, 1)
 
 
 def smoothstep(low: float, high: float, values: Floats | float) -> Floats:

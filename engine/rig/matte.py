@@ -45,7 +45,13 @@ def find_matte(picture: Pixels, face: Face) -> Pixels:
     own = max(outlines, key=lambda outline: cv2.pointPolygonTest(outline, inside, True))
     outside = cv2.fillPoly(np.ones_like(solid), [own], (0,))
     distance = cv2.distanceTransform(outside, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) / _TEXELS
-    matte = np.rint(255 * smoothstep(0.11, 0.04, distance)).astype(np.uint8)
+    # On a plain wall a wide fringe costs nothing, and it takes stray hairs along.
+    contrast = cv2.morphologyEx(view, cv2.MORPH_GRADIENT, np.ones((7, 7), np.uint8)).max(axis=-1)
+    around = contrast[(distance > 0.15) & (distance < 0.5)]
+    fringe = float(
+        np.interp(np.percentile(around, 95) if around.size else 99, [10, 18], [0.2, 0.04])
+    )
+    matte = np.rint(255 * smoothstep(fringe + 0.07, fringe, distance)).astype(np.uint8)
     whole = cv2.warpAffine(
         matte, inverse(into_view), (width, height), borderMode=cv2.BORDER_REPLICATE
     )
