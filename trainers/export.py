@@ -32,6 +32,7 @@ from .sync import build_discriminator
 _FILES = {
     "pose": [weights.POSE],
     "keypoints": [weights.KEYPOINTS, weights.SHAPE_FIELDS],
+    "bite": [weights.BITE],
     "judge": [weights.JUDGE],
     "detector": [weights.DETECTOR],
     **{stage: [f"{stage}.onnx"] for stage in weights.PAINTERS},
@@ -49,7 +50,21 @@ def export_run(run: Path | None, folder: Path) -> dict[str, str]:
     manifest: dict[str, object] = {"format": weights.FORMAT}
     contents, origins = {}, {}
     shipped = json.loads((weights.SHIPPED / weights.MANIFEST).read_bytes())
-    writers = {"pose": _pose, "keypoints": _keypoints, "judge": _judge, "detector": _detector}
+    if predictor := found["keypoints"]:
+        shipped.pop("bite", None)  # It reads the shipped predictor's state.
+    if (bite := found["bite"]) and int(bite.model["predictor_step"]) != (
+        predictor and predictor.step
+    ):
+        raise InputError(
+            f"{Checkpoint.path(run or folder, 'bite')}: is for another predictor; train it anew"
+        )
+    writers = {
+        "pose": _pose,
+        "keypoints": _keypoints,
+        "bite": _bite,
+        "judge": _judge,
+        "detector": _detector,
+    }
     for stage, saved in found.items():
         if saved:
             contents |= writers.get(stage, _painter)(saved)
@@ -98,6 +113,15 @@ def _keypoints(saved: Checkpoint) -> dict[str, bytes]:
         weights.KEYPOINTS: _one_step(predictor, weights.INPUTS[weights.KEYPOINTS], shapes),
         weights.SHAPE_FIELDS: fields.getvalue(),
     }
+
+
+def _bite(saved: Checkpoint) -> dict[str, bytes]:
+    """The weights of the state, then the bias."""
+    weight = saved.model["read_out.weight"][0] / saved.model["deviation"]
+    bias = saved.model["read_out.bias"] - weight @ saved.model["mean"]
+    file = io.BytesIO()
+    np.savez(file, read_out=torch.cat([weight, bias]).numpy())
+    return {weights.BITE: file.getvalue()}
 
 
 def _judge(saved: Checkpoint) -> dict[str, bytes]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 
 from ..engine.errors import InputError
+from .bite import BiteStage
 from .data.dataset import Dataset
 from .detector import DetectorStage
 from .keypoints import KeypointStage
@@ -19,6 +20,7 @@ STAGES: dict[str, type[Stage]] = {
     "teacher": TeacherStage,
     "pose": PoseStage,
     "keypoints": KeypointStage,
+    "bite": BiteStage,
     "sync": SyncStage,
     "judge": SyncStage,
     "painter": PainterStage,

@@ -8,6 +8,7 @@ from ..errors import InputError
 from ..face import layout
 from ..motion import FPS, JacobianFit, Motion
 from ..weights import Weights
+from .bite import Bite
 from .eyes import Eyes
 from .head import HeadMotion, Shoulders, limited, pose_audio
 from .lips import Articulation, Lips
@@ -30,6 +31,7 @@ class VoiceDriver:
         self._state = np.zeros(self._predictor.inputs["state"], np.float32)
         self._listener, self._was_silent = Listener(), True
         self._articulation, self._lips = Articulation(), Lips(weights.basis, rest)
+        self._bite = None if weights.bite is None else Bite(weights.bite, rest)
         self._head = HeadMotion(weights, face, for_head)
         self._shoulders = Shoulders(rest[layout.SHOULDERS], min(head, 1), for_body)
         self._eyes = Eyes(for_eyes)
@@ -60,6 +62,8 @@ class VoiceDriver:
 
         pose = limited(sampled * np.float32(self._liveliness))
         keypoints = self._lips.keypoints(shapes)
+        if self._bite:
+            self._bite.move(keypoints, self._state, self._articulation.gate)
         jacobians = self._jacobians(keypoints)
         self._eyes.move(keypoints, pose)
         keypoints[layout.SHOULDERS] += self._shoulders.step(pose)

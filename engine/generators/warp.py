@@ -17,6 +17,7 @@ from ..backends.onnx import OnnxModel
 from ..face import head, layout
 from ..motion import Motion, rounding
 from ..resampling import inverse
+from ..rig.neutral import lip_opening
 from ..weights import Weights
 from .generator import Framing
 from .scene import Scene, StagedOpening, build_scene
@@ -95,10 +96,18 @@ class WarpGenerator:
     ) -> None:
         carrier = motion.keypoints[opening.carrier] - neutral.keypoints[opening.carrier]
         shifts, shading = (opening.carried[:, :2] * carrier).astype(np.float32), opening.shading
-        if opening.purses and (pursed := rounding(motion.keypoints, neutral.keypoints)) > 0:
-            # Pursed lips stand off the teeth, hide most of them and put the rest in shadow.
+        if opening.purses:
+            # Pursed lips stand off the teeth, hide most of them and put the rest in shadow. A lower
+            # lip that stays up, as for "f", lies against them, so they catch the light.
+            pursed = max(rounding(motion.keypoints, neutral.keypoints), 0)
+            lit = min(max((lip_opening(motion.keypoints) - 2 * float(carrier[1])) / 0.016, 0), 1)
+            lit *= 1 - pursed
             shifts[:, 1] += pursed * opening.carried[:, 2]
-            shading = shading._replace(full_gap=shading.full_gap * (1 + pursed))
+            shading = shading._replace(
+                full_gap=shading.full_gap * (1 + pursed) * (1 - 0.55 * lit),
+                lining_depth=shading.lining_depth * (1 - 0.8 * lit),
+                shadow=shading.shadow * (1 - 0.5 * lit),
+            )
         edges, to_layer = points[opening.edges], _inverse(posed @ opening.plane)
         self._kernels.opening(frame, edges, to_layer, opening.layers, shifts, shading, opacity)
 

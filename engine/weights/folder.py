@@ -19,6 +19,7 @@ FORMAT = 1
 SHIPPED = Path(__file__).parent
 MANIFEST = "manifest.json"
 POSE, KEYPOINTS, SHAPE_FIELDS = "pose.onnx", "keypoints.onnx", "shapes.npz"
+BITE = "bite.npz"  # reads "f" and "v" off the predictor's state
 JUDGE = "judge.onnx"  # the lip-sync discriminator of `lipflap eval`
 DETECTOR = "detector.onnx"  # of the 60 character landmarks
 PAINTERS = {"painter": "mouth", "lids": "eyes"}  # A folder may have each stage, for its tile.
@@ -36,6 +37,7 @@ class Weights:
     keypoints: OnnxModel
     basis: Floats  # (SHAPES, KEYPOINTS, 2): the offsets that each of the predictor's shapes weighs
     mean_face: Floats  # (KEYPOINTS, 2): the training faces' mean, at rest
+    bite: Floats | None  # the weights of the predictor's state, then a bias
     painters: dict[str, OnnxModel]  # by the name of their tile
     folder: Path
 
@@ -78,20 +80,34 @@ def _read(folder: Path, _written: int) -> Weights:
     for name, model in models.items():
         if list(model.inputs) != INPUTS[name]:
             raise InputError(f"{folder / name}: not lipflap's {name.removesuffix('.onnx')} model")
-    try:
-        with np.load(folder / SHAPE_FIELDS) as arrays:
-            basis = arrays["basis"].reshape(SHAPES, layout.KEYPOINTS, 2)
-            mean_face = arrays["mean_face"].reshape(layout.KEYPOINTS, 2)
-    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
-        raise InputError(f"{folder / SHAPE_FIELDS}: missing or damaged") from error
+    basis = _array(folder / SHAPE_FIELDS, "basis", SHAPES, layout.KEYPOINTS, 2)
+    mean_face = _array(folder / SHAPE_FIELDS, "mean_face", layout.KEYPOINTS, 2)
+    _, layers, _, width = models[KEYPOINTS].inputs["state"]
+    bite = _array(folder / BITE, "read_out", layers * width + 1) if "bite" in manifest else None
     painters = {
         tile: _painter(folder / f"{stage}.onnx")
         for stage, tile in PAINTERS.items()
         if stage in manifest
     }
     return Weights(
-        models[POSE], frames, latent > 0, models[KEYPOINTS], basis, mean_face, painters, folder
+        models[POSE],
+        frames,
+        latent > 0,
+        models[KEYPOINTS],
+        basis,
+        mean_face,
+        bite,
+        painters,
+        folder,
     )
+
+
+def _array(path: Path, name: str, *shape: int) -> Floats:
+    try:
+        with np.load(path) as arrays:
+            return arrays[name].reshape(shape)
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+        raise InputError(f"{path}: missing or damaged") from error
 
 
 def _painter(path: Path) -> OnnxModel:

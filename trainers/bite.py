@@ -1,0 +1,135 @@
+"""The bite stage: a speech recogniser's "f" and "v" are read off the keypoint predictor's state.
+
+The face tracker cannot teach this: it hardly tells a lip on the teeth from lips that are shut.
+"""
+
+import hashlib
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from tqdm import tqdm
+
+from ..engine.arrays import Floats
+from ..engine.audio.features import BLOCK
+from ..engine.drivers.bite import LOGITS
+from ..engine.drivers.shapes import PROPORTIONS
+from ..engine.errors import InputError
+from ..engine.motion import FPS
+from ..networks.keypoints import LAYERS
+from . import hearing
+from .checkpoints import Checkpoint
+from .data.dataset import Dataset, Take
+from .keypoints import build_predictor
+from .loop import Stage
+from .presets import Preset
+from .storage import save_array
+
+_LETTERS = ("F", "V")
+_PIECE = 12 * FPS  # frames of each take that are used
+_MOST_TAKES = 220
+_EMPHASIS = 5.0  # on the frames of the letters, which are one in fifty
+
+
+class BiteStage(Stage):
+    TERMS = ("bite",)
+    predictor_step: Tensor  # The read-out suits the predictor as it was after this step.
+
+    def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
+        super().__init__(preset, dataset, run)
+        if not (saved := Checkpoint.find(run, "keypoints")):
+            raise InputError(
+                f"{run}: the bite stage needs `lipflap train keypoints` in this folder"
+            )
+        self._saved = saved
+        self.register_buffer("predictor_step", torch.tensor(saved.step))
+        takes = sorted(dataset.select("video", "speech"), key=lambda take: take.frames < _PIECE)
+        states, spikes = self._heard(takes[:_MOST_TAKES])
+        if not spikes.any():
+            raise InputError(f'{dataset.folder}: {preset.backbone} hears no "f" or "v" in it')
+        # A letter's spike marks one moment of a sound that lasts two or three frames.
+        certain = spikes | ~_near(spikes, 2)
+        self._states, self._spikes = states[certain], torch.tensor(spikes[certain]).float()
+        self.register_buffer("mean", states.mean(dim=0))
+        self.register_buffer("deviation", states.std(dim=0) + 1e-3)
+        self.read_out = nn.Linear(states.shape[1], 1)
+
+    def losses(self, rng: np.random.Generator) -> dict[str, Tensor]:
+        rows = rng.integers(len(self._spikes), size=self.preset.batch)
+        made, real = self._logits(self._states[rows]), self._spikes[rows]
+        weight = torch.tensor(_EMPHASIS)
+        return {"bite": functional.binary_cross_entropy_with_logits(made, real, pos_weight=weight)}
+
+    def validate(self) -> dict[str, float]:
+        """The share of letters heard within a frame, and of frames heard that lie near a letter."""
+        if not (takes := self.dataset.select("video", held_out=True)):
+            return {}
+        states, spikes = self._heard(takes)
+        heard = self._logits(states).numpy() > np.mean(LOGITS)
+        return {
+            "recall": float(_near(heard, 1)[spikes].sum() / max(spikes.sum(), 1)),
+            "precision": float(_near(spikes, 2)[heard].sum() / max(heard.sum(), 1)),
+        }
+
+    def _logits(self, states: Tensor) -> Tensor:
+        mean, deviation = self.get_buffer("mean"), self.get_buffer("deviation")
+        return self.read_out((states - mean) / deviation)[:, 0]
+
+    @torch.no_grad()
+    def _heard(self, takes: list[Take]) -> tuple[Tensor, np.ndarray]:
+        """Each frame's state, as the driver has it, and whether it holds one of the letters."""
+        sounds = [self._piece(take) for take in takes]
+        spikes = [self._spikes_in(sound) for sound in tqdm(sounds, "letters", disable=None)]
+        padded = (np.pad(x, (0, (_PIECE + hearing.LOOK_AHEAD) * BLOCK - len(x))) for x in sounds)
+        windows, cues = (
+            torch.tensor(np.stack(x)) for x in zip(*map(hearing.features, padded), strict=True)
+        )
+        predictor = build_predictor(self._saved.preset).eval()
+        predictor.load_state_dict(self._saved.part("predictor"))
+        pose, face = (torch.zeros(len(takes), 1, size) for size in (6, PROPORTIONS))
+        state, states = torch.zeros(2, LAYERS, len(takes), self._saved.preset.width), []
+        for window, cue in zip(windows.split(1, dim=1), cues.split(1, dim=1), strict=True):
+            _, state = predictor(window, cue, pose, face, state)
+            states.append(state[0].transpose(0, 1).flatten(1))
+        by_take = torch.stack(states[hearing.LOOK_AHEAD :], dim=1)
+        kept = [frames[: len(own)] for frames, own in zip(by_take, spikes, strict=True)]
+        return torch.cat(kept), np.concatenate(spikes)
+
+    def _piece(self, take: Take) -> Floats:
+        return self.dataset.sound(take, 0, _PIECE * BLOCK)
+
+    def _spikes_in(self, sound: Floats) -> np.ndarray:
+        """The frames in which the recogniser writes one of the letters."""
+        key = hashlib.sha256(self.preset.backbone.encode() + sound.tobytes()).hexdigest()[:24]
+        path = self.dataset.folder / "cache" / f"letters-{key}.npy"
+        if not path.exists():
+            model, letters = self._recogniser
+            with torch.no_grad(), self.mixed_precision():
+                even = torch.tensor((sound - sound.mean()) / (sound.std() + 1e-6))
+                written = model(even[None]).logits[0].argmax(dim=-1).numpy()
+            spikes = np.zeros(len(sound) // BLOCK, bool)
+            times = np.flatnonzero(np.isin(written, letters)) * model.config.inputs_to_logits_ratio
+            spikes[times // BLOCK] = True
+            save_array(path, spikes)
+        return np.load(path)
+
+    @cached_property
+    def _recogniser(self) -> tuple[Any, list[int]]:
+        from transformers import Wav2Vec2CTCTokenizer, Wav2Vec2ForCTC, logging
+
+        logging.set_verbosity_error()  # It would report a weight that only pre-training uses.
+        logging.disable_progress_bar()
+        try:
+            vocabulary = Wav2Vec2CTCTokenizer.from_pretrained(self.preset.backbone).get_vocab()
+            model = Wav2Vec2ForCTC.from_pretrained(self.preset.backbone).eval()
+            return model, [vocabulary[letter] for letter in _LETTERS]
+        except (OSError, ValueError, KeyError) as error:
+            raise InputError(f"{self.preset.backbone}: not a wav2vec2 model that spells") from error
+
+
+def _near(marks: np.ndarray, frames: int) -> np.ndarray:
+    return np.convolve(marks, np.ones(2 * frames + 1), "same") > 0
