@@ -118,7 +118,9 @@ class WarpGenerator:
             (maps,) = self.painters[tile](planes=sketch.planes[None])
             strength = paint_strength(scene, motion, tile)
             self._kernels.retouch(frame, _inverse(sketch.to_frame), maps, strength)
-        return np.asarray(cv2.cvtColor(frame, cv2.COLOR_RGBA2RGB)) if scene.opaque else frame
+        return (
+            np.asarray(cv2.cvtColor(frame, cv2.COLOR_RGBA2RGB), np.uint8) if scene.opaque else frame
+        )
 
 
 @lru_cache(maxsize=4)

@@ -27,4 +27,4 @@ def _spread(weighted: np.ndarray, weight: np.ndarray) -> Floats:
 def smoothstep(low: float, high: float, values: Floats | float) -> Floats:
     """0 at `low`, 1 at `high`, and level at both."""
     share = np.clip((values - low) / (high - low), 0, 1)
-    return share * share * (3 - 2 * share)
+    return share * share * (3.0 - 2.0 * share)

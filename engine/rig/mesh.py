@@ -55,7 +55,7 @@ def photo_mesh(face: Face) -> Mesh:
     return builder.finish(tuple(openings))
 
 
-def distance_outside(outline: Floats, points: Floats) -> Floats:
+def distance_outside(outline: np.ndarray, points: Floats) -> Floats:
     """Each point's distance from a closed outline, negative inside it."""
     outline = outline.astype(np.float32)
     return -np.array([cv2.pointPolygonTest(outline, point, True) for point in points.tolist()])

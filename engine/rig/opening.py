@@ -76,7 +76,7 @@ def as_colour(colour: Floats) -> tuple[float, float, float]:
     return red, green, blue
 
 
-def as_layer(colours: Floats, alpha: Floats | float) -> Pixels:
+def as_layer(colours: Floats, alpha: np.ndarray | float) -> Pixels:
     alpha = np.broadcast_to(alpha, colours.shape[:2])
     return np.rint(np.dstack([colours, 255 * alpha]).clip(0, 255)).astype(np.uint8)
 

@@ -41,7 +41,7 @@ def height_at(lines: Float32, side: int, segment: int, x: float) -> tuple[int, f
 
 @kernel
 def frame_box(
-    to_tile: Float32, last_x: int, last_y: int, frame_shape: tuple[int, int, int]
+    to_tile: Float32, last_x: int, last_y: int, frame_shape: tuple[int, ...]
 ) -> tuple[int, int, int, int]:
     """The left, top, right and bottom of the pixels that can map into a tile."""
     a, b, c = to_tile[0, 0], to_tile[0, 1], to_tile[0, 2]

@@ -50,7 +50,7 @@ def _redraw(
     pen: Pen,
 ) -> None:
     last_x, last_y = layers.shape[2] - 1, layers.shape[1] - 1
-    box = frame_box(to_layer, last_x, last_y, (frame.shape[0], frame.shape[1], 4))
+    box = frame_box(to_layer, last_x, last_y, frame.shape)
     left, right = edges[0, 0, 0], edges[0, -1, 0]
     near = max(pen.upper, pen.lower) / 2 + pen.softness  # Further segments cannot touch a pixel.
     ink = U(int(pen.ink[0] + 0.5) | int(pen.ink[1] + 0.5) << 8 | int(pen.ink[2] + 0.5) << 16)

@@ -107,7 +107,7 @@ def _others(
 def _touching(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     count, labels = cv2.connectedComponents(mask.astype(np.uint8))
     kept = np.bincount(labels[seeds & mask], minlength=count) > 0
-    return kept[labels] & mask
+    return np.take(kept, np.asarray(labels, int)) & mask
 
 
 def _distance_from(mask: np.ndarray) -> Floats:

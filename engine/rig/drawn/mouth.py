@@ -70,7 +70,7 @@ def mouth_look(picture: Pixels, face: Face) -> Look:
 
 def _new_inside(canvas: Canvas, marks: Marks) -> list[Layer]:
     """Flat colours, as cel shading has them. Line art gets tints of its line."""
-    coloured = smoothstep(4, 18, np.ptp(marks.tone))
+    coloured = smoothstep(4, 18, float(np.ptp(marks.tone)))
     light = 0.55 + 0.45 * brightness(marks.tone) / 230
 
     def colour(flesh: list[float], tint: float) -> Floats:
