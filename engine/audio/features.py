@@ -86,12 +86,12 @@ class Analyser:
         """An instrument's partials stay put from block to block; a voice's glide."""
         power = _power(_last_windows(sound, count, _LONG, BLOCK) * _LONG_TAPER, _LONG)
         spectrum = np.log(power[:, : _OCTAVES[-1]] + _FLOOR)
-        ripple = spectrum - spectrum @ _ENVELOPE
+        ripple = spectrum - _product(spectrum, _ENVELOPE)
         before = np.concatenate([self._ripple, ripple[:-1]])
         self._ripple = ripple[-1:]
         depth: Floats = (ripple * ripple) @ _OCTAVE_MEANS
         steadiness = (ripple * before) @ _OCTAVE_MEANS / (depth + 1)
-        salience = ripple @ _COMBS
+        salience = _product(ripple, _COMBS)
         voicing = salience.max(axis=1, keepdims=True)
         pitch = _OCTAVES_FROM_MIDDLE[salience.argmax(axis=1), None] * np.minimum(voicing, 1) ** 2
         return np.sqrt(depth) - 1.0, 2 * steadiness, voicing, pitch
@@ -107,6 +107,11 @@ def _last_windows(sound: Floats, count: int, length: int, hop: int) -> Floats:
     start = len(sound) - length - (count - 1) * hop
     size = sound.itemsize
     return np.ndarray((count, length), sound.dtype, sound, start * size, (hop * size, size))
+
+
+def _product(rows: Floats, matrix: Floats) -> Floats:
+    """OpenBLAS wakes its threads for one row, though not for two, and they then spin."""
+    return (np.concatenate([rows, rows[:1]]) @ matrix)[:-1]
 
 
 def _power(windows: Floats, size: int) -> Floats:

@@ -85,8 +85,8 @@ def build_scene(avatar: "Avatar", size: int | None, framing: Framing) -> Scene:
     background = _background(layer[pad:-pad, pad:-pad], upright, opaque)
 
     # Bilinear samples blur by turns as the head drifts over the pixel grid, unless the texture is
-    # finer than the detail in it.
-    fineness = float(np.clip(2.5 / into_frame[0, 0], 0.5, 2))
+    # finer than the detail in it. On a large face that does not show, and would cost much memory.
+    fineness = float(np.clip(2.5 / into_frame[0, 0], 0.5, 2 if unit < 200 else 1))
     points = transform(upright, avatar.mesh.points) + pad
     triangles = _visible(avatar, points, layer[..., 3])
     used = points[triangles].reshape(-1, 2)

@@ -1,6 +1,7 @@
 import io
 import json
 import zipfile
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -99,6 +100,17 @@ def test_a_saved_avatar_loads_unchanged(avatar, stored):
     for field, value in vars(avatar.portrait).items():
         np.testing.assert_array_equal(getattr(loaded.portrait, field), value)
     np.testing.assert_allclose(loaded.skin.masks, avatar.skin.masks, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "pupil", "looks"),
+    [("photo", [37.92, 50.65], []), ("drawing", [26.66, 44.11], [1, 2, 2])],
+)
+def test_avatars_of_the_first_format_open_whole(name, pupil, looks):
+    avatar = Avatar.load(Path(__file__).with_name("stored") / f"{name}-1.avatar")
+    assert avatar.kind == name
+    np.testing.assert_allclose(pupils(avatar)[0], pupil)
+    assert [len(feature.looks) for feature in avatar.features] == looks
 
 
 def rewritten(path, **changes):
