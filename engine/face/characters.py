@@ -21,7 +21,10 @@ Network = Callable[..., list[Floats]]  # views (batch, 3, height, width) to cell
 _SIDES = (48, 128, 352)  # The picture is searched with its longer side at each of these,
 _FINEST = 960  # and at this if they show no clear face.
 _POSSIBLE, _CLEAR = 0.15, 0.7  # a face's score
-_MOST_CHECKED = 4  # faces that get a look of their own
+_BLURRED = 0.165  # a mean doubt, in face sizes, that real faces stay under
+_SMALL = 11  # pixels: a face under this size is left to a finer search, which sees it better
+_HALF_SURE, _STEEPNESS = 0.195, 5  # how doubt becomes confidence; fitted on held-out artists
+_MOST_CHECKED = 6  # faces that get a look of their own
 _PEAK = 2.6 * views.MAP_STEP  # the radius of a heat map's peak
 
 
@@ -40,6 +43,11 @@ class _Look:
     score: float  # the probability that this is a face
     drawing: float  # a logit
 
+    @property
+    def clear(self) -> bool:
+        """Buttons and folds can score as a face does, but they have no sharp eyes and mouth."""
+        return self.score > _CLEAR and float(np.mean(_by_part(self.doubts))) < _BLURRED
+
 
 def find_character(picture: Pixels, weights: Weights | None = None) -> Character | None:
     """`picture` is RGB, or RGBA with straight alpha. None if it shows nothing like a face."""
@@ -54,14 +62,14 @@ def search(network: Network, picture: Pixels) -> Character | None:
     """The same, in a premultiplied picture."""
     picture_side = max(picture.shape[:2])
     looks, unchecked = _faces(network, picture, _SIDES)
-    if picture_side > 1.5 * _SIDES[-1] and not any(look.score > _CLEAR for look in looks):
+    if picture_side > 1.5 * _SIDES[-1] and not any(look.clear for look in looks):
         finer, unchecked = _faces(network, picture, (min(_FINEST, picture_side),))
         looks += finer
-    clear = [look for look in looks if look.score > _CLEAR]
+    clear = [look for look in looks if look.clear]
     if clear:
         first = max(clear, key=lambda look: views.face_frame(look.points)[1])
     elif looks:
-        first = max(looks, key=lambda look: look.score)
+        first = max(looks, key=lambda look: look.score / np.mean(_by_part(look.doubts)))
     else:
         return None
     centre, size, roll = views.face_frame(first.points)
@@ -84,33 +92,40 @@ def _confidence(whole: _Look, close: _Look) -> float:
     """A face is as sure as the least sure of its eyes and its mouth."""
     _, size, _ = views.face_frame(whole.points)
     apart = np.linalg.norm(whole.points - close.points, axis=1) / size
-    doubts = (whole.doubts + close.doubts) / 2 + apart
-    doubt = max(doubts[part].mean() for part in (*layout.LANDMARK_EYES, layout.LANDMARK_MOUTH))
-    return float(whole.score / (1 + (doubt / _HALF_SURE) ** 4))
+    doubt = max(_by_part((whole.doubts + close.doubts) / 2 + apart))
+    return float(whole.score / (1 + (doubt / _HALF_SURE) ** _STEEPNESS))
 
 
-_HALF_SURE = 0.2
+def _by_part(doubts: Floats) -> list[float]:
+    return [float(doubts[part].mean()) for part in (*layout.LANDMARK_EYES, layout.LANDMARK_MOUTH)]
 
 
 def _faces(network: Network, picture: Pixels, sides: tuple[int, ...]) -> tuple[list[_Look], int]:
-    """A first look at each distinct face, and the count of clear faces that got none."""
-    found = np.vstack([_scan(network, picture, side) for side in sides])
+    """A first look at each distinct face, and the count of a crowd's faces that got none."""
+    found = np.vstack(
+        [_scan(network, picture, side, _SMALL * (side < sides[-1])) for side in sides]
+    )
     distinct: list[Floats] = []
     for face in found[np.argsort(-found[:, 0])]:
         if all(np.hypot(*(face - other)[1:3]) > max(face[3], other[3]) for other in distinct):
             distinct.append(face)
     distinct.sort(key=lambda face: -face[3] if face[0] > _CLEAR else 1 - face[0])
+    checked = [
+        _look(network, picture, face[1:3], face[3] * views.WHOLE_SPAN, 0, mirror=False)
+        for face in distinct[:_MOST_CHECKED]
+    ]
     looks: list[_Look] = []
-    for face in distinct[:_MOST_CHECKED]:
-        look = _look(network, picture, face[1:3], face[3] * views.WHOLE_SPAN, 0, mirror=False)
+    # A look beside a face finds that face too, with a low score.
+    for look in sorted(checked, key=lambda look: -look.score):
         centre, size, _ = views.face_frame(look.points)
         seen = (np.hypot(*(views.face_frame(other.points)[0] - centre)) < size for other in looks)
         if not any(seen):
             looks.append(look)
-    return looks, sum(bool(face[0] > _CLEAR) for face in distinct[_MOST_CHECKED:])
+    crowd = distinct[_MOST_CHECKED:] if sum(look.clear for look in looks) > 1 else []
+    return looks, sum(bool(face[0] > _CLEAR) for face in crowd)
 
 
-def _scan(network: Network, picture: Pixels, side: int) -> Floats:
+def _scan(network: Network, picture: Pixels, side: int, least_size: float) -> Floats:
     """Rows of score, x, y and size, one for each cell that may hold a face."""
     extent = np.array(picture.shape[1::-1])
     scale = side / extent.max()
@@ -118,13 +133,12 @@ def _scan(network: Network, picture: Pixels, side: int) -> Floats:
     into_view = window((extent - size / scale) / 2, scale)
     seen = views.view(picture, into_view, (int(width), int(height)))
     cells = network(views=np.ascontiguousarray(seen.transpose(2, 0, 1)[None]))[0][0]
-    scores = expit(cells[views.FACE])
-    rows, columns = np.nonzero(scores > _POSSIBLE)
+    scores, sizes = expit(cells[views.FACE]), np.exp(cells[views.SIZE]) * views.CELL
+    rows, columns = np.nonzero((scores > _POSSIBLE) & (sizes > least_size))
     centres = views.grid(max(scores.shape), views.CELL)[np.column_stack([columns, rows])]
     cells = cells[:, rows, columns]
     centres = transform(inverse(into_view), centres + cells[views.OFFSET].T * views.CELL)
-    sizes = np.exp(cells[views.SIZE]) * views.CELL / scale
-    return np.column_stack([scores[rows, columns], centres, sizes])
+    return np.column_stack([scores[rows, columns], centres, sizes[rows, columns] / scale])
 
 
 def _look(

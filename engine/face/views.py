@@ -12,7 +12,6 @@ CELL = 16  # The detector looks for a face in each square of this side.
 FACE, OFFSET, SIZE, DRAWING = 0, slice(1, 3), 3, 4  # what it says of each cell
 MAP_STEP = 4  # pixels to a step of a landmark's heat map
 WHOLE_SPAN = 3.3  # a view of the whole face, in face sizes
-SIZES = (8.0, 70.0)  # the faces that it can see, in a view's pixels
 BACKDROP = 208  # the grey behind transparent pixels and round the picture
 
 FEATURES = np.concatenate([*layout.LANDMARK_EYES, layout.LANDMARK_PUPILS, layout.LANDMARK_MOUTH])

@@ -1,0 +1,172 @@
+"""The detector's labels, data, training, export and figures."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from skimage import data
+from typer.testing import CliRunner
+
+from lipflap.cli.main import app
+from lipflap.engine import characters
+from lipflap.engine.errors import InputError
+from lipflap.engine.face import layout, views
+from lipflap.engine.weights import Weights
+from lipflap.trainers.characters.collecting import Sources, collect
+from lipflap.trainers.characters.labels import landmarks_of, load_labels
+from lipflap.trainers.characters.sampling import ViewSampler
+from lipflap.trainers.data.dataset import Dataset, Take
+from lipflap.trainers.evaluation.characters import evaluate_characters, is_found, pupils_and_mouth
+from lipflap.trainers.export import export_run
+from lipflap.trainers.loop import fit
+from lipflap.trainers.presets import load_preset
+from lipflap.trainers.stages import build_stage
+
+
+def exact(name):
+    return np.array(json.loads(characters.paths(name)[1].read_text())["points"])
+
+
+def marks_of(points):
+    mouth = points[layout.LANDMARK_MOUTH]
+    marks = {
+        "contour": points[layout.LANDMARK_CONTOUR[::4]],
+        "pupils": points[layout.LANDMARK_PUPILS],
+        "nose": points[layout.LANDMARK_NOSE],
+        "mouth": np.array([mouth[0], pupils_and_mouth(points)[2], mouth[5]]),
+    }
+    parts = zip(("left", "right"), layout.LANDMARK_BROWS, layout.LANDMARK_EYES, strict=True)
+    for side, brow, eye in parts:
+        marks |= {f"{side}_brow": points[brow[::2]], f"{side}_eye": points[eye[[0, 2, 4, 7]]]}
+    return {part: places.ravel().tolist() for part, places in marks.items()}
+
+
+def labelled(folder, marks):
+    for name in marks:
+        (folder / name).mkdir()
+        shutil.copy(characters.paths(name)[0], folder / name / "a.png")
+    pictures = {f"{name}/a.png": each for name, each in marks.items()}
+    (folder / "labels.json").write_text(json.dumps({"pictures": pictures}))
+    return folder / "labels.json"
+
+
+def small(**changes):
+    return replace(load_preset("detector"), **{"width": 8, "batch": 4, "backbone": ""} | changes)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory, photo):
+    folder = tmp_path_factory.mktemp("faces")
+    labels = labelled(folder, {name: marks_of(exact(name)) for name in ("mio", "ren")})
+    Image.fromarray(data.brick()).save(folder / "wall.png")
+    sources = Sources(folder, labels, [photo], [folder / "wall.png"], ["ren"], synthetic=4)
+    collect(sources, folder / "data")
+    return Dataset.load(folder / "data")
+
+
+def test_marks_give_back_all_sixty_landmarks(tmp_path):
+    points = exact("ren")
+    (marks,) = load_labels(tmp_path, labelled(tmp_path, {"ren": marks_of(points)})).values()
+    errors = np.linalg.norm(landmarks_of(marks)[:, :2] - points, axis=1)
+    assert errors.max() < 0.05 * views.face_frame(points)[1]
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"), [({"nose": []}, "nose of a.png"), ({"mouth": "x"}, "not a label file")]
+)
+def test_bad_marks_are_refused(tmp_path, change, complaint):
+    with pytest.raises(InputError, match=complaint):
+        load_labels(tmp_path, labelled(tmp_path, {"ren": marks_of(exact("ren")) | change}))
+
+
+def test_a_folder_with_none_of_the_labelled_pictures_is_refused(tmp_path):
+    with pytest.raises(InputError, match="holds none"):
+        load_labels(tmp_path)
+
+
+def test_the_dataset_holds_each_kind_and_keeps_some_out(dataset):
+    counts = [len(dataset.select(kind)) for kind in ("drawing", "photo", "scenery")]
+    assert counts == [5, 1, 1]
+    assert [take.group for take in dataset.select("drawing", held_out=True)] == ["ren"]
+
+
+def test_landmarks_follow_the_picture_through_every_augmentation(tmp_path):
+    points, picture = exact("mio") / 2, np.full((512, 512, 4), 255, np.uint8)
+    x, y = points[layout.LANDMARK_NOSE].round().astype(int)
+    picture[y - 7 : y + 8, x - 7 : x + 8, :3] = 0
+    dataset, trusted = Dataset(tmp_path), np.column_stack([points, np.ones(60)])
+    for kind in ("drawing", "photo"):
+        dataset.add_arrays(Take(kind, kind, "", 1, False), picture=picture, points=trusted)
+    examples = ViewSampler(dataset).draw(np.random.default_rng(0), 80)
+    darker = [
+        example.view[y, x].mean() < np.median(example.view[y - 9 : y + 9, x - 9 : x + 9]) - 25
+        for example in examples
+        for x, y in [example.points[layout.LANDMARK_NOSE].round().astype(int)]
+        if example.trust[layout.LANDMARK_NOSE] and 9 < min(x, y) <= max(x, y) < views.SIDE - 9
+    ]
+    assert len(darker) > 40
+    assert np.mean(darker) > 0.9
+
+
+def test_training_lowers_the_loss_and_the_export_agrees_with_torch(dataset, tmp_path):
+    stage = build_stage(small(steps=60, learning_rate=1e-2), dataset.folder, tmp_path)
+
+    def heat():
+        return stage.train().losses(np.random.default_rng(0))["heat"].item()
+
+    before = heat()
+    assert "drawings_found" in fit(stage)
+    export_run(tmp_path, tmp_path / "weights")
+    seen = np.random.default_rng(0).uniform(0, 255, (2, 3, 64, 96)).astype(np.float32)
+    exported = Weights.load(tmp_path / "weights").detector(views=seen)
+    for made, reference in zip(exported, stage.detector(torch.tensor(seen)), strict=True):
+        assert np.abs(made - reference.detach().numpy()).max() < 0.02 * reference.abs().max()
+    assert heat() < before - 1
+
+
+def test_a_backbone_that_is_no_resnet_is_refused(dataset, photo, tmp_path):
+    with pytest.raises(InputError, match="not a ResNet-18"):
+        build_stage(small(backbone=str(photo)), dataset.folder, tmp_path)
+
+
+def test_a_dataset_without_pictures_is_refused(tmp_path):
+    Dataset(tmp_path).save()
+    with pytest.raises(InputError, match="prepare-faces"):
+        build_stage(small(), tmp_path, tmp_path)
+
+
+def test_the_mouth_has_a_tighter_tolerance_than_the_pupils():
+    truth = np.array([[0.0, 0], [100, 0], [50, 60]])
+    assert is_found(truth + np.array([[11, 0], [0, 11], [7, 0]]), truth)
+    assert not is_found(truth + np.array([[0, 0], [0, 0], [9, 0]]), truth)
+    assert not is_found(truth + np.array([[0, 0], [13, 0], [0, 0]]), truth)
+
+
+def test_eval_counts_the_drawings_whose_labels_are_met(tmp_path):
+    truths = {"mio": pupils_and_mouth(exact("mio")), "ren": pupils_and_mouth(exact("ren")) + 40}
+    labelled(
+        tmp_path, {n: {"pupils": t[:2].tolist(), "mouth": t[2].tolist()} for n, t in truths.items()}
+    )
+    result = CliRunner().invoke(app, ["eval", "--characters", str(tmp_path)])
+    assert result.output.splitlines()[1].split()[:6] == [
+        "Drawings",
+        "found",
+        "0.500",
+        ">=",
+        "0.9",
+        "missed",
+    ]
+    with pytest.raises(InputError, match="not a cascade"):
+        evaluate_characters(tmp_path, Weights.load(), tmp_path / "labels.json")
