@@ -79,5 +79,5 @@ def make_look(
         marks.ink,
         weight,
         canvas.pixel,
-        marks.bulk > _LIPS,
+        marks.bulk > _LIPS * (1 if shut.all() else 1.8),  # An open mouth has two lines.
     )

@@ -50,7 +50,10 @@ def find_marks(canvas: Canvas, own: Pixels, tone: Floats, reach: Floats) -> Mark
     inked = smoothstep(0.2, 0.85, (brightness(tone) - grey) / contrast)
 
     lined = (inked > 0.6) & (distance < 2 * _CORE)
-    lined |= (abs(own - ink).max(axis=-1) < 22) & (distance < 0.75 * reach)
+    inky = abs(own - ink).max(axis=-1) < 22
+    lined |= inky & (distance < 0.75 * reach)
+    # Hair can have the lashes' colour, but lashes are never this thick.
+    lined &= cv2.morphologyEx((inky & ~opening).astype(np.uint8), cv2.MORPH_OPEN, _disc(0.04)) == 0
     others = _others(
         own, (marked > 0.5) & ~lined, within, (distance < reach + _RING) & ~within, opening
     )

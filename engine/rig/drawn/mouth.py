@@ -52,8 +52,8 @@ def mouth_look(picture: Pixels, face: Face) -> Look:
 
     gap = lip_opening(keypoints)
     seen = canvas.between(canvas.top + 0.008, canvas.bottom - 0.008)
-    # A grin that is all teeth does not show the inside either.
-    if gap >= _OWN_INSIDE and (brightness(own[seen]) < 0.85 * brightness(tone)).mean() > 0.5:
+    # Nor does a grin that is much teeth.
+    if gap >= _OWN_INSIDE and (brightness(own[seen]) < 0.85 * brightness(tone)).mean() > 0.72:
         inside = [Layer(as_layer(fill(own, seen).astype(np.float32), 1.0), Rides.TOP, inside=True)]
     else:
         inside = [as_soft(layer, canvas) for layer in _new_inside(canvas, marks)]
