@@ -116,7 +116,8 @@ class KeypointStage(Stage):
         pose, face = (torch.zeros(1, cues.shape[1], size) for size in (6, PROPORTIONS))
         made, _ = self.predictor(windows, cues, pose, face, 0 * self.carried[:, :, :1])
         articulation = Articulation()
-        gaps = [articulation.step(outputs, silent=False)[GAP] for outputs in made[0].numpy()]
+        frames = zip(made[0].numpy(), heard[1], strict=True)
+        gaps = [articulation.step(*frame, silent=False)[GAP] for frame in frames]
         return np.array(gaps[LOOK_AHEAD:]) * GAP_UNIT
 
 

@@ -4,6 +4,8 @@ Each 40 ms block of 16 kHz sound gives four rows of MFCCs, which slide through F
 and a vector of cues for what twelve coefficients blur: level, voicing and the finer spectrum.
 """
 
+import math
+
 import numpy as np
 import webrtcvad
 from python_speech_features import get_filterbanks, lifter
@@ -33,6 +35,7 @@ CUES = PROSODY + 1 + 2 + 2 * (len(_OCTAVES) - 1) + ROWS * BANDS
 _HOP = BLOCK // ROWS
 _LONG = 1024  # samples: enough to resolve a low voice's harmonics
 _FLOOR = np.float32(1e-10)  # power, under the rounding noise of 16-bit sound
+_LOUDNESS_UNIT = 4  # nepers of power
 _PEAK_FALL = 0.02  # nepers of power a block, about 2 dB a second
 _PITCHES = np.geomspace(65, 800, 96)
 
@@ -64,7 +67,7 @@ class Analyser:
         peak = self._follow_peak(loudness.max(axis=1))[:, None]
         depth, steadiness, voicing, pitch = self._harmonics(sound, count)
         cues = [
-            np.maximum(loudness - peak, -14) / 4 + 1,
+            np.maximum(loudness - peak, -14) / _LOUDNESS_UNIT + 1,
             voicing,
             pitch,
             peak / 6 + 1.5,
@@ -100,6 +103,11 @@ class Analyser:
         pcm = (np.minimum(np.maximum(blocks, -1), 1) * 32767).astype(np.int16).tobytes()
         halves = range(0, len(pcm), BLOCK)  # 20 ms are BLOCK bytes
         return np.array([self._vad.is_speech(pcm[i : i + BLOCK], RATE) for i in halves], np.float32)
+
+
+def decibels_under_peak(cues: Floats) -> float:
+    """How far one block's loudness lies under the stream's recent peak."""
+    return (1 - sum(cues[:ROWS].tolist()) / ROWS) * _LOUDNESS_UNIT * 10 / math.log(10)
 
 
 def _last_windows(sound: Floats, count: int, length: int, hop: int) -> Floats:

@@ -1,16 +1,21 @@
 """From the keypoint predictor's outputs to one avatar's lips, jaw and brows."""
 
 import math
+from collections import deque
 
 import numpy as np
 
 from ..arrays import Floats
+from ..audio.features import decibels_under_peak
 from ..face import layout
 from .shapes import BROWS, CLOSURE, GAP, GAP_UNIT, GATE, SHAPES, mouth_scale
 
-_GATE_RAMP = (0.25, 0.6)  # the probabilities of speech over which the gate opens
-_CLOSURE_RAMP = (0.17, 0.67)  # those of a closure over which the lips are brought together
+_GATE_RAMP = (0.2, 0.55)  # the probabilities of speech over which the gate opens
+_CLOSURE_RAMP = (0.2, 0.7)  # those of a closure over which the lips are brought together
 _RELEASE = 0.5  # the most that the gate shuts by in a frame
+# In a long pause the predictor expects a breath and may part the lips for it. So the gate shuts
+# when the sound has been this many decibels under the voice, and this flat, for this many frames.
+_HUSH_UNDER, _HUSH_FLAT, _HUSH_FRAMES = 25, 3, 10
 _BROW_EASE = 0.4
 _ROUNDING = 1.9  # the teacher, unsure of the mouth's width, moves it half as far as people do
 _UPPER, _LOWER = layout.upper(layout.INNER_LIPS), layout.lower(layout.INNER_LIPS)
@@ -21,13 +26,17 @@ class Articulation:
 
     def __init__(self) -> None:
         self.gate = 0.0
+        self._levels = deque([0.0], _HUSH_FRAMES)
         self.emphasis = 0.0
         self._spoken = np.zeros(SHAPES, np.float32)
 
-    def step(self, outputs: Floats, *, silent: bool) -> Floats:
+    def step(self, outputs: Floats, cues: Floats, *, silent: bool) -> Floats:
         """The shapes' weights (SHAPES,). `silent` says that there is no signal at all."""
         gap, brows, closure, speech = outputs[[GAP, BROWS, CLOSURE, GATE]].tolist()
-        opening = 0.0 if silent else _ramp(speech, *_GATE_RAMP)
+        self._levels.append(decibels_under_peak(cues))
+        loudest, quietest = min(self._levels), max(self._levels)
+        hushed = loudest > _HUSH_UNDER and quietest - loudest < _HUSH_FLAT
+        opening = 0.0 if silent or hushed else _ramp(speech, *_GATE_RAMP)
         self.gate = max(opening, self.gate - _RELEASE)
         if opening:  # else the last shape fades, whatever the predictor makes of the sound
             self._spoken = outputs[:SHAPES].copy()

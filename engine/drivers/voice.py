@@ -57,7 +57,7 @@ class VoiceDriver:
             state=self._state,
         )
         silent = not block.any()
-        shapes = self._articulation.step(outputs[0, 0], silent=silent and self._was_silent)
+        shapes = self._articulation.step(outputs[0, 0], cues, silent=silent and self._was_silent)
         self._was_silent = silent
 
         pose = limited(sampled * np.float32(self._liveliness))
