@@ -11,7 +11,9 @@ from ..face import layout
 from .shapes import BROWS, CLOSURE, GAP, GAP_UNIT, GATE, SHAPES, mouth_scale
 
 _GATE_RAMP = (0.2, 0.55)  # the probabilities of speech over which the gate opens
-_CLOSURE_RAMP = (0.2, 0.7)  # those of a closure over which the lips are brought together
+# A regression leaves lips ajar. The gap loses this much when a closure is certain, and is then
+# scaled back to a real speaker's range.
+_CLOSING, _GAIN = 0.55, 1.15
 _RELEASE = 0.5  # the most that the gate shuts by in a frame
 # In a long pause the predictor expects a breath and may part the lips for it. So the gate shuts
 # when the sound has been this many decibels under the voice, and this flat, for this many frames.
@@ -40,7 +42,7 @@ class Articulation:
         self.gate = max(opening, self.gate - _RELEASE)
         if opening:  # else the last shape fades, whatever the predictor makes of the sound
             self._spoken = outputs[:SHAPES].copy()
-            self._spoken[GAP] = max(gap, 0) * (1 - _ramp(closure, *_CLOSURE_RAMP))
+            self._spoken[GAP] = _GAIN * max(gap - _CLOSING * _ramp(closure, 0, 1), 0)
         shapes = self._spoken * np.float32(self.gate)
         self.emphasis += _BROW_EASE * (brows * self.gate - self.emphasis)
         self.emphasis *= abs(self.emphasis) > 1e-3
