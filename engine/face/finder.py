@@ -5,6 +5,7 @@ import numpy as np
 
 from ..arrays import Floats, Pixels
 from ..resampling import inverse, resample, transform, window
+from . import layout
 from .tracker import FaceTracker, detect_faces
 
 _DETECTOR_SIDE = 192
@@ -70,8 +71,10 @@ def _mesh(picture: Pixels, face: Floats) -> Floats | None:
         into_view = window(face[:2] - side / 2, scale)
         view = _view(picture, into_view, _MESH_SIDE)
         with FaceTracker() as tracker:
-            mesh = [tracker(view) for _ in range(_PASSES)][-1]
-        if mesh is not None:
+            passes = [mesh for _ in range(_PASSES) if (mesh := tracker(view)) is not None]
+        if passes:
+            # Lips that are taken for shut when they are not could never be closed.
+            mesh = max(passes, key=lambda mesh: float(layout.lip_gap(mesh)))
             flat = transform(inverse(into_view), mesh[:, :2])
             if np.linalg.norm(flat.mean(axis=0) - [x, y]) < width / 2:
                 return np.column_stack([flat, mesh[:, 2] / scale])

@@ -15,8 +15,8 @@ from .tracing import best_path
 # Lengths are in eye distances.
 _SHUT = 0.022  # The tracker reports up to this gap for lips that touch.
 _MISSED = 0.07  # It can take this much of the teeth for lip.
-_MARGIN = 0.006  # Parted lips are cut this far out, so that no sliver of tooth stays on them.
-# Shut lips are cut this far under their seam, which becomes the upper lip's shadow.
+_MARGIN = 0.009  # Parted lips are cut this far out, so that no sliver of tooth stays on them.
+_SHADOW = 0.006  # Shut lips are cut this far under their seam, which shades the upper lip.
 
 
 def refine_lips(picture: Pixels, mesh: Floats) -> Floats:
@@ -31,7 +31,7 @@ def refine_lips(picture: Pixels, mesh: Floats) -> Floats:
     drop = _teeth_beyond(canvas, tooth, canvas.bottom, 1)
     if lip_opening(face.points) + rise + drop < _SHUT:
         top = bottom = (top + bottom) / 2
-        top[:, 1] = np.interp(top[:, 0], canvas.x, _seam(canvas, own)) + _MARGIN
+        top[:, 1] = np.interp(top[:, 0], canvas.x, _seam(canvas, own)) + _SHADOW
     else:
         arch = np.sin(np.linspace(0, np.pi, len(top)))
         bottom[:, 1] = np.maximum(bottom[:, 1] + drop * arch, top[:, 1])

@@ -17,6 +17,10 @@ def neutral_keypoints(source: Floats) -> Floats:
     keypoints = source.copy()
     _shut_lips(keypoints)
     _ease_smile(keypoints, lip_opening(source))
+    # Lips that were caught mid-word stand out, and look thicker than they do at rest.
+    thinning = 0.24 * (1 - 0.7 * _smile(source)) * min(lip_opening(source) / 0.03, 1)
+    inner, outer = keypoints[layout.INNER_LIPS, 1], keypoints[layout.OUTER_LIPS, 1]
+    keypoints[layout.OUTER_LIPS, 1] += thinning * (inner - outer)
     for eye in layout.EYES:
         _open_eye(keypoints, eye)
     return keypoints
@@ -49,7 +53,7 @@ def _shut_lips(keypoints: Floats) -> None:
     jaw = jaw_opening(keypoints)
     # An open mouth pulls its corners down, unless a smile holds them up.
     lift = (
-        0.3 * lip_opening(keypoints) * (1 - _smile(keypoints)) * np.linspace(-1, 1, len(top)) ** 2
+        0.2 * lip_opening(keypoints) * (1 - _smile(keypoints)) * np.linspace(-1, 1, len(top)) ** 2
     )
     keypoints[layout.JAW, 1] -= jaw * np.sin(np.linspace(0.3, np.pi - 0.3, len(layout.JAW)))
     keypoints[top] += share * gaps
