@@ -11,7 +11,7 @@ from .mesh import REACH, Mesh, distance_outside
 
 _FAINT = 1e-3  # Smaller masks are dropped.
 _STEEPEST = 1.2  # the slope of the face's depth
-_NECK = 0.52  # Over this share of the face's length, the head's motion fades into the body's.
+_NECK = 0.42  # Over this share of the face's length, the head's motion fades into the body's.
 
 
 def skin_mesh(face: Face, mesh: Mesh, *, loose_hair: bool) -> Skin:
