@@ -35,8 +35,9 @@ class Motion:
 def rounding(keypoints: Floats, neutral: Floats) -> float:
     """From -1 for spread lips to 1 for pursed ones, by the mouth's change of width."""
     left, right = _CORNERS
-    share = (keypoints[right, 0] - keypoints[left, 0]) / (neutral[right, 0] - neutral[left, 0])
-    return float(np.interp(share, [0.91, 1.0, 1.02, 1.09], [1, 0, 0, -1]))
+    width = keypoints.item(right, 0) - keypoints.item(left, 0)
+    share = width / (neutral.item(right, 0) - neutral.item(left, 0))
+    return min(max((1 - share) / 0.09, 0), 1) - min(max((share - 1.02) / 0.07, 0), 1)
 
 
 class JacobianFit:

@@ -6,10 +6,11 @@ and a vector of cues for what twelve coefficients blur: level, voicing and the f
 
 import math
 
+import cv2
 import numpy as np
 import webrtcvad
 from python_speech_features import get_filterbanks, lifter
-from scipy.fft import dct, rfft
+from scipy.fft import dct
 
 from ..arrays import Floats
 from ..motion import FPS
@@ -123,8 +124,12 @@ def _product(rows: Floats, matrix: Floats) -> Floats:
 
 
 def _power(windows: Floats, size: int) -> Floats:
-    spectrum = np.asarray(rfft(windows, size))
-    return (spectrum.real**2 + spectrum.imag**2) * np.float32(1 / size)
+    # OpenCV's transform has less overhead than scipy's, and on one block that is most of it.
+    padded = np.zeros((len(windows), size), np.float32)
+    padded[:, : windows.shape[1]] = windows
+    spectrum = cv2.dft(padded, flags=cv2.DFT_ROWS | cv2.DFT_COMPLEX_OUTPUT)[:, : size // 2 + 1]
+    squares = np.square(spectrum, dtype=np.float32)
+    return (squares[..., 0] + squares[..., 1]) * np.float32(1 / size)
 
 
 def _columns(matrix: Floats) -> Floats:

@@ -71,7 +71,7 @@ def posed(projection: Floats, unit: float, pose: Floats) -> Floats:
 
 def rotation(pitch: float, yaw: float, roll: float) -> Floats:
     """The matrix that turns about x by `pitch`, then about y by `yaw`, then about z by `roll`."""
-    (cx, cy, cz), (sx, sy, sz) = np.cos([pitch, yaw, roll]), np.sin([pitch, yaw, roll])
+    (cx, cy, cz), (sx, sy, sz) = (map(wave, (pitch, yaw, roll)) for wave in (math.cos, math.sin))
     return np.array(
         [
             [cz * cy, cz * sy * sx - sz * cx, cz * sy * cx + sz * sx],

@@ -75,8 +75,9 @@ class WarpGenerator:
         sketches = [_sketch(scene, motion, tile, posed) for tile in tiles]
         for sketch in sketches:
             self._kernels.gather(frame, sketch.to_frame, sketch.planes[WARPED])
+        travel = abs(moved).max(axis=1)
         for opening in scene.openings:
-            if opacity := _departure(moved, opening.watched, opening.onset):
+            if opacity := _departure(travel, opening.watched, opening.onset):
                 self._fill(frame, opening, points, posed, motion, scene.neutral, opacity)
         for feature in scene.features:
             feature.draw(self._kernels, frame, posed, motion.keypoints)
@@ -131,11 +132,13 @@ def generator_for(weights: Weights) -> WarpGenerator:
 
 def paint_strength(scene: Scene, motion: Motion, tile: Tile) -> float:
     """The painter fades in as a part leaves the shape that it has in the picture."""
-    return _departure(motion.keypoints - scene.source.keypoints, tile.watched, _OWN_SHADING)
+    return _departure(
+        abs(motion.keypoints - scene.source.keypoints).max(axis=1), tile.watched, _OWN_SHADING
+    )
 
 
-def _departure(moved: Floats, watched: Ints, far: float) -> float:
-    return min(float(abs(moved[watched]).max()) / far, 1.0)
+def _departure(travel: Floats, watched: Ints, far: float) -> float:
+    return min(max(travel[watched].tolist()) / far, 1.0)
 
 
 def _sketch(scene: Scene, motion: Motion, tile: Tile, posed: Float32) -> Sketch:
