@@ -82,18 +82,34 @@ def test_the_rendered_head_takes_the_pose(avatar):
     assert abs(seen[layout.MESH_OF_KEYPOINT[parts], :2] - expected).mean() < 1
 
 
-@pytest.mark.parametrize("gap", [0, 0.07, 0.14])
+def with_white_insides(avatar):
+    """The avatar with nothing but white between its lips and between its lids."""
+    other = Avatar(avatar.portrait)
+    marked = list(other.openings)
+    marked[::2] = [replace(part, layers=np.full_like(part.layers, 255)) for part in marked[::2]]
+    other.openings = tuple(marked)
+    return other
+
+
+@pytest.mark.parametrize("gap", [0.07, 0.14, 0.2])
 def test_the_rendered_lips_part_as_far_as_asked(avatar, gap):
-    seen = layout.lip_gap(tracked(draw(avatar, expression(avatar, gap))))
-    assert seen == pytest.approx(gap, abs=0.025 + 0.1 * gap)
+    generator, motion = WarpGenerator(), expression(avatar, gap)
+    white, own = (draw(each, motion, 1024) for each in (with_white_insides(avatar), avatar))
+    inside = (white != own).any(axis=-1).sum(axis=0).max()
+    assert inside / generator.stage(avatar, 1024, "head").unit == pytest.approx(gap, abs=0.025)
+
+
+def test_the_tracker_sees_shut_parted_and_open_lips(avatar):
+    """It reads this face's wider gaps as about a third narrower than they are."""
+    shut, parted, wide = (
+        layout.lip_gap(tracked(draw(avatar, expression(avatar, gap)))) for gap in (0, 0.07, 0.14)
+    )
+    assert shut < 0.025 < 0.04 < parted < wide - 0.02
 
 
 @pytest.mark.parametrize("pose", [None, TURNED])
 def test_shut_lips_and_lids_meet_in_any_pose(avatar, pose):
-    other = Avatar(avatar.portrait)
-    marked = list(other.openings)
-    marked[::2] = [replace(part, layers=np.full_like(part.layers, 255)) for part in marked[::2]]
-    other.openings = tuple(marked)  # with a white inside to the mouth and the eyes
+    other = with_white_insides(avatar)
     motion = expression(avatar, shut=1.0, pose=pose)
     np.testing.assert_array_equal(draw(other, motion, 512), draw(avatar, motion, 512))
 
