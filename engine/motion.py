@@ -11,7 +11,6 @@ FPS = 25
 PITCH, YAW, ROLL, SCALE, SHIFT_X, SHIFT_Y = range(6)
 _REACH = 0.15  # eye distances: how far a keypoint's Jacobian looks
 _STIFFNESS = 2e-3  # pulls a Jacobian to the identity in directions where it has no neighbours
-_CORNERS = layout.upper(layout.OUTER_LIPS)[[0, -1]].tolist()
 _IDENTITY = np.eye(2, dtype=np.float32)
 
 
@@ -34,7 +33,7 @@ class Motion:
 
 def rounding(keypoints: Floats, neutral: Floats) -> float:
     """From -1 for spread lips to 1 for pursed ones, by the mouth's change of width."""
-    left, right = _CORNERS
+    left, right = layout.MOUTH_CORNERS
     width = keypoints.item(right, 0) - keypoints.item(left, 0)
     share = width / (neutral.item(right, 0) - neutral.item(left, 0))
     return min(max((1 - share) / 0.09, 0), 1) - min(max((share - 1.02) / 0.07, 0), 1)

@@ -9,8 +9,9 @@ import math
 import torch
 from torch import Tensor, nn
 
+from .keypoints import CEPSTRAL_SCALE
+
 _WAVES, _TRACKS = 12, 12  # a sample unfolds into this many tracks, each a sum of cosines
-_CEPSTRAL_SCALE = 1 / 20
 _SPEED = 0.2  # a usual step between frames, in the pose's units
 
 
@@ -27,7 +28,7 @@ class Conditions(nn.Module):
         self.face_encoder = nn.Sequential(nn.Linear(face, 4), nn.Tanh())
 
     def forward(self, audio: Tensor, face: Tensor) -> Tensor:
-        window, prosody = audio[..., : self.window] * _CEPSTRAL_SCALE, audio[..., self.window :]
+        window, prosody = audio[..., : self.window] * CEPSTRAL_SCALE, audio[..., self.window :]
         codes = [
             self.window_encoder(window),
             self.prosody_encoder(prosody),

@@ -1,7 +1,8 @@
 """Loss terms. Sequences are (batch, frames, channels)."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.func import functional_call
 from torch.nn import functional
 
 _C1, _C2 = 0.1**2, 0.3**2  # SSIM's usual constants, for values that span about ten deviations
@@ -34,6 +35,12 @@ def unit_gaussian_kl(mean: Tensor, log_variance: Tensor) -> Tensor:
 
 def critic_loss(real_scores: Tensor, made_scores: Tensor) -> Tensor:
     return functional.softplus(-real_scores).mean() + functional.softplus(made_scores).mean()
+
+
+def frozen(judge: nn.Module, *inputs: Tensor) -> Tensor:
+    """A judge's output, with gradients for its inputs and none for its weights."""
+    weights = {name: weight.detach() for name, weight in judge.named_parameters()}
+    return functional_call(judge, weights, inputs)
 
 
 def fooling_loss(made_scores: Tensor) -> Tensor:

@@ -6,8 +6,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor, nn
-from torch.func import functional_call
+from torch import Tensor
 
 from ..engine.arrays import Floats, Ints
 from ..engine.drivers.tracked import eye_height
@@ -74,10 +73,12 @@ class PainterStage(Stage):
             maps, occlusion = self.painter(planes)
             made = retouched(layered, maps, strengths)
             scores = [self.critic(x[few], landmarks[few]) for x in (real, made.detach())]
-            estimates = self.estimator(real[few]), _frozen(self.estimator, made[few])
+            estimates = self.estimator(real[few]), losses.frozen(self.estimator, made[few])
             terms = {
                 "perceptual": self._perception(made[few], real[few]),
-                "fooling": losses.fooling_loss(_frozen(self.critic, made[few], landmarks[few])),
+                "fooling": losses.fooling_loss(
+                    losses.frozen(self.critic, made[few], landmarks[few])
+                ),
                 "sync": self._sync_loss(made, runs),
             }
         changes = (made - layered).unflatten(0, (len(runs), -1))
@@ -142,11 +143,6 @@ class LidStage(PainterStage):
         middle = narrowest[int(take.frames * rng.random() ** 5)]
         start = np.clip(middle - self.preset.frames // 2, 0, take.frames - self.preset.frames)
         return start + np.arange(self.preset.frames)
-
-
-def _frozen(judge: nn.Module, *inputs: Tensor) -> Tensor:
-    weights = {name: weight.detach() for name, weight in judge.named_parameters()}
-    return functional_call(judge, weights, inputs)
 
 
 def _pixel_error(made: Tensor, real: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from torch.func import functional_call
 
 from ..engine.arrays import Floats
 from ..engine.audio.features import COEFFICIENTS, PROSODY, WINDOW_ROWS
@@ -52,7 +51,6 @@ class PoseStage(Stage):
         samples = torch.cat([posterior, torch.randn_like(mean)])
         both = self._decode(audio.repeat(2, 1, 1), face.repeat(2, 1, 1), samples)
         rebuilt, made = both.chunk(2)
-        frozen = {name: weight.detach() for name, weight in self.critic.named_parameters()}
         # The steps hold the nods, which hardly show in a clip's own variance.
         ssim = losses.sequence_ssim(rebuilt, real) + losses.sequence_ssim(
             *map(_steps, (rebuilt, real))
@@ -62,7 +60,7 @@ class PoseStage(Stage):
             "ssim": ssim / 2,
             "l1": l1 / 2,
             "kl": losses.unit_gaussian_kl(mean, log_variance),
-            "fooling": losses.fooling_loss(functional_call(self.critic, frozen, made)),
+            "fooling": losses.fooling_loss(losses.frozen(self.critic, made)),
             "critic": losses.critic_loss(self.critic(real), self.critic(made.detach())),
         }
 

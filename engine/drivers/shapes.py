@@ -18,8 +18,6 @@ OUTPUTS = SHAPES + 2
 # The networks measure each part of a pose in about its deviation in speech.
 POSE_UNITS = np.array([0.04, 0.05, 0.04, 0.01, 0.05, 0.03], np.float32)
 
-MOUTH_CORNERS = layout.upper(layout.OUTER_LIPS)[[0, -1]]
-
 PROPORTIONS = 4
 _USUAL = np.array([0.565, 0.08, 0.118, 0.39])
 _SPREAD = np.array([0.1, 0.04, 0.05, 0.08])
@@ -27,7 +25,7 @@ _SPREAD = np.array([0.1, 0.04, 0.05, 0.08])
 
 def proportions(neutral: Floats) -> Floats:
     """What the face encoders see: the mouth's width, each lip's height and the chin's, in -1..1."""
-    left, right = neutral[MOUTH_CORNERS, 0]
+    left, right = neutral[layout.MOUTH_CORNERS, 0]
     top, bottom = (layout.middle(side(layout.OUTER_LIPS)) for side in (layout.upper, layout.lower))
     column = [top, layout.UPPER_LIP_MIDDLE, bottom, layout.CHIN]
     sizes = np.array([right - left, *np.diff(neutral[column, 1])])
@@ -36,4 +34,4 @@ def proportions(neutral: Floats) -> Floats:
 
 def mouth_scale(neutral: Floats) -> float:
     """This face's mouth against a usual one."""
-    return float(np.ptp(neutral[MOUTH_CORNERS, 0]) / _USUAL[0])
+    return float(np.ptp(neutral[layout.MOUTH_CORNERS, 0]) / _USUAL[0])

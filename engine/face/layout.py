@@ -70,6 +70,7 @@ def middle(row: Ints) -> int:
     return int(row[len(row) // 2])
 
 
+MOUTH_CORNERS = upper(OUTER_LIPS)[[0, -1]].tolist()
 UPPER_LIP_MIDDLE = middle(upper(INNER_LIPS))
 LOWER_LIP_MIDDLE = middle(lower(INNER_LIPS))
 

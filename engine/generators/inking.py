@@ -24,6 +24,9 @@ _OWN_LASHES = (0.27, 0.3)  # the change in an eye's height over which its lashes
 _SAG = 0.17  # the most that a shut eye's line sags, over its width
 _OWN_LIPS = (0.012, 0.03)  # the gap over which a mouth's line gives way to an outline
 
+# Places in a look's stack of layers. Only a mouth with a new inside has teeth.
+_SKIN, _TEETH, _LOWER, _UPPER, _OVER = 0, -4, -3, -2, -1
+
 
 @dataclass(frozen=True)
 class _StagedLook:
@@ -56,21 +59,21 @@ class StagedFeature:
             return
         if look is not first:
             bare = np.zeros(len(first.cels.layers), np.float32)
-            bare[[0, -1]] = 1
+            bare[[_SKIN, _OVER]] = 1
             self._paint(kernels, frame, posed, first, first.keypoints, bare, 0.0, 0.0)
         opacities = np.full(len(look.cels.layers), reshaped, np.float32)
         opacities[look.cels.inside] = 1
         if self._pupil is None:
             outline = 1.0 if look.gap >= SHUT else _ramp(now, *_OWN_LIPS)
-            opacities[-2] *= 1 if look.lipped else 1 - outline
+            opacities[_UPPER] *= 1 if look.lipped else 1 - outline
             width = np.ptp(keypoints[self._loop, 0]) / np.ptp(self._rest[self._loop, 0])
-            opacities[-3] *= 1 if look.lipped else _ramp(width, 0.7, 0.85)
+            opacities[_LOWER] *= 1 if look.lipped else _ramp(width, 0.7, 0.85)
             if look.cels.inside.sum() > 1:  # Our own teeth show only in a mouth with room for them.
-                opacities[-4] = _ramp(now, 0.035, 0.05) * _ramp(width, 0.68, 0.8)
+                opacities[_TEETH] = _ramp(now, 0.035, 0.05) * _ramp(width, 0.68, 0.8)
             self._paint(kernels, frame, posed, look, keypoints, opacities, outline, outline)
             return
         redrawn = _ramp(abs(now - look.gap) / self._open, *_OWN_LASHES)
-        opacities[-3:-1] *= 1 - redrawn
+        opacities[_LOWER:_OVER] *= 1 - redrawn
         if look.gap < _OWN_LASHES[0] * self._open and not redrawn:
             keypoints = look.keypoints  # The artist drew this eye shut.
             if look is first:

@@ -1,7 +1,16 @@
 import pytest
+import torch
 
 from lipflap.engine import Animator
 from lipflap.engine.outputs.video import write_video
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture(scope="session")

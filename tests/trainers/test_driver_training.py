@@ -31,14 +31,6 @@ def small(name, steps, **changes):
     return replace(load_preset(name), **sizes | changes)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def one_thread():
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
-
-
 @pytest.fixture(scope="module")
 def data(tmp_path_factory, speech):
     """The shipped driver stands in for a tracked speaker. Validation repeats the training take."""

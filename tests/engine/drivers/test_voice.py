@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 
 from lipflap.engine.audio.reading import read_sound
 from lipflap.engine.drivers.head import LIMITS, HeadMotion
-from lipflap.engine.drivers.shapes import MOUTH_CORNERS, PROPORTIONS
+from lipflap.engine.drivers.shapes import PROPORTIONS
 from lipflap.engine.drivers.voice import VoiceDriver
 from lipflap.engine.errors import InputError
 from lipflap.engine.face import layout
@@ -94,7 +94,7 @@ def test_oo_is_round_ee_is_spread_and_m_b_p_shut_the_lips(tmp_path):
         subprocess.run(["espeak-ng", "-s", "140", "-w", tmp_path / "a.wav", words], check=True)
         chunks, rates = zip(*read_sound(tmp_path / "a.wav"), strict=True)
         keypoints = drive(np.concatenate(chunks), rates[0])[1]
-        widths = np.ptp(keypoints[:, MOUTH_CORNERS, 0], axis=1)
+        widths = np.ptp(keypoints[:, layout.MOUTH_CORNERS, 0], axis=1)
         return gap(keypoints), np.median(widths[gap(keypoints) > 0.01])
 
     assert say("see these tea leaves")[1] > 1.05 * say("who knew two rules")[1]
@@ -232,7 +232,9 @@ def test_a_narrow_mouth_moves_its_corners_less(speech, spoken):
     face = Weights.load().mean_face.copy()
     face[np.concatenate([layout.OUTER_LIPS, layout.INNER_LIPS]), 0] *= 0.5
     narrow = drive(speech[0], face=face)[1]
-    travel = narrow[:, MOUTH_CORNERS, 0].std(axis=0) / spoken[1][:, MOUTH_CORNERS, 0].std(axis=0)
+    travel = narrow[:, layout.MOUTH_CORNERS, 0].std(axis=0) / spoken[1][
+        :, layout.MOUTH_CORNERS, 0
+    ].std(axis=0)
     assert travel == pytest.approx(0.5, abs=0.12)
 
 

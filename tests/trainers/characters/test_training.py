@@ -58,14 +58,6 @@ def small(**changes):
     return replace(load_preset("detector"), **{"width": 8, "batch": 4, "backbone": ""} | changes)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def one_thread():
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
-
-
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory, photo):
     folder = tmp_path_factory.mktemp("faces")
