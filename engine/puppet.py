@@ -59,7 +59,7 @@ class Puppet:
         self._driver = VoiceDriver(weights, avatar.neutral, seed=seed, head=settings.head)
         self._font = font_driver(weights, avatar)
         self.follower = Follower(avatar, settings, live_camera)
-        self._manner = Manner(avatar.neutral, avatar.kind)
+        self._manner = Manner(avatar)
         self._mood = Mood(avatar, weights, settings.expression)
         self._mouth = settings.mouth
         self._mixdown, self._booster = Mixdown(), Booster()
@@ -124,7 +124,7 @@ class Puppet:
             if self._font:
                 self._font.fit(avatar)
             self.follower.fit(avatar)
-            self._manner = Manner(avatar.neutral, avatar.kind)
+            self._manner = Manner(avatar)
             self._mood = Mood(avatar, self.weights, self.settings.expression)
         self._shown = staging
 

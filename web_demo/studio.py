@@ -156,7 +156,7 @@ class Studio:
         """A JPEG of the frames of a short loop, one under another."""
         generator = generator_for(self._weights, self._backend)
         scene = generator.stage(avatar, Shot(REHEARSAL_SIZE))
-        manner = Manner(avatar.neutral, avatar.kind)
+        manner = Manner(avatar)
         motions = map(manner.step, rehearsal(self._weights, avatar.neutral))
         return encoded(np.vstack(generator.render([(scene, each) for each in motions])), "JPEG")
 

@@ -9,13 +9,13 @@ from ..arrays import Floats
 from ..face import layout
 from ..face.landmarks import Kind
 from ..face.layout import lower, upper
-from ..motion import PITCH, ROLL, JacobianFit, Motion
+from ..motion import PITCH, ROLL, JacobianFit, Motion, rounding
 from ..rig.filling import smoothstep
 from ..rig.neutral import lip_opening
 from ..settings import EXPRESSIONS, Expression
 from ..weights import Weights
 from .lips import Lips
-from .manner import Manner
+from .manner import draw_vowel
 from .shapes import GAP, GAP_UNIT, SHAPES
 
 if TYPE_CHECKING:
@@ -114,8 +114,7 @@ class Mood:
         points = Lips(self._basis, rest).keypoints(shapes)
         if drawn and gape:  # A drawing's open mouth is rounded if it narrows.
             _widen(points, min(look.widening, 0))
-            manner = Manner(self._neutral, self._kind)
-            points = manner.step(replace(self._neutral, keypoints=points)).keypoints
+            draw_vowel(points, rounding(points, rest))
             _widen(points, max(look.widening, 0))
         else:
             _widen(points, look.widening)

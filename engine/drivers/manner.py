@@ -5,16 +5,19 @@ overdone. All this leaves the gap in the middle of a photo's lips as the driver 
 """
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..arrays import Floats
 from ..face import layout
-from ..face.landmarks import Kind
 from ..face.layout import lower, upper
 from ..motion import Motion, rounding
 from ..rig.neutral import lip_opening
 from .hair import Hair
+
+if TYPE_CHECKING:
+    from ..avatar import Avatar
 
 _TOP, _BOTTOM = upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)
 _OUTER_TOP, _OUTER_BOTTOM = upper(layout.OUTER_LIPS), lower(layout.OUTER_LIPS)
@@ -23,12 +26,16 @@ _MIDDLE = len(_TOP) // 2
 _ANGLES = np.linspace(0, np.pi, len(_TOP), dtype=np.float32)
 _ARCH, _ACROSS = np.sin(_ANGLES).clip(0), -np.cos(_ANGLES)
 _PURSED = np.interp(abs(np.arange(len(_TOP)) - _MIDDLE), [0, 1, 2, 3, 4], [1, 1, 0.8, 0.3, 0])
+_OUTWARDS = np.concatenate([-np.ones_like(_ARCH), np.ones_like(_ARCH[1:-1])])
+_LOOP = np.concatenate([_ARCH, _ARCH[1:-1]])
+_CUT = 0.018  # eye distances of each lip that are lost in cutting parted lips from their teeth
 
 
 class Manner:
-    def __init__(self, neutral: Motion, kind: Kind) -> None:
-        self._neutral, self._drawn = neutral.keypoints, kind == "drawing"
-        self._hair, self._momentum = Hair(), 0.0
+    def __init__(self, avatar: "Avatar") -> None:
+        self._neutral, self._drawn = avatar.neutral.keypoints, avatar.kind == "drawing"
+        self._fullness = _fullness(self._neutral, avatar.source.keypoints)
+        self._hair, self._momentum, self._speaking = Hair(), 0.0, 0.0
 
     def scaled(self, motion: Motion, scale: float) -> Motion:
         """`motion` with its lips, cheeks and jaw this many times as far from rest."""
@@ -43,10 +50,13 @@ class Manner:
         keypoints = motion.keypoints.copy()
         pursed = rounding(keypoints, self._neutral)
         if self._drawn:
-            _draw_vowel(keypoints, pursed)
+            draw_vowel(keypoints, pursed)
             return self._hair.step(replace(motion, keypoints=keypoints))
-        # Lips that have just been apart press together; at rest they only touch.
         gap = lip_opening(keypoints)
+        # Lips stay full between syllables, or they would flicker, and settle in half a second.
+        self._speaking = max(min(gap / 0.04, 1), self._speaking - 0.08, 0)
+        keypoints[layout.OUTER_LIPS, 1] += self._speaking * self._fullness
+        # Lips that have just been apart press together; at rest they only touch.
         self._momentum = max(min(gap / 0.06, 1), self._momentum - 0.25)
         if pressed := self._momentum * max(1 - gap / 0.02, 0):
             inner, outer = keypoints[layout.INNER_LIPS, 1], keypoints[layout.OUTER_LIPS, 1]
@@ -54,6 +64,16 @@ class Manner:
         if pursed > 0:
             _purse(keypoints, pursed)
         return replace(motion, keypoints=keypoints)
+
+
+def _fullness(neutral: Floats, source: Floats) -> Floats:
+    """How far the outer lips move out in speech, to be as full as the picture's open ones."""
+    resting, pictured = (
+        _OUTWARDS * (face[layout.OUTER_LIPS, 1] - face[layout.INNER_LIPS, 1])
+        for face in (neutral, source)
+    )
+    cut = _CUT * min(lip_opening(source) / 0.03, 1)
+    return _OUTWARDS * (np.maximum(pictured - resting, 0) + cut * _LOOP)
 
 
 def _purse(keypoints: Floats, amount: float) -> None:
@@ -71,7 +91,7 @@ def _purse(keypoints: Floats, amount: float) -> None:
     keypoints[layout.LIPS, 0] -= 0.1 * amount * (keypoints[layout.LIPS, 0] - centre)
 
 
-def _draw_vowel(keypoints: Floats, pursed: float) -> None:
+def draw_vowel(keypoints: Floats, pursed: float) -> None:
     """U and O become ovals, I a wide slit, and A and E keep the drawing's own curve."""
     top, bottom = keypoints[_TOP], keypoints[_BOTTOM]
     gap = float(bottom[_MIDDLE, 1] - top[_MIDDLE, 1])

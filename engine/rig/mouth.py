@@ -38,7 +38,7 @@ def mouth_opening(picture: Pixels, face: Face, neutral: Floats) -> Opening:
     canvas = Canvas(face, layout.INNER_LIPS, 0.03, np.array([[-0.46, -0.2], [0.46, 0.5]]))
     own = canvas.pixels(picture)
     blur = float(np.clip(0.6 / face.unit, 0.003, 0.012))  # as soft as the picture
-    palette = _palette(own, canvas, face)
+    palette = _palette(own, canvas, face, _black(picture, face))
 
     row = upper(layout.INNER_LIPS)
     seam = canvas.place(np.column_stack([neutral[row], face.points[row, 2]]))
@@ -47,13 +47,17 @@ def mouth_opening(picture: Pixels, face: Face, neutral: Floats) -> Opening:
     curve, lean, _ = np.polyfit(seam[:, 0] - centre[0], seam[:, 1], 2)
     bite = centre[1] + _OVERBITE + 0.7 * lean * x + np.clip(curve - 0.2, -1, 0) * x**2
 
+    breadth = float(np.clip(np.ptp(seam[:, 0]) / 0.5, 0.9, 1.25)) ** 0.6  # of the arches
     found = None
     if (enamel := _own_enamel(own, canvas, palette)) is not None:
         palette = replace(palette, enamel=enamel)
         found = _own_teeth(own, canvas, x, centre[1] + 1.9 * _OVERBITE)
-    front, bite = found or (_row(teeth.UPPER, x, bite - canvas.y, blur, palette, 1.0), bite)
+    front, bite = found or (
+        _row(teeth.UPPER, x / breadth, bite - canvas.y, blur, palette, 1.0),
+        bite,
+    )
     below = canvas.y - (bite - 0.012)
-    jaw = _row(teeth.LOWER, x, below, blur, palette, 0.88)
+    jaw = _row(teeth.LOWER, x / breadth, below, blur, palette, 0.88)
     layers = np.stack([_cavity(canvas, x, bite, palette), _tongue(x, below, palette), jaw, front])
     carried = np.array([[0, 0, 0], [0.3, 0.6, 0.05], [0.3, 0.64, 0.03], [0, 0, -0.03]])
 
@@ -61,14 +65,21 @@ def mouth_opening(picture: Pixels, face: Face, neutral: Floats) -> Opening:
     shading = Shading(
         softness=max(2.2 * blur, 0.012), rim_width=0.014 + 1.5 * blur,
         rim=0.6, seam=0.15 + 0.55 * parted,
-        shadow_depth=0.035, shadow=0.45, corners=0.55, full_gap=0.07,
-        lining_depth=0.026, dark=as_colour(palette.shadow), lining=as_colour(palette.lining),
+        shadow_depth=0.035, shadow=0.45, corners=0.55, full_gap=0.1,
+        lining_depth=0.016, dark=as_colour(palette.shadow), lining=as_colour(palette.lining),
     )  # fmt: skip
     loop = layout.INNER_LIPS
     return Opening(layers, canvas.corner, loop, layout.LOWER_LIP_MIDDLE, carried, shading)
 
 
-def _palette(own: Pixels, canvas: Canvas, face: Face) -> _Palette:
+def _black(picture: Pixels, face: Face) -> float:
+    """The darkest grey round the eyes, which tells a picture with deep shadows from a hazy one."""
+    extent = np.array([[-0.25, -0.12], [0.25, 0.12]])
+    eyes = [Canvas(face, eye, 0.0, extent).pixels(picture) for eye in layout.EYES]
+    return float(np.percentile(brightness(np.vstack(eyes)), 0.5))
+
+
+def _palette(own: Pixels, canvas: Canvas, face: Face, black: float) -> _Palette:
     middle = abs(canvas.x - canvas.centre[0]) < 0.16
     above = canvas.curve(face.points[upper(layout.OUTER_LIPS)])
     under = canvas.curve(face.points[lower(layout.OUTER_LIPS)])
@@ -89,9 +100,10 @@ def _palette(own: Pixels, canvas: Canvas, face: Face) -> _Palette:
     white = min(0.72 * float(brightness(skin)) + 0.2 * np.percentile(brightness(own), 99) + 38, 230)
     enamel = white * (0.4 * skin / max(float(brightness(skin)), 1) + 0.6)
     enamel *= 1 + colourful * np.array([0.0, 0.01, -0.01])
+    depth = 0.075 * level + 0.5 * black  # by regression, on real mouths wide open
     return _Palette(
-        cavity=tinted(0.19 * level + 4, [1.8, 0.65, 0.7]),
-        shadow=tinted(0.27 * level + 4, [1.8, 0.66, 0.66]),
+        cavity=tinted(depth, [1.9, 0.62, 0.66]),
+        shadow=tinted(depth + 0.06 * level, [1.9, 0.62, 0.62]),
         tongue=tinted(0.68 * level + 10, [1.62, 0.72, 0.74]),
         gum=tinted(0.65 * level + 15, [1.45, 0.8, 0.85]),
         enamel=enamel,
@@ -102,14 +114,20 @@ def _palette(own: Pixels, canvas: Canvas, face: Face) -> _Palette:
 
 def _cavity(canvas: Canvas, x: Floats, bite: Floats, palette: _Palette) -> Pixels:
     throat = np.exp(-((x / 0.2) ** 2) - ((canvas.y - bite - 0.04) / 0.12) ** 2)
-    return as_layer(mix(palette.cavity * 1.2, palette.cavity * 0.6, throat), 1.0)
+    cheek = 0.8 * palette.shadow + 0.2 * palette.gum
+    return as_layer(mix(cheek, palette.cavity * 0.7, throat), 1.0)
 
 
 def _tongue(x: Floats, below: Floats, palette: _Palette) -> Pixels:
     down = below + 0.085 - 1.5 * x**2
     groove = 1 - 0.15 * np.exp(-((x / 0.03) ** 2))
     light = smoothstep(-0.02, 0.09, down) * groove * smoothstep(0.3, 0.05, abs(x))
-    return as_layer(mix(palette.cavity, palette.tongue, light), smoothstep(-0.01, 0.02, down))
+    # A wet tongue is mottled, and shines on each side of its groove.
+    mottle = cv2.GaussianBlur(np.random.default_rng(0).normal(size=down.shape), (0, 0), 2.0)
+    shine = np.exp(-(((abs(x + 0.008) - 0.05) / 0.035) ** 2) - ((down - 0.065) / 0.014) ** 2)
+    colours = mix(palette.cavity, palette.tongue, light * (1 + 0.3 * mottle))
+    colours = mix(colours, palette.enamel, shine * (0.14 + 0.4 * mottle).clip(0))
+    return as_layer(colours, smoothstep(-0.01, 0.02, down))
 
 
 def _row(

@@ -23,7 +23,7 @@ def said(avatar, gap, width):
     keypoints[BOTTOM, 1] += gap * np.sin(np.linspace(0, np.pi, len(BOTTOM)))
     keypoints[np.concatenate([layout.INNER_LIPS, layout.OUTER_LIPS]), 0] *= width
     motion = replace(avatar.neutral, keypoints=keypoints)
-    return Manner(avatar.neutral, avatar.kind).step(motion).keypoints
+    return Manner(avatar).step(motion).keypoints
 
 
 def test_a_face_at_rest_is_left_alone(avatar, drawing):
@@ -36,6 +36,20 @@ def test_pursed_lips_meet_at_the_sides_and_keep_their_gap(avatar):
     gaps = keypoints[BOTTOM, 1] - keypoints[TOP, 1]
     assert gaps[5] == pytest.approx(0.06, abs=1e-6)
     assert 0 <= gaps[1] < 0.3 * 0.06 * np.sin(np.pi / 10)
+
+
+def test_lips_that_were_pictured_open_are_as_full_in_speech_and_settle_after_it(avatar):
+    def thickness(keypoints):
+        return abs(keypoints[layout.OUTER_LIPS, 1] - keypoints[layout.INNER_LIPS, 1])[[5, 15]]
+
+    speaking = avatar.neutral.keypoints.copy()
+    speaking[np.concatenate([BOTTOM[1:-1], layout.lower(layout.OUTER_LIPS)[1:-1]]), 1] += 0.06
+    manner = Manner(avatar)
+    made = manner.step(replace(avatar.neutral, keypoints=speaking)).keypoints
+    assert (thickness(made) > thickness(avatar.source.keypoints) + 0.01).all()
+    np.testing.assert_array_equal(made[layout.INNER_LIPS], speaking[layout.INNER_LIPS])
+    *_, settled = (manner.step(avatar.neutral).keypoints for _ in range(13))
+    np.testing.assert_array_equal(settled, avatar.neutral.keypoints)
 
 
 def test_a_drawing_tells_a_from_i_from_o(drawing):
