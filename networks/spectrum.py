@@ -7,6 +7,7 @@ from torch.nn import functional
 _DECAY = 0.98  # a frame: the means forget in about two seconds
 _PREFERENCES = (3.0, -2.0)  # for loud rows and for quiet ones, which give the two means
 _LEVEL = 4 / 3  # the loudness cue's unit, in that of the spectra
+_PIECE = 2  # examples
 
 
 class SpectrumEncoder(nn.Module):
@@ -21,7 +22,7 @@ class SpectrumEncoder(nn.Module):
         self.near = nn.Conv2d(3, filters, (3, 5), padding=(0, 2))
         self.place = nn.Parameter(torch.zeros(filters, 1, bands))
         self.far = nn.Sequential(
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
             nn.Conv2d(filters, 3 * filters // 2, (4, 4), stride=2, padding=(0, 1)),
             nn.ReLU(),
             nn.Conv2d(3 * filters // 2, 2 * filters, (rows // 2, 4), (rows // 2, 2), (0, 1)),
@@ -46,10 +47,18 @@ class SpectrumEncoder(nn.Module):
         before = before.reshape(2, -1, 1, self.rows, self.bands)
         both = torch.cat([before, torch.stack([shapes, levels])], dim=2)
         image = torch.cat([both[:1], both[1:] - means]).flatten(2, 3).transpose(0, 1)
-        code = self.far(self.near(image) + self.place).transpose(1, 2).flatten(2)
+        # A CPU trains four times as fast on pieces that stay in its cache.
+        pieces = image.split(_PIECE) if self.training and image.is_cpu else [image]
+        code = torch.cat([self._filtered(piece) for piece in pieces])
         rest = (0, int(memory.shape[2]) - self.memory_width)
         kept = torch.cat([both[:, :, -1].flatten(2), sums[:, :, -1]], dim=2)
         return self.read(code), functional.pad(kept, rest)
+
+    def _filtered(self, image: Tensor) -> Tensor:
+        """(batch, 3, rows of all frames, bands) to (batch, frames, filters and bands)."""
+        near = self.near(image.contiguous(memory_format=torch.channels_last))
+        place = self.place[None].to(near.dtype, memory_format=torch.channels_last)
+        return self.far(near + place).transpose(1, 2).flatten(2)
 
     def _sums(self, levels: Tensor, loudness: Tensor, first: Tensor, frames: int) -> Tensor:
         """Fading sums (2, batch, 1 + frames, bands + 1) of weighted levels and of their weights."""
