@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
+from ..alpha import laid_over
 from ..arrays import Floats, Ints, Pixels
 from ..resampling import compose, resample, transform, window
 from . import layout, views
@@ -51,13 +52,7 @@ def normalised(
 
 def opaque(picture: Pixels, backdrop: Floats | float = views.BACKDROP) -> Pixels:
     """RGB. What is transparent shows the backdrop: a light grey, on which ink and white show."""
-    if picture.shape[2] == 3:
-        return picture
-    *colours, alpha = cv2.split(views.premultiplied(picture))
-    behind = [
-        cv2.convertScaleAbs(255 - alpha, alpha=level / 255) for level in np.resize(backdrop, 3)
-    ]
-    return np.asarray(cv2.add(cv2.merge(colours), cv2.merge(behind)), np.uint8)
+    return laid_over(picture, backdrop)
 
 
 def landmark_image(points: Floats, size: int) -> Pixels:

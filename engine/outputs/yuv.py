@@ -6,6 +6,7 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from ...kernels.inputs import BACKDROP, BT601, BT709
+from ..alpha import laid_over
 from ..arrays import Pixels
 
 _MATRICES = {Colorspace.ITU601: BT601, Colorspace.ITU709: BT709}
@@ -15,11 +16,7 @@ _BLEED = (5, 5)  # over this many cells
 
 def opaque(image: Pixels) -> Pixels:
     """RGB, with an RGBA image laid over a plain backdrop."""
-    if image.shape[2] == 3:
-        return image
-    alpha = cv2.cvtColor(cv2.extractChannel(image, 3), cv2.COLOR_GRAY2RGB)
-    front = cv2.multiply(cv2.cvtColor(image, cv2.COLOR_RGBA2RGB), alpha, scale=1 / 255)
-    return np.asarray(cv2.addWeighted(front, 1, alpha, -BACKDROP / 255, BACKDROP), np.uint8)
+    return laid_over(image, BACKDROP)
 
 
 def bled(image: Pixels) -> Pixels:
