@@ -2,12 +2,20 @@
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from ..arrays import Floats, Pixels
+from . import layout
 
-_JUMP = 0.5  # of the face's radius, which its points move on average
+_JUMP = 0.3  # eye distances, which the face's points move on average
 _CHANGE = 20  # grey levels, by which the whole picture changes on average
 _THUMBNAIL = 32  # pixels
+
+
+def jumped(before: Floats, after: Floats) -> NDArray[np.bool_]:
+    """Whether a face has moved further than heads do in a frame, for meshes (..., 478, 3)."""
+    steps = np.linalg.norm((after - before)[..., :2], axis=-1).mean(axis=-1)
+    return steps / layout.eye_distance(after) > _JUMP
 
 
 class Cuts:
@@ -20,9 +28,8 @@ class Cuts:
         """Whether there was one since the last picture that had a face."""
         sampled = cv2.resize(grey, (4 * _THUMBNAIL, 4 * _THUMBNAIL))
         thumbnail = cv2.resize(sampled, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
-        points, picture = mesh[:, :2], np.asarray(thumbnail, np.float32)
-        before, self._before = self._before, (points, picture)
+        picture = np.asarray(thumbnail, np.float32)
+        before, self._before = self._before, (mesh, picture)
         if before is None:
             return False
-        jump = np.linalg.norm(points - before[0], axis=1).mean() / np.linalg.norm(points.std(0))
-        return bool(jump > _JUMP and abs(picture - before[1]).mean() > _CHANGE)
+        return bool(jumped(before[0], mesh) and abs(picture - before[1]).mean() > _CHANGE)

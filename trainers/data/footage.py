@@ -9,6 +9,7 @@ import numpy as np
 from ...engine.arrays import Floats, Pixels
 from ...engine.errors import InputError
 from ...engine.face import layout
+from ...engine.face.cuts import jumped
 from ...engine.face.finder import find_face
 from ...engine.face.tracker import FaceTracker
 from ...engine.footage import LONGEST_SIDE, read_pictures
@@ -19,7 +20,6 @@ from .shots import COLOUR_CUT, colour_change, histogram
 
 FINEST = 1920  # pixels along a picture's longer side
 
-_FACE_CUT = 0.3  # eye distances that the face's points move in one frame
 _ROAMING, _ZOOMING = 2.0, 1.5  # eye distances, and a ratio: more would not fit one fixed square
 _LONGEST = 240 * FPS  # frames of a take, whose tiles are held in memory
 _CLOSE_SIDE, _CLOSE_SPAN = 320, 5  # a close view of a small face, in pixels and in eye distances
@@ -106,9 +106,11 @@ def _scaled(meshes: Floats, scale: float) -> Floats:
 
 
 def cuts(meshes: Floats, changes: Floats) -> list[int]:
-    """The frames that start a new shot: the colours change, or the face jumps."""
-    steps = np.linalg.norm(np.diff(meshes[..., :2], axis=0), axis=-1).mean(axis=-1)
-    jumps = steps / layout.eye_distance(meshes[1:]) > _FACE_CUT
+    """The frames that start a new shot: the colours change, or the face jumps.
+
+    A call needs both, as a false cut would upset it. Here, one that is missed would be learnt.
+    """
+    jumps = jumped(meshes[:-1], meshes[1:])
     return (np.flatnonzero(jumps | (changes[1:] > COLOUR_CUT)) + 1).tolist()
 
 
