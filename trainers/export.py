@@ -46,8 +46,7 @@ def export_run(run: Path | None, folder: Path) -> dict[str, str]:
     papers = _papers_checkpoint(run) if run else None
     if run and not papers and not any(found.values()):
         raise InputError(f"{run}: holds no checkpoint to export; `lipflap train` makes them")
-    if folder.is_file():
-        raise InputError(f"{folder}: is a file; weights need a folder")
+    require_weights_folder(folder)
     manifest: dict[str, object] = {"format": weights.FORMAT}
     contents, origins = {}, {}
     shipped = json.loads((weights.SHIPPED / weights.MANIFEST).read_bytes())
@@ -57,7 +56,8 @@ def export_run(run: Path | None, folder: Path) -> dict[str, str]:
         predictor and predictor.step
     ):
         raise InputError(
-            f"{Checkpoint.path(run or folder, 'bite')}: is for another predictor; train it anew"
+            f"{Checkpoint.path(run or folder, 'bite')}: is for another predictor; "
+            "delete it to train it anew"
         )
     writers = {
         "pose": _pose,
@@ -92,6 +92,14 @@ def export_run(run: Path | None, folder: Path) -> dict[str, str]:
         with replacing(folder / name) as draft:
             draft.write_bytes(content)
     return origins
+
+
+def require_weights_folder(folder: Path) -> None:
+    """Many programs keep a `manifest.json`, and only our own is written over."""
+    if folder.is_file():
+        raise InputError(f"{folder}: is a file; weights need a folder")
+    if (manifest := folder / weights.MANIFEST).exists() and not (folder / weights.POSE).exists():
+        raise InputError(f"{manifest}: is not lipflap's; choose another folder")
 
 
 def _papers_checkpoint(run: Path) -> Checkpoint | None:

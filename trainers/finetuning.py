@@ -14,7 +14,7 @@ from ..engine.motion import FPS
 from .checkpoints import Checkpoint
 from .data.dataset import SHORTEST, Dataset
 from .data.prepare import Sources, prepare
-from .export import export_run
+from .export import export_run, require_weights_folder
 from .hardware import Hardware
 from .loop import fit
 from .presets import Preset
@@ -41,8 +41,7 @@ def fine_tune(
     videos: Path, folder: Path, presets: list[Preset], hardware: Hardware, in_sync: bool = False
 ) -> Iterator[str]:
     """Lines for the user. A model that does no better on the video's end stays as shipped."""
-    if folder.is_file():
-        raise InputError(f"{folder}: is a file; weights need a folder")
+    require_weights_folder(folder)
     if any(preset.start != "shipped" for preset in presets):
         raise InputError("start: only `lipflap train finetune` starts from other weights")
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:

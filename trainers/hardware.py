@@ -9,6 +9,7 @@ from datetime import timedelta
 import torch
 from torch import distributed
 
+from ..engine.cores import usable_cores
 from ..engine.errors import InputError
 
 _MOST_WORKERS = 16
@@ -52,7 +53,7 @@ class Hardware:
 def claimed(device: str = "auto", workers: int | None = None) -> Iterator[Hardware]:
     """`device` is auto, cpu or cuda. Under torchrun, this joins the other processes."""
     chosen = _device(device)
-    cores = max(_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
+    cores = max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
     if workers is None:
         workers = min(cores - 1, _MOST_WORKERS if chosen.type == "cuda" else max(cores // 4, 1))
     torch.set_num_threads(max(min(torch.get_num_threads(), cores - workers), 1))
@@ -80,7 +81,3 @@ def _device(asked: str) -> torch.device:
     torch.backends.cudnn.benchmark = True
     torch.set_float32_matmul_precision("high")
     return torch.device("cuda", index)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -101,3 +101,12 @@ def test_too_little_video_is_refused(talking_video, tiny, tmp_path):
             )
         )
     assert not (tmp_path / "out").exists()
+
+
+def test_another_programs_manifest_is_not_written_over(tiny, tmp_path):
+    (tmp_path / "manifest.json").write_text('{"name": "my site"}')
+    with pytest.raises(InputError, match=r"manifest\.json: is not lipflap's"):
+        export_run(None, tmp_path)
+    with pytest.raises(InputError, match="is not lipflap's"):  # before any video is read
+        next(finetuning.fine_tune(tmp_path / "me.mp4", tmp_path, tiny("finetune"), Hardware()))
+    assert (tmp_path / "manifest.json").read_text() == '{"name": "my site"}'

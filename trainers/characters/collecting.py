@@ -4,7 +4,6 @@ A take's arrays are `picture`, premultiplied RGBA, and `points` (60, 3): each la
 how far it is trusted. Scenery, which has no face, has no points.
 """
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,8 +17,8 @@ from ...engine.errors import InputError
 from ...engine.face import views
 from ...engine.face.finder import find_face
 from ...engine.resampling import resample, transform, window
-from ..data.dataset import INDEX, Dataset, Kind, Take
-from ..data.sources import PICTURES, files_under
+from ..data.dataset import Dataset, Kind, Take
+from ..data.sources import PICTURES, Listing, Split, files_under, require_dataset_folder
 from .drawer import draw_character
 from .labels import landmarks_of, landmarks_of_mesh, load_labels, open_picture
 from .sampling import DRAWN
@@ -41,21 +40,24 @@ class Sources:
 
 def collect(sources: Sources, folder: Path) -> list[str]:
     """Write the dataset, keeping the drawn and tracked takes that it has. Returns a summary."""
-    if folder.is_file():
-        raise InputError(f"{folder}: is a file; a dataset needs a folder")
-    done = set(Dataset.load(folder).takes) if (folder / INDEX).exists() else set()
-    dataset = Dataset(folder)
-    if sources.drawings:
-        labels = load_labels(sources.drawings, sources.labels)
-        for path, marks in labels.items():
-            take = _take(path, "drawing", path.relative_to(sources.drawings).parts[0], sources)
-            _add(dataset, take, open_picture(path), landmarks_of(marks))
-    for path, root in _pictures(sources.scenery):
+    split = Split(hold_out=sources.hold_out)
+    labels = load_labels(sources.drawings, sources.labels) if sources.drawings else {}
+    drawings = [(sources.drawings, list(labels))] if sources.drawings else []
+    scenery, photos = (
+        [(root, files_under(root, PICTURES)) for root in roots]
+        for roots in (sources.scenery, sources.photos)
+    )
+    split.unused([*drawings, *scenery, *photos])
+    require_dataset_folder(folder, "photo")
+    done, dataset = set(Dataset.earlier_takes(folder)), Dataset(folder)
+    for path, take in _takes(drawings, "drawing", split):
+        _add(dataset, take, open_picture(path), landmarks_of(labels[path]))
+    for path, take in _takes(scenery, "scenery", split):
         picture = views.premultiplied(open_picture(path))
         picture, _ = _scaled(picture, _LARGEST_SCENERY / max(picture.shape))
-        dataset.add_arrays(_take(path, "scenery", root.name, sources), picture=picture)
-    for path, root in tqdm(list(_pictures(sources.photos)), "photos", disable=None):
-        if (take := _take(path, "photo", root.name, sources)) in done:
+        dataset.add_arrays(take, picture=picture)
+    for path, take in tqdm(list(_takes(photos, "photo", split)), "photos", disable=None):
+        if take in done:
             dataset.takes.append(take)
             continue
         picture = open_picture(path)
@@ -77,15 +79,14 @@ def collect(sources: Sources, folder: Path) -> list[str]:
     ]
 
 
-def _pictures(roots: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
-    for root in roots:
-        yield from ((path, root.resolve()) for path in files_under(root, PICTURES))
-
-
-def _take(path: Path, kind: Kind, group: str, sources: Sources) -> Take:
-    digest = hashlib.sha256(str(path.resolve()).encode()).hexdigest()[:8]
-    held_out = any(part.match(name) for part in (path, *path.parents) for name in sources.hold_out)
-    return Take(f"{path.stem[:40]}-{digest}", kind, group, 1, held_out)
+def _takes(listings: Sequence[Listing], kind: Kind, split: Split) -> Iterator[tuple[Path, Take]]:
+    """A file that has changed gets a new name, and so is not taken as done."""
+    for root, paths in listings:
+        for source in split.sources(root, kind, paths):
+            stat = source.path.stat()
+            name = f"{source.name}-{stat.st_size:x}-{stat.st_mtime_ns:x}"
+            group = source.label.partition("/")[0] if kind == "drawing" else root.resolve().name
+            yield source.path, Take(name, kind, group, 1, source.held_out)
 
 
 def _draw(rng: np.random.Generator) -> tuple[Pixels, Floats]:

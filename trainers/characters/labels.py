@@ -32,7 +32,7 @@ _GUESSED = 0.3  # the trust in a landmark that lies between marks
 def read_marks(folder: Path, file: Path, counts: dict[str, tuple[int, ...]]) -> dict[Path, Marks]:
     """The marks of those of the file's pictures that `folder` holds."""
     try:
-        pictures = json.loads(file.read_text(encoding="utf-8"))["pictures"]
+        pictures = json.loads(file.read_bytes())["pictures"]
         found = {
             folder / name: {part: np.array(marks[part], float).reshape(-1, 2) for part in counts}
             for name, marks in pictures.items()

@@ -18,7 +18,8 @@ def faces_of(videos: Dataset) -> Dataset:
     """Made once, in the videos' cache."""
     takes = [take for take in videos.takes if take.kind == "video"]
     takes = takes[:: len(takes) // _MOST_TAKES + 1]
-    key = hashlib.sha256(repr(takes).encode()).hexdigest()[:12]
+    meshes = (videos.array(take, "still_meshes").tobytes() for take in takes)
+    key = hashlib.sha256(b"".join([repr(takes).encode(), *meshes])).hexdigest()[:12]
     folder = videos.folder / "cache" / f"faces-{key}"
     if not (folder / INDEX).exists():
         with TemporaryDirectory() as scratch:
@@ -28,6 +29,6 @@ def faces_of(videos: Dataset) -> Dataset:
                 name = f"{_HELD_OUT * take.held_out}{count}.png"
                 Image.fromarray(still).save(Path(scratch) / name)
             drawn = min(_DRAWN_A_STILL * count, _MOST_DRAWN)
-            sources = Sources(photos=[Path(scratch)], hold_out=[f"{_HELD_OUT}*"], synthetic=drawn)
-            collect(sources, folder)
+            patterns = [f"{_HELD_OUT}*"] if any(take.held_out for take in takes) else []
+            collect(Sources(photos=[Path(scratch)], hold_out=patterns, synthetic=drawn), folder)
     return Dataset.load(folder)

@@ -71,7 +71,7 @@ def prepare_cast(cast: Cast, folder: Path, workers: int | None = None) -> list[s
 def _jobs(cast: Cast) -> tuple[list[Job], list[str]]:
     """One for each video and each folder of sprites, and lines for the report."""
     if cast.root is None:
-        return [], []
+        return [], cast.split.unused([])
     paths = files_under(cast.root, VIDEOS | PICTURES)
     jobs, folders = [], defaultdict[tuple[Path, bool], list[Source]](list)
     for source in cast.split.sources(cast.root, "shot", paths):
@@ -83,7 +83,8 @@ def _jobs(cast: Cast) -> tuple[list[Job], list[str]]:
         label = sprites[0].label.rpartition("/")[0] or "."
         inputs = [file for s in sprites for file in (s.path, s.path.with_suffix(".json"))]
         jobs.append(Job(sprites[0]._replace(path=path, label=label), inputs, [cast.size]))
-    return sorted(jobs, key=lambda job: job.source.path), cast.split.unmatched(cast.root, paths)
+    lines = cast.split.unmatched(cast.root, paths) + cast.split.unused([(cast.root, paths)])
+    return sorted(jobs, key=lambda job: job.source.path), lines
 
 
 def _entries(source: Source, done: Done, choices: dict[str, Choice]) -> list[Entry]:
@@ -99,12 +100,13 @@ def _cut(dataset: Dataset, source: Source, reel: Take, faces: list[Entry]) -> st
     """Add the reel's shots that have a pair, and return a line for the report."""
     landmarks, first = dataset.array(reel, "landmarks"), len(dataset.takes)
     for character, kept in _shots(faces):
+        jpegs = list(read_jpegs(dataset, reel, kept))
         # The name follows the content, so the last index stays true until it is replaced.
-        digest = hashlib.sha256(landmarks[kept].tobytes()).hexdigest()[:8]
+        digest = hashlib.sha256(b"".join([landmarks[kept].tobytes(), *jpegs])).hexdigest()[:8]
         shot = replace(
             reel, name=f"{reel.name}-{digest}", group=character, held_out=source.held_out
         )
-        add_shot(dataset, shot, list(read_jpegs(dataset, reel, kept)), landmarks[kept])
+        add_shot(dataset, shot, jpegs, landmarks[kept])
     shots = dataset.takes[first:]
     return (
         f"kept {sum(shot.frames for shot in shots)} of {len(faces)} different faces; "

@@ -17,6 +17,7 @@ from ..storage import replacing, save_array
 FORMAT = 2  # Format 1 is the same without whole frames, shots and folds.
 INDEX = "dataset.json"
 REPORT = "report.txt"
+RECEIPTS = "cache/done"  # of finished files; it is made first, and so marks an unfinished dataset
 FOLDS = 5
 SIZE = 256  # of whole frames, unless another is asked for
 SHORTEST = 25  # frames of a take with sound

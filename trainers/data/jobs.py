@@ -17,9 +17,10 @@ from typing import Any, NamedTuple
 import cv2
 from tqdm import tqdm
 
+from ...engine.cores import usable_cores
 from ...engine.errors import InputError
 from ..storage import replacing
-from .dataset import FORMAT, Dataset, Take
+from .dataset import FORMAT, RECEIPTS, Dataset, Take
 from .sources import Source
 
 
@@ -46,7 +47,7 @@ def run_jobs(
     waiting = [index for index, done in enumerate(results) if done is None]
     batches = [waiting[first : first + batch] for first in range(0, len(waiting), batch)]
     given = [[jobs[index] for index in indices] for indices in batches]
-    finished = _mapped(partial(_run, work, folder), given, workers or _cores())
+    finished = _mapped(partial(_run, work, folder), given, workers or usable_cores())
     hidden = None if waiting else True
     with tqdm(
         desc="files", total=len(jobs), initial=len(jobs) - len(waiting), disable=hidden
@@ -56,10 +57,6 @@ def run_jobs(
                 results[index] = done
             bar.update(len(indices))
     return [done for done in results if done]
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _mapped(
@@ -127,7 +124,7 @@ def _receipted(job: Job, folder: Path) -> Done | None:
 
 
 def _receipt(job: Job, folder: Path) -> Path:
-    return folder / "cache" / "done" / f"{job.source.name}.json"
+    return folder / RECEIPTS / f"{job.source.name}.json"
 
 
 def _stamp(job: Job) -> list[object]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,7 +17,7 @@ from . import music, noises, voices
 from .dataset import SHORTEST, SIZE, Dataset, Kind, Take
 from .jobs import Done, Job, run_jobs
 from .shots import pair_totals, with_folds
-from .sources import Split, media_files, require_dataset_folder, whole_sound
+from .sources import Listing, Split, media_files, require_dataset_folder, whole_sound
 from .talking import add_video
 
 _SOUNDS_A_BATCH = 50
@@ -47,10 +48,11 @@ def prepare(sources: Sources, folder: Path, workers: int | None = None) -> list[
     if sources.soundfont and not sources.soundfont.is_file():
         raise InputError(f"{sources.soundfont}: no such file")
     split = sources.split
-    paths = media_files(sources.videos, "video")
+    paths, sound_files = media_files(sources.videos, "video"), _sound_files(sources)
     unmatched = split.unmatched(sources.videos, paths)
+    unmatched += split.unused([(sources.videos, paths), *chain(*sound_files.values())])
     videos = list(split.sources(sources.videos, "video", paths))
-    sounds = _sounds(sources)
+    sounds = _sounds(split, sound_files)
     require_dataset_folder(folder, "video")
 
     dataset = Dataset(folder)
@@ -77,20 +79,24 @@ def prepare(sources: Sources, folder: Path, workers: int | None = None) -> list[
     return report
 
 
-def _sounds(sources: Sources) -> dict[Kind, list[Job]]:
-    split = Split(sources.split.skip, sources.split.hold_out)
+def _sound_files(sources: Sources) -> dict[Kind, list[Listing]]:
     roots: dict[Kind, Sequence[Path]] = {
         "speech": sources.speech,
         "singing": sources.singing,
         "noise": sources.noise,
     }
+    return {kind: [(root, media_files(root, kind)) for root in roots[kind]] for kind in roots}
+
+
+def _sounds(split: Split, files: dict[Kind, list[Listing]]) -> dict[Kind, list[Job]]:
+    split = Split(split.skip, split.hold_out)
     return {
         kind: [
             Job(sound, [sound.path])
-            for root in paths
-            for sound in split.sources(root, kind, media_files(root, kind))
+            for root, paths in listings
+            for sound in split.sources(root, kind, paths)
         ]
-        for kind, paths in roots.items()
+        for kind, listings in files.items()
     }
 
 

@@ -1,6 +1,7 @@
 """Finding the files that a dataset is made from, and which of them are left out or held out."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -15,34 +16,50 @@ from ...engine.arrays import Floats
 from ...engine.audio.features import RATE
 from ...engine.audio.reading import read_sound
 from ...engine.errors import InputError
-from .dataset import INDEX, Dataset, Kind
+from .dataset import RECEIPTS, Dataset, Kind
 
-VIDEOS = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm"})
+VIDEOS = frozenset(
+    {".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm"}
+)
 SOUNDS = frozenset({".aac", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav"})
 PICTURES = frozenset({".jpeg", ".jpg", ".png", ".webp"})
+
+Listing = tuple[Path, Sequence[Path]]  # a root, and the files under it
 
 
 def files_under(root: Path, endings: frozenset[str]) -> list[Path]:
     """`root` if it is a file, or else the files under it with these endings.
 
-    Hidden files are passed over, and so is a dataset that lies among its own sources.
+    What is hidden is passed over, and so is a dataset that lies among its own sources.
     """
     if not root.exists():
         raise InputError(f"{root}: no such file or folder")
     if root.is_file():
         return [root]
-    found = [path for path in root.rglob("*") if not path.name.startswith(".")]
-    datasets = [p.parent for p in found if p.name == "takes" and _is_dataset(p.parent)]
-    paths = [path for path in found if path.suffix.lower() in endings and not path.is_dir()]
-    paths = [path for path in paths if not any(map(path.is_relative_to, datasets))]
-    if not paths:
+    if not (paths := sorted(path for path in _walked(root) if path.suffix.lower() in endings)):
         raise InputError(f"{root}: holds no {', '.join(sorted(endings))} file")
-    return sorted(paths)
+    return paths
+
+
+def _walked(root: Path) -> Iterator[Path]:
+    """A link to a folder is followed, unless its files would then come twice."""
+    trees = [root.resolve()]
+    for place, folders, files in os.walk(root, followlinks=True):
+        folder, repeated = Path(place), False
+        if folder != root and folder.is_symlink():
+            real = folder.resolve()
+            repeated = any(real.is_relative_to(t) or t.is_relative_to(real) for t in trees)
+            trees += [] if repeated else [real]
+        if repeated or _is_dataset(folder):
+            folders.clear()
+            continue
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (folder / name for name in files if not name.startswith("."))
 
 
 def _is_dataset(folder: Path) -> bool:
-    """Finished or not."""
-    return (folder / INDEX).exists() or (folder / "cache").is_dir()
+    """Finished or not. Other programs write a `dataset.json` or a `cache` too."""
+    return (folder / RECEIPTS).is_dir() or bool(Dataset.earlier_takes(folder))
 
 
 def media_files(root: Path, kind: Kind) -> list[Path]:
@@ -62,7 +79,7 @@ def require_dataset_folder(folder: Path, kind: Kind) -> None:
     kinds = {take.kind for take in Dataset.earlier_takes(folder)}
     if kinds and (kind not in kinds or ("video" in kinds and kind != "video")):
         raise InputError(f"{folder}: holds a dataset of another kind; choose a new folder")
-    (folder / "cache").mkdir(parents=True, exist_ok=True)
+    (folder / RECEIPTS).mkdir(parents=True, exist_ok=True)
 
 
 class Source(NamedTuple):
@@ -75,10 +92,10 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True)
 class Split:
-    """Patterns match the name of a file or of one of its folders.
+    """A pattern, or a line of a list, is a file's or a folder's name, or its path from the root.
 
-    A list has a line for each file or folder: its path from the root, or its name, with or without
-    its ending. With a `train_list`, files that are on neither list are left out.
+    The ending may be left off, and a pattern may have wildcards. With a `train_list`, files that
+    are on neither list are left out.
     """
 
     skip: Sequence[str] = ()
@@ -87,10 +104,8 @@ class Split:
     hold_out_list: Path | None = None
 
     def sources(self, root: Path, kind: Kind, paths: Sequence[Path]) -> Iterator[Source]:
-        top = root.resolve().name
-        for path in paths:
-            below = path.relative_to(root).parts
-            parts = (top, *below)
+        for path, parts in zip(paths, _parts(root, paths), strict=True):
+            below = parts[1:]
             if _matches(parts, self.skip):
                 continue
             listed = [not names.isdisjoint(_spellings(parts)) for names in self._lists]
@@ -102,14 +117,23 @@ class Split:
             held_out = _matches(parts, self.hold_out) or listed[1]
             yield Source(path, "/".join(below or parts), name, group, held_out)
 
+    def unused(self, listings: Sequence[Listing]) -> list[str]:
+        """A line for each `skip` that matches none of these files. A `hold_out` is refused."""
+        there = [parts for root, paths in listings for parts in _parts(root, paths)]
+
+        def lines(option: str, patterns: Sequence[str]) -> list[str]:
+            idle = (p for p in patterns if not any(_matches(parts, [p]) for parts in there))
+            return [f"{option} {pattern}: names no file or folder" for pattern in idle]
+
+        if refused := lines("--hold-out", self.hold_out):
+            raise InputError(f"{refused[0]} among the sources; mend it, or leave it out")
+        return lines("--skip", self.skip)
+
     def unmatched(self, root: Path, paths: Sequence[Path]) -> list[str]:
         """A line for each list that names missing files. One that names nothing else is refused."""
         if not (self.train_list or self.hold_out_list):
             return []
-        top, lines = root.resolve().name, []
-        there = {
-            name for path in paths for name in _spellings((top, *path.relative_to(root).parts))
-        }
+        there, lines = {name for parts in _parts(root, paths) for name in _spellings(parts)}, []
         for file, names in zip((self.train_list, self.hold_out_list), self._lists, strict=True):
             if file and names.isdisjoint(there):
                 raise InputError(f"{file}: names no file or folder under {root}")
@@ -122,8 +146,23 @@ class Split:
         return [_names(file) if file else set() for file in (self.train_list, self.hold_out_list)]
 
 
+def _parts(root: Path, paths: Sequence[Path]) -> Iterator[tuple[str, ...]]:
+    """The names on the way to each file, from the root's own."""
+    top = root.resolve().name
+    return ((top, *path.relative_to(root).parts) for path in paths)
+
+
 def _matches(parts: Sequence[str], patterns: Sequence[str]) -> bool:
-    return any(fnmatch(part, pattern) for part in parts for pattern in patterns)
+    """A wildcard does not reach across folders. A name with brackets matches itself."""
+    return any(
+        name == pattern or (name.count("/") == pattern.count("/") and fnmatch(name, pattern))
+        for pattern in map(_tidied, patterns)
+        for name in _spellings(parts)
+    )
+
+
+def _tidied(name: str) -> str:
+    return str(PurePosixPath(name.replace("\\", "/")))
 
 
 def _clipped(name: str) -> str:
@@ -143,4 +182,4 @@ def _names(file: Path) -> set[str]:
         lines = file.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeError:
         raise InputError(f"{file}: not UTF-8 text; save it as that") from None
-    return {str(PurePosixPath(line.strip().replace("\\", "/"))) for line in lines if line.strip()}
+    return {_tidied(line.strip()) for line in lines if line.strip()}

@@ -94,6 +94,38 @@ def test_the_dataset_holds_each_kind_and_keeps_some_out(dataset):
     assert [take.group for take in dataset.select("drawing", held_out=True)] == ["ren"]
 
 
+def test_labels_may_begin_with_a_byte_order_mark(tmp_path):
+    labels = labelled(tmp_path, {"ren": marks_of(exact("ren"))})
+    labels.write_text(labels.read_text(), encoding="utf-8-sig")
+    assert len(load_labels(tmp_path, labels)) == 1
+
+
+def test_a_dataset_of_another_kind_is_not_replaced(photo, tmp_path):
+    shots = [Take("mio", "shot", "mio", 2, False)]
+    Dataset(tmp_path, shots).save()
+    with pytest.raises(InputError, match="a dataset of another kind"):
+        collect(Sources(photos=[photo], synthetic=1), tmp_path)
+    assert Dataset.load(tmp_path).takes == shots
+
+
+def test_a_pattern_does_not_see_the_folders_above_a_source(photo, tmp_path):
+    (photos := tmp_path / "sam" / "photos").mkdir(parents=True)
+    for name in ("ann.png", "sue.png"):
+        Image.open(photo).save(photos / name)
+    collect(Sources(photos=[photos], hold_out=["s*"], synthetic=1), tmp_path / "data")
+    assert [take.held_out for take in Dataset.load(tmp_path / "data").takes] == [0, 1, 0]
+
+
+def test_a_photo_that_has_changed_is_looked_at_again(photo, tmp_path):
+    means = []
+    for light in (1, 0.6):
+        Image.open(photo).convert("RGB").point(lambda x, k=light: x * k).save(tmp_path / "a.png")
+        collect(Sources(photos=[tmp_path / "a.png"], synthetic=1), tmp_path / "data")
+        dataset = Dataset.load(tmp_path / "data")
+        means.append(dataset.array(*dataset.select("photo"), "picture")[..., :3].mean())
+    assert means[1] == pytest.approx(0.6 * means[0], rel=0.05)
+
+
 def test_landmarks_follow_the_picture_through_every_augmentation(tmp_path):
     points, picture = exact("mio") / 2, np.full((512, 512, 4), 255, np.uint8)
     x, y = points[layout.LANDMARK_NOSE].round().astype(int)

@@ -145,6 +145,19 @@ def test_a_landmark_file_beside_a_sprite_stands_in_for_the_detector(tmp_path, mo
     assert stored == pytest.approx(normalised(picture, points, 64)[1], abs=1e-3)
 
 
+def test_two_colourings_with_the_same_landmarks_keep_their_own_pictures(tmp_path):
+    for face in range(2):
+        picture, points = drawn("ren", face)
+        marks = json.dumps({"kind": "drawing", "points": points.tolist()})
+        for name, colours in (("day", picture[..., :3]), ("night", picture[..., :3] // 3)):
+            Image.fromarray(colours).save(tmp_path / f"{name}{face}.png")
+            (tmp_path / f"{name}{face}.json").write_text(marks)
+    prepare_cast(Cast(tmp_path, size=64), tmp_path / "shots", 1)
+    dataset = Dataset.load(tmp_path / "shots")
+    day, night = PairSampler(dataset, 64).load([(shot, 0, 1) for shot in dataset.takes]).source
+    assert day.mean() > 2 * night.mean()
+
+
 def test_characters_drawn_in_code_need_no_sources_and_follow_the_seed(tmp_path):
     landmarks = []
     for name, seed in (("a", 0), ("b", 0), ("c", 1)):

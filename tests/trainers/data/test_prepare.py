@@ -72,8 +72,9 @@ def test_a_second_run_tracks_nothing_again_and_takes_extra_sound(
         with wave.open(str(tmp_path / f"{name}.wav"), "wb") as file:
             file.setparams((1, 2, 8000, 0, "NONE", ""))
             file.writeframes(np.random.default_rng(0).bytes(32000))
-    extra = {"noise": [tmp_path], "split": Split(["wind*"], ["rain*"]), "synthetic_noise": 0}
-    prepare(Sources(videos, **extra), folder, 1)
+    split = Split(["wind*", "hail"], ["rain*"])
+    report = prepare(Sources(videos, noise=[tmp_path], split=split, synthetic_noise=0), folder, 1)
+    assert [line for line in report if "--skip" in line] == ["--skip hail: names no file or folder"]
     noises = [take for take in Dataset.load(folder).takes if take.kind == "noise"]
     assert [(take.frames, take.held_out) for take in noises] == [(50, False), (50, True)]
 
@@ -88,6 +89,12 @@ def test_nothing_to_train_on_is_an_error_that_keeps_the_old_dataset(prepared, vi
 def test_a_folder_of_other_files_is_not_written_into(videos):
     with pytest.raises(InputError, match="not a dataset"):
         prepare(Sources(videos), videos)
+
+
+def test_a_hold_out_that_names_nothing_is_refused_before_any_work(videos, tmp_path):
+    with pytest.raises(InputError, match="--hold-out Anne: names no file"):
+        prepare(Sources(videos, split=Split(hold_out=["Anne"])), tmp_path / "dataset")
+    assert not (tmp_path / "dataset").exists()
 
 
 def test_a_missing_folder_is_named(tmp_path):
