@@ -54,6 +54,10 @@ def evaluate(
     """Compare what a picture is made to do with real videos, or with pairs of real pictures."""
     if made and (noise or not videos):
         raise InputError("--made needs the real VIDEOS, and takes no --noise")
+    if noise and not videos:
+        raise InputError("--noise needs VIDEOS")
+    if cascade and not characters:
+        raise InputError("--cascade needs --characters DIR")
     if model and not pairs:
         raise InputError(
             "--model needs --pairs DATASET; to run it on VIDEOS, export it for --weights"
@@ -69,9 +73,9 @@ def evaluate(
         from ..trainers.evaluation.expressions import reenact_characters
         from ..trainers.evaluation.pairs import score_pairs
         from ..trainers.evaluation.reenactors import load_model
-        from ..trainers.evaluation.report import Report, as_text
+        from ..trainers.evaluation.report import Report, as_text, clips_under
 
-    clips = [path for root in videos or [] for path in media_files(root, "video")]
+    clips = [path for root in videos or [] for path in clips_under(root)]
     noises = [path for root in noise or [] for path in media_files(root, "noise")]
     rivals = rival.matched(videos, made) if videos and made else []
     models = Weights.load(weights)

@@ -1,7 +1,7 @@
 """The table of looks: every figure is measured on rendered video."""
 
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,7 +38,8 @@ def evaluate(
     report: Report | None,
     seed: int,
 ) -> list[Row]:
-    sounds = {path.name: whole_sound(path) for path in noises}
+    names = Counter(path.name for path in noises)
+    sounds = {str(p) if names[p.name] > 1 else p.name: whole_sound(p) for p in noises}
     tally = Tally(weights)
     for index, path in enumerate(tqdm(videos, "clips", disable=None)):
         trial = Trial.load(path, weights, seed + index)
@@ -96,7 +97,8 @@ class Tally:
             minutes=len(real.gap) / FPS / 60,
             ssim=figures.ssim(made.images, real.images),
             unchanged=figures.ssim([real.images[0]] * len(real.images), real.images),
-            lmd=figures.distance(made, real, layout.LIPS, centred=True),
+            lmd=figures.distance(made, real, layout.LANDMARKS, centred=False),
+            lip_lmd=figures.distance(made, real, layout.LIPS, centred=True),
         )
         windows = hearing.frame_windows(trial.sound)[None]
         for kind, footage in (("made", made), ("real", real)):
@@ -138,6 +140,9 @@ class Tally:
             return Row(title, mean(f"made_{name}"), note=f"real video {mean(f'real_{name}'):.3f}")
 
         lips = lip_figures.summary(self._gaps)
+        # A clip with no face has failed to sync, but it has neither a lag nor a range.
+        seen = [(made, real) for made, real in self._gaps if np.isfinite(made + real).sum() > 1]
+        known = lip_figures.summary(seen) if seen else dict.fromkeys(lips, np.nan)
         waits = np.array(self._values["made_waits"])
         blinks = len(self._values["made_depths"]) / sum(self._values["minutes"])
         unchanged = f"the unchanged picture {mean('unchanged'):.3f}"
@@ -145,6 +150,9 @@ class Tally:
         if noisy:
             loss = lips["lip_sync"] - mean("in_noise")
             noisy.append(Row("Lip sync lost in noise", loss, high=0.05))
+        elif self._values["silence"]:
+            titles = ("Quiet in noise", "Lip sync lost in noise")
+            noisy = [Row(title, np.nan, note="not measured: give --noise") for title in titles]
         driven = [
             Row("Reenactment: SSIM", mean("driven_ssim"), low=0.84, note=unchanged),
             Row("Reenactment: inner lips, px", mean("driven_lips"), high=1.3),
@@ -154,9 +162,9 @@ class Tally:
         return [
             *([lost] if lost.value < 1 else []),
             Row("Lip sync", lips["lip_sync"], low=0.72),
-            Row("Lag, ms", lips["lag_ms"], -30, 30),
+            Row("Lag, ms", known["lag_ms"], -30, 30),
             Row("Closures", lips["closures"], low=0.8),
-            Row("Range", lips["range"], 0.8, 1.3),
+            Row("Range", known["range"], 0.8, 1.3),
             Row("Mouth detail", ratio("detail"), 0.85, 1.4),
             Row("Mouth flicker", ratio("flicker"), high=1.0),
             *(
@@ -177,6 +185,7 @@ class Tally:
             Row("SSIM", mean("ssim"), note=unchanged),
             beside_real("CPBD", "cpbd"),
             Row("LMD, px", mean("lmd")),
+            Row("LMD of the lips, px", mean("lip_lmd"), note="about their centre"),
             beside_real("Sync confidence", "confidence"),
             beside_real("The judge's accuracy", "accuracy"),
         ]

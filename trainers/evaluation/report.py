@@ -15,11 +15,12 @@ from ...engine.errors import InputError
 from ...engine.frame import Frame
 from ...engine.outputs.video import write_video
 from .. import lip_figures
+from ..data.sources import media_files
 from ..storage import replacing
 from .tracked import Footage
 from .trial import Trial
 
-_PAGE = "lipflap-report.html"
+_NAME = "lipflap-report"  # with which each of its files begins
 _STYLE = """
 body { font: 15px system-ui; max-width: 60rem; margin: 2rem auto; padding: 0 1rem; }
 td { padding: .15rem 1.5rem .15rem 0; } .missed { color: #c22; }
@@ -64,18 +65,25 @@ def aligned(table: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
 
 
+def clips_under(root: Path) -> list[Path]:
+    """The videos to score. Those of an earlier report may lie among them."""
+    if clips := [path for path in media_files(root, "video") if not path.name.startswith(_NAME)]:
+        return clips
+    raise InputError(f"{root}: holds only a report's videos")
+
+
 class Report:
     """A folder with a page and, for each clip, a video of the real face beside the made one."""
 
     def __init__(self, folder: Path) -> None:
-        self.page = folder / _PAGE
+        self.page = folder / f"{_NAME}.html"
         self._sections: list[str] = []
         if folder.is_file():
             raise InputError(f"{folder}: is a file; a report needs a folder")
         folder.mkdir(parents=True, exist_ok=True)
 
     def add(self, trial: Trial, made: Footage) -> None:
-        video = f"lipflap-report-{len(self._sections) + 1}.mp4"
+        video = f"{_NAME}-{len(self._sections) + 1}.mp4"
         shown = zip(trial.real.images, made.images, trial.sound.reshape(-1, BLOCK), strict=True)
         frames = (Frame(np.hstack([a, b]), sound, RATE, i) for i, (a, b, sound) in enumerate(shown))
         write_video(self.page.with_name(video), frames)
@@ -90,7 +98,7 @@ class Report:
         )
 
     def add_pairs(self, table: str, samples: Pixels, columns: list[str]) -> None:
-        picture = self.page.with_name("lipflap-report-pairs.png")
+        picture = self.page.with_name(f"{_NAME}-pairs.png")
         with replacing(picture) as draft:
             Image.fromarray(samples).save(draft)
         self._sections.append(

@@ -19,7 +19,7 @@ from ...engine.weights import Weights
 from ..data.sources import media_files
 from . import regions
 from .looks import Tally
-from .report import Report, Row
+from .report import Report, Row, clips_under
 from .tracked import Footage
 from .trial import Trial
 
@@ -34,7 +34,7 @@ def matched(roots: Sequence[Path], made: Path) -> list[tuple[Path, Path]]:
         others[path.relative_to(made).with_suffix("") if made.is_dir() else Path()].append(path)
     pairs = []
     for root in roots:
-        for real in media_files(root, "video"):
+        for real in clips_under(root):
             name = (real.relative_to(root) if root.is_dir() else Path(real.name)).with_suffix("")
             there = others.pop(name if made.is_dir() else Path(), [])
             if len(there) != 1:
@@ -58,6 +58,8 @@ def evaluate_rival(
         count = len(made.images)
         compared.append(count / len(trial.real.images))
         cut = Footage(trial.real.images[:count], trial.real.meshes[:count])
+        if not cut.has_face.any():
+            raise InputError(f"{other}: ends before a face appears in {real}")
         trial = replace(trial, sound=trial.sound[: count * BLOCK], real=cut)
         tally.speech(trial, made)
         points = cut.points(layout.LANDMARKS)
@@ -65,7 +67,7 @@ def evaluate_rival(
         by_frame = [
             regions.by_region(made.images[i], cut.images[i], points[i], lpips) for i in frames
         ]
-        figures += [regions.known_mean(by_frame)] if by_frame else []
+        figures.append(regions.known_mean(by_frame))
         if report:
             report.add(trial, made)
     rows = tally.rows()

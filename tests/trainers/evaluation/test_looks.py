@@ -4,20 +4,27 @@ import numpy as np
 import pytest
 
 from lipflap.cli.main import app
+from lipflap.engine.errors import InputError
 from lipflap.engine.weights import Weights
+from lipflap.trainers.evaluation import looks, trial
 from lipflap.trainers.evaluation.looks import evaluate
-from lipflap.trainers.evaluation.report import Report, Row, as_text
+from lipflap.trainers.evaluation.report import Report, Row, as_text, clips_under
 from lipflap.trainers.stages import train_stages
+
+
+def hiss(path):
+    path.parent.mkdir(exist_ok=True)
+    with wave.open(str(path), "wb") as file:
+        file.setparams((1, 2, 16000, 0, "NONE", ""))
+        file.writeframes(np.random.default_rng(0).bytes(64000))
+    return path
 
 
 @pytest.fixture(scope="module")
 def evaluated(tmp_path_factory, talking_video):
     folder = tmp_path_factory.mktemp("report")
-    with wave.open(str(folder / "hiss.wav"), "wb") as file:
-        file.setparams((1, 2, 16000, 0, "NONE", ""))
-        file.writeframes(np.random.default_rng(0).bytes(64000))
     report = Report(folder)
-    rows = evaluate([talking_video], [folder / "hiss.wav"], Weights.load(), report, seed=7)
+    rows = evaluate([talking_video], [hiss(folder / "hiss.wav")], Weights.load(), report, seed=7)
     return {row.name: row.value for row in rows}, report.page
 
 
@@ -42,6 +49,26 @@ def test_the_report_shows_each_clip_with_its_name_as_text(evaluated):
     assert evaluated[1].with_name("lipflap-report-1.mp4").stat().st_size > 10_000
 
 
+def test_noises_of_one_name_get_a_row_each(talking_video, tmp_path, monkeypatch):
+    monkeypatch.setattr(looks, "_NOISE_SECONDS", 1)
+    monkeypatch.setattr(looks, "_QUIET_SECONDS", 1)
+    monkeypatch.setattr(trial, "LONGEST", 25)
+    noises = [hiss(tmp_path / kind / "1.wav") for kind in ("fan", "rain")]
+    rows = evaluate([talking_video], noises, Weights.load(), None, seed=0)
+    assert {f"Quiet in {path}" for path in noises} <= {row.name for row in rows}
+
+
+def test_an_earlier_report_among_the_videos_is_not_scored(evaluated):
+    (clip := evaluated[1].with_name("ann.mp4")).touch()
+    assert clips_under(clip.parent) == [clip]
+
+
+@pytest.mark.parametrize("option", ["--noise", "--cascade"])
+def test_an_option_that_would_do_nothing_is_refused(option):
+    with pytest.raises(InputError, match=f"{option} needs"):
+        app(["eval", "--pairs", "faces", option, "file"], standalone_mode=False)
+
+
 def test_a_figure_that_was_not_measured_is_not_met():
     rows = [Row("a", 0.5, low=0.4), Row("b", np.nan, high=1), Row("c", 2)]
     assert [row.verdict for row in rows] == ["met", "missed", ""]
@@ -56,4 +83,5 @@ def test_font_is_scored_even_when_it_paints_no_face(talking_video, prepared, tin
     assert figures["Frames with a face"].value < 0.5
     assert figures["Quiet in silence"].verdict == "missed"
     assert 0 < figures["SSIM"].value < 0.8
+    assert "--noise" in figures["Lip sync lost in noise"].note
     assert "Reenactment: SSIM" not in figures

@@ -40,7 +40,22 @@ def test_a_copy_at_another_size_scores_as_one_despite_frames_with_no_face(scored
 def test_video_with_no_face_at_all_is_scored_on_its_pixels_alone(scored):
     figures = scored(lambda _, real: np.full_like(real, 128))
     assert figures["Frames with a face"] == figures["Lip sync"] == 0
-    assert np.isnan(figures["LMD, px"]) and 0 < figures["SSIM"] < 0.6
+    assert np.isnan([figures["LMD, px"], figures["Lag, ms"]]).all() and 0 < figures["SSIM"] < 0.6
+
+
+def test_lmd_sees_a_head_that_is_out_of_place(scored):
+    figures = scored(lambda _, real: np.roll(real, 10, axis=1))
+    assert figures["LMD, px"] == pytest.approx(10, abs=1)
+    assert figures["LMD of the lips, px"] < 1
+
+
+def test_a_video_that_ends_before_the_real_face_appears_is_refused(talking_video, tmp_path):
+    face = next(read_pictures(talking_video))
+    for name, count in (("real.mp4", 32), ("made.mp4", 26)):
+        frames = (Frame(face * (i > 28), np.zeros(640, np.int16), 16000, i) for i in range(count))
+        write_video(tmp_path / name, frames)
+    with pytest.raises(InputError, match="ends before"):
+        evaluate_rival([(tmp_path / "real.mp4", tmp_path / "made.mp4")], Weights.load(), None, None)
 
 
 def test_another_framing_is_refused(scored):
