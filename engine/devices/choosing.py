@@ -17,6 +17,23 @@ class Device:
         return f"{self.number}: {self.name}" + " (default)" * self.is_default
 
 
+class Choice:
+    """Picks a device as `choose` does, and from then on that one alone, whatever its number."""
+
+    def __init__(self, wanted: str | None, kind: str) -> None:
+        self._wanted, self._kind = wanted, kind
+        self._others: set[str] | None = None  # the paths of its namesakes, once it is picked
+
+    def among(self, devices: Sequence[Device]) -> Device:
+        if self._others is not None:
+            devices = [d for d in devices if d.name == self._wanted and d.path not in self._others]
+        device = choose(devices, self._wanted, self._kind)
+        if self._others is None:
+            self._wanted = device.name
+            self._others = {d.path for d in devices if d.name == device.name} - {device.path}
+        return device
+
+
 def choose(devices: Sequence[Device], wanted: str | None, kind: str) -> Device:
     """The device with that number, name or path, or the only one with `wanted` in its name."""
     listed = "; ".join(map(str, devices))

@@ -12,7 +12,7 @@ from ..arrays import Floats
 from ..errors import InputError
 from ..motion import FPS
 from .capture import Capture
-from .choosing import Device, choose
+from .choosing import Choice, Device, choose
 
 STALL = 0.12  # seconds without sound after which silence stands in for it
 GONE = 1.5  # seconds without sound after which the device is opened again
@@ -24,14 +24,14 @@ _open_streams: set[object] = set()
 
 
 class Microphone(Capture[tuple[Floats, int]]):
-    """Iterate over it for `(pcm, sample_rate)`: float32 mono, about 10 ms at a time.
+    """Iterate over it for `(pcm, sample_rate)`: float32 (samples, channels), 10 ms at a time.
 
     The sound never stops. While the device stalls or is unplugged, silence comes at the same pace.
     `device` is a number or part of a name from `microphones()`; None follows the system's default.
     """
 
     def __init__(self, device: str | None = None) -> None:
-        self._wanted = device
+        self._choice = None if device is None else Choice(device, "microphone")
         super().__init__(_BACKLOG)
 
     async def __aiter__(self) -> AsyncIterator[tuple[Floats, int]]:
@@ -42,21 +42,25 @@ class Microphone(Capture[tuple[Floats, int]]):
                 yield piece
             else:
                 silence_due = max(silence_due, time.monotonic() - STALL) + 1 / FPS
-                yield np.zeros(self._rate // FPS, np.float32), self._rate
+                yield np.zeros((self._rate // FPS, self._channels), np.float32), self._rate
 
     def _open(self) -> None:
         sounddevice = _sounddevice()
         with _portaudio:
-            device = choose(microphones(), self._wanted, "microphone")
+            found = microphones()
+            device = (
+                self._choice.among(found) if self._choice else choose(found, None, "microphone")
+            )
             about = sounddevice.query_devices(device.number)
             self.name, self._rate = device.name, round(about["default_samplerate"])
+            # An audio interface may have its microphone on either of two inputs. The session mixes.
+            self._channels = min(about["max_input_channels"], 2)
             try:
                 self._stream = sounddevice.InputStream(
                     device=device.number,
                     samplerate=self._rate,
                     blocksize=round(self._rate * _PIECE),
-                    # An audio interface may have its microphone on either of two inputs.
-                    channels=min(about["max_input_channels"], 2),
+                    channels=self._channels,
                     dtype="float32",
                     latency="low",
                     callback=self._hear,
@@ -69,12 +73,10 @@ class Microphone(Capture[tuple[Floats, int]]):
                 ) from None
             _open_streams.add(self._stream)
         self._heard = time.monotonic()
-        if self._wanted is not None:
-            self._wanted = device.name  # Once it is unplugged, its number goes to another.
 
     def _hear(self, samples: Floats, *_: object) -> None:
         self._heard = time.monotonic()
-        self._deliver((samples.mean(axis=1), self._rate))
+        self._deliver((samples.copy(), self._rate))  # PortAudio uses its buffer again.
 
     def _read(self) -> None:
         while not self._closed.wait(self._heard + GONE - time.monotonic()):
@@ -89,10 +91,14 @@ def microphones() -> list[Device]:
     """Those of the system's usual sound interface; Windows lists each again under three more."""
     sounddevice = _sounddevice()
     with _portaudio:
-        if not _open_streams:  # PortAudio looks for devices only as it starts.
-            sounddevice._terminate()
-            sounddevice._initialize()
-        interface = sounddevice.default.hostapi
+        try:
+            if not _open_streams:  # PortAudio looks for devices only as it starts.
+                if sounddevice._initialized:
+                    sounddevice._terminate()
+                sounddevice._initialize()
+            interface = sounddevice.default.hostapi
+        except sounddevice.PortAudioError as error:
+            raise InputError(f"the microphone cannot be used ({error.args[0]})") from None
         default = sounddevice.query_hostapis(interface)["default_input_device"]
         return [
             Device(about["index"], about["name"], is_default=about["index"] == default)

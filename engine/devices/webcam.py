@@ -12,7 +12,7 @@ from ..arrays import Pixels
 from ..errors import InputError
 from .advice import LOOPBACKS
 from .capture import Capture
-from .choosing import Device, choose
+from .choosing import Choice, Device
 from .extra import enumerate_cameras
 
 _INTERFACES = {"Windows": cv2.CAP_DSHOW, "Darwin": cv2.CAP_AVFOUNDATION, "Linux": cv2.CAP_V4L2}
@@ -29,7 +29,7 @@ class Webcam(Capture[Pixels]):
     """
 
     def __init__(self, device: str | None = None, *, output: str | None = None) -> None:
-        self._wanted, self._output = device, output
+        self._choice, self._output = Choice(device, "webcam"), output
         super().__init__(backlog=1)
 
     async def __aiter__(self) -> AsyncIterator[Pixels | None]:
@@ -37,7 +37,7 @@ class Webcam(Capture[Pixels]):
             yield await self._next(_STALL)
 
     def _open(self) -> None:
-        device = choose(webcams(self._output), self._wanted, "webcam")
+        device = self._choice.among(webcams(self._output))
         if self._output in (device.name, device.path):
             raise InputError(f"{device.name} is the camera that lipflap feeds: pick a real webcam")
         self._capture = cv2.VideoCapture(device.number, _INTERFACES[platform.system()])
@@ -49,8 +49,7 @@ class Webcam(Capture[Pixels]):
                 f"the webcam {device.name} gives no picture: close any program that holds it, "
                 "and check that the system lets this one use it"
             )
-        # Once it is unplugged, no other camera may take its place unasked.
-        self.name = self._wanted = device.name
+        self.name = device.name
 
     def _read(self) -> None:
         while not self._closed.is_set():

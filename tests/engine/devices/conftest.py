@@ -106,7 +106,7 @@ class SoundServer:
 
     def play(self, samples, rate):
         samples.astype("<f4").tofile(self.folder / "sound")
-        form = ["--raw", "--format=float32le", "--channels=1", f"--rate={rate}"]
+        form = ["--raw", "--format=float32le", f"--channels={samples[0].size}", f"--rate={rate}"]
         return subprocess.Popen(["pacat", *form, self.folder / "sound"], stderr=subprocess.DEVNULL)
 
 

@@ -5,17 +5,19 @@ import numpy as np
 import pytest
 
 from lipflap.engine import InputError
+from lipflap.engine.audio.mixdown import Mixdown
 from lipflap.engine.devices.microphone import Microphone, microphones
 
 TONE = 0.5 * np.sin(2 * np.pi * 440 * np.arange(30 * 16000) / 16000)
 
 
 def listen(microphone, seconds, *, until_loud=False):
-    """That many seconds of sound, from the first that is loud if so asked."""
+    """That many seconds of sound, as the lips hear it, from the first that is loud if so asked."""
 
     async def run():
-        heard = []
-        async for pcm, rate in microphone:
+        heard, mixdown = [], Mixdown()
+        async for samples, rate in microphone:
+            pcm = mixdown(samples)
             if heard or not until_loud or abs(pcm).max() > 0.1:
                 heard.append(pcm)
             if sum(map(len, heard)) >= seconds * rate:
@@ -33,7 +35,7 @@ def test_a_listed_microphone_hears_what_is_played_at_its_pitch_and_level(sound):
     with Microphone(str(number)) as microphone:
         sound.play(TONE, 16000)
         pcm, rate = listen(microphone, 0.5, until_loud=True)
-    assert microphone.name == "pulse" and pcm.dtype == np.float32 and pcm.ndim == 1
+    assert microphone.name == "pulse" and pcm.dtype == np.float32
     assert pitch(pcm, rate) == pytest.approx(440, abs=15)
     assert abs(pcm).max() == pytest.approx(0.5, abs=0.1)
 
@@ -67,3 +69,25 @@ def test_a_microphone_that_vanishes_is_taken_up_when_it_comes_back(sound):
 def test_an_unknown_microphone_is_refused_with_those_that_there_are(sound):
     with pytest.raises(InputError, match=r"no microphone is called 'Yeti'.*pulse"):
         Microphone("Yeti")
+
+
+@pytest.mark.parametrize("gains", [(1, -1), (0, 1)], ids=["out of phase", "one-sided"])
+def test_a_stereo_microphone_reaches_the_lips_at_the_voices_level(sound, gains):
+    with Microphone("pulse") as microphone:
+        sound.play(np.outer(TONE, gains), 16000)
+        pcm, _ = listen(microphone, 0.5, until_loud=True)
+    assert abs(pcm).max() == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_sound_system_that_cannot_start_is_explained_and_is_tried_again(sound, monkeypatch):
+    import sounddevice
+
+    def fail():
+        raise sounddevice.PortAudioError("no sound server")
+
+    with monkeypatch.context() as broken:
+        broken.setattr(sounddevice, "_initialize", fail)
+        for _ in range(2):
+            with pytest.raises(InputError, match="no sound server"):
+                Microphone()
+    assert "pulse" in [device.name for device in microphones()]
