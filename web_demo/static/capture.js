@@ -5,8 +5,8 @@ import { blockCutter } from "./blocks.js";
 class Capture extends AudioWorkletProcessor {
   cut = blockCutter(sampleRate, (block) => this.port.postMessage(block));
 
-  process([[samples = new Float32Array(128)]]) {
-    this.cut(samples);
+  process([[left = new Float32Array(128), right]]) {
+    this.cut(left, right);
     return true;
   }
 }

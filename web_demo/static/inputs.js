@@ -92,9 +92,9 @@ export class Inputs {
   /** Resolves when the chosen devices are open, and throws if one cannot be. */
   async open() {
     let level = QUIETEST;
-    const onBlock = ({ block, rate }) => {
+    const onBlock = ({ block, rate, channels }) => {
       if (this.#signal.aborted) return;
-      this.#call.send({ type: "audio", rate, channels: 1, format: "s16" }, block.buffer);
+      this.#call.send({ type: "audio", rate, channels, format: "s16" }, block.buffer);
       level = showLevel(block, level);
     };
     if (!isSecureContext)

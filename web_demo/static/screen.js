@@ -13,6 +13,7 @@ export function offerScreen() {
     fit();
     showStill();
   };
+  still.onerror = () => (asked = null); // It is asked for again with the stage's next word.
   video.onresize = fit;
   new MutationObserver(() => {
     fit();

@@ -29,11 +29,11 @@ export class Voice {
     this.#input.gain.value = muted ? 0 : 1;
   }
 
-  /** Calls `onBlock` with `{ block, rate }` every 40 ms from now on, in silence too. */
+  /** Calls `onBlock` with `{ block, rate, channels }` every 40 ms from now on, in silence too. */
   async capture(onBlock) {
     await this.#context.audioWorklet.addModule(new URL("capture.js", import.meta.url));
-    const mono = { channelCount: 1, channelCountMode: "explicit" };
-    const node = new AudioWorkletNode(this.#context, "capture", mono);
+    const atMostStereo = { channelCount: 2, channelCountMode: "clamped-max" };
+    const node = new AudioWorkletNode(this.#context, "capture", atMostStereo);
     this.#onBlock = onBlock;
     node.port.onmessage = ({ data }) => this.#direct || onBlock(data);
     // The node's output is silent, but a browser may not run a node that leads nowhere.
@@ -88,16 +88,12 @@ export class Voice {
     let cut, rate;
     for (let data; (data = (await reader.read()).value); data.close()) {
       if (data.sampleRate !== rate) cut = blockCutter((rate = data.sampleRate), this.#onBlock);
-      const [mono, plane] = [
-        new Float32Array(data.numberOfFrames),
-        new Float32Array(data.numberOfFrames),
-      ];
-      const share = this.#muted ? 0 : 1 / data.numberOfChannels;
-      for (let planeIndex = 0; planeIndex < data.numberOfChannels; planeIndex++) {
-        data.copyTo(plane, { planeIndex, format: "f32-planar" });
-        plane.forEach((sample, at) => (mono[at] += share * sample));
-      }
-      cut(mono);
+      const planes = Array.from({ length: Math.min(data.numberOfChannels, 2) }, (_, planeIndex) => {
+        const plane = new Float32Array(data.numberOfFrames);
+        if (!this.#muted) data.copyTo(plane, { planeIndex, format: "f32-planar" });
+        return plane;
+      });
+      cut(...planes);
     }
     if (this.#direct === track) this.#direct = null;
   }

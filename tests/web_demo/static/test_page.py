@@ -1,7 +1,10 @@
 import asyncio
+import io
+import wave
 from dataclasses import asdict
 
 import numpy as np
+import pytest
 from playwright.async_api import expect
 
 from lipflap.benchmarks.latency import measure_latency
@@ -131,6 +134,43 @@ def test_a_refused_microphone_is_explained_and_a_sound_file_still_plays(visit):
         await expect(user.page.get_by_role("meter")).not_to_have_attribute("aria-valuenow", "-60")
 
     visit(play, allow_microphone=False)
+
+
+def test_a_voice_that_is_out_of_phase_reaches_the_server_whole(visit, studio):
+    heard = []
+
+    class Noting(Session):
+        async def push(self, pcm, sample_rate):
+            if abs(pcm).max() > 4000:
+                heard.append(pcm)
+            await super().push(pcm, sample_rate)
+
+    studio.session_type = Noting
+    with wave.open(file := io.BytesIO(), "wb") as sound:
+        sound.setparams((2, 2, 16000, 0, "NONE", ""))
+        sound.writeframes(np.outer(np.sin(np.arange(32000) / 5), [8000, -8000]).astype("<i2"))
+
+    async def play(user):
+        await user.page.get_by_label("Microphone", exact=True).select_option(label="Sound file")
+        given = {"name": "a.wav", "mimeType": "audio/wav", "buffer": file.getvalue()}
+        await user.page.get_by_label("Sound to play").set_input_files(given)
+        await user.press("Start")
+        await user.told("The sound file has finished")
+
+    visit(play)
+    left, right = np.concatenate(heard).T
+    assert abs(left + right).max() < 3 and left.max() == pytest.approx(8000, rel=0.1)
+
+
+def test_a_preview_that_did_not_come_is_asked_for_again(visit):
+    async def look(user):
+        still = user.page.get_by_alt_text("The chosen face")
+        await expect(still).to_have_js_property("naturalWidth", 512)
+        await user.page.route("**/still?*", lambda route: route.fulfill(status=503), times=1)
+        await user.page.request.patch(f"{user.url}stage", data={"settings": {"size": 640}})
+        await expect(still).to_have_js_property("naturalWidth", 640)
+
+    visit(look)
 
 
 def test_the_webcam_gives_a_snapshot_and_moves_it_alone_or_with_the_voice(visit, studio, footage):
