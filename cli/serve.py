@@ -158,11 +158,16 @@ def _tokens(path: Path | None, folder: Path, no_token: bool, private: bool) -> "
 
 
 async def _listen(server: "Server", device: str | None) -> None:
+    from ..engine.devices.choosing import choose
+    from ..engine.devices.microphone import microphones
     from ..web_demo.tokens import OWNER
 
     tokens = server.desk.hosting.tokens
     if tokens and OWNER not in tokens:
         raise InputError(f"--mic moves the stage of the user named {OWNER}, who has no token")
+    if device:  # The stage keeps it, so it must be real, and best a name: numbers change.
+        name = choose(found := microphones(), device, "microphone").name
+        device = name if [each.name for each in found].count(name) == 1 else device
     microphone = server.desk.named(OWNER).stage.microphone
     await microphone.set(True, device or microphone.device)
     if microphone.problem:

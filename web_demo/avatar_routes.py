@@ -1,15 +1,16 @@
 """The requests that list, upload and delete a user's avatars."""
 
 import asyncio
+import re
 
 from aiohttp import web
 
 from .desk import Desk
-from .protocol import RefusalError
 from .studio import content_id
 
 MAX_UPLOAD_BYTES = 50_000_000
 _UPLOAD_SECONDS = 120
+_NOT_IN_A_LINE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 def avatar_routes(desk: Desk) -> list[web.RouteDef]:
@@ -21,16 +22,15 @@ def avatar_routes(desk: Desk) -> list[web.RouteDef]:
 
     async def upload(request: web.Request) -> web.Response:
         user = desk.user(request)
-        name = "".join(filter(str.isprintable, request.query.get("name", "")[:200])) or "picture"
-        if user.uploads.locked():
-            raise RefusalError("full", "The server is busy with your other pictures.")
+        name = _NOT_IN_A_LINE.sub("", request.query.get("name", "")[:200]) or "picture"
         async with user.uploads:
             data = await _body(request, name)
             new_id = await asyncio.to_thread(content_id, data)
-            if not user.library.has(new_id):
-                user.library.require_room()
-                character = await desk.work(request, desk.studio.admit, data, name, new_id)
-                await user.library.save(character)
+            async with user.admitting:
+                if not user.library.has(new_id):
+                    user.library.require_room()
+                    character = await desk.work(request, desk.studio.admit, data, name, new_id)
+                    await user.library.save(character)
         return web.json_response(user.library.described(new_id))
 
     async def describe(request: web.Request) -> web.Response:

@@ -113,6 +113,7 @@ class Call:
     async def _see(self, message: Message) -> None:
         message.only()
         if not self._on_camera:
+            self._session.follow(None)  # Weights that cannot follow a face say so here.
             await self._part.admit_camera()
             self._on_camera = True
         self._camera.receive(message.payload)

@@ -19,7 +19,7 @@ from .studio import Character, Studio
 from .tokens import OWNER
 
 _MAX_JOBS = 4  # a user's, waiting or at work
-_MAX_UPLOADS = 2
+_MAX_UPLOADS = 2  # a user's, held in memory; any more wait unread
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
@@ -33,6 +33,7 @@ class User:
     has_devices: bool  # may switch the microphone and the camera of the server's machine
     jobs: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MAX_JOBS))
     uploads: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MAX_UPLOADS))
+    admitting: asyncio.Lock = field(default_factory=asyncio.Lock)  # so that a file is rigged once
 
 
 class Desk:

@@ -55,7 +55,8 @@ def editor_routes(desk: Desk) -> list[web.RouteDef]:
         library = desk.user(request).library
         library.require_room()
         before, avatar = await edited(request)
-        new_id = content_id(before.preview + await request.read())
+        # Avatars can share a preview, and any picture on the command line has the id "default".
+        new_id = content_id(before.id.encode() + before.preview + await request.read())
         await library.save(
             await desk.work(request, desk.studio.prepare, avatar, before.name, new_id)
         )

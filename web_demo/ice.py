@@ -1,6 +1,7 @@
 """How the two ends of a call find each other. By default nobody else is contacted."""
 
 import ipaddress
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -49,6 +50,19 @@ class IceSettings:
                 ipaddress.ip_address(address)
             except ValueError:
                 raise InputError(f"{address}: a media address must be an IP address") from None
+
+    def require_local(self) -> None:
+        """aioice passes over an address that it cannot bind, and then no call would connect."""
+        for address in self.addresses:
+            try:
+                family = socket.AF_INET6 if ":" in address else socket.AF_INET
+                with socket.socket(family, socket.SOCK_DGRAM) as probe:
+                    probe.bind((address, 0))
+            except OSError as error:
+                raise InputError(
+                    f"WebRTC cannot listen on {address} ({error.strerror}): a media address must "
+                    "be this machine's own. Behind NAT, use --ice-server"
+                ) from None
 
     def for_browsers(self) -> list[Json]:
         login = {"username": self.user, "credential": self.password}

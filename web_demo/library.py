@@ -38,12 +38,12 @@ class Library:
     def saved(self) -> list[Json]:
         """The oldest first."""
         found = []
-        for path in sorted(self._records(), key=lambda path: path.stat().st_mtime):
+        for path in self._records():
             try:
-                found.append(self.described(path.stem))
-            except InputError as error:
+                found.append((path.stat().st_mtime, self.described(path.stem)))
+            except (InputError, OSError) as error:  # It is damaged, or has just been deleted.
                 _log.warning("%s", error)
-        return found
+        return [about for _, about in sorted(found, key=lambda each: each[0])]
 
     def preview(self, avatar_id: str) -> bytes:
         character = self._ours(avatar_id)
@@ -89,7 +89,7 @@ class Library:
         return Character(avatar_id, about["name"], avatar, self.preview(avatar_id), about["found"])
 
     def _write(self, character: Character) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
         character.avatar.save(self._path(character.id, ".avatar"))
         with replacing(self._path(character.id, ".png")) as draft:
             draft.write_bytes(character.preview)

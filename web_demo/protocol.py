@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar, cast, get_args
 
 import numpy as np
 
@@ -79,7 +79,8 @@ class Message:
 
     def only(self, *names: str) -> None:
         if unknown := self.fields.keys() - {"type", *names}:
-            raise InputError(f"there is no field {min(unknown)!r:.40} here; use {', '.join(names)}")
+            advice = f"; use {', '.join(names)}" if names else ""
+            raise InputError(f"there is no field {min(unknown)!r:.40} here{advice}")
 
     def label(self) -> str | int | None:
         """The `id` that the reply is to carry."""
@@ -127,7 +128,7 @@ class Start:
             message.take("settings", dict, {}),
             message.take("live", bool, False) | (stage := message.take("stage", bool, False)),
             stage,
-            message.fields.get("picture", "jpeg"),
+            cast(PictureForm, message.take("picture", str, "jpeg")),
             message.take("sound", bool, True),
             message.take("window", int),
             message.take("alpha", bool),

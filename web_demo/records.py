@@ -12,12 +12,14 @@ _VERSION = 1
 
 def read_record(path: Path) -> Message:
     try:
-        record = Message.parse(path.read_text("utf-8-sig"))
-    except (InputError, UnicodeDecodeError):
-        raise InputError(f"{path}: is damaged; mend it or delete it") from None
-    if record.fields.get("version") != _VERSION:
+        fields = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path}: is damaged ({error}); mend it or delete it") from None
+    if not isinstance(fields, dict) or "version" not in fields:
+        raise InputError(f'{path}: must be a JSON object with "version": {_VERSION}')
+    if fields["version"] != _VERSION:
         raise InputError(f"{path}: is not of version {_VERSION}; a newer lipflap may have saved it")
-    return record
+    return Message(fields)
 
 
 def write_record(path: Path, fields: Json) -> None:

@@ -110,17 +110,18 @@ class SavedStage(Stage):
         """Save each change, at most a few times a second, for ever."""
         while await self._unsaved.wait():
             self._unsaved.clear()
-            try:
-                await self.save()
-            except OSError as error:
-                _log.warning("the stage cannot be saved: %s", error)
+            await self.save()
             await asyncio.sleep(0.25)
 
     async def save(self) -> None:
+        """A change that cannot be saved is in effect all the same."""
         async with self._saving:
             if (record := self._record()) != self._saved:
-                await asyncio.to_thread(write_record, self._path, record)
-                self._saved = record
+                try:
+                    await asyncio.to_thread(write_record, self._path, record)
+                    self._saved = record
+                except OSError as error:
+                    _log.warning("the stage cannot be saved: %s", error)
 
     def _hear(self, sound: Sound) -> None:
         for booking in self.bookings:

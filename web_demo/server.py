@@ -56,6 +56,7 @@ async def serving(
 async def running(studio: Studio, host: str, port: int, hosting: Hosting) -> AsyncIterator[Server]:
     if hosting.is_personal and not is_loopback(host):
         raise InputError(f"a server on {host} can be reached by others, so it needs tokens")
+    hosting.ice.require_local()
     secure = _tls(hosting)
     async with AsyncExitStack() as stack:
         folder = studio.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -103,7 +104,7 @@ def _application(desk: Desk, switchboard: Switchboard, host: str) -> web.Applica
             }
         )
 
-    middlewares = [same_site_only(host, desk.hosting), _refuse_bad_input]
+    middlewares = [same_site_only(host, desk.hosting), _explain_failures]
     app = web.Application(middlewares=middlewares, client_max_size=MAX_JSON_BYTES)
     app.on_response_prepare.append(add_headers)
     app.add_routes(
@@ -137,8 +138,13 @@ def _tls(hosting: Hosting) -> ssl.SSLContext | None:
 
 
 @web.middleware
-async def _refuse_bad_input(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _explain_failures(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except InputError as error:
         return web.Response(status=_STATUS.get(code_of(error), 400), text=str(error))
+    except OSError as error:
+        if error.filename is None:
+            raise
+        _log.warning("%s", error)
+        return web.Response(status=500, text=f"The server cannot use a file: {error.strerror}.")

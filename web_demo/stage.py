@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from ..engine import Avatar, InputError, Settings
+from ..engine.drivers.font import check_settings_suit
 from ..engine.motion import FPS
 from .capacity import WEBCAM, Capacity, Seat, weight
 from .library import Library
@@ -55,6 +56,8 @@ class Stage:
         """Raises `InputError`, and changes nothing, if they are bad or there is no room."""
         async with self._changing:
             settings = changed(self.settings, changes)
+            # Only these: any that were saved under other weights can then be put back one by one.
+            check_settings_suit(self._library.studio.weights, changed(Settings(), changes))
             character = await self._character(avatar_id or self.avatar_id)
             self.capacity.take({each.seat: each.weight(settings) for each in self.bookings})
             self.avatar_id, self.settings = character.id, settings

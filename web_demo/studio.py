@@ -106,7 +106,7 @@ class Studio:
         self.sizes = sorted({self.settings.size or 0, *_SIZES})
         self.default: Character | None = None
         self.ours: list[Character] = []
-        self._seed, self._weights = seed, weights or Weights.load()
+        self._seed, self.weights = seed, weights or Weights.load()
         self._backend: Backend = backend
         self._rigs_apart = rigs_apart
         self._warm: deque[Character] = deque(maxlen=_WARM)
@@ -133,7 +133,7 @@ class Studio:
 
     @property
     def sessions(self) -> Sessions:
-        return Sessions(self.session_type, self._seed, self._weights, self._backend)
+        return Sessions(self.session_type, self._seed, self.weights, self._backend)
 
     # The rest is slow, and safe on any thread.
 
@@ -144,20 +144,20 @@ class Studio:
     def admit(self, data: bytes, name: str, character_id: str = "default") -> Character:
         """`prepare`, from a file's contents. With no face found, it is left for the editor."""
         rig = rigged_apart if self._rigs_apart else rigged
-        avatar, found = rig(data, name, self._weights.folder)
+        avatar, found = rig(data, name, self.weights.folder)
         return replace(self.prepare(avatar, name, character_id), found=found)
 
     def still(self, avatar: Avatar, settings: Settings) -> bytes:
         """A PNG of the face at rest."""
-        animator = Animator(avatar, settings, weights=self._weights, backend=self._backend)
+        animator = Animator(avatar, settings, weights=self.weights, backend=self._backend)
         return encoded(animator.still(), "PNG")
 
     def rehearse(self, avatar: Avatar) -> bytes:
         """A JPEG of the frames of a short loop, one under another."""
-        generator = generator_for(self._weights, self._backend)
+        generator = generator_for(self.weights, self._backend)
         scene = generator.stage(avatar, Shot(REHEARSAL_SIZE))
         manner = Manner(avatar)
-        motions = map(manner.step, rehearsal(self._weights, avatar.neutral))
+        motions = map(manner.step, rehearsal(self.weights, avatar.neutral))
         return encoded(np.vstack(generator.render([(scene, each) for each in motions])), "JPEG")
 
 

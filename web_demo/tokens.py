@@ -39,7 +39,10 @@ class Tokens:
     def read(cls, path: Path, *, create: bool = False) -> "Tokens":
         if create and not path.exists():
             write_record(path, {"users": {OWNER: secrets.token_urlsafe(24)}})
-        return cls(read_record(path).take("users", dict, {}), str(path))
+        users = read_record(path).fields.get("users")
+        if not isinstance(users, dict):  # `take` would quote it
+            raise InputError(f'{path}: users must be like {{"{OWNER}": "TOKEN"}}')
+        return cls(users, str(path))
 
     def __contains__(self, user: str) -> bool:
         return user in self._tokens

@@ -138,3 +138,19 @@ def test_a_file_of_weak_or_shared_tokens_is_refused_without_quoting_them(tmp_pat
 def test_a_new_file_of_tokens_is_made_once(tmp_path):
     first, second = (Tokens.read(tmp_path / "tokens.json", create=True) for _ in range(2))
     assert second.user(first.secret("owner", "token"), "token") == "owner"
+
+
+def test_a_list_of_tokens_is_refused_without_quoting_them(tmp_path):
+    (path := tmp_path / "tokens.json").write_text(json.dumps({"version": 1, "users": ["ann" * 8]}))
+    with pytest.raises(InputError, match=r"tokens\.json") as refusal:
+        Tokens.read(path)
+    assert "annann" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_long_file_of_tokens_opens_as_any_editor_saves_it(tmp_path, encoding):
+    users = {f"user-{number}": f"{number:040}" for number in range(2000)}
+    (path := tmp_path / "tokens.json").write_text(
+        json.dumps({"version": 1, "users": users}), encoding
+    )
+    assert Tokens.read(path).user(f"{7:040}", "token") == "user-7"

@@ -1,5 +1,8 @@
 import asyncio
+import errno
 import io
+import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -99,3 +102,70 @@ def test_rigging_in_another_process_gives_the_same_avatar_and_errors(photo, avat
     assert np.array_equal(apart.landmarks, avatar.landmarks)
     with pytest.raises(InputError, match=r"^notes\.txt: "):
         rigged_apart(b"no picture", "notes.txt", weights)
+
+
+@pytest.fixture
+def quick_rigging(studio, cast, monkeypatch):
+    """Any upload gives the drawing. It notes the name of each that is rigged."""
+    rigged = []
+
+    def admit(data, name, character_id):
+        rigged.append(name)
+        return replace(cast[1], id=character_id, name=name)
+
+    monkeypatch.setattr(studio, "admit", admit)
+    return rigged
+
+
+async def test_agents_that_upload_one_picture_together_all_get_it(served, quick_rigging):
+    async with served() as http:
+        replies = await asyncio.gather(*(http.post("/avatars", data=b"me") for _ in range(6)))
+        assert [reply.status for reply in replies] == [200] * 6
+    assert len(quick_rigging) == 1
+
+
+async def test_a_name_keeps_its_spaces_and_joiners_and_its_folder_is_private(
+    served, quick_rigging, tmp_path
+):
+    name = "9.41\u202fAM 山田\u3000花子 👩\u200d🎤.png"
+    async with served() as http:
+        reply = await http.post("/avatars", params={"name": f"{name}\x1b\u2028"}, data=b"me")
+        assert (await reply.json())["name"] == name
+    assert os.name == "nt" or (tmp_path / "user-owner" / "avatars").stat().st_mode & 0o77 == 0
+
+
+async def test_like_edits_of_two_avatars_with_one_face_are_both_kept(served, quick_rigging):
+    async with served() as http:
+        for name in "ab":
+            about = await (await http.post(f"/avatars?name={name}", data=name)).json()
+            sheet = await (await http.get(f"/avatars/{about['id']}/sheet")).json()
+            await http.post(f"/avatars/{about['id']}/edits", json=sheet["landmarks"])
+        saved = (await (await http.get("/avatars")).json())["saved"]
+    assert sorted(each["name"] for each in saved) == [*"aabb"]
+
+
+async def test_a_full_disk_is_named_and_the_stage_goes_on(served, quick_rigging, monkeypatch):
+    def fail(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fail)
+    async with served() as http:
+        reply = await http.post("/avatars", data=b"me")
+        assert reply.status == 500 and "No space left on device" in await reply.text()
+        assert (await (await http.post("/stage/mute")).json())["settings"]["mute"]
+
+
+async def test_an_avatar_that_is_deleted_during_a_listing_is_left_out(
+    served, quick_rigging, monkeypatch
+):
+    records = library.Library._records
+
+    def deleting(self):
+        found = records(self)
+        self.delete(found[0].stem)
+        return found
+
+    async with served() as http:
+        await http.post("/avatars", data=b"me")
+        monkeypatch.setattr(library.Library, "_records", deleting)
+        assert (await (await http.get("/avatars")).json())["saved"] == []

@@ -1,6 +1,7 @@
 """With real processes, signals, certificates and proxies, all on loopback."""
 
 import asyncio
+import errno
 import json
 import shutil
 import signal
@@ -15,6 +16,7 @@ import aiohttp
 import pytest
 
 from lipflap.benchmarks.callers import peer_call, server_process, socket_call
+from lipflap.engine import InputError
 from lipflap.web_demo.hosting import Hosting
 from lipflap.web_demo.ice import IceSettings
 from lipflap.web_demo.server import serving
@@ -71,6 +73,16 @@ async def test_it_serves_https(studio, certificate):
     ):
         assert url.startswith("https:")
         await agent.until("frame")
+
+
+async def test_a_media_address_that_is_not_this_machines_is_refused(served, monkeypatch):
+    def bind(*_):
+        raise OSError(errno.EADDRNOTAVAIL, "Cannot assign requested address")
+
+    monkeypatch.setattr(socket.socket, "bind", bind)
+    with pytest.raises(InputError, match=r"WebRTC cannot listen on 127\.0\.0\.1"):
+        async with served():
+            pass
 
 
 @needs("turnserver")

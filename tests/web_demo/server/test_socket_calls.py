@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from lipflap.benchmarks.callers import socket_call
-from lipflap.engine import Animator
+from lipflap.engine import Animator, InputError
 from lipflap.engine.outputs.picture import encoded
 from lipflap.engine.outputs.yuv import opaque
 from lipflap.web_demo import call, switchboard, websocket
@@ -258,3 +258,9 @@ async def test_a_flood_of_settings_or_a_huge_message_ends_its_own_call(served, e
         await emptied(http, left=1)
         await other.tell("ping")
         await other.until("pong")
+
+
+def test_null_is_the_same_as_no_field_and_a_needless_field_is_named():
+    assert Start.of(Message({"version": 1, **dict.fromkeys(Start.__slots__)})) == Start()
+    with pytest.raises(InputError, match=r"there is no field 'id' here$"):
+        Message({"type": "interrupt", "id": 1}).only()

@@ -5,13 +5,30 @@ import numpy as np
 import pytest
 
 from lipflap.benchmarks.callers import socket_call
+from lipflap.cli import serve
 from lipflap.engine import InputError, Session
 from lipflap.engine.devices import microphone, virtual_camera
+from lipflap.engine.devices.choosing import Device
 from lipflap.engine.outputs.picture import encoded
+from lipflap.web_demo.hosting import Hosting
 from lipflap.web_demo.protocol import packed
+from lipflap.web_demo.server import running
 
 SMALL = {"size": 96}
 HUM = np.full(640, 1234, np.int16)
+
+
+class HummingMicrophone:
+    def __init__(self, device):
+        if device != "USB":
+            raise InputError("there is no such microphone")
+
+    async def __aiter__(self):
+        while True:
+            yield await asyncio.sleep(0.04, HUM), 16000
+
+    def close(self):
+        pass
 
 
 @pytest.fixture
@@ -121,15 +138,7 @@ async def test_the_servers_microphone_moves_the_overlay_and_the_camera_with_no_p
 ):
     pictures, closed = [], []
 
-    class Microphone:
-        def __init__(self, device):
-            if device != "USB":
-                raise InputError("there is no such microphone")
-
-        async def __aiter__(self):
-            while True:
-                yield await asyncio.sleep(0.04, HUM), 16000
-
+    class Microphone(HummingMicrophone):
         def close(self):
             closed.append("microphone")
 
@@ -158,3 +167,31 @@ async def test_the_servers_microphone_moves_the_overlay_and_the_camera_with_no_p
     assert state["microphone"] == {"on": False, "device": "USB", "problem": None}
     assert state["camera"]["on"]
     assert json.loads((tmp_path / "user-owner" / "stage.json").read_text())["version"] == 1
+
+
+async def test_the_command_keeps_a_microphone_by_its_name_and_keeps_no_mistake(studio, monkeypatch):
+    monkeypatch.setattr(microphone, "microphones", lambda: [Device(3, "USB")])
+    monkeypatch.setattr(microphone, "Microphone", HummingMicrophone)
+    async with running(studio, "127.0.0.1", 0, Hosting()) as server:
+        await serve._listen(server, "3")
+        with pytest.raises(InputError, match="no microphone is called 'UBS'"):
+            await serve._listen(server, "UBS")
+        assert server.desk.named("owner").stage.microphone.device == "USB"
+
+
+async def test_what_the_weights_cannot_do_is_refused_and_changes_nothing(
+    served, footage, monkeypatch
+):
+    def refuse(_, wish):
+        raise InputError(f"these weights cannot be used with {wish}")
+
+    for module in ("session", "drivers.font"):
+        monkeypatch.setattr(f"lipflap.engine.{module}.require_named_points", refuse)
+    async with served() as http, socket_call(http, stage=True) as page:
+        assert (await http.post("/stage/expression/smile")).status == 400
+        await page.tell("settings", settings={"blinks": 0})
+        assert "blinks=0" in (await page.next("error"))["message"]
+        assert (await patch(http, settings={"zoom": 2}))["settings"]["blinks"] == 1
+        assert (await page.next("settings"))["settings"]["zoom"] == 2
+        await page.send(packed({"type": "camera"}, encoded(footage[0], "JPEG")))
+        assert "a face to follow" in (await page.next("error"))["message"]
