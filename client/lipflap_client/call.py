@@ -14,7 +14,7 @@ import numpy as np
 
 from .errors import CallError
 from .frame import FPS, Frame, Picture
-from .link import Link, Message, Server
+from .link import AvatarFile, Link, Message, Server
 from .playout import Cue, Playout
 from .speech import Converter, Sound
 
@@ -51,13 +51,14 @@ class Call:
             raise ValueError(f"a call's sample_rate must be a multiple of {FPS}, not {sample_rate}")
         self.sample_rate = int(sample_rate)
         self.width = self.height = 0  # of the newest picture
-        self._server, self._avatar = Server(url, token), avatar
+        self._server, self._chosen = Server(url, token), avatar
+        self._avatar: str | AvatarFile | None = None
         self._alpha, self._settings = alpha, settings
         self._playout = Playout(self.sample_rate)
         self._link: Link | None = None
         self._interrupts = 0  # that the server has not answered yet
         self._resting: Picture | None = None
-        self._answer: asyncio.Future[None] | None = None  # to a change of settings
+        self._answer: asyncio.Future[CallError | None] | None = None  # to a change of settings
         self._changing = asyncio.Lock()
         self._stirred = asyncio.Event()
         self._held = AsyncExitStack()
@@ -66,6 +67,8 @@ class Call:
     async def __aenter__(self) -> Self:
         if self._keeper:
             raise RuntimeError("a call can be entered only once")
+        chosen = self._chosen
+        self._avatar = await AvatarFile.read(chosen) if isinstance(chosen, Path) else chosen
         async with AsyncExitStack() as held:
             http = await held.enter_async_context(self._server.session())
             held.push_async_callback(self._disconnect)
@@ -135,11 +138,14 @@ class Call:
         """Change settings, such as `expression`. Raises `CallError` if the server does not."""
         self._require_open()
         async with self._changing:
+            if self._answer:  # A change that was given up still gets its answer.
+                await asyncio.shield(self._answer)
             if not self._link:
                 raise CallError("the settings cannot change while the connection is down")
             self._link.send({"type": "settings", "settings": settings})
             self._answer = asyncio.get_running_loop().create_future()
-            await self._answer
+            if error := await asyncio.shield(self._answer):
+                raise error
 
     def __aiter__(self) -> Self:
         return self
@@ -239,10 +245,7 @@ class Call:
 
     def _answered(self, error: CallError | None) -> None:
         if self._answer and not self._answer.done():
-            if error:
-                self._answer.set_exception(error)
-            else:
-                self._answer.set_result(None)
+            self._answer.set_result(error)
 
     def _entered(self) -> asyncio.Task[None]:
         if self._keeper is None:

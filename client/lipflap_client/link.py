@@ -1,6 +1,7 @@
 """One WebSocket connection to a server, in version 1 of its protocol."""
 
 import asyncio
+import io
 import json
 from collections import deque
 from dataclasses import dataclass, field
@@ -18,6 +19,21 @@ _STARTING = 60  # seconds; a server may have to rig a picture and compile its ke
 _MAX_AUDIO = 2**18  # bytes of one message
 _PACE = 0.01  # seconds between messages. Sound that is pushed meanwhile is joined into one.
 _HTTP = {"ws": "http", "wss": "https", "http": "http", "https": "https"}
+
+
+@dataclass(frozen=True)
+class AvatarFile:
+    """A picture or an `.avatar`. It is read once, as it may be gone when the call is made again."""
+
+    path: Path
+    data: bytes = field(repr=False)
+
+    @classmethod
+    async def read(cls, path: Path) -> Self:
+        try:
+            return cls(path, await asyncio.to_thread(path.read_bytes))
+        except OSError as error:
+            raise CallError(f"{path}: cannot be read ({error.strerror})") from None
 
 
 @dataclass(frozen=True)
@@ -43,25 +59,22 @@ class Server:
     def refusal(self, status: int, text: str = "") -> CallError:
         reasons = {
             401: "it refuses this token" if self.token else "it needs a token: pass token=",
+            403: "it refuses this host name, or a proxy, unless it is run with --tokens",
             503: "it is full, or is stopping",
         }
         reason = reasons.get(status) or text.strip()[:300] or f"it answers HTTP {status}"
         return CallError(f"{self.url}: {reason}")
 
-    async def upload(self, http: aiohttp.ClientSession, picture: Path) -> str:
-        """The id of the avatar that the server makes of a picture or an `.avatar` file."""
-        try:
-            data = await asyncio.to_thread(picture.read_bytes)
-        except OSError as error:
-            raise CallError(f"{picture}: cannot be read ({error.strerror})") from None
+    async def upload(self, http: aiohttp.ClientSession, file: AvatarFile) -> str:
+        """The id of the avatar that the server makes of it."""
         async with http.post(
-            self.url / "avatars", params={"name": picture.name}, data=data
+            self.url / "avatars", params={"name": file.path.name}, data=io.BytesIO(file.data)
         ) as reply:
             if not reply.ok:
                 raise self.refusal(reply.status, await reply.text())
             about = await reply.json()
         if not about["found"]:
-            raise CallError(f"{picture}: no face was found; place its landmarks at {self.url}")
+            raise CallError(f"{file.path}: no face was found; place its landmarks at {self.url}")
         return about["id"]
 
 
@@ -70,7 +83,7 @@ class Link:
 
     def __init__(self, socket: aiohttp.ClientWebSocketResponse, rate: int) -> None:
         self._socket, self._rate = socket, rate
-        self._outbox: deque[Message | bytearray] = deque()
+        self._outbox: deque[str | bytearray] = deque()  # JSON, or sound
         self._posted = asyncio.Event()
         self._writer = asyncio.create_task(self._write())
 
@@ -79,14 +92,14 @@ class Link:
         cls,
         http: aiohttp.ClientSession,
         server: Server,
-        avatar: str | Path | None,
+        avatar: str | AvatarFile | None,
         start: Message,
         rate: int,
     ) -> Self:
         link = None
         try:
             async with asyncio.timeout(_STARTING):
-                if isinstance(avatar, Path):
+                if isinstance(avatar, AvatarFile):
                     avatar = await server.upload(http, avatar)
                 elif avatar and Path(avatar).suffix:
                     raise CallError(
@@ -109,7 +122,8 @@ class Link:
             raise
 
     def send(self, message: Message) -> None:
-        self._outbox.append(message)
+        """Raises `TypeError` for a value that JSON cannot hold."""
+        self._outbox.append(json.dumps(message))
         self._posted.set()
 
     def send_audio(self, pcm: bytes) -> None:
@@ -122,7 +136,7 @@ class Link:
 
     def drop_audio(self) -> None:
         """Forget the sound that has not left yet."""
-        self._outbox = deque(item for item in self._outbox if isinstance(item, dict))
+        self._outbox = deque(item for item in self._outbox if isinstance(item, str))
 
     async def receive(self, patience: float | None) -> tuple[Message, bytes]:
         """The next message and its payload. Raises `CallError` once the connection is over."""
@@ -154,8 +168,8 @@ class Link:
             self._posted.clear()
             while self._outbox:
                 item = self._outbox.popleft()
-                if isinstance(item, dict):
-                    await self._socket.send_json(item)
+                if isinstance(item, str):
+                    await self._socket.send_str(item)
                 else:
                     await self._socket.send_bytes(len(header).to_bytes(4, "little") + header + item)
                     await asyncio.sleep(_PACE)

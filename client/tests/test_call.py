@@ -1,7 +1,9 @@
 import asyncio
+import shutil
 import signal
 from pathlib import Path
 
+import aiohttp
 import numpy as np
 import pytest
 from PIL import Image
@@ -9,6 +11,7 @@ from yarl import URL
 
 from lipflap_client import Call, CallError
 from lipflap_client import call as call_module
+from lipflap_client.link import Server
 
 CHARACTERS = Path(__file__).parents[2] / "engine" / "characters"
 
@@ -183,3 +186,29 @@ async def test_a_token_a_full_server_and_a_move_to_another_as_one_drains(
             await take(call, ended, lambda _: call.connected or pytest.fail("it left too soon"))
             assert await asyncio.to_thread(process.wait, 15) == 0
             await take(call, lambda _: call.connected)
+
+
+async def test_a_change_that_cannot_be_sent_or_is_given_up_harms_no_other(url, still):
+    async with Call(url, **still) as call, asyncio.timeout(10):
+        with pytest.raises(TypeError, match="int64"):
+            await call.change(size=np.int64(64))
+        given_up = asyncio.create_task(call.change(framing="feet"))
+        await asyncio.sleep(0)
+        given_up.cancel()
+        await call.change(size=64)
+
+
+async def test_a_refused_host_name_says_what_the_server_needs(url, monkeypatch):
+    headers = {"Host": "host.docker.internal"}
+    monkeypatch.setattr(Server, "session", lambda _: aiohttp.ClientSession(headers=headers))
+    with pytest.raises(CallError, match="--tokens"):
+        await Call(url).__aenter__()
+
+
+async def test_a_call_comes_back_after_its_pictures_file_is_gone(wire, tmp_path):
+    picture = Path(shutil.copy(CHARACTERS / "ren.png", tmp_path))
+    async with Call(wire.url, avatar=picture, size=64) as call:
+        picture.unlink()
+        wire.cut()
+        await take(call, lambda _: not call.connected)
+        await take(call, lambda _: call.connected)
