@@ -7,7 +7,6 @@ from .spectrum import SpectrumEncoder
 
 _SIDE = 16  # the width of the face's and the pose's codes
 CEPSTRAL_SCALE = 1 / 20  # liftered MFCCs deviate by about 20
-_DROPOUT = 0.15
 LAYERS = 2
 
 
@@ -22,6 +21,7 @@ class KeypointPredictor(nn.Module):
         width: int,
         outputs: int,
         ear: SpectrumEncoder | None = None,
+        dropout: float = 0.0,
     ) -> None:
         """With an `ear`, the cues start with its rows' loudness and end with their spectra."""
         super().__init__()
@@ -33,8 +33,8 @@ class KeypointPredictor(nn.Module):
         self.pose_encoder = nn.Sequential(nn.Linear(6, _SIDE), nn.Tanh())
         joined = width // 2 + plain[1] + (ear.outputs if ear else 0) + 2 * _SIDE
         self.join = nn.Sequential(nn.Linear(joined, width), nn.ReLU(), nn.LayerNorm(width))
-        self.lstm = nn.LSTM(width, width, LAYERS, batch_first=True, dropout=_DROPOUT)
-        self.dropout = nn.Dropout(_DROPOUT)
+        self.lstm = nn.LSTM(width, width, LAYERS, batch_first=True, dropout=dropout)
+        self.dropout = nn.Dropout(dropout)
         self.gather = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU())
         self.read = nn.Linear(width, outputs)
 

@@ -4,6 +4,7 @@ The face tracker cannot teach this: it hardly tells a lip on the teeth from lips
 """
 
 import hashlib
+import zlib
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -49,7 +50,7 @@ class BiteExamples(Examples):
 
 class BiteStage(Stage):
     TERMS = ("bite",)
-    predictor_step: Tensor  # The read-out suits the predictor as it was after this step.
+    predictor_step: Tensor  # `_mark` of the one predictor that the read-out suits
     _states: Tensor
     _spikes: Tensor
     _emphasis: Tensor
@@ -57,7 +58,7 @@ class BiteStage(Stage):
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
         super().__init__(preset, dataset, run)
         self._saved = saved = Checkpoint.needed(run, "keypoints", "the bite stage")
-        self.register_buffer("predictor_step", torch.tensor(saved.step))
+        self.register_buffer("predictor_step", torch.tensor(_mark(saved)))
         takes = sorted(dataset.select("video", "speech"), key=lambda take: take.frames < _PIECE)
         states, spikes = self._heard(takes[:_MOST_TAKES])
         if not spikes.any():
@@ -143,6 +144,17 @@ class BiteStage(Stage):
             return model, [vocabulary[letter] for letter in _LETTERS]
         except (OSError, ValueError, KeyError) as error:
             raise InputError(f"{self.preset.backbone}: not a wav2vec2 model that spells") from error
+
+
+def suits(bite: Checkpoint, predictor: Checkpoint) -> bool:
+    """Older checkpoints hold the predictor's step alone."""
+    return int(bite.model["predictor_step"]) in (_mark(predictor), predictor.step)
+
+
+def _mark(predictor: Checkpoint) -> int:
+    """Its step, and above that a checksum, which tells two runs of one length apart."""
+    checksum = zlib.crc32(predictor.model["predictor.read.weight"].numpy().tobytes())
+    return checksum << 30 | predictor.step
 
 
 def _near(marks: np.ndarray, frames: int) -> np.ndarray:

@@ -19,6 +19,7 @@ from ..engine.weights.papers import FONT, GENERATOR
 from ..networks.fomm import FontPredictor, KeypointDetector, OcclusionAwareGenerator, Sizes
 from ..networks.painter import OneTile
 from ..networks.sync import SPAN
+from .bite import suits
 from .checkpoints import Checkpoint
 from .detector import build_detector
 from .graphs import graph
@@ -52,9 +53,7 @@ def export_run(run: Path | None, folder: Path) -> dict[str, str]:
     shipped = json.loads((weights.SHIPPED / weights.MANIFEST).read_bytes())
     if predictor := found["keypoints"]:
         shipped.pop("bite", None)  # It reads the shipped predictor's state.
-    if (bite := found["bite"]) and int(bite.model["predictor_step"]) != (
-        predictor and predictor.step
-    ):
+    if (bite := found["bite"]) and not (predictor and suits(bite, predictor)):
         raise InputError(
             f"{Checkpoint.path(run or folder, 'bite')}: is for another predictor; "
             "delete it to train it anew"

@@ -17,6 +17,7 @@ from ..engine.motion import FPS, local_jacobians
 from ..networks.keypoints import KeypointPredictor
 from ..networks.spectrum import SpectrumEncoder
 from . import hearing, lip_figures
+from .checkpoints import Checkpoint
 from .data.dataset import Dataset
 from .data.lessons import HINTS, Lessons
 from .data.scenes import Scenes
@@ -35,7 +36,8 @@ def build_predictor(preset: Preset) -> KeypointPredictor:
     ear = SpectrumEncoder(ROWS, BANDS, preset.filters, width) if preset.filters else None
     if ear and width < ear.memory_width:
         raise InputError(f"width {width}: with filters it must be {ear.memory_width} or more")
-    return KeypointPredictor(WINDOW_ROWS * COEFFICIENTS, CUES, PROPORTIONS, width, OUTPUTS, ear)
+    window = WINDOW_ROWS * COEFFICIENTS
+    return KeypointPredictor(window, CUES, PROPORTIONS, width, OUTPUTS, ear, preset.dropout)
 
 
 class KeypointExamples(Examples):
@@ -44,7 +46,9 @@ class KeypointExamples(Examples):
         self.scenes = Scenes(dataset, preset.frames + LOOK_AHEAD, self.lessons(), preset.seed)
 
     def lessons(self) -> Lessons | None:
-        return Lessons.find(self.run)
+        if lessons := Lessons.find(self.run):
+            lessons.require_suiting(self.dataset, self.run)
+        return lessons
 
     def draw(self, rng: np.random.Generator) -> Example:
         return vars(self.scenes.draw(rng))
@@ -52,6 +56,7 @@ class KeypointExamples(Examples):
 
 class KeypointStage(Stage):
     TERMS = ("keypoints", "jacobians", "gap", "likeness", "closure", "gate", "hints")
+    SETTINGS = ("width", "dropout")
     EXAMPLES: ClassVar[type[KeypointExamples]] = KeypointExamples
     basis: Tensor
     mean_face: Tensor
@@ -112,6 +117,13 @@ class KeypointStage(Stage):
             "gate": weighted_mean(opening, 1 - 0.7 * unsure),
             "hints": weighted_mean((hints - real["hints"]).square(), gate),
         }
+
+    def refuse_stale(self, saved: Checkpoint) -> None:
+        if not torch.allclose(saved.model["basis"], self.basis.cpu(), atol=1e-4):
+            raise InputError(
+                f"{Checkpoint.path(self.run, 'keypoints')}: learnt the mouth's shapes of other "
+                f"videos than {self.dataset.folder} has; choose a new folder"
+            )
 
     def validate(self) -> dict[str, float]:
         noises = [self.dataset.sound(t) for t in self.dataset.select("noise", held_out=True)]

@@ -38,6 +38,7 @@ class Preset:
     checkpoint_every: int = 200
     latent: int = 0  # the size of the pose model's sample
     filters: int = 0  # of the keypoint predictor's first convolution; 0 for none
+    dropout: float = 0.15  # of the keypoint predictor
     backbone: str = ""  # a pretrained network: a name on Hugging Face, or a path
     start: str = ""  # the weights to fine-tune: "shipped", or a folder that `export` wrote
     sizes: dict[str, int] = field(default_factory=dict)  # of the papers' networks; see `Sizes`
@@ -55,7 +56,7 @@ class Preset:
             elif name == "sizes":
                 valid = isinstance(value, dict) and all(_is_count(n, 1) for n in value.values())
             elif setting.type is float:
-                valid = _is_amount(value) and (value < 1 or not name.startswith("beta"))
+                valid = _is_amount(value) and (value < 1 or not name.startswith(("beta", "drop")))
             elif setting.type is int:
                 valid = _is_count(value, 0 if setting.default == 0 else 1)
             else:

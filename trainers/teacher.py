@@ -12,10 +12,11 @@ from ..engine.arrays import Floats
 from ..engine.drivers.shapes import CLOSURE, GAP, GAP_UNIT, SHAPES
 from ..networks.teacher import Teacher
 from . import lip_figures
+from .checkpoints import Checkpoint
 from .data import targets
 from .data.dataset import VOICES, Dataset, Take
 from .data.drawing import TakeDrawer
-from .data.lessons import HINTS, Lessons
+from .data.lessons import HINTS, Lessons, video_checksum
 from .data.whisper import STEPS, Whisper
 from .examples import Batch, Example, Examples
 from .loop import Stage
@@ -85,6 +86,10 @@ class TeacherStage(Stage):
             "closure": weighted_mean(closure, known),
         }
 
+    def refuse_stale(self, saved: Checkpoint) -> None:
+        if lessons := Lessons.find(self.run):
+            lessons.require_same_videos(self.dataset, self.run)
+
     def validate(self) -> dict[str, float]:
         pairs = [
             (self._read(self._hear(take))[:, GAP] * GAP_UNIT, self.dataset.array(take, "gap"))
@@ -104,7 +109,7 @@ class TeacherStage(Stage):
             features = self._hear(take)
             hints = (self._per_frame(features) @ projection).cpu().numpy()
             labels[take.name] = np.hstack([self._read(features), hints])
-        Lessons(self._basis, labels).save(self.run)
+        Lessons(self._basis, labels, video_checksum(self.dataset)).save(self.run)
 
     def _standardised(self, features: Tensor) -> Tensor:
         return (features.float() - self._mean) / self._deviation

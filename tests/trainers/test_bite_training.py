@@ -9,6 +9,7 @@ from lipflap.engine.face import layout
 from lipflap.engine.rig.neutral import lip_opening
 from lipflap.engine.weights import Weights
 from lipflap.trainers import hearing
+from lipflap.trainers.checkpoints import Checkpoint
 from lipflap.trainers.data.dataset import Dataset, Take
 from lipflap.trainers.export import export_run
 from lipflap.trainers.loop import fit
@@ -52,6 +53,15 @@ def test_the_exported_read_out_agrees_with_torch_and_suits_only_its_predictor(
     train_stage(replace(PREDICTOR, steps=3), data, tmp_path)
     with pytest.raises(InputError, match="another predictor"):
         export_run(tmp_path, tmp_path / "stale")
+    (tmp_path / "keypoints.pt").unlink()
+    train_stage(replace(PREDICTOR, seed=1), data, tmp_path)
+    with pytest.raises(InputError, match="another predictor"):
+        export_run(tmp_path, tmp_path / "stale")
+
+    older = Checkpoint.find(tmp_path, "bite")
+    older.model["predictor_step"].fill_(PREDICTOR.steps)
+    older.save(tmp_path)
+    assert "bite" in export_run(tmp_path, tmp_path / "older")
 
 
 @pytest.mark.parametrize(("logit", "gate", "bitten"), [(3, 1, True), (-3, 1, False), (3, 0, False)])

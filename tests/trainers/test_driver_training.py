@@ -160,6 +160,36 @@ def test_a_run_does_not_resume_with_other_settings(run, data):
     assert (run / "pose.pt").read_bytes() == before
 
 
+def test_speech_that_the_teacher_has_not_labelled_is_refused(run, data, speech, tmp_path):
+    dataset = Dataset.load(shutil.copytree(data, tmp_path / "data"))
+    dataset.add(Take("new", "speech", "b", 50, False), speech[0])
+    dataset.save()
+    with pytest.raises(InputError, match="no labels for new"):
+        build_stage(small("keypoints", 1), dataset.folder, run)
+
+
+def test_lips_do_not_resume_on_other_videos(run, data, whisper, tmp_path):
+    dataset = Dataset.load(shutil.copytree(data, tmp_path / "data"))
+    (take,) = dataset.select("video")
+    dataset.store(take, "sound", np.roll(dataset.array(take, "sound"), BLOCK))
+    teacher = small("teacher", 101, backbone=whisper, learning_rate=5e-3)
+    predictor = small("keypoints", 121, learning_rate=1e-2)
+    for preset in (teacher, predictor):
+        with pytest.raises(InputError, match="other videos"):
+            train_stage(preset, dataset.folder, run)
+    shutil.copy(run / "keypoints.pt", tmp_path)
+    dataset.store(take, "keypoints", 1.3 * dataset.array(take, "keypoints"))
+    with pytest.raises(InputError, match="shapes of other videos"):
+        train_stage(predictor, dataset.folder, tmp_path)
+
+
+def test_lessons_from_before_they_named_their_videos_still_open(run, data, tmp_path):
+    lessons = Lessons.find(run)
+    np.savez(tmp_path / "lessons.npz", **lessons.labels, basis=lessons.basis)
+    taught = build_stage(small("keypoints", 1), data, tmp_path).examples.lessons()
+    np.testing.assert_array_equal(taught.labels["speech"], lessons.labels["speech"])
+
+
 def test_a_loss_that_is_not_finite_stops_the_run(data, tmp_path):
     with pytest.raises(InputError, match="not finite"):
         train_stage(small("pose", 20, learning_rate=1e9), data, tmp_path)

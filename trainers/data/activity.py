@@ -10,7 +10,7 @@ from ...engine.audio.features import BLOCK, PROSODY, RATE, ROWS
 VOICE, BREATH = range(2)
 # Frames after the last such sound. People draw breath with an open mouth: shutting it in every
 # pause would cost more correlation with real lips than any other choice here.
-_AFTER_VOICE, _AFTER_BREATH, _LONGEST_PAUSE, _FADE = 9, 4, 30, 4
+_AFTER_VOICE, _AFTER_BREATH, _LONGEST_PAUSE, _FADE = 10, 5, 30, 3
 _VOICE_BAND, _BREATH_BAND = (butter(2, f, "highpass", fs=RATE, output="sos") for f in (150, 500))
 _VOICED = 0.6  # of the voicing cue
 

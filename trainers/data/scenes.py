@@ -1,7 +1,7 @@
 """The keypoint stage's examples: a few seconds of voice and noise, with what the face should do."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 import soxr
@@ -15,7 +15,7 @@ from .dataset import Dataset, Kind, Take
 from .drawing import TakeDrawer
 from .lessons import HINTS, Lessons
 
-_SHARES: dict[Kind, float] = {"video": 0.17, "speech": 0.68, "singing": 0.01, "noise": 0.14}
+_SHARES: dict[Kind, float] = {"video": 0.13, "speech": 0.74, "singing": 0.01, "noise": 0.12}
 _EVENNESS: dict[Kind, float] = {"video": 0.25, "speech": 0.3, "singing": 0, "noise": 0.5}
 _TRACKER_SHARE = 0.6  # of a video's labels; the teacher's have less noise, and more bias
 
@@ -57,7 +57,8 @@ class Scenes:
             if takes := [t for t in dataset.select(kind) if labelled or t.name in self._taught]:
                 self._drawers[kind] = TakeDrawer(takes, _EVENNESS[kind])
         self._rooms = augment.Rooms(frames * BLOCK, np.random.default_rng(seed))
-        self._labels = lru_cache(4096)(self._read_labels)
+        self._labels = lru_cache(512)(self._read_labels)
+        self._own_labels = cache(self._listen)  # slow to make, and small
 
     def draw(self, rng: np.random.Generator) -> Scene:
         shares = np.array([_SHARES[kind] for kind in self._drawers])
@@ -70,7 +71,7 @@ class Scenes:
         else:
             take = self._speak(kind, sound, labels, rng)
             # So few faces would each be known by heart, if they were seen sharply.
-            face = 0.6 * self._faces[take] + 0.8 * face if take in self._faces else face
+            face = 0.2 * self._faces[take] + face if take in self._faces else face
         sound = self._record(sound, labels[:, _AUDIBLE], rng)
         filterbank = augment.bent_filterbank(rng) if rng.random() < 0.8 else MEL
         windows, cues = hearing.features(sound, filterbank)
@@ -131,9 +132,12 @@ class Scenes:
             sound = self._rooms(sound, rng)
         heard = sound.reshape(-1, BLOCK)[audible > 0.5]
         sound = sound / ((heard.std() if heard.size else sound.std()) + np.float32(1e-4))
-        if rng.random() < (0.6 if heard.size else 0.25):
-            decibels_under = rng.triangular(3, 9, 30)
-            sound += self._noise(rng) * np.float32(10 ** (-decibels_under / 20))
+        if rng.random() < (0.65 if heard.size else 0.25):
+            noise = self._noise(rng)
+            if rng.random() < 0.4:  # There are few real recordings, so each is heard many ways.
+                noise = self._rooms(noise, rng)
+            decibels_under = rng.triangular(4, 9, 30)
+            sound += noise * np.float32(10 ** (-decibels_under / 20) / (noise.std() + 1e-2))
         elif rng.random() < 0.3:  # a faint hiss, which is all that is left if the voice breaks off
             sound += rng.standard_normal(len(sound), np.float32) * 10 ** (-rng.uniform(35, 70) / 20)
         if rng.random() < 0.12:
@@ -146,10 +150,8 @@ class Scenes:
 
     def _read_labels(self, take: Take) -> Floats:
         labels = np.zeros((take.frames, _HEARD.stop), np.float32)
-        sound = self._dataset.sound(take)
-        labels[:, _HEARD] = activity.audible(sound)
+        labels[:, _HEARD], emphasis = self._own_labels(take)
         taught = self._taught.get(take.name)
-        taught = taught if taught is not None and len(taught) == take.frames else None
         if taught is not None:
             labels[:, : _HINTS.stop] = taught
         if take.kind == "video":
@@ -158,5 +160,9 @@ class Scenes:
             labels[:, : _HINTS.start] += share * (tracked - labels[:, : _HINTS.start])
             pose = targets.steady_pose(self._dataset.array(take, "pose"))
             labels[:, _POSE] = (pose - pose.mean(axis=0)) / POSE_UNITS
-        labels[:, BROWS] = activity.emphasis(Analyser()(sound)[1])
+        labels[:, BROWS] = emphasis
         return labels
+
+    def _listen(self, take: Take) -> tuple[Floats, Floats]:
+        sound = self._dataset.sound(take)
+        return activity.audible(sound), activity.emphasis(Analyser()(sound)[1])

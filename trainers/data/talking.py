@@ -39,7 +39,9 @@ def add_video(dataset: Dataset, job: Job, *, size: int, in_sync: bool) -> str:
         sound = dubbing.advanced(sound, round(delay * RATE))
         dubbed = dubbing.other_voice(hearing.heard_gap(sound), gap) & ~faceless
     cuts = footage.cuts(meshes, changes)
-    usable = ~faceless & ~dubbed
+    # Moving the sound leaves frames at one end without any.
+    sounding = dubbing.advanced(np.ones(frames, np.float32), round(delay * FPS)) > 0
+    usable = ~faceless & ~dubbed & sounding
     edges = sorted({0, frames, *cuts, *(np.flatnonzero(np.diff(usable)) + 1).tolist()})
     pieces = (p for a, b in pairwise(edges) if usable[a] for p in footage.settled(meshes, a, b))
     spans = [(start, stop) for start, stop in pieces if stop - start >= SHORTEST]

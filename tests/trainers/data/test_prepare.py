@@ -46,7 +46,7 @@ def prepared(tmp_path_factory, videos):
 
 def test_a_video_is_split_at_its_cut_and_where_the_face_is_missing(prepared):
     takes = Dataset.load(prepared[0]).select("video")
-    assert [take.frames for take in takes] == pytest.approx([60, 60, 69], abs=2)
+    assert [take.frames for take in takes] == pytest.approx([60, 60, 69 - LATE], abs=2)
     assert {take.group for take in takes} == {"ann"}
 
 
@@ -57,6 +57,7 @@ def test_late_sound_is_moved_into_sync_and_reported(prepared):
     take = dataset.select("video")[0]
     lag = lip_figures.lag(hearing.heard_gap(dataset.sound(take)), dataset.array(take, "gap"))
     assert abs(lag) < 0.015
+    assert dataset.sound(dataset.select("video")[-1])[-BLOCK:].any()
 
 
 def test_a_broken_file_is_skipped_with_its_reason(prepared):
