@@ -93,8 +93,8 @@ def serve(
     from platformdirs import user_data_path
 
     from ..engine.backends.choice import choose
+    from ..engine.cores import usable_cores
     from ..engine.weights import Weights
-    from ..web_demo.capacity import cores
     from ..web_demo.guard import is_loopback
     from ..web_demo.hosting import Hosting
     from ..web_demo.ice import IceSettings
@@ -109,7 +109,9 @@ def serve(
     password = os.environ.get("LIPFLAP_TURN_PASSWORD")
     ice = IceSettings(tuple(ice_server or ()), turn_user, password, tuple(media_address or ()))
     users = _tokens(tokens, folder, no_token, private=is_loopback(host))
-    hosting = Hosting(users, no_token, certificate, key, ice, max_calls, processes or cores())
+    hosting = Hosting(
+        users, no_token, certificate, key, ice, max_calls, processes or usable_cores()
+    )
     if not is_loopback(host) and not certificate:
         _log.warning("with no --certificate, other machines' browsers will withhold the microphone")
 

@@ -1,6 +1,5 @@
 """Makes the images of all sessions in the process, away from their event loops."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from .arrays import Pixels
+from .cores import usable_cores
 from .generators.generator import Generator
 from .motion import Motion
 
@@ -90,4 +90,4 @@ def _render(generator: Generator[Any], batch: list[tuple[_Job, Motion]]) -> None
 
 
 # Its threads start when they are first needed.
-SCHEDULER = Scheduler(ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="lipflap-render"))
+SCHEDULER = Scheduler(ThreadPoolExecutor(usable_cores(), thread_name_prefix="lipflap-render"))

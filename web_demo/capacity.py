@@ -1,13 +1,13 @@
 """How much a server may take on, and how well it is keeping up."""
 
 import math
-import os
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ..engine import Settings
+from ..engine.cores import usable_cores
 from .protocol import Json, RefusalError
 
 CALLS_PER_CORE = 6
@@ -15,11 +15,6 @@ WEBCAM = 2.0  # what tracking one costs, in calls at 256 pixels
 _PIXEL_SHARE = 0.25  # of the cost of a call at 256 pixels; the rest is the same at any size
 _MEMORY = 10  # seconds over which late frames are counted
 _OVERLOADED = 0.05  # a share of late frames
-
-
-def cores() -> int:
-    usable = getattr(os, "sched_getaffinity", None)  # Linux only
-    return len(usable(0)) if usable else os.cpu_count() or 1
 
 
 def weight(settings: Settings) -> float:
@@ -42,7 +37,7 @@ class Capacity:
 
     def __init__(self, limit: int | None = None) -> None:
         self.is_guess = limit is None
-        self.limit = limit or CALLS_PER_CORE * cores()
+        self.limit = limit or CALLS_PER_CORE * usable_cores()
         self.draining = False
         self._seats: dict[Seat, float] = {}
         self._reports: deque[tuple[float, int, int]] = deque()  # time, frames, late frames
