@@ -29,10 +29,11 @@ def eye_openings(
         middle = np.append(neutral[loop].mean(axis=0) - [0, 0.01], face.points[loop, 2].mean())
         eyeball = _drawn_eyeball(canvas, canvas.place(middle[None])[0], skin)
     lashes = as_colour(skin * 0.22)
+    rim = np.median(own[canvas.between(canvas.bottom - _INSET, canvas.bottom + _INSET)], axis=0)
     shading = Shading(
         softness=0.014, rim_width=0.02, rim=0.0, seam=0.85,
         shadow_depth=0.02, shadow=0.0, corners=0.0, full_gap=0.035,
-        lining_depth=0.002, dark=lashes, lining=as_colour(skin),
+        lining_depth=0.002, dark=lashes, lining=as_colour(rim),
     )  # fmt: skip
     layers = as_layer(eyeball.astype(np.float32), 1.0)[None]
     eye = Opening(layers, canvas.corner, loop, pupil, np.array([[1.0, 1, 0]]), shading)
@@ -44,7 +45,10 @@ def _lid(canvas: Canvas, own: Pixels, cheek: Floats, loop: Ints, folded: bool) -
     above = own[canvas.between(canvas.top - 0.09, canvas.top - 0.03)]
     grey = brightness(above)
     skin = 0.5 * above[grey >= np.median(grey)].mean(axis=0) + 0.42 * cheek
-    shade = as_colour(skin * [0.62, 0.55, 0.53])
+    # Thin skin is richer in colour, and more so in shade. Black and white stays as it is.
+    hue = (skin + 1) / (brightness(skin) + 1)
+    skin = skin * hue**0.3
+    shade = as_colour(0.57 * skin * hue**0.4)
     shading = Shading(
         softness=0.045, rim_width=0.001, rim=0.0, seam=0.0,
         shadow_depth=0.06, shadow=0.5, corners=0.7, full_gap=0.02,
