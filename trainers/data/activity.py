@@ -1,7 +1,7 @@
 """Labels that come from a clean recording itself: when its speaker is busy, and emphatic."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d, uniform_filter1d
 from scipy.signal import butter, sosfilt
 
 from ...engine.arrays import Floats
@@ -20,6 +20,9 @@ def audible(sound: Floats) -> Floats:
     level, faint = _decibels(sound, _VOICE_BAND), _decibels(sound, _BREATH_BAND)
     floor, loud = np.percentile(level, [3, 95])
     voice = level > np.clip(floor + 10, loud - 32, loud - 18)
+    # A click is as loud as a voice, but it is over sooner than a syllable and stands apart.
+    sustained = uniform_filter1d(voice.astype(float), 5, mode="constant") > 0.7
+    voice &= maximum_filter1d(sustained, 13)
     breath = faint > max(np.percentile(faint, 2) + 4, loud - 60)
     return np.column_stack([voice, breath]).astype(np.float32)
 

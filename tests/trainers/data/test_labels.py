@@ -95,3 +95,11 @@ def test_speech_over_still_lips_is_another_voice_and_a_pause_is_not():
     assert other[230:370].all()
     assert not other[:150].any()
     assert not other[450:].any()
+
+
+def test_a_click_that_ends_a_recording_is_not_a_voice(speech):
+    sound = np.pad(speech[0][: 50 * BLOCK], (0, 25 * BLOCK))
+    sound[68 * BLOCK - 200 : 68 * BLOCK + 200] = np.random.default_rng(0).normal(0, 0.3, 400)
+    voice = activity.audible(sound)[:, activity.VOICE]
+    assert voice[:50].mean() > 0.6
+    assert not voice[55:].any()
