@@ -15,7 +15,9 @@ from lipflap.engine.weights import Weights
 from lipflap.engine.weights.folder import KEYPOINTS, POSE, SHIPPED
 from lipflap.trainers import hearing, lip_figures
 from lipflap.trainers.checkpoints import Checkpoint
+from lipflap.trainers.data import scenes
 from lipflap.trainers.data.dataset import Dataset, Take
+from lipflap.trainers.data.drawing import TakeDrawer
 from lipflap.trainers.data.lessons import Lessons
 from lipflap.trainers.data.noises import random_noise
 from lipflap.trainers.export import export_run
@@ -212,3 +214,13 @@ def test_a_folder_that_is_no_dataset_is_refused(tmp_path):
     (tmp_path / "dataset.json").write_text('{"format": 99}')
     with pytest.raises(InputError, match="format 99"):
         Dataset.load(tmp_path)
+
+
+def test_video_is_drawn_less_often_the_more_speech_there_is():
+    def video_share(minutes):
+        lengths = {"video": 45, "speech": minutes, "noise": 10}
+        drawers = {k: TakeDrawer([Take(k, k, k, 1500 * n, False)]) for k, n in lengths.items()}
+        return scenes._shares(drawers)[0]
+
+    assert video_share(45) == pytest.approx(0.44, abs=0.01)
+    assert 45 / 2045 < video_share(2000) < 0.05

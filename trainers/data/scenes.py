@@ -15,7 +15,9 @@ from .dataset import Dataset, Kind, Take
 from .drawing import TakeDrawer
 from .lessons import HINTS, Lessons
 
-_SHARES: dict[Kind, float] = {"video": 0.13, "speech": 0.74, "singing": 0.01, "noise": 0.12}
+_SPOKEN, _SUNG, _NOISY = 0.87, 0.01, 0.12  # shares of the scenes
+# Video and speech divide theirs by this power of their lengths. More video is learnt by heart.
+_BY_LENGTH = 0.85
 _EVENNESS: dict[Kind, float] = {"video": 0.25, "speech": 0.3, "singing": 0, "noise": 0.5}
 _TRACKER_SHARE = 0.6  # of a video's labels; the teacher's have less noise, and more bias
 
@@ -52,17 +54,17 @@ class Scenes:
         self.mean_face = np.mean(resting, axis=0)
         self._faces = dict(zip(videos, map(proportions, resting), strict=True))
         self._drawers: dict[Kind, TakeDrawer] = {}
-        for kind in _SHARES:
+        for kind in _EVENNESS:
             labelled = kind in ("video", "noise")
             if takes := [t for t in dataset.select(kind) if labelled or t.name in self._taught]:
                 self._drawers[kind] = TakeDrawer(takes, _EVENNESS[kind])
+        self._shares = _shares(self._drawers)
         self._rooms = augment.Rooms(frames * BLOCK, np.random.default_rng(seed))
         self._labels = lru_cache(512)(self._read_labels)
         self._own_labels = cache(self._listen)  # slow to make, and small
 
     def draw(self, rng: np.random.Generator) -> Scene:
-        shares = np.array([_SHARES[kind] for kind in self._drawers])
-        kind = list(self._drawers)[rng.choice(len(shares), p=shares / shares.sum())]
+        kind = list(self._drawers)[rng.choice(len(self._shares), p=self._shares)]
         sound = np.zeros(self._frames * BLOCK, np.float32)
         labels = np.zeros((self._frames, _HEARD.stop), np.float32)
         face = rng.normal(0, 0.45, PROPORTIONS)
@@ -166,3 +168,15 @@ class Scenes:
     def _listen(self, take: Take) -> tuple[Floats, Floats]:
         sound = self._dataset.sound(take)
         return activity.audible(sound), activity.emphasis(Analyser()(sound)[1])
+
+
+def _shares(drawers: dict[Kind, TakeDrawer]) -> Floats:
+    spoken = {
+        kind: sum(take.frames for take in drawer.takes) ** _BY_LENGTH
+        for kind, drawer in drawers.items()
+        if kind in ("video", "speech")
+    }
+    shares = {kind: _SPOKEN * weight / sum(spoken.values()) for kind, weight in spoken.items()}
+    shares |= {"singing": _SUNG, "noise": _NOISY}
+    present = np.array([shares[kind] for kind in drawers])
+    return present / present.sum()
