@@ -57,7 +57,9 @@ class SpectrumEncoder(nn.Module):
     def _filtered(self, image: Tensor) -> Tensor:
         """(batch, 3, rows of all frames, bands) to (batch, frames, filters and bands)."""
         near = self.near(image.contiguous(memory_format=torch.channels_last))
-        place = self.place[None].to(near.dtype, memory_format=torch.channels_last)
+        place = self.place
+        if self.training:  # An export would fold this, and fine-tuning finds weights by name.
+            place = place[None].to(near.dtype, memory_format=torch.channels_last)
         return self.far(near + place).transpose(1, 2).flatten(2)
 
     def _sums(self, levels: Tensor, loudness: Tensor, first: Tensor, frames: int) -> Tensor:

@@ -11,16 +11,17 @@ from ..face import layout
 from ..motion import rounding
 from .shapes import BROWS, CLOSURE, GAP, GAP_UNIT, GATE, SHAPES, mouth_scale
 
-_GATE_RAMP = (0.05, 0.25)  # the probabilities of speech over which the gate opens
+_GATE_RAMP = (0.02, 0.1)  # the probabilities of speech over which the gate opens
 # A regression leaves lips ajar. The gap loses this much when a closure is certain, and is then
 # scaled back to a real speaker's range.
-_CLOSING, _GAIN = 0.7, 1.22
-_PARTING = 0.2  # Lips that are barely apart look shut, so they are parted by this much more.
+_CLOSING, _GAIN = 0.6, 1.18
+_PARTING = 0.22  # Lips that are barely apart look shut, so they are parted by this much more.
 _RELEASE = 0.5  # the most that the gate shuts by in a frame
 # In a long pause the predictor expects a breath and may part the lips for it. So the gate shuts
 # when the sound has been this many decibels under the voice, and this flat, for this many frames.
 _HUSH_UNDER, _HUSH_FLAT, _HUSH_FRAMES = 25, 3, 10
 _BROW_EASE = 0.4
+_SHAPE_EASE = 0.6  # a frame. The gap is not eased, but a mouth changes its width more slowly.
 # The tracker sees "oo" as shut, and so does the predictor. Pursed lips keep a hole of this gap
 # while the sound is within so many decibels of its peak, as an "m" seldom is.
 _HOLE, _VOWEL_UNDER = 0.45, (8, 12)
@@ -48,7 +49,7 @@ class Articulation:
         self.gate = max(opening, self.gate - _RELEASE)
         self.vowel = self.gate * (1 - _ramp(self._levels[-2], *_VOWEL_UNDER))
         if opening:  # else the last shape fades, whatever the predictor makes of the sound
-            self._spoken = outputs[:SHAPES].copy()
+            self._spoken += _SHAPE_EASE * (outputs[:SHAPES] - self._spoken)
             gap = _GAIN * max(gap - _CLOSING * _probability(closure), 0)
             self._spoken[GAP] = gap + _PARTING * _ramp(gap, 0.2, 0.5)
         shapes = self._spoken * np.float32(self.gate)

@@ -58,9 +58,9 @@ class Manner:
         keypoints[layout.OUTER_LIPS, 1] += self._speaking * self._fullness
         # Lips that have just been apart press together; at rest they only touch.
         self._momentum = max(min(gap / 0.06, 1), self._momentum - 0.25)
-        if pressed := self._momentum * max(1 - gap / 0.02, 0):
+        if pressed := self._momentum * max(1 - gap / 0.04, 0):
             inner, outer = keypoints[layout.INNER_LIPS, 1], keypoints[layout.OUTER_LIPS, 1]
-            keypoints[layout.OUTER_LIPS, 1] += 0.3 * pressed * (inner - outer)
+            keypoints[layout.OUTER_LIPS, 1] += 0.35 * pressed * (inner - outer)
         if pursed > 0:
             _purse(keypoints, pursed)
         return replace(motion, keypoints=keypoints)

@@ -66,7 +66,7 @@ def mouth_opening(picture: Pixels, face: Face, neutral: Floats) -> Opening:
         softness=max(2.2 * blur, 0.012), rim_width=0.014 + 1.5 * blur,
         rim=0.6, seam=0.15 + 0.55 * parted,
         shadow_depth=0.035, shadow=0.45, corners=0.55, full_gap=0.1,
-        lining_depth=0.016, dark=as_colour(palette.shadow), lining=as_colour(palette.lining),
+        lining_depth=0.012, dark=as_colour(palette.shadow), lining=as_colour(palette.lining),
     )  # fmt: skip
     loop = layout.INNER_LIPS
     return Opening(layers, canvas.corner, loop, layout.LOWER_LIP_MIDDLE, carried, shading)
