@@ -123,10 +123,11 @@ def _tongue(x: Floats, below: Floats, palette: _Palette) -> Pixels:
     groove = 1 - 0.15 * np.exp(-((x / 0.03) ** 2))
     light = smoothstep(-0.02, 0.09, down) * groove * smoothstep(0.3, 0.05, abs(x))
     # A wet tongue is mottled, and shines on each side of its groove.
-    mottle = cv2.GaussianBlur(np.random.default_rng(0).normal(size=down.shape), (0, 0), 2.0)
+    grain = np.random.default_rng(0).normal(size=down.shape)
+    mottle = np.asarray(cv2.GaussianBlur(grain, (0, 0), 2.0), np.float32)
     shine = np.exp(-(((abs(x + 0.008) - 0.05) / 0.035) ** 2) - ((down - 0.065) / 0.014) ** 2)
     colours = mix(palette.cavity, palette.tongue, light * (1 + 0.3 * mottle))
-    colours = mix(colours, palette.enamel, shine * (0.14 + 0.4 * mottle).clip(0))
+    colours = mix(colours, palette.enamel, shine * np.maximum(0.14 + 0.4 * mottle, 0))
     return as_layer(colours, smoothstep(-0.01, 0.02, down))
 
 
