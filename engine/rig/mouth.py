@@ -125,9 +125,10 @@ def _tongue(x: Floats, below: Floats, palette: _Palette) -> Pixels:
     # A wet tongue is mottled, and shines on each side of its groove.
     grain = np.random.default_rng(0).normal(size=down.shape)
     mottle = np.asarray(cv2.GaussianBlur(grain, (0, 0), 2.0), np.float32)
-    shine = np.exp(-(((abs(x + 0.008) - 0.05) / 0.035) ** 2) - ((down - 0.065) / 0.014) ** 2)
+    spots = np.exp(-(((abs(x + 0.008) - 0.05) / 0.035) ** 2) - ((down - 0.065) / 0.014) ** 2)
+    shine = np.asarray(spots * np.maximum(0.14 + 0.4 * mottle, 0), np.float32)
     colours = mix(palette.cavity, palette.tongue, light * (1 + 0.3 * mottle))
-    colours = mix(colours, palette.enamel, shine * np.maximum(0.14 + 0.4 * mottle, 0))
+    colours = mix(colours, palette.enamel, shine)
     return as_layer(colours, smoothstep(-0.01, 0.02, down))
 
 
