@@ -180,7 +180,7 @@ def test_lips_do_not_resume_on_other_videos(run, data, whisper, tmp_path):
         with pytest.raises(InputError, match="other videos"):
             train_stage(preset, dataset.folder, run)
     shutil.copy(run / "keypoints.pt", tmp_path)
-    dataset.store(take, "keypoints", 1.3 * dataset.array(take, "keypoints"))
+    dataset.store(take, "keypoints", dataset.array(take, "keypoints") * np.float32([2, 1]))
     with pytest.raises(InputError, match="shapes of other videos"):
         train_stage(predictor, dataset.folder, tmp_path)
 
