@@ -5,6 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from ..arrays import Floats, Pixels
+from ..face import layout
 from ..face.landmarks import Kind
 from ..resampling import compose, window
 from ..rig.face import Face
@@ -18,6 +19,7 @@ _CROPS = {
     ("bust", "drawing"): (6.0, 0.65),
 }
 _ZOOM_DROP = 0.3  # A zoom keeps this point of the face in its place.
+_BELOW_LIPS, _ABOVE_EYES = 0.35, 0.15  # the least margins of a tight crop
 
 
 class Sitter(Protocol):
@@ -60,6 +62,9 @@ def _framed(avatar: Sitter, shot: Shot, whole: np.ndarray) -> tuple[Floats, Floa
     _, head_drop = _CROPS["head", avatar.kind]
     # In a small picture the shoulders go first.
     drop = max(drop - (side - extent[0] / unit) / 2, head_drop - 0.25)
+    # In a tight crop the forehead goes before the open mouth does, and the eyes always stay.
+    half, lips = extent[0] / unit / 2, avatar.face.points[layout.OUTER_LIPS, 1].max()
+    drop = max(drop, min(lips + _BELOW_LIPS - half, half - _ABOVE_EYES))
     return np.clip(_under_eyes(avatar, drop), extent / 2, whole - extent / 2), extent
 
 

@@ -11,7 +11,9 @@ from lipflap.engine import Animator, Avatar, Landmarks
 from lipflap.engine.drivers.frame_limiter import FrameLimiter
 from lipflap.engine.face import layout
 from lipflap.engine.face.head import posed
+from lipflap.engine.generators.framing import frame_view
 from lipflap.engine.generators.warp import WarpGenerator
+from lipflap.engine.resampling import transform
 from lipflap.engine.shot import Shot
 
 WHOLE = Shot(None, "picture")
@@ -38,6 +40,17 @@ def test_lively_speech_keeps_eyes_and_mouth_in_a_tight_crop(tight, speech):
         places = points[features] @ posed(face.projection, face.unit, motion.pose).T
         assert ((places > 0) & (places < tight.picture.shape[1::-1])).all()
     assert np.ptp([motion.pose[:3] for motion in motions], axis=0).max() > 0.08
+
+
+@pytest.mark.parametrize("framing", ["head", "bust"])
+def test_a_square_framing_of_a_narrow_crop_holds_the_eyes_and_the_open_mouth(framing):
+    crop = data.astronaut()[40:190, 186:266]
+    avatar = Avatar.from_pixels(cv2.resize(crop, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC))
+    into_frame, _, height = frame_view(avatar, Shot(256, framing))
+    rows = transform(into_frame, avatar.landmarks)[:, 1]
+    jaw_drop = 0.15 * avatar.face.unit * into_frame[1, 1]
+    assert rows[np.concatenate(layout.LANDMARK_EYES)].min() > 0
+    assert rows[layout.LANDMARK_MOUTH].max() + jaw_drop < height
 
 
 def test_a_face_with_room_moves_as_it_is_driven(avatar):
