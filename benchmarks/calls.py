@@ -12,13 +12,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..engine import Avatar, InputError, characters
-from ..engine.motion import FPS
+from ..engine.media import FPS
 from ..engine.weights import Weights
+from ..testing.clients import peer_call, server_process, socket_call
+from ..testing.samples import load_speech
 from ..web_demo.call import LATE
-from ..web_demo.racing import stop
-from .callers import peer_call, server_process, socket_call
-from .speech import load_speech
-from .timing import yardstick
+from ..web_demo.tasks import cancel_all
+from .timing import cpu_reference_ms
 
 _SETTLE = 3  # seconds
 
@@ -35,7 +35,7 @@ class Load:
 def call_figures(picture: Path, folder: Path | None) -> Iterator[str]:
     arguments = serve_arguments(picture, folder)
     with threadpool_limits(1):
-        yield f"Yardstick: {yardstick():.1f} ms"
+        yield f"Yardstick: {cpu_reference_ms():.1f} ms"
     load = asyncio.run(measure_load(arguments, calls := 12))
     one, many = load.megabytes
     yield (
@@ -63,7 +63,7 @@ async def measure_load(arguments: list[object], calls: int, seconds: float = 30)
         AsyncExitStack() as stack,
     ):
         logs, tasks, megabytes = [], [], []
-        stack.push_async_callback(stop, tasks)
+        stack.push_async_callback(cancel_all, tasks)
         for number in range(calls):
             caller = await stack.enter_async_context(peer_call(http, live=True))
             logs.append(log := ([], {}))
@@ -76,7 +76,7 @@ async def measure_load(arguments: list[object], calls: int, seconds: float = 30)
         await asyncio.sleep(seconds)
         ended, (busy_after, memory) = time.monotonic(), server.usage()
         await asyncio.sleep(0.5)
-        await stop(tasks)
+        await cancel_all(tasks)
     delays = np.concatenate([frame_delays(sent, came, began, ended) for sent, came in logs])
     median, p99 = np.percentile(delays.clip(max=1), [50, 99]) * 1000
     cores = (busy_after - busy) / (ended - began)

@@ -8,11 +8,11 @@ from pathlib import Path
 import aiohttp
 import numpy as np
 
-from ..engine.motion import FPS
-from ..web_demo.racing import race
-from .callers import Caller, peer_call, server_process, socket_call
+from ..engine.media import FPS
+from ..testing.clients import Caller, peer_call, server_process, socket_call
+from ..testing.samples import load_speech
+from ..web_demo.tasks import run_until_first
 from .calls import frame_delays, serve_arguments
-from .speech import load_speech
 
 _RATE = 22_051  # which 25 does not divide, so that rounding could add up
 _WINDOWS = 12
@@ -40,7 +40,7 @@ async def _measure(arguments: list[object], window: float) -> list[str]:
         socket_call(http) as agent,
     ):
         microphone.note_frames(arrivals)
-        await race(watch(), microphone.talk(sent), _speak(agent, drifts))
+        await run_until_first(watch(), microphone.talk(sent), _speak(agent, drifts))
     return [
         f"Every {window / 60:.0f} minutes, MB: {', '.join(f'{each:.0f}' for each in megabytes)}",
         f"WebRTC, ms from sound to its picture: {', '.join(f'{each:.0f}' for each in delays)}",

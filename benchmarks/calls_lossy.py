@@ -4,21 +4,17 @@ The page writes the time into each block of sound, and the server draws it into 
 """
 
 import asyncio
-import random
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
-from aioice.ice import StunProtocol
 
 from ..engine import Avatar, Frame, Session
 from ..engine.weights import Weights
-from ..web_demo.server import serving
-from ..web_demo.studio import Studio
-from .browser import chromium_page
+from ..testing.browser import chromium_page
+from ..testing.clients import packet_loss
+from ..web_demo.avatar_service import AvatarService
+from ..web_demo.server import serve_studio
 from .latency import BAR_HEIGHT, BITS, PROBE, draw_number
 from .overlay_sync import sync_figures
 
@@ -35,34 +31,11 @@ RTCDataChannel.prototype.send = function (data) {{
 }};"""
 
 
-@dataclass(slots=True)
-class BadPath:
-    loss: float = 0.0  # the share of packets that are dropped, in each direction
-
-
-@contextmanager
-def bad_path(seed: int = 0) -> Iterator[BadPath]:
-    """It lies before every WebRTC peer in this process."""
-    path, chance = BadPath(), random.Random(seed)
-    received, sent = StunProtocol.datagram_received, StunProtocol.send_data
-
-    def receive(self: StunProtocol, data: bytes, address: tuple[str, int]) -> None:
-        if chance.random() >= path.loss:
-            received(self, data, address)
-
-    async def send(self: StunProtocol, data: bytes, address: tuple[str, int]) -> None:
-        if chance.random() >= path.loss:
-            await sent(self, data, address)
-
-    with patch.multiple(StunProtocol, datagram_received=receive, send_data=send):
-        yield path
-
-
 def lossy_figures(picture: Path, folder: Path | None) -> Iterator[str]:
-    studio = Studio(weights=Weights.load(folder))
-    studio.session_type = _StampingSession
-    studio.offer(Avatar.load(picture), "benchmark", "benchmark")
-    marks, shown = asyncio.run(_watch(studio))
+    service = AvatarService(weights=Weights.load(folder))
+    service.session_type = _StampingSession
+    service.add_built_in(Avatar.load(picture), "benchmark", "benchmark")
+    marks, shown = asyncio.run(_watch(service))
     stamps, times = np.array([each for each in shown if each[0]]).T  # An idle frame has none.
     lags = (times - stamps) % _WRAP
     clean, lossy = times < marks[0], (marks[0] <= times) & (times < marks[1])
@@ -77,11 +50,11 @@ def lossy_figures(picture: Path, folder: Path | None) -> Iterator[str]:
     yield from sync_figures(picture, folder)
 
 
-async def _watch(studio: Studio) -> tuple[list[float], list[list[float]]]:
+async def _watch(service: AvatarService) -> tuple[list[float], list[list[float]]]:
     """When the loss began, the stalls began and each ended; and each frame's stamp and showing."""
     marks = []
-    with bad_path() as path:
-        async with serving(studio) as url, chromium_page() as page:
+    with packet_loss() as path:
+        async with serve_studio(service) as url, chromium_page() as page:
 
             async def go_on(loss: float, seconds: float) -> None:
                 path.loss = loss

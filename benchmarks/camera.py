@@ -9,11 +9,11 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from ..engine import Animator, Avatar, Settings
-from ..engine.devices.extra import pyvirtualcam
+from ..engine.devices.camera_support import pyvirtualcam
 from ..engine.devices.virtual_camera import VirtualCamera
 from ..engine.weights import Weights
-from .speech import load_speech
-from .timing import milliseconds, yardstick
+from ..testing.samples import load_speech
+from .timing import cpu_reference_ms, median_ms
 
 _RATE = 48_000
 _DEVICE = "nowhere"  # No real driver has it, so no real camera is fed.
@@ -38,20 +38,20 @@ def sound_to_camera(avatar: Avatar, weights: Weights, width: int) -> float:
     pyvirtualcam.register_backend(_DEVICE, _Nowhere)
     speech = load_speech(_RATE)[: 3 * _RATE]
     with VirtualCamera(width, _DEVICE) as camera:
-        settings = camera.suited(Settings(framing="bust"), avatar)
+        settings = camera.fit_settings(Settings(framing="bust"), avatar)
         animator = Animator(avatar, settings, weights=weights, backend="cpu")
 
         def speak() -> None:
             for frame in animator.feed(speech, _RATE):
                 camera.send(frame.image)
 
-        return milliseconds(speak, 3) / 75
+        return median_ms(speak, 3) / 75
 
 
 def camera_figures(picture: Path, folder: Path | None) -> Iterator[str]:
     avatar, weights = Avatar.load(picture), Weights.load(folder)
     with threadpool_limits(1):
-        unit = yardstick()
+        unit = cpu_reference_ms()
         for width in (640, 1280, 1920):
             time = sound_to_camera(avatar, weights, width)
             yield f"Sound to camera, {width} wide: {time:.1f} ms; yardstick {unit:.1f} ms"

@@ -16,9 +16,9 @@ import psutil
 from ..engine import Animator, Avatar, characters
 from ..engine.errors import InputError
 from ..engine.weights import Weights
+from ..testing.samples import load_speech
 from . import large_inputs
-from .speech import load_speech
-from .timing import milliseconds, yardstick
+from .timing import cpu_reference_ms, median_ms
 
 _RATE = 48000
 
@@ -73,7 +73,7 @@ def file_figures(picture: Path, weights: Path | None) -> Iterator[str]:
     """Each size and kind of output, and inputs far larger or smaller than the usual ones."""
     drawing, _ = characters.paths(characters.NAMES[0])
     options = ["--weights", weights] if weights else []
-    yield f"Yardstick: {yardstick():.1f} ms"
+    yield f"Yardstick: {cpu_reference_ms():.1f} ms"
     time_render(picture, weights, 1, 256)  # compiles the kernels if need be
     for kind, path, suffix in [
         ("the picture", picture, ".mp4"),
@@ -87,7 +87,7 @@ def file_figures(picture: Path, weights: Path | None) -> Iterator[str]:
         rigged, out = Path(name, "out.avatar"), Path(name, "out.mp4")
         for kind, path in [("the picture", picture), ("a drawing", drawing), ("48 MP", photo)]:
             run = time_command("rig", path, "-o", rigged)
-            loads = (milliseconds(partial(Avatar.load, each), 1) for each in (path, rigged))
+            loads = (median_ms(partial(Avatar.load, each), 1) for each in (path, rigged))
             yield "rig, {}: {}; Avatar.load {:.0f} ms, and {:.0f} of its .avatar".format(
                 kind, run, *loads
             )
@@ -108,4 +108,4 @@ def _frame_time(avatar: Avatar, weights: Weights, chunk_ms: int) -> float:
         chunks = (speech[start : start + step] for start in range(0, len(speech), step))
         return sum(1 for chunk in chunks for _ in animator.feed(chunk, _RATE))
 
-    return milliseconds(speak, 3) / speak()
+    return median_ms(speak, 3) / speak()

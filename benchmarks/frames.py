@@ -7,14 +7,14 @@ import cv2
 import numpy as np
 
 from ..engine import Animator, Avatar
-from ..engine.backends.choice import Backend, generator_for
+from ..engine.backend_selection import Backend, generator_for
 from ..engine.drivers.voice import VoiceDriver
-from ..engine.motion import FPS
-from ..engine.shot import Shot
+from ..engine.media import FPS
+from ..engine.settings import Shot
 from ..engine.weights import Weights
 from ..kernels import cpu
-from .speech import load_speech
-from .timing import milliseconds
+from ..testing.samples import load_speech
+from .timing import median_ms
 
 _RATE = 48000  # a microphone's, so resampling is counted
 _REPEATS = 7
@@ -29,12 +29,12 @@ def sound_to_frame(avatar: Avatar, weights: Weights, size: int, backend: Backend
             for _ in animator.feed(block, _RATE):
                 pass
 
-    return milliseconds(speak, _REPEATS) / len(blocks)
+    return median_ms(speak, _REPEATS) / len(blocks)
 
 
 def driver_step(avatar: Avatar, weights: Weights) -> float:
     driver, blocks = VoiceDriver(weights, avatar.neutral, seed=0), cycle(_blocks())
-    return milliseconds(lambda: driver.step(next(blocks), _RATE), 1000)
+    return median_ms(lambda: driver.step(next(blocks), _RATE), 1000)
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def warp_beside_opencv(avatar: Avatar, weights: Weights, size: int) -> WarpTimes
 
     OpenCV has no mesh rasteriser, so its map is made beforehand and not timed.
     """
-    scene = generator_for(weights).stage(avatar, Shot(size))
+    scene = generator_for(weights).prepare(avatar, Shot(size))
     points = (
         scene.skin.vertices @ scene.projection[:, :3].T + scene.projection[:, 3] + np.float32(0.3)
     )
@@ -63,7 +63,7 @@ def warp_beside_opencv(avatar: Avatar, weights: Weights, size: int) -> WarpTimes
         alpha = person[..., 3] * np.float32(1 / 255)
         return cv2.blendLinear(person, scene.background, alpha, 1 - alpha)
 
-    return WarpTimes(milliseconds(lambda: cpu.warp(*inputs), 100), milliseconds(with_opencv, 100))
+    return WarpTimes(median_ms(lambda: cpu.warp(*inputs), 100), median_ms(with_opencv, 100))
 
 
 def _blocks() -> np.ndarray:

@@ -4,17 +4,16 @@ from collections.abc import Iterator
 
 import cv2
 
-from ..engine.backends.choice import choose
-from ..engine.backends.probe import open_gpu
+from ..engine.backend_selection import open_gpu, select_backend
 from ..engine.weights import Weights
 from . import gpu_frames
-from .timing import yardstick
+from .timing import cpu_reference_ms
 
 
-def gpu_figures() -> Iterator[str]:
+def gpu_metrics() -> Iterator[str]:
     cv2.setNumThreads(1)
-    yield f"Running on {choose(Weights.load(), 'cuda')}"
-    yield f"Yardstick (1024x1024 FP32 matrix product, one core): {yardstick():.1f} ms"
+    yield f"Running on {select_backend(Weights.load(), 'cuda')}"
+    yield f"Yardstick (1024x1024 FP32 matrix product, one core): {cpu_reference_ms():.1f} ms"
     gpu = open_gpu()
     yield from gpu_frames.measure(gpu)
 
@@ -26,6 +25,6 @@ def gpu_figures() -> Iterator[str]:
     from . import gpu_kernels
 
     yield from gpu_kernels.measure(gpu)
-    from . import gpu_papers
+    from . import gpu_fomm
 
-    yield from gpu_papers.measure(gpu)
+    yield from gpu_fomm.measure(gpu)

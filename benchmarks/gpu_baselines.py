@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..kernels.inputs import BACKDROP, Matrix
+from ..kernels.inputs import BACKDROP, YuvMatrix
 
 
 def flow(
@@ -69,7 +69,7 @@ def retouch(frames: Tensor, to_tile: Tensor, maps: Tensor, strength: float) -> T
     return _bytes((colours + strength * (gain * colours + 255 * bias)).clamp(0, 255))
 
 
-def yuv(frames: Tensor, matrix: Matrix) -> Tensor:
+def yuv(frames: Tensor, matrix: YuvMatrix) -> Tensor:
     colours = frames[..., :3] / 255
     if frames.shape[3] == 4:
         colours = (colours - BACKDROP / 255) * (frames[..., 3:] / 255) + BACKDROP / 255

@@ -8,16 +8,16 @@ from typing import Any
 import cv2
 
 from ..engine import Avatar, characters
-from ..engine.backends.trial import grimace, trial_avatar
 from ..engine.face.landmark_file import read_landmarks, single
-from ..engine.generators.generator import Generator, for_encoder
-from ..engine.generators.gpu_warp import GpuWarpGenerator
-from ..engine.generators.warp import WarpGenerator
 from ..engine.motion import Motion
-from ..engine.shot import Shot
+from ..engine.render.generator import Generator, for_encoder
+from ..engine.render.gpu_warp import GpuWarpGenerator
+from ..engine.render.probe_frame import probe_avatar, probe_motion
+from ..engine.render.warp import WarpGenerator
+from ..engine.settings import Shot
 from ..kernels.cuda.device import Gpu
 from ..kernels.inputs import BT601
-from .timing import milliseconds
+from .timing import median_ms
 
 _SESSIONS, _STEPS = 256, 16
 
@@ -28,18 +28,18 @@ def measure(gpu: Gpu) -> Iterator[str]:
     ours, cpu = GpuWarpGenerator(gpu), WarpGenerator()
     picture, points = characters.paths(characters.NAMES[0])
     kinds = (
-        trial_avatar(),
+        probe_avatar(),
         Avatar.load(picture, landmarks=single(read_landmarks(points), points.name)),
     )
     motions = {
-        avatar: [grimace(avatar, (i + 1) / _STEPS) for i in range(_STEPS)] for avatar in kinds
+        avatar: [probe_motion(avatar, (i + 1) / _STEPS) for i in range(_STEPS)] for avatar in kinds
     }
 
     yield "One frame at a time, from Motion to pixels on the host:"
     for avatar in kinds:
         for size in (256, 512, 1024):
             batches: list[Batch] = [
-                [(generator.stage(avatar, Shot(size)), motion) for motion in motions[avatar]]
+                [(generator.prepare(avatar, Shot(size)), motion) for motion in motions[avatar]]
                 for generator in (ours, cpu)
             ]
             least = min(map(cv2.PSNR, ours.render(batches[0]), cpu.render(batches[1])))
@@ -51,11 +51,11 @@ def measure(gpu: Gpu) -> Iterator[str]:
 
     # Every session has a scene of its own in the GPU's memory.
     tick = [
-        (ours.stage(avatar, Shot(zoom=1 + session / 1e4)), motions[avatar][session // 2 % _STEPS])
+        (ours.prepare(avatar, Shot(zoom=1 + session / 1e4)), motions[avatar][session // 2 % _STEPS])
         for session, avatar in zip(range(_SESSIONS), cycle(kinds))
     ]
     as_yuv = [(for_encoder(ours, scene, BT601), motion) for scene, motion in tick]
-    yield f"{_SESSIONS} sessions at 256, half photos and half drawings, in batches of {ours.batch}:"
+    yield f"{_SESSIONS} sessions at 256, half photos and half drawings, in batches of {ours.max_batch}:"  # noqa: E501
     for name, batch in (("RGB or RGBA", tick), ("YUV", as_yuv)):
         one, two = (_frames_a_second(ours, batch, threads) for threads in (1, 2))
         yield f"  {name}: {one:,.0f} fps from one thread; {two:,.0f} from two"
@@ -63,11 +63,11 @@ def measure(gpu: Gpu) -> Iterator[str]:
 
 def _one_at_a_time(generator: Generator[Any], batch: Batch) -> float:
     pairs = cycle(batch)
-    return milliseconds(lambda: generator.render([next(pairs)]), 10 * _STEPS)
+    return median_ms(lambda: generator.render([next(pairs)]), 10 * _STEPS)
 
 
 def _frames_a_second(generator: Generator[Any], tick: Batch, threads: int) -> float:
-    batches = [tick[i : i + generator.batch] for i in range(0, len(tick), generator.batch)]
+    batches = [tick[i : i + generator.max_batch] for i in range(0, len(tick), generator.max_batch)]
     with ThreadPoolExecutor(threads) as workers:
-        time = milliseconds(lambda: list(workers.map(generator.render, batches)), 25)
+        time = median_ms(lambda: list(workers.map(generator.render, batches)), 25)
     return 1000 * len(tick) / time

@@ -7,18 +7,18 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from ..engine.backends.trial import grimace, trial_avatar
-from ..engine.generators.scene import build_scene
-from ..engine.generators.tiles import MOUTH
-from ..engine.generators.warp import begin_sketch
-from ..engine.resampling import compose, inverse, transform, window
-from ..engine.shot import Shot
+from ..engine.media.affine import compose, crop_transform, inverse, transform
+from ..engine.render.probe_frame import probe_avatar, probe_motion
+from ..engine.render.scene import build_scene
+from ..engine.render.tiles import MOUTH
+from ..engine.render.warp import begin_sketch
+from ..engine.settings import Shot
+from ..kernels.cuda.batch import SLOTS, BatchContext, Output
 from ..kernels.cuda.device import Buffer, Gpu, Stream
-from ..kernels.cuda.figure import DeviceFigure
-from ..kernels.cuda.lane import SLOTS, Lane, Output
+from ..kernels.cuda.figure import DeviceAssets
 from ..kernels.inputs import BT601
 from . import gpu_baselines
-from .timing import milliseconds
+from .timing import median_ms
 
 _COUNT = SLOTS[-1]
 _RUNS = 20  # in one graph, so that Python's own time is left out
@@ -48,11 +48,11 @@ def kernel_pairs(gpu: Gpu, device: str) -> tuple[Stream, dict[str, tuple[Work, W
     def tensor(array: ArrayLike) -> torch.Tensor:
         return torch.tensor(np.array(array), dtype=torch.float32, device=device)
 
-    avatar, shape = trial_avatar(), (MOUTH.height, MOUTH.width)
-    scene, lane = build_scene(avatar, Shot()), Lane(gpu, [(_NoPainter(), shape)])
-    (tiles,), figure = lane.tiles, DeviceFigure(gpu, scene.planner.figure)
+    avatar, shape = probe_avatar(), (MOUTH.height, MOUTH.width)
+    scene, lane = build_scene(avatar, Shot()), BatchContext(gpu, [(_NoPainter(), shape)])
+    (tiles,), figure = lane.tiles, DeviceAssets(gpu, scene.planner.figure)
     for slot, plan in enumerate(plans := lane.plans[:_COUNT]):
-        motion = grimace(avatar, (slot + 1) / _COUNT)
+        motion = probe_motion(avatar, (slot + 1) / _COUNT)
         scene.planner.plan(motion, plan)
         to_frame = begin_sketch(scene, motion, MOUTH, plan.moves.posed).to_frame
         tiles.places[slot] = to_frame, inverse(to_frame), 1
@@ -83,7 +83,7 @@ def kernel_pairs(gpu: Gpu, device: str) -> tuple[Stream, dict[str, tuple[Work, W
     reached = np.concatenate([transform(place, corners) for place in places])
     (left, top), (right, bottom) = reached.min(axis=0).astype(int), reached.max(axis=0).astype(int)
     crops = frames[:, top : bottom + 2, left : right + 2]
-    to_crop = [compose(window((left, top), 1), place) for place in places]
+    to_crop = [compose(crop_transform((left, top), 1), place) for place in places]
     to_tile, maps = tensor([*map(inverse, to_crop)]), tensor(np.zeros((_COUNT, *shape, 6)))
     gather = torch.cat([crops, crops]), tensor(2 * to_crop), *shape  # as warped, and as layered
 
@@ -112,14 +112,14 @@ def kernel_pairs(gpu: Gpu, device: str) -> tuple[Stream, dict[str, tuple[Work, W
 
 def _our_microseconds(stream: Stream, work: Work) -> float:
     replay = stream.capture(lambda: [work() for _ in range(_RUNS)])
-    return 1000 * milliseconds(lambda: (replay(), stream.wait()), 15) / _RUNS
+    return 1000 * median_ms(lambda: (replay(), stream.wait()), 15) / _RUNS
 
 
 def _torch_microseconds(work: Work, capture: bool) -> float:
     if not capture:  # Its shapes depend on its data.
-        return 1000 * milliseconds(lambda: (work(), torch.cuda.synchronize()), 15)
+        return 1000 * median_ms(lambda: (work(), torch.cuda.synchronize()), 15)
     work()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         for _ in range(_RUNS):
             work()
-    return 1000 * milliseconds(lambda: (graph.replay(), torch.cuda.synchronize()), 15) / _RUNS
+    return 1000 * median_ms(lambda: (graph.replay(), torch.cuda.synchronize()), 15) / _RUNS

@@ -10,9 +10,8 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from ..engine import Avatar
-from ..engine.motion import FPS
-from .speech import load_speech
-from .webcam import talking_footage
+from ..engine.media import FPS
+from ..testing.samples import load_speech, talking_footage
 
 _PHOTO = str(files("skimage.data") / "astronaut.png")
 _RATE, _PHONE_FPS = 16000, 60

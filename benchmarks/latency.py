@@ -16,13 +16,13 @@ from scipy.signal import correlate
 
 from ..engine import Avatar, Frame, Session
 from ..engine.arrays import Pixels
-from ..engine.audio.blocks import Samples
-from ..engine.motion import FPS
+from ..engine.audio.pcm import Samples
+from ..engine.media import FPS
 from ..engine.weights import Weights
-from ..web_demo.act import SILENCE
-from ..web_demo.server import serving
-from ..web_demo.studio import Studio
-from .browser import chromium_page
+from ..testing.browser import chromium_page
+from ..web_demo.avatar_service import AvatarService
+from ..web_demo.server import serve_studio
+from ..web_demo.stage.session import SILENCE
 
 PROBE = Path(__file__).with_suffix(".js")
 BITS, BAR_HEIGHT = 16, 16
@@ -88,8 +88,8 @@ def entry_times(report: dict[str, Any]) -> list[float]:
     return arrivals[holders.clip(0, len(arrivals) - 1)].tolist()
 
 
-async def _watch_call(studio: Studio, seconds: float) -> dict[str, Any]:
-    async with serving(studio) as url, chromium_page() as page:
+async def _watch_call(service: AvatarService, seconds: float) -> dict[str, Any]:
+    async with serve_studio(service) as url, chromium_page() as page:
         await page.add_init_script(path=PROBE)
         await page.goto(url)
         await page.get_by_role("button", name="Start").click()
@@ -108,7 +108,7 @@ def draw_number(image: Pixels, number: int) -> None:
     bar[:], bar[..., 3:] = 255 * bits[:, None], 255
 
 
-def numbering_studio(avatar: Avatar, size: int, weights: Weights | None) -> Studio:
+def numbering_studio(avatar: Avatar, size: int, weights: Weights | None) -> AvatarService:
     """Every view of its stage draws on each frame the number of the page's block of sound.
 
     The blocks with which the server fills a pause are not counted.
@@ -130,7 +130,7 @@ def numbering_studio(avatar: Avatar, size: int, weights: Weights | None) -> Stud
             draw_number(frame.image, self._numbers[frame.index])
             return frame
 
-    studio = Studio(size=size, weights=weights)
-    studio.session_type = NumberingSession
-    studio.offer(avatar, "benchmark", "benchmark")
-    return studio
+    service = AvatarService(size=size, weights=weights)
+    service.session_type = NumberingSession
+    service.add_built_in(avatar, "benchmark", "benchmark")
+    return service

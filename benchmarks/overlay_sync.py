@@ -16,10 +16,10 @@ from yarl import URL
 
 from ..engine import Avatar
 from ..engine.weights import Weights
-from ..web_demo.racing import race, stop
-from ..web_demo.server import serving
-from ..web_demo.studio import Studio
-from .browser import chromium_page
+from ..testing.browser import chromium_page
+from ..web_demo.avatar_service import AvatarService
+from ..web_demo.server import serve_studio
+from ..web_demo.tasks import cancel_all, run_until_first
 from .latency import BAR_HEIGHT, BITS, PROBE, entry_times, first_showings, numbering_studio
 
 _CAPTURE = 10  # ms of sound that Chromium gathers before a page gets the first sample of it
@@ -55,9 +55,9 @@ def measure_sync(
     return asyncio.run(_watch(numbering_studio(avatar, 256, weights), size, round_trip, seconds))
 
 
-async def _watch(studio: Studio, size: int, round_trip: float, seconds: int) -> Sync:
+async def _watch(service: AvatarService, size: int, round_trip: float, seconds: int) -> Sync:
     async with (
-        serving(studio) as direct,
+        serve_studio(service) as direct,
         _delayed(direct, round_trip / 2000) if round_trip else nullcontext(direct) as url,
         chromium_page() as page,
     ):
@@ -104,7 +104,7 @@ async def _delayed(url: str, seconds: float) -> AsyncIterator[str]:
         held = asyncio.Queue[tuple[bytes, float]]()
         try:
             with suppress(ConnectionError):
-                await race(take(), give())
+                await run_until_first(take(), give())
         finally:
             writer.close()
 
@@ -119,4 +119,4 @@ async def _delayed(url: str, seconds: float) -> AsyncIterator[str]:
         try:
             yield str(URL(url).with_port(proxy.sockets[0].getsockname()[1]))
         finally:
-            await stop(tasks)
+            await cancel_all(tasks)

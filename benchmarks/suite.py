@@ -10,12 +10,12 @@ import cv2
 from threadpoolctl import threadpool_limits
 
 from ..engine import Avatar
-from ..engine.backends.choice import Backend, choose
+from ..engine.backend_selection import Backend, select_backend
 from ..engine.weights import Weights
 from . import frames, webcam
 from .commands import time_render
 from .latency import measure_latency
-from .timing import milliseconds, yardstick
+from .timing import cpu_reference_ms, median_ms
 
 _SIZES = (256, 512, 1024)
 
@@ -23,9 +23,9 @@ _SIZES = (256, 512, 1024)
 def core_figures(picture: Path, folder: Path | None, backend: Backend = "cpu") -> Iterator[str]:
     cv2.setNumThreads(1)
     with threadpool_limits(1):
-        weights, avatar, unit = Weights.load(folder), Avatar.load(picture), yardstick()
+        weights, avatar, unit = Weights.load(folder), Avatar.load(picture), cpu_reference_ms()
         machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
-        yield f"{machine}; running on {choose(weights, backend)}"
+        yield f"{machine}; running on {select_backend(weights, backend)}"
         yield f"Yardstick (1024x1024 FP32 matrix product, one core): {unit:.1f} ms"
         for size in _SIZES:
             time = frames.sound_to_frame(avatar, weights, size, backend)
@@ -40,22 +40,22 @@ def core_figures(picture: Path, folder: Path | None, backend: Backend = "cpu") -
                 f"Warp and composite at {size}: {warp.ours:.2f} ms, "
                 f"{warp.opencv / warp.ours:.1f} times as fast as OpenCV's remap and blend"
             )
-        yield f"Rigging the picture: {milliseconds(lambda: Avatar.load(picture), 3):.0f} ms"
+        yield f"Rigging the picture: {median_ms(lambda: Avatar.load(picture), 3):.0f} ms"
 
 
 def paper_figures(picture: Path, folder: Path | None) -> Iterator[str]:
     if not (find_spec("torch") and find_spec("onnx")):
         yield "The papers' generator is left out: it needs the train extra"
         return
-    from . import papers
+    from . import fomm
 
-    yield from papers.paper_figures(picture, folder)
+    yield from fomm.fomm_metrics(picture, folder)
 
 
 def webcam_figures(picture: Path, folder: Path | None) -> Iterator[str]:
     cv2.setNumThreads(1)
     with threadpool_limits(1):
-        unit = yardstick()
+        unit = cpu_reference_ms()
         time = webcam.camera_to_frame(Avatar.load(picture), Weights.load(folder), _SIZES[0])
     yield (
         f"Webcam picture to frame at {_SIZES[0]}: {time:.1f} ms of CPU time, "

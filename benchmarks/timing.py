@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 
-def milliseconds(
+def median_ms(
     work: Callable[[], object], repeats: int, clock: Callable[[], float] = time.perf_counter
 ) -> float:
     """The median time of `work`, after one run to warm up."""
@@ -19,8 +19,8 @@ def milliseconds(
     return 1000 * float(np.median(times))
 
 
-def yardstick() -> float:
+def cpu_reference_ms() -> float:
     """Milliseconds for numpy to multiply two 1024x1024 FP32 matrices."""
     matrix = np.random.default_rng(0).random((1024, 1024), np.float32)
     other = matrix.copy()
-    return milliseconds(lambda: matrix @ other, 15)
+    return median_ms(lambda: matrix @ other, 15)

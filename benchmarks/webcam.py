@@ -2,25 +2,14 @@
 
 import time
 from importlib.resources import files
-from itertools import islice
-
-import numpy as np
 
 from ..engine import Animator, Avatar
-from ..engine.arrays import Pixels
-from ..engine.performances import reenacted, spoken
+from ..engine.performances import reenacted
 from ..engine.weights import Weights
-from .speech import load_speech
-from .timing import milliseconds
+from ..testing.samples import talking_footage
+from .timing import median_ms
 
-_FRAMES, _RATE = 75, 16_000
-
-
-def talking_footage(person: Avatar, frames: int) -> list[Pixels]:
-    """What a 640x480 webcam would see of a photographed person who speaks the test voice."""
-    made = spoken(Animator(person, size=480), [(load_speech(_RATE), _RATE)])
-    sides = ((0, 0), (80, 80), (0, 0))
-    return [np.pad(frame.image, sides, constant_values=128) for frame in islice(made, frames)]
+_FRAMES = 75
 
 
 def camera_to_frame(avatar: Avatar, weights: Weights, size: int) -> float:
@@ -35,4 +24,4 @@ def camera_to_frame(avatar: Avatar, weights: Weights, size: int) -> float:
         for _ in reenacted(animator, footage):
             pass
 
-    return milliseconds(follow, 3, time.process_time) / _FRAMES
+    return median_ms(follow, 3, time.process_time) / _FRAMES

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from .options import PICTURE_HELP, Backend, WeightsOption, keep_blas_on_one_thread, needing
+from .options import PICTURE_HELP, Backend, WeightsOption, limit_blas_threads, requires_extra
 
 
 class Part(StrEnum):
@@ -41,8 +41,8 @@ def bench(
     backend: Annotated[Backend, typer.Option(help="Where the core part draws.")] = Backend.CPU,
 ) -> None:
     """Time frames, whole renders, calls and the browser's latency on this machine."""
-    keep_blas_on_one_thread()
-    with needing("measure"):
+    limit_blas_threads()
+    with requires_extra("measure"):
         picture = picture or Path(str(files("skimage.data") / "astronaut.png"))
         for part in only or _USUAL:
             for line in _figures(part, picture, weights, backend):
@@ -55,9 +55,9 @@ def _figures(part: Part, picture: Path, weights: Path | None, backend: Backend) 
     if part is Part.CORE:
         return suite.core_figures(picture, weights, backend.value)
     if part is Part.GPU:
-        from ..benchmarks.gpu import gpu_figures
+        from ..benchmarks.gpu import gpu_metrics
 
-        return gpu_figures()
+        return gpu_metrics()
     if part is Part.CAMERA:  # This and the last need extras of their own.
         from ..benchmarks.camera import camera_figures
 

@@ -17,7 +17,7 @@ from .options import (
     HeadOption,
     SeedOption,
     WeightsOption,
-    keep_blas_on_one_thread,
+    limit_blas_threads,
     load_avatar,
 )
 
@@ -69,16 +69,16 @@ def camera(
     backend: BackendOption = Backend.AUTO,
 ) -> None:
     """Be a picture in Zoom, Discord or any other call, moved by your microphone or webcam."""
-    keep_blas_on_one_thread()
+    limit_blas_threads()
     if list_devices:
-        from ..engine.devices.survey import survey
+        from ..engine.devices.listing import describe_devices
 
-        for kind, lines in survey().items():
+        for kind, lines in describe_devices().items():
             typer.echo("\n  ".join([f"{kind.capitalize()}:", *lines]))
         return
 
     from ..engine import Session, Settings, characters
-    from ..engine.backends.choice import choose
+    from ..engine.backend_selection import select_backend
     from ..engine.devices.microphone import Microphone
     from ..engine.devices.relay import relay
     from ..engine.devices.virtual_camera import VirtualCamera
@@ -107,12 +107,12 @@ def camera(
             webcam = held.enter_context(Webcam(webcam_device, output=output.name))
 
         models = Weights.load(weights)
-        choice = choose(models, backend.value)
+        choice = select_backend(models, backend.value)
         drawn, landmarks = characters.paths(characters.NAMES[0])
         avatar = load_avatar(picture, weights=models) if picture else load_avatar(drawn, landmarks)
         session = Session(
             avatar,
-            output.suited(settings, avatar),
+            output.fit_settings(settings, avatar),
             live=microphone is not None,
             seed=seed,
             weights=models,

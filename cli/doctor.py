@@ -8,16 +8,16 @@ from importlib.util import find_spec
 
 import typer
 
-from .options import EXTRAS, WeightsOption, keep_blas_on_one_thread
+from .options import EXTRAS, WeightsOption, limit_blas_threads
 
 _GPU_PACKAGE = re.compile("cuda.bindings |nvidia.cuda.nvrtc|tensorrt.*bindings |torch ")
 
 
 def doctor(weights: WeightsOption = None) -> None:
     """Say which backend would run and why, and which devices and extras are there."""
-    keep_blas_on_one_thread()
-    from ..engine.backends.choice import choose
-    from ..engine.devices.survey import survey
+    limit_blas_threads()
+    from ..engine.backend_selection import select_backend
+    from ..engine.devices.listing import describe_devices
     from ..engine.weights import Weights
 
     def report(part: str, state: str) -> None:
@@ -26,9 +26,9 @@ def doctor(weights: WeightsOption = None) -> None:
     models = Weights.load(weights)
     system = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     report("lipflap", f"{version('lipflap')}, Python {platform.python_version()}, {system}")
-    report("backend", str(choose(models)))
+    report("backend", str(select_backend(models)))
     report("gpu packages", ", ".join(_gpu_packages()) or "none")
-    for part, lines in survey().items():
+    for part, lines in describe_devices().items():
         report(part, "; ".join(lines))
     for extra, modules in EXTRAS.items():
         missing = ", ".join(sorted(name for name in modules if not find_spec(name)))

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..engine.errors import InputError
-from .options import WeightsOption, keep_blas_on_one_thread, needing
+from .options import WeightsOption, limit_blas_threads, requires_extra
 
 if TYPE_CHECKING:
-    from ..trainers.evaluation.regions import Distance
+    from ..trainers.evaluation.image_metrics import Lpips
 
 _log = logging.getLogger(__name__)
 
@@ -64,22 +64,20 @@ def evaluate(
         )
     if not (videos or characters or pairs):
         raise InputError("nothing to evaluate: give VIDEOS, --characters DIR or --pairs DATASET")
-    keep_blas_on_one_thread()
-    with needing("measure"):
+    limit_blas_threads()
+    with requires_extra("measure"):
         from ..engine.weights import Weights
-        from ..trainers.data.sources import sound_files
-        from ..trainers.evaluation import looks, rival
-        from ..trainers.evaluation.characters import evaluate_characters
-        from ..trainers.evaluation.expressions import reenact_characters
-        from ..trainers.evaluation.pairs import score_pairs
-        from ..trainers.evaluation.reenactors import load_model
+        from ..trainers.data.sources import audio_files
+        from ..trainers.evaluation import baseline, metrics
+        from ..trainers.evaluation.characters import evaluate_characters, reenact_characters
+        from ..trainers.evaluation.pairs import load_model, score_pairs
         from ..trainers.evaluation.report import Report, as_text, clips_under
 
-    rivals = rival.matched(videos, made) if videos and made else []
+    rivals = baseline.match_videos(videos, made) if videos and made else []
     clips = [real for real, _ in rivals] or [p for root in videos or [] for p in clips_under(root)]
-    noises = [path for root in noise or [] for path in sound_files(root, clips)]
+    noises = [path for root in noise or [] for path in audio_files(root, clips)]
     models = Weights.load(weights)
-    with needing("train"):
+    with requires_extra("train"):
         trained = [load_model(folder) for folder in model or []]
     page = Report(report) if report and (clips or pairs) else None
     distance = _lpips() if lpips and (pairs or made) else None
@@ -87,7 +85,7 @@ def evaluate(
         found = evaluate_characters(characters, models, cascade)
         typer.echo(as_text(found + reenact_characters(characters, models)))
     if pairs:
-        own = [load_model(models.folder)] if models.papers else []
+        own = [load_model(models.folder)] if models.fomm else []
         shipped = Weights.load() if own else models
         table = score_pairs(pairs, own + trained, shipped, distance, most)
         typer.echo(table)
@@ -95,9 +93,9 @@ def evaluate(
             page.add_pairs(str(table), table.samples, ["source", "real", *table.shown])
     rows = []
     if rivals:
-        rows = rival.evaluate_rival(rivals, models, distance, page)
+        rows = baseline.evaluate_baseline(rivals, models, distance, page)
     elif clips:
-        rows = looks.evaluate(clips, noises, models, page, seed)
+        rows = metrics.evaluate(clips, noises, models, page, seed)
     elif page:
         page.finish([])
     if rows:
@@ -106,8 +104,8 @@ def evaluate(
         typer.echo(f"Wrote {page.page}")
 
 
-def _lpips() -> "Distance | None":
-    from ..trainers.evaluation.perceptual import load_lpips
+def _lpips() -> "Lpips | None":
+    from ..trainers.evaluation.image_metrics import load_lpips
 
     try:
         return load_lpips()

@@ -11,14 +11,12 @@ from .bench import bench
 from .camera import camera
 from .doctor import doctor
 from .evaluate import evaluate
-from .export import export
-from .finetune import finetune
 from .prepare import prepare, prepare_faces
 from .render import render
 from .rig import rig
 from .serve import serve
-from .system import on_any_system
-from .training import train
+from .system import explain_system_errors
+from .train import export, finetune, train
 
 app = typer.Typer(
     help="One picture plus a voice becomes a talking head.",
@@ -47,7 +45,7 @@ def main() -> None:
     logger.addHandler(handler)
     logger.propagate = False
     try:
-        with on_any_system():
+        with explain_system_errors():
             app()
     except InputError as error:
         sys.exit(f"lipflap: {error}")

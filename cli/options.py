@@ -55,12 +55,12 @@ BackendOption = Annotated[
 ]
 
 
-def keep_blas_on_one_thread() -> None:
+def limit_blas_threads() -> None:
     """Call before importing numpy. A frame's matrices are tiny, and idle BLAS threads spin."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
-def refuse_overwriting(output: Path, *inputs: Path | None) -> None:
+def check_not_input(output: Path, *inputs: Path | None) -> None:
     for path in filter(None, inputs):
         if output.exists() and path.exists() and output.samefile(path):
             raise InputError(f"{output}: this is also an input; give the output another name")
@@ -93,7 +93,7 @@ def load_avatar(
 
 
 @contextmanager
-def needing(extra: str) -> Iterator[None]:
+def requires_extra(extra: str) -> Iterator[None]:
     """Name the extra to install if one of its packages is missing."""
     try:
         yield

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from ..engine.errors import InputError
-from .options import keep_blas_on_one_thread, needing
+from .options import limit_blas_threads, requires_extra
 
 _Paths = list[Path] | None
 _Words = list[str] | None
@@ -87,15 +87,15 @@ def prepare(
             raise InputError(f"{option.opts[0]} needs --driver {other}")
     if videos is None and not drawn:
         raise InputError("nothing to prepare: give VIDEOS, a video or a folder")
-    keep_blas_on_one_thread()
-    with needing("train"):
-        from ..trainers.data import casting
+    limit_blas_threads()
+    with requires_extra("train"):
         from ..trainers.data import prepare as preparation
+        from ..trainers.data import prepare_characters
         from ..trainers.data.sources import Split
 
         split = Split(skip or (), hold_out or (), train_list, hold_out_list)
         if videos and driver is Driver.AUDIO:
-            sources = preparation.Sources(
+            sources = preparation.TalkingSources(
                 videos=videos,
                 speech=speech or (),
                 singing=singing or (),
@@ -110,8 +110,8 @@ def prepare(
             )
             report = preparation.prepare(sources, output, workers)
         else:
-            cast = casting.Cast(videos, split, choices, drawn, size, seed)
-            report = casting.prepare_cast(cast, output, workers)
+            cast = prepare_characters.CharacterSources(videos, split, choices, drawn, size, seed)
+            report = prepare_characters.prepare_characters(cast, output, workers)
     typer.echo("\n".join(report).encode(errors="replace").decode())
 
 
@@ -126,8 +126,10 @@ def prepare_faces(
     seed: Annotated[int, Option(min=0, help="Fixes those characters.")] = 0,
 ) -> None:
     """Make the landmark detector's dataset from pictures."""
-    with needing("train"):
-        from ..trainers.characters.collecting import Sources, collect
+    with requires_extra("train"):
+        from ..trainers.characters.detector_dataset import DetectorSources, prepare_detector_dataset
 
-        sources = Sources(drawings, labels, photos, scenery or (), hold_out or (), synthetic, seed)
-        typer.echo("\n".join(collect(sources, output)))
+        sources = DetectorSources(
+            drawings, labels, photos, scenery or (), hold_out or (), synthetic, seed
+        )
+        typer.echo("\n".join(prepare_detector_dataset(sources, output)))

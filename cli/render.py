@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 from ..engine.errors import InputError
-from ..engine.settings import Expression, Settings, check_seed
-from ..engine.shot import Framing
+from ..engine.settings import Expression, Framing, Settings, check_seed
 from .options import (
     Backend,
     BackendOption,
@@ -18,11 +17,11 @@ from .options import (
     PictureArgument,
     SeedOption,
     WeightsOption,
-    keep_blas_on_one_thread,
+    check_not_input,
+    limit_blas_threads,
     load_avatar,
-    refuse_overwriting,
 )
-from .system import starting_up
+from .system import gc_paused
 
 _LARGEST_DEFAULT = 1920
 
@@ -84,8 +83,8 @@ def render(
     backend: BackendOption = Backend.AUTO,
 ) -> None:
     """Make a video of a picture speaking a sound file, or following a video or landmarks."""
-    keep_blas_on_one_thread()
-    from .script import Script
+    limit_blas_threads()
+    from .render_job import RenderJob
 
     # The quick checks come first: finding the face takes seconds.
     lips = "voice" if audio else "camera"
@@ -93,27 +92,27 @@ def render(
         size, framing, aspect, background=background, head=head, lips=lips, expression=expression
     )
     check_seed(seed)
-    refuse_overwriting(output, picture, audio, drive)
+    check_not_input(output, picture, audio, drive)
     # Being told to stop unwinds as Ctrl-C does, so that no temporary file is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Script.read(audio, drive, output, audio_track) as script:
+    with RenderJob.read(audio, drive, output, audio_track) as script:
         if background == "transparent" and not script.keeps_alpha:
             raise InputError(f"{output}: this format has no transparency; use .webm, .mov or .png")
 
-        with starting_up():
+        with gc_paused():
             from ..engine.weights import Weights
 
             models = Weights.load(weights)
             avatar = load_avatar(picture, weights=models, kind=kind)
 
             from ..engine import Animator
-            from ..engine.backends.choice import choose
+            from ..engine.backend_selection import select_backend
             from ..kernels.inputs import BT709
 
             too_large = framing == "picture" and max(avatar.picture.shape[:2]) > _LARGEST_DEFAULT
             if size is None and too_large and not script.is_still:
                 settings = settings.changed(size=_LARGEST_DEFAULT)
-            choice = choose(models, backend.value)
+            choice = select_backend(models, backend.value)
             yuv = None if script.is_still or script.keeps_alpha else BT709
             animator = Animator(
                 avatar, settings, seed=seed, weights=models, backend=choice.backend, yuv=yuv

@@ -8,15 +8,15 @@ from typing import Annotated
 import typer
 
 from ..engine.errors import InputError
-from ..engine.outputs.atomic import check_writable, writing
+from ..engine.outputs.atomic import atomic_write, check_writable
 from .options import (
     KindOption,
     PictureArgument,
-    keep_blas_on_one_thread,
+    check_not_input,
+    limit_blas_threads,
     load_avatar,
-    refuse_overwriting,
 )
-from .system import starting_up
+from .system import gc_paused
 
 
 def rig(
@@ -41,21 +41,21 @@ def rig(
     kind: KindOption = None,
 ) -> None:
     """Analyse a picture once, and save it as an .avatar file that loads quickly."""
-    keep_blas_on_one_thread()
+    limit_blas_threads()
     from ..engine.face.landmark_file import as_json
     from ..engine.face.landmarks import Landmarks
 
     if output.suffix.lower() != ".avatar":
         raise InputError(f"{output}: an avatar's name must end in .avatar")
     inputs = picture, from_landmarks, *(expressions or ())
-    refuse_overwriting(output, *inputs)
+    check_not_input(output, *inputs)
     if landmarks:
-        refuse_overwriting(landmarks, *inputs)
+        check_not_input(landmarks, *inputs)
         if landmarks.resolve() == output.resolve():
             raise InputError(f"{landmarks}: the landmarks and the avatar need different names")
     for path in filter(None, [output, landmarks]):
         check_writable(path)
-    with starting_up():
+    with gc_paused():
         avatar = load_avatar(picture, from_landmarks, expressions or (), kind=kind)
     text = json.dumps(as_json(Landmarks(avatar.kind, avatar.landmarks))) + "\n"
     # A landmark file may hold corrections, which no command could make again.
@@ -66,7 +66,7 @@ def rig(
         )
     with ExitStack() as outputs:  # both files or neither
         if landmarks:
-            file = outputs.enter_context(writing(landmarks))
+            file = outputs.enter_context(atomic_write(landmarks))
             file.write(text.encode())
             file.flush()
         avatar.save(output)

@@ -17,12 +17,12 @@ from .options import (
     BackendOption,
     SeedOption,
     WeightsOption,
-    keep_blas_on_one_thread,
+    limit_blas_threads,
 )
 
 if TYPE_CHECKING:
+    from ..web_demo.auth import Tokens
     from ..web_demo.server import Server
-    from ..web_demo.tokens import Tokens
 
 _HOSTING = "Hosting"
 _SAVED = "as last set in the studio"
@@ -89,19 +89,19 @@ def serve(
     drain: Annotated[float, _hosting("Seconds that calls may go on after SIGTERM.", min=0)] = 25,
 ) -> None:
     """Serve the studio, where a picture speaks with your voice; an OBS overlay; agents' calls."""
-    keep_blas_on_one_thread()
+    limit_blas_threads()
     from platformdirs import user_data_path
 
-    from ..engine.backends.choice import choose
+    from ..engine.backend_selection import select_backend
     from ..engine.cores import usable_cores
     from ..engine.weights import Weights
-    from ..web_demo.guard import is_loopback
-    from ..web_demo.hosting import Hosting
-    from ..web_demo.ice import IceSettings
-    from ..web_demo.names import clean_name
-    from ..web_demo.server import running
-    from ..web_demo.steadiness import steady_process
-    from ..web_demo.studio import Studio, content_id
+    from ..web_demo.app_state import ServerConfig
+    from ..web_demo.auth import is_loopback
+    from ..web_demo.avatar_service import AvatarService, content_id
+    from ..web_demo.library import clean_name
+    from ..web_demo.server import run_server
+    from ..web_demo.transport.ice import IceSettings
+    from ..web_demo.workers.worker import warm_up
 
     if key and not certificate:
         raise InputError("--key needs --certificate")
@@ -112,30 +112,35 @@ def serve(
     password = os.environ.get("LIPFLAP_TURN_PASSWORD")
     ice = IceSettings(tuple(ice_server or ()), turn_user, password, tuple(media_address or ()))
     users = _tokens(tokens, folder, no_token, private=is_loopback(host))
-    hosting = Hosting(
+    config = ServerConfig(
         users, no_token, certificate, key, ice, max_calls, processes or usable_cores()
     )
     if not is_loopback(host) and not certificate:
         _log.warning("with no --certificate, other machines' browsers will withhold the microphone")
 
     loaded = Weights.load(weights)
-    choice = choose(loaded, backend.value)
+    choice = select_backend(loaded, backend.value)
     chosen = {name: value for name, value in (("size", size), ("head", head)) if value is not None}
-    studio = Studio(
-        folder=folder, seed=seed, weights=loaded, backend=choice.backend, rigs_apart=True, **chosen
+    service = AvatarService(
+        folder=folder,
+        seed=seed,
+        weights=loaded,
+        backend=choice.backend,
+        isolate_rigging=True,
+        **chosen,
     )
     with ThreadPoolExecutor(1) as meanwhile:
         rigging = None
         if picture:
             contents, name = picture.read_bytes(), clean_name(picture.name)
-            rigging = meanwhile.submit(studio.admit, contents, name, content_id(contents))
-        studio.fill_gallery()
-    studio.picture = rigging and rigging.result()
-    steady_process()
+            rigging = meanwhile.submit(service.rig_upload, contents, name, content_id(contents))
+        service.fill_gallery()
+    service.startup_avatar = rigging and rigging.result()
+    warm_up()
 
     async def run() -> None:
-        async with running(studio, host, port, hosting) as server:
-            if server.desk.editor_user:
+        async with run_server(service, host, port, config) as server:
+            if server.app_state.editor_user:
                 typer.echo(
                     f"{picture}: no face found for sure, so it goes on the stage only after Use "
                     "in the landmark editor, which the page opens"
@@ -150,7 +155,7 @@ def serve(
 
 
 def _tokens(path: Path | None, folder: Path, no_token: bool, private: bool) -> "Tokens | None":
-    from ..web_demo.tokens import OWNER, Tokens
+    from ..web_demo.auth import OWNER, Tokens
 
     token = os.environ.get("LIPFLAP_TOKEN")
     if no_token:
@@ -169,17 +174,17 @@ def _tokens(path: Path | None, folder: Path, no_token: bool, private: bool) -> "
 
 
 async def _listen(server: "Server", device: str | None) -> None:
-    from ..engine.devices.choosing import choose
+    from ..engine.devices.capture import select_device
     from ..engine.devices.microphone import microphones
-    from ..web_demo.tokens import OWNER
+    from ..web_demo.auth import OWNER
 
-    tokens = server.desk.hosting.tokens
+    tokens = server.app_state.config.tokens
     if tokens and OWNER not in tokens:
         raise InputError(f"--mic moves the stage of the user named {OWNER}, who has no token")
     if device:  # The stage keeps it, so it must be real, and best a name: numbers change.
-        name = choose(found := microphones(), device, "microphone").name
+        name = select_device(found := microphones(), device, "microphone").name
         device = name if [each.name for each in found].count(name) == 1 else device
-    microphone = server.desk.named(OWNER).stage.microphone
+    microphone = server.app_state.user_named(OWNER).stage.microphone
     await microphone.set(True, device or microphone.device)
     if microphone.problem:
         raise InputError(microphone.problem)
@@ -202,8 +207,8 @@ def _stop_requests() -> asyncio.Queue[int]:
 
 
 async def _drain_when_asked(server: "Server", stops: asyncio.Queue[int], seconds: float) -> None:
-    from ..web_demo.racing import race
+    from ..web_demo.tasks import run_until_first
 
     await stops.get()
     typer.echo(f"Taking no more calls. Those that are running have {seconds:g} s to end.")
-    await race(server.switchboard.drain(seconds), stops.get())
+    await run_until_first(server.call_router.drain(seconds), stops.get())

@@ -20,7 +20,7 @@ _VISUAL_CPP = "https://aka.ms/vs/17/release/vc_redist.x64.exe"
 
 
 @contextmanager
-def on_any_system() -> Iterator[None]:
+def explain_system_errors() -> Iterator[None]:
     """Run a command inside this, so that what the system lacks is said in one line."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Windows pipes have a code page, in which printing a Japanese name would be an error.
@@ -49,7 +49,7 @@ def _missing_library(message: str) -> str | None:
 
 
 @contextmanager
-def starting_up() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """What is made inside this lasts until the end, so the collector need never look at it.
 
     Going through numba's, SciPy's and mediapipe's objects took a tenth of a short render.

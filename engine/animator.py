@@ -6,31 +6,31 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from ..kernels.inputs import Matrix
-from .arguments import checked_points
+from ..kernels.inputs import YuvMatrix
+from .arguments import validate_landmarks
 from .arrays import Pixels
-from .audio.blocks import Block, BlockCutter, Samples, checked
+from .audio.pcm import AudioBlock, BlockCutter, Samples, validate_pcm
 from .avatar import Avatar, require_avatar
-from .backends.choice import Backend
-from .drivers.font import check_settings_suit, require_named_points
-from .drivers.placed import PlacedDriver
+from .backend_selection import Backend
+from .drivers.landmarks import LandmarkDriver
+from .face.capture import CameraView, FaceCapture, validate_view
 from .face.landmarks import Landmarks
-from .face.watcher import View, Watcher, checked_view
+from .fomm import check_settings_supported, require_named_keypoints
 from .frame import Frame
 from .motion import Motion
-from .puppet import Puppet
+from .pipeline import Pipeline
 from .settings import Settings, settings_from
 from .weights import Weights
 
 _BATCH = 8  # frames; more would gain little, and large ones take much memory
 
 
-class Take(NamedTuple):
+class PendingFrame(NamedTuple):
     """A frame that has been moved, and is yet to be drawn."""
 
     scene: object
     motion: Motion
-    sound: list[Block]
+    sound: list[AudioBlock]
     number: int
 
 
@@ -52,19 +52,19 @@ class Animator:
         seed: int | None = None,
         weights: Weights | None = None,
         backend: Backend = "auto",
-        yuv: Matrix | None = None,
+        yuv: YuvMatrix | None = None,
         **changes: object,
     ) -> None:
         require_avatar(avatar)
         settings = settings_from(settings, changes)
         self._avatar = avatar
-        self._puppet = Puppet(
+        self._puppet = Pipeline(
             avatar, settings, seed=seed, weights=weights, backend=backend, yuv=yuv
         )
-        self._watcher, self._placed = Watcher(), PlacedDriver(avatar, settings.head)
+        self._watcher, self._placed = FaceCapture(), LandmarkDriver(avatar, settings.head)
         weakref.finalize(self, self._watcher.close)
         self._cutter = BlockCutter()
-        self._waiting: deque[Block] = deque()
+        self._waiting: deque[AudioBlock] = deque()
         self._index = 0
 
     @property
@@ -85,31 +85,31 @@ class Animator:
         avatar = self._avatar if avatar is None else avatar
         require_avatar(avatar)
         settings = self.settings.changed(**changes)
-        check_settings_suit(self._puppet.weights, settings)
+        check_settings_supported(self._puppet.weights, settings)
         self._puppet.stage(avatar, settings.shot)
         if avatar is not self._avatar:
             self._puppet.follower.forget_landmarks()
         self._avatar, self._puppet.settings = avatar, settings
-        self._placed = PlacedDriver(avatar, settings.head)
+        self._placed = LandmarkDriver(avatar, settings.head)
 
     def feed(self, pcm: Samples, sample_rate: int) -> Iterator[Frame]:
         """Take in sound now, and render the frames that it completes as they are iterated.
 
         Frames that are not taken from this iterator come first from the next.
         """
-        return (frame for take in self.takes(pcm, sample_rate) for frame in self.drawn([take]))
+        return (frame for take in self.drive(pcm, sample_rate) for frame in self.render([take]))
 
-    def watch(self, view: View | Landmarks) -> None:
+    def watch(self, view: CameraView | Landmarks) -> None:
         """Give the next frame that has none a face to follow.
 
         That is a camera's RGB image, a face mesh, landmarks as targets in the picture, or None.
         """
-        require_named_points(self._puppet.weights, "a face to follow")
+        require_named_keypoints(self._puppet.weights, "a face to follow")
         if isinstance(view, Landmarks):
-            sight = self._placed(checked_points(view))
+            sight = self._placed(validate_landmarks(view))
         else:
-            sight = self._watcher(checked_view(view))
-        self._puppet.follower.sights.append(sight)
+            sight = self._watcher(validate_view(view))
+        self._puppet.follower.inputs.append(sight)
 
     def recentre(self) -> None:
         """Take the followed head's next pose as the one that faces straight ahead."""
@@ -117,21 +117,21 @@ class Animator:
 
     def flush(self) -> list[Frame]:
         """All remaining frames, the last filled up with silence. More sound may be fed after."""
-        return list(self.drawn(self.last_takes()))
+        return list(self.render(self.drive_rest()))
 
     def still(self, landmarks: Landmarks | None = None) -> Pixels:
         """The face at rest, or with its landmarks on these, in this animator's shot."""
         if landmarks is None:
             return self._puppet.still()
-        require_named_points(self._puppet.weights, "landmarks")
-        return self._puppet.still(self._placed(checked_points(landmarks)))
+        require_named_keypoints(self._puppet.weights, "landmarks")
+        return self._puppet.still(self._placed(validate_landmarks(landmarks)))
 
-    def takes(self, pcm: Samples, sample_rate: int) -> Iterator[Take]:
+    def drive(self, pcm: Samples, sample_rate: int) -> Iterator[PendingFrame]:
         """As `feed`, but the frames are left for `drawn`."""
-        self._waiting.extend(self._cutter.cut(*checked(pcm, sample_rate)))
+        self._waiting.extend(self._cutter.cut(*validate_pcm(pcm, sample_rate)))
         return self._takes()
 
-    def last_takes(self) -> list[Take]:
+    def drive_rest(self) -> list[PendingFrame]:
         """As `flush`, but the frames are left for `drawn`."""
         if self._cutter.seconds:
             self._waiting.append(self._cutter.pad())
@@ -143,17 +143,17 @@ class Animator:
         self._waiting.clear()
         return takes
 
-    def drawn(self, takes: Iterable[Take]) -> Iterator[Frame]:
+    def render(self, takes: Iterable[PendingFrame]) -> Iterator[Frame]:
         """Their frames. A GPU draws several at once, and so reads ahead."""
         takes, generator = iter(takes), self._puppet.generator
-        while batch := list(islice(takes, min(generator.batch, _BATCH))):
+        while batch := list(islice(takes, min(generator.max_batch, _BATCH))):
             images = generator.render([(take.scene, take.motion) for take in batch])
             for take, image in zip(batch, images, strict=True):
                 yield self._puppet.framed(image, take.sound, take.number)
 
-    def _takes(self) -> Iterator[Take]:
+    def _takes(self) -> Iterator[PendingFrame]:
         while len(self._waiting) > 1:
             sound = [self._waiting.popleft()]
-            motion = self._puppet.move(sound, self._waiting[0])
+            motion = self._puppet.step(sound, self._waiting[0])
             self._index += 1
-            yield Take(self._puppet.scene, motion, sound, self._index - 1)
+            yield PendingFrame(self._puppet.scene, motion, sound, self._index - 1)

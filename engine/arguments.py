@@ -8,10 +8,9 @@ from typing import get_args
 import numpy as np
 
 from .arrays import Floats
-from .errors import InputError, require_type
+from .errors import InputError, require_choice, require_type
 from .face.landmarks import Kind, Landmarks
-from .pipes import Location
-from .shot import require_choice
+from .media.spooling import FilePath
 from .weights import Weights
 
 
@@ -25,7 +24,7 @@ class RigOptions:
 
     def __post_init__(self) -> None:
         if self.landmarks is not None:
-            checked_points(self.landmarks)
+            validate_landmarks(self.landmarks)
         check_weights(self.weights)
         if self.kind is not None:
             require_choice("the kind", self.kind, get_args(Kind))
@@ -35,7 +34,7 @@ def check_weights(weights: Weights | None) -> None:
     require_type("weights", weights, Weights | None, "Weights.load(folder) reads them")
 
 
-def checked_points(landmarks: Landmarks) -> Floats:
+def validate_landmarks(landmarks: Landmarks) -> Floats:
     """The points of a caller's `Landmarks`, as an array of any shape."""
     require_type("landmarks", landmarks, Landmarks, "Landmarks(kind, points) makes them")
     require_choice("the landmarks' kind", landmarks.kind, get_args(Kind))
@@ -45,7 +44,7 @@ def checked_points(landmarks: Landmarks) -> Floats:
         raise InputError("the landmarks' points must be pairs of numbers") from None
 
 
-def checked_paths(name: str, paths: Iterable[Location]) -> list[Location]:
+def validate_paths(name: str, paths: Iterable[FilePath]) -> list[FilePath]:
     if isinstance(paths, str | bytes) or not isinstance(paths, Iterable):
         raise InputError(f"{name} must be a list of paths; put a single one in a list too")
     for path in (paths := list(paths)):

@@ -10,28 +10,29 @@ from typing import IO
 
 import numpy as np
 
-from . import analysis
-from .arguments import RigOptions, checked_paths
+from .arguments import RigOptions, validate_paths
 from .arrays import Floats, Pixels
 from .avatar_file import is_avatar_file, read_portrait, write_portrait
 from .errors import InputError, require_type
 from .face import layout
+from .face.geometry import Face
 from .face.landmarks import Kind, Landmarks
+from .media.alpha import over_mid_grey
+from .media.image_file import read_image
+from .media.spooling import FilePath
 from .motion import JacobianFit, Motion
-from .pipes import Location
-from .portrait import Portrait, colours
-from .rig.cutout import cut_out, with_alpha
-from .rig.drawn.features import Feature, drawn_features
+from .rig import analysis
 from .rig.drawn.mesh import drawn_mesh
+from .rig.drawn.parts import DrawnPart, drawn_parts
 from .rig.eyes import eye_openings
-from .rig.face import Face
+from .rig.matting import cut_out, with_alpha
 from .rig.mesh import photo_mesh
 from .rig.mouth import mouth_opening
 from .rig.neutral import neutral_keypoints
 from .rig.opening import Opening
-from .rig.picture import read_picture
+from .rig.portrait import Portrait
 from .rig.skinning import skin_mesh
-from .rig.soundness import rigging
+from .rig.validate import validate_rig
 from .weights import Weights
 
 
@@ -41,22 +42,22 @@ class Avatar:
     def __init__(self, portrait: Portrait, name: str = "picture") -> None:
         require_type("an Avatar's portrait", portrait, Portrait, "Avatar.load(path) reads a file")
         self.portrait = portrait
-        with rigging(portrait, name):
+        with validate_rig(portrait, name):
             self._rig(portrait)
 
     def _rig(self, portrait: Portrait) -> None:
         self.face = face = Face.of(portrait.points)
         source = face.points[:, :2].astype(np.float32)
         self.openings: tuple[Opening, ...] = ()  # a photo's mouth and eyes
-        self.features: tuple[Feature, ...] = ()  # a drawing's
+        self.parts: tuple[DrawnPart, ...] = ()  # a drawing's
         if portrait.kind == "photo":
-            picture, neutral = colours(portrait.picture), neutral_keypoints(source)
+            picture, neutral = over_mid_grey(portrait.image), neutral_keypoints(source)
             eyes = (eye_openings(picture, face, neutral, side) for side in range(len(layout.EYES)))
             self.openings = (mouth_opening(picture, face, neutral), *chain(*eyes))
             self.mesh = photo_mesh(face)
         else:
-            self.features, neutral = drawn_features(portrait, face)
-            self.mesh = drawn_mesh(face, self.features)
+            self.parts, neutral = drawn_parts(portrait, face)
+            self.mesh = drawn_mesh(face, self.parts)
         self.skin = skin_mesh(face, self.mesh, loose_hair=portrait.kind == "drawing")
         still, jacobians = np.zeros(6, np.float32), JacobianFit(neutral)
         self.source = Motion(still, source, jacobians(source))
@@ -65,10 +66,10 @@ class Avatar:
     @classmethod
     def load(
         cls,
-        path: Location,
+        path: FilePath,
         *,
         landmarks: Landmarks | None = None,
-        expressions: Sequence[Location] = (),
+        expressions: Sequence[FilePath] = (),
         weights: Weights | None = None,
         kind: Kind | None = None,
     ) -> "Avatar":
@@ -81,13 +82,13 @@ class Avatar:
         """
         advice = "Avatar.from_bytes and Avatar.from_pixels take a picture in memory"
         require_type("the picture", path, str | PathLike, advice)
-        others = checked_paths("expressions", expressions)
+        others = validate_paths("expressions", expressions)
         options = RigOptions(landmarks, weights, kind)
         with _opened(path) as file:
             portrait = _read(file, str(path), options)
         for other in others:
             with _opened(other) as file:
-                picture = read_picture(file, str(other))
+                picture = read_image(file, str(other))
             portrait = analysis.with_expression(portrait, picture, str(other), weights)
         return cls(portrait, str(path))
 
@@ -128,24 +129,24 @@ class Avatar:
         """The same picture, rigged on other landmarks."""
         return Avatar(analysis.with_landmarks(self.portrait, landmarks, name), name)
 
-    def save(self, path: Location) -> None:
+    def save(self, path: FilePath) -> None:
         require_type("the path", path, str | PathLike)
-        write_portrait(self.full_portrait, Path(path))
+        write_portrait(self.portrait_with_alpha, Path(path))
 
     @property
     def picture(self) -> Pixels:
         """RGB or RGBA. A rotated picture has been set upright, and a very large one reduced."""
-        return self.portrait.picture
+        return self.portrait.image
 
     @cached_property
-    def full_portrait(self) -> Portrait:
+    def portrait_with_alpha(self) -> Portrait:
         """`portrait` with its cut-out's alpha, which is slow to find and so is computed lazily."""
         return with_alpha(self.portrait, self.face)
 
     @cached_property
     def cutout(self) -> Pixels:
         """The person alone, RGBA."""
-        return cut_out(self.full_portrait, self.face)
+        return cut_out(self.portrait_with_alpha, self.face)
 
     @property
     def kind(self) -> Kind:
@@ -164,14 +165,14 @@ class Avatar:
     @property
     def landmarks(self) -> Floats:
         """The 60 character landmarks (60, 2), in the pixels of the picture as it was given."""
-        return self.portrait.given_landmarks
+        return self.portrait.original_landmarks
 
 
 def require_avatar(avatar: object) -> None:
     require_type("the avatar", avatar, Avatar, "Avatar.load(path) makes one")
 
 
-def _opened(path: Location) -> IO[bytes]:
+def _opened(path: FilePath) -> IO[bytes]:
     try:
         if Path(path).is_fifo():  # A pipe cannot seek.
             return io.BytesIO(Path(path).read_bytes())
@@ -187,5 +188,5 @@ def _read(file: IO[bytes], name: str, options: RigOptions) -> Portrait:
         return analysis.analyse_file(file, name, options)
     portrait, landmarks, kind = read_portrait(file, name), options.landmarks, options.kind
     if kind and (landmarks or kind != portrait.kind):
-        landmarks = Landmarks(kind, landmarks.points if landmarks else portrait.given_landmarks)
+        landmarks = Landmarks(kind, landmarks.points if landmarks else portrait.original_landmarks)
     return analysis.with_landmarks(portrait, landmarks, name) if landmarks else portrait

@@ -17,17 +17,17 @@ from PIL import Image
 from .arrays import Floats, Pixels
 from .errors import InputError
 from .face import layout
-from .face.landmarks import COUNT
-from .outputs.atomic import writing
-from .portrait import MAX_EXPRESSIONS, MAX_SIDE, Expression, Portrait, lies_in
-from .rig.face import is_riggable
-from .rig.picture import picture_size, read_picture
+from .face.geometry import is_riggable
+from .face.landmarks import LANDMARK_COUNT
+from .media.image_file import read_image, read_image_size
+from .outputs.atomic import atomic_write
+from .rig.portrait import MAX_EXPRESSIONS, MAX_SIDE, ExpressionImage, Portrait, lies_in
 
 VERSION = 1
 _FACTS = "avatar.json"
 _FACTS_BYTES, _PICTURE_BYTES = 2**20, 5 * MAX_SIDE**2  # No more is unpacked.
 _LEAST_SCALE = 1e-4
-_SHAPES = {"photo": (layout.MESH_POINTS, 3), "drawing": (COUNT, 2)}
+_SHAPES = {"photo": (layout.MESH_POINTS, 3), "drawing": (LANDMARK_COUNT, 2)}
 
 
 class _DamageError(Exception):
@@ -51,10 +51,10 @@ def write_portrait(portrait: Portrait, path: Path) -> None:
         "points": portrait.points.tolist(),
         "expressions": [other.points.tolist() for other in portrait.expressions],
     }
-    pictures = {"picture": portrait.picture, "matte": portrait.matte}
+    pictures = {"picture": portrait.image, "matte": portrait.matte}
     pictures |= {} if portrait.alpha is None else {"alpha": portrait.alpha}
-    pictures |= {f"expression-{i}": other.picture for i, other in enumerate(portrait.expressions)}
-    with writing(path) as whole, zipfile.ZipFile(whole, "w") as archive:
+    pictures |= {f"expression-{i}": other.image for i, other in enumerate(portrait.expressions)}
+    with atomic_write(path) as whole, zipfile.ZipFile(whole, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_FACTS), json.dumps(facts))
         for member, pixels in pictures.items():
             with archive.open(f"{member}.png", "w") as file:
@@ -101,9 +101,9 @@ def _unpacked(archive: zipfile.ZipFile, name: str) -> Portrait:
     def picture(member: str) -> Pixels:
         file = io.BytesIO(_member(archive, f"{member}.png", _PICTURE_BYTES))
         try:
-            if max(picture_size(file, member)) > MAX_SIDE:
+            if max(read_image_size(file, member)) > MAX_SIDE:
                 raise _DamageError("a picture in it is too large")
-            pixels = read_picture(file, member)
+            pixels = read_image(file, member)
         except InputError:
             raise _DamageError(f"{member}.png cannot be read") from None
         sizes.add(pixels.shape[:2])
@@ -131,7 +131,7 @@ def _unpacked(archive: zipfile.ZipFile, name: str) -> Portrait:
         scale,
         bool(facts["unsure"]),
         tuple(
-            Expression(picture(f"expression-{i}"), face(listed, "drawing"))
+            ExpressionImage(picture(f"expression-{i}"), face(listed, "drawing"))
             for i, listed in enumerate(others)
         ),
         turns,

@@ -4,18 +4,18 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from .face.watcher import Sighting, View, Watcher
+from .face.capture import CameraView, FaceCapture, TrackedFace
 
 
 class LiveWatcher:
-    def __init__(self, tell: Callable[[Sighting | None], None]) -> None:
-        self._tell, self._watcher = tell, Watcher()
+    def __init__(self, tell: Callable[[TrackedFace | None], None]) -> None:
+        self._tell, self._watcher = tell, FaceCapture()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="lipflap-track")
-        self._newest: deque[View] = deque(maxlen=1)
+        self._newest: deque[CameraView] = deque(maxlen=1)
         self._job: Future[None] | None = None
         self._fault: Exception | None = None
 
-    def offer(self, view: View) -> None:
+    def offer(self, view: CameraView) -> None:
         """Replace the view that is waiting. Raises whatever the tracking of an earlier one did."""
         if self._fault:
             raise self._fault

@@ -1,5 +1,8 @@
 """The error that users can act on."""
 
+import math
+from collections.abc import Hashable
+from numbers import Real
 from types import NoneType, UnionType
 from typing import get_args
 
@@ -19,3 +22,19 @@ def require_type(name: str, value: object, wanted: type | UnionType, advice: str
         names = [each.__name__ for each in types if each is not NoneType]
         problem = f"{name} must be of type {' or '.join(names)}, not {type(value).__name__}"
         raise InputError(f"{problem}; {advice}" if advice else problem)
+
+
+def require_number(
+    name: str, value: object, low: float, high: float = math.inf, unit: str = ""
+) -> None:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and low <= value <= min(high, 1e30)):  # pyright: ignore[reportOperatorIssue]
+        wanted = f"from {low} to {high}{unit}" if high < math.inf else f"{low} or more"
+        shown = str(value) if is_number else repr(value)
+        raise InputError(f"{name} must be {wanted}, not {shown:.40}")
+
+
+def require_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if not (isinstance(value, Hashable) and value in choices):  # An array would compare by element.
+        wanted = f"{', '.join(map(repr, choices[:-1]))} or {choices[-1]!r}"
+        raise InputError(f"{name} must be {wanted}, not {value!r:.40}")

@@ -19,19 +19,19 @@ from PIL import Image, ImageSequence
 
 from .arrays import Pixels
 from .errors import InputError
-from .media import decoded, main_stream, opened
-from .motion import FPS
-from .pipes import spooled
-from .resampling import resample, window
-from .tones import in_standard_range
+from .media import FPS
+from .media.affine import crop_transform, resample
+from .media.demux import decode_frames, main_stream, open_media
+from .media.spooling import spool
+from .media.tone_mapping import tone_map
 
 LONGEST_SIDE = 960  # pixels; the tracker gains nothing from more
 _AHEAD = 4  # pictures
 _TOO_BRIEF, _USUAL_DELAY = 10, 100  # ms; browsers replace an animation's delay that is this brief
 
 
-def has_sound(path: str | os.PathLike[str]) -> bool:
-    with opened(path, "a video") as container:
+def has_audio(path: str | os.PathLike[str]) -> bool:
+    with open_media(path, "a video") as container:
         return main_stream(container, "audio") is not None
 
 
@@ -52,7 +52,7 @@ def read_pictures(
 
 def _pictures(path: str | os.PathLike[str], longest_side: int) -> Generator[Pixels, None, None]:
     given, shape, reformatter = 0, None, VideoReformatter()
-    with spooled(path) as source, opened(source, "a video") as container:
+    with spool(path) as source, open_media(source, "a video") as container:
         shown = _shown_webp(source) if container.format.name == "webp_pipe" else _shown(container)
         for frame, until, aspect in shown:
             if (count := math.ceil(until * FPS - 0.5) - given) > 0:
@@ -71,7 +71,7 @@ def _shown(container: InputContainer) -> Iterator[tuple[av.VideoFrame, float, fl
         return
     video.codec_context.thread_type = "AUTO"
     aspect, before, end = float(video.sample_aspect_ratio or 1), None, 0.0
-    for frame, time, length in decoded(container, video):
+    for frame, time, length in decode_frames(container, video):
         assert isinstance(frame, av.VideoFrame)
         if before:
             yield before, time, aspect
@@ -98,7 +98,7 @@ def _rgb(reformatter: VideoReformatter, frame: av.VideoFrame, aspect: float, sid
     size = np.array([frame.width * aspect, frame.height])
     width, height = np.maximum(np.rint(size * min(1, side / size.max())), 1).astype(int).tolist()
     rgb = reformatter.reformat(frame, width, height, "rgb24", threads=1)
-    return in_standard_range(np.asarray(rgb.to_ndarray(), np.uint8), frame.color_trc)
+    return tone_map(np.asarray(rgb.to_ndarray(), np.uint8), frame.color_trc)
 
 
 def _upright(picture: Pixels, frame: av.VideoFrame) -> Pixels:
@@ -119,5 +119,5 @@ def _fitted(picture: Pixels, shape: tuple[int, ...]) -> Pixels:
         return picture
     own, size = np.array(picture.shape[1::-1]), np.array(shape[1::-1])
     scale = (size / own).min()
-    into_shape = window((own - size / scale) / 2, scale)
+    into_shape = crop_transform((own - size / scale) / 2, scale)
     return resample(picture, into_shape, shape[1], shape[0], cv2.BORDER_CONSTANT)

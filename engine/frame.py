@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .arrays import Pixels
-from .audio.blocks import Samples
+from .audio.pcm import Samples
 
 
 @dataclass(frozen=True, slots=True)

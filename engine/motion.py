@@ -7,7 +7,6 @@ import numpy as np
 from .arrays import Floats
 from .face import layout
 
-FPS = 25
 PITCH, YAW, ROLL, SCALE, SHIFT_X, SHIFT_Y = range(6)
 _REACH = 0.15  # eye distances: how far a keypoint's Jacobian looks
 _STIFFNESS = 2e-3  # pulls a Jacobian to the identity in directions where it has no neighbours
@@ -30,10 +29,10 @@ class Motion:
     # (2,): how far loose hair trails the head, along the picture's axes in eye distances
     hair: Floats = field(default_factory=lambda: np.zeros(2, np.float32))
     # (n, 6): how far FONT's unnamed keypoints and their Jacobians are from the picture's own
-    learnt: Floats | None = None
+    fomm_offsets: Floats | None = None
 
 
-def rounding(keypoints: Floats, neutral: Floats) -> float:
+def lip_rounding(keypoints: Floats, neutral: Floats) -> float:
     """From -1 for spread lips to 1 for pursed ones, by the mouth's change of width."""
     left, right = layout.MOUTH_CORNERS
     width = keypoints.item(right, 0) - keypoints.item(left, 0)
@@ -82,3 +81,21 @@ def _same_skin() -> Floats:
 
 
 _SAME_SKIN = _same_skin()
+
+
+# MERGED:
+# Changing and limiting a value without a jump.
+
+
+_SHARE, _NEAR = 0.2, 1e-3
+
+
+def ease_towards(value: float, goal: float) -> float:
+    """`value` one frame later. It comes most of the way in half a second, and then arrives."""
+    return goal if abs(goal - value) < _NEAR else value + _SHARE * (goal - value)
+
+
+def soft_limit(values: Floats, free: Floats, limit: Floats) -> Floats:
+    """`values` unchanged up to a magnitude of `free`. Past that they only near `limit`."""
+    within, room = np.clip(values, -free, free), limit - free
+    return within + room * np.tanh((values - within) / room)

@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections import deque
 from dataclasses import dataclass
 
-from .audio.blocks import Block, BlockCutter, Samples
+from .audio.pcm import AudioBlock, BlockCutter, Samples
 from .errors import InputError
-from .motion import FPS
+from .media import FPS
 
 MAX_WAITING = 600  # seconds of pushed speech
 STALL = 0.5  # seconds that an unfinished utterance may hold up the picture
@@ -18,12 +18,12 @@ _LIVE_BACKLOG = 6  # blocks of a microphone's sound that are kept
 
 
 @dataclass(frozen=True, slots=True)
-class Cue:
+class Tick:
     """All that one frame is made from."""
 
     index: int
-    sound: list[Block]  # the frame's own block comes last, after those of skipped pictures
-    ahead: Block
+    sound: list[AudioBlock]  # the frame's own block comes last, after those of skipped pictures
+    ahead: AudioBlock
     due: float  # when the first of `sound` could have been drawn, on the event loop's clock
 
 
@@ -32,14 +32,14 @@ class Playout(ABC):
 
     def __init__(self) -> None:
         self._cutter = BlockCutter()
-        self._waiting: deque[Block] = deque()
+        self._waiting: deque[AudioBlock] = deque()
         self._index = 0  # of the first waiting block
         self._speaking = False  # an utterance has begun and has not been ended
         self._played = 0.0  # seconds of the current utterance
         self._last_end = -1  # the index of the last frame of the latest utterance
 
     @abstractmethod
-    def poll(self, now: float) -> Cue | float:
+    def poll(self, now: float) -> Tick | float:
         """The next frame if it is due; otherwise the time to ask again, unless sound comes."""
 
     def push(self, samples: Samples, rate: int) -> None:
@@ -65,18 +65,18 @@ class Playout(ABC):
         self._cutter.clear()
         return played
 
-    def _take(self, count: int, due: float) -> Cue:
+    def _take(self, count: int, due: float) -> Tick:
         """Up to `count` blocks: one frame's sound has one form and stops at an utterance's end."""
         sound = [self._waiting.popleft()]
         while len(sound) < count and not sound[-1].ends_utterance:
-            if self._waiting[0].form != sound[0].form:
+            if self._waiting[0].pcm_format != sound[0].pcm_format:
                 break
             sound.append(self._waiting.popleft())
         self._index += len(sound)
-        self._played += sum(block.given / block.rate for block in sound)
+        self._played += sum(block.input_samples / block.rate for block in sound)
         if sound[-1].ends_utterance:
             self._played = 0.0
-        return Cue(self._index - 1, sound, self._waiting[0], due)
+        return Tick(self._index - 1, sound, self._waiting[0], due)
 
 
 class PacedPlayout(Playout):
@@ -98,7 +98,7 @@ class PacedPlayout(Playout):
         super().push(samples, rate)
         self._gave_up &= len(samples) == 0
 
-    def poll(self, now: float) -> Cue | float:
+    def poll(self, now: float) -> Tick | float:
         due = self._origin + self._index / FPS
         if now < due:
             return due
@@ -137,7 +137,7 @@ class LivePlayout(Playout):
         super()._finish()
         self._waiting.append(self._cutter.pad())  # the last frame's look-ahead
 
-    def poll(self, now: float) -> Cue | float:
+    def poll(self, now: float) -> Tick | float:
         ready = len(self._waiting) - 1
         if ready < 1:
             return math.inf

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 from .arrays import Pixels
 from .cores import usable_cores
-from .generators.generator import Generator
 from .motion import Motion
+from .render.generator import Generator
 
 if TYPE_CHECKING:
-    from .audio.blocks import Block
-    from .puppet import Puppet
+    from .audio.pcm import AudioBlock
+    from .pipeline import Pipeline
 
 
 @dataclass(frozen=True, slots=True)
 class _Job:
-    puppet: "Puppet"
-    sound: Sequence["Block"]
-    ahead: "Block"
+    puppet: "Pipeline"
+    sound: Sequence["AudioBlock"]
+    ahead: "AudioBlock"
     image: Future[Pixels]
 
 
@@ -33,11 +33,13 @@ class Scheduler:
         # A generator is here for as long as a worker is gathering its jobs, or is about to.
         self._due: dict[Generator[Any], deque[_Job]] = {}
 
-    def submit(self, puppet: "Puppet", sound: Sequence["Block"], ahead: "Block") -> Future[Pixels]:
+    def submit(
+        self, puppet: "Pipeline", sound: Sequence["AudioBlock"], ahead: "AudioBlock"
+    ) -> Future[Pixels]:
         """The image of `puppet.move(sound, ahead)`. A puppet may have one job at a time."""
         job, generator = _Job(puppet, sound, ahead, Future()), puppet.generator
         job.image.set_running_or_notify_cancel()  # a driver cannot take back a step
-        if generator.batch == 1:
+        if generator.max_batch == 1:
             self._workers.submit(lambda: _render(generator, _moved(job)))
             return job.image
         with self._lock:
@@ -49,7 +51,7 @@ class Scheduler:
     def _gather(self, generator: Generator[Any]) -> None:
         """Move puppets until none is due, and leave any that come later to another worker."""
         batch: list[tuple[_Job, Motion]] = []
-        while job := self._next(generator, full=len(batch) == generator.batch):
+        while job := self._next(generator, full=len(batch) == generator.max_batch):
             batch += _moved(job)
         _render(generator, batch)
 
@@ -67,7 +69,7 @@ class Scheduler:
 def _moved(job: _Job) -> list[tuple[_Job, Motion]]:
     """The job with its motion, or nothing if its driver has failed."""
     try:
-        return [(job, job.puppet.move(job.sound, job.ahead))]
+        return [(job, job.puppet.step(job.sound, job.ahead))]
     except Exception as error:
         job.image.set_exception(error)
         return []

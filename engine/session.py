@@ -7,19 +7,19 @@ from contextlib import suppress
 from functools import partial
 from typing import Self
 
-from ..kernels.inputs import Matrix
+from ..kernels.inputs import YuvMatrix
 from .arrays import Pixels
-from .audio.blocks import Samples, checked
+from .audio.pcm import Samples, validate_pcm
 from .avatar import Avatar, require_avatar
-from .backends.choice import Backend
+from .backend_selection import Backend
 from .camera import LiveWatcher
 from .changes import Change, Changes, Wanted
-from .drivers.following import Sight
-from .drivers.font import check_settings_suit, require_named_points
-from .face.watcher import Sighting, View, checked_view
+from .drivers.blending import BlenderInput
+from .face.capture import CameraView, TrackedFace, validate_view
+from .fomm import check_settings_supported, require_named_keypoints
 from .frame import Frame
-from .playout import Cue, LivePlayout, PacedPlayout
-from .puppet import Puppet
+from .pipeline import Pipeline
+from .playout import LivePlayout, PacedPlayout, Tick
 from .scheduler import SCHEDULER
 from .settings import Settings, settings_from
 from .weights import Weights
@@ -45,21 +45,21 @@ class Session:
         seed: int | None = None,
         weights: Weights | None = None,
         backend: Backend = "auto",
-        yuv: Matrix | None = None,
+        yuv: YuvMatrix | None = None,
         **changes: object,
     ) -> None:
         require_avatar(avatar)
         first = Wanted(avatar, settings_from(settings, changes))
         self._changes = Changes(first, self._tell, self._stage)
         self._make_puppet = partial(
-            Puppet, seed=seed, weights=weights, backend=backend, yuv=yuv, live_camera=True
+            Pipeline, seed=seed, weights=weights, backend=backend, yuv=yuv, live_camera=True
         )
         self._camera: LiveWatcher | None = None
-        self._puppet: Puppet | None = None
+        self._puppet: Pipeline | None = None
         self._playout = LivePlayout() if live else PacedPlayout()
         self._changed = asyncio.Event()
         self._consumer = asyncio.Lock()
-        self._drawing: tuple[Cue, asyncio.Future[Pixels]] | None = None
+        self._drawing: tuple[Tick, asyncio.Future[Pixels]] | None = None
         self._closed = False
 
     async def __aenter__(self) -> Self:
@@ -102,25 +102,25 @@ class Session:
         if avatar is not None:
             require_avatar(avatar)
         if self._puppet:
-            check_settings_suit(self._puppet.weights, self.settings.changed(**changes))
+            check_settings_supported(self._puppet.weights, self.settings.changed(**changes))
         await self._changes.make(Change(avatar, changes))
 
     async def push(self, pcm: Samples, sample_rate: int) -> None:
         """Queue sound, at any speed. Raises `InputError` if over ten minutes would be waiting."""
         self._require_open()
-        self._playout.push(*checked(pcm, sample_rate))
+        self._playout.push(*validate_pcm(pcm, sample_rate))
         self._changed.set()
 
-    def watch(self, view: View) -> None:
+    def watch(self, view: CameraView) -> None:
         """Follow a camera's RGB image or a face mesh, from the first frame after it is tracked.
 
         It returns at once. If views come faster than they can be tracked, the newest is taken.
         """
         self._require_open()
         self._camera = self._camera or LiveWatcher(self._sights().append)
-        self._camera.offer(checked_view(view))
+        self._camera.offer(validate_view(view))
 
-    def follow(self, sighting: Sighting | None) -> None:
+    def follow(self, sighting: TrackedFace | None) -> None:
         """As `watch`, for a view that was tracked elsewhere. Any thread may call it."""
         self._sights().append(sighting)
 
@@ -162,10 +162,10 @@ class Session:
             self._drawing = None
             return puppet.framed(drawn.result(), cue.sound, cue.index, cue.due)
 
-    async def _next_cue(self) -> Cue:
+    async def _next_cue(self) -> Tick:
         while not self._closed:
             due = self._playout.poll(asyncio.get_running_loop().time())
-            if isinstance(due, Cue):
+            if isinstance(due, Tick):
                 return due
             self._changed.clear()
             with suppress(TimeoutError):
@@ -173,10 +173,10 @@ class Session:
                     await self._changed.wait()
         raise StopAsyncIteration
 
-    def _sights(self) -> deque[Sight]:
+    def _sights(self) -> deque[BlenderInput]:
         puppet = self._entered()
-        require_named_points(puppet.weights, "a face to follow")
-        return puppet.follower.sights
+        require_named_keypoints(puppet.weights, "a face to follow")
+        return puppet.follower.inputs
 
     def _tell(self, settings: Settings) -> None:
         if self._puppet:
@@ -186,7 +186,7 @@ class Session:
         if self._puppet:
             await asyncio.to_thread(self._puppet.stage, wanted.avatar, wanted.settings.shot)
 
-    def _entered(self) -> Puppet:
+    def _entered(self) -> Pipeline:
         if self._puppet is None:
             raise RuntimeError("enter the session with `async with` first")
         return self._puppet

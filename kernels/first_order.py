@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-HEAT_VARIANCE = 0.01
-LEAST_DETERMINANT = 1e-4  # a flatter Jacobian is inverted as if it had this one
+HEATMAP_VARIANCE = 0.01
+MIN_DETERMINANT = 1e-4  # a flatter Jacobian is inverted as if it had this one
 
 
-def pixel_places(like: Tensor) -> tuple[Tensor, Tensor]:
+def pixel_grid(like: Tensor) -> tuple[Tensor, Tensor]:
     """The centres of the pixels of (..., height, width): x as (1, width), y as (height, 1)."""
     y, x = (
         (2 * torch.arange(int(length), device=like.device, dtype=torch.float32) + 1) / int(length)
@@ -25,12 +25,12 @@ def pixel_places(like: Tensor) -> tuple[Tensor, Tensor]:
     return x[None], y[:, None]
 
 
-def over(above: Tensor, below: Tensor) -> Tensor:
+def matmul_inverse(above: Tensor, below: Tensor) -> Tensor:
     """`above @ inverse(below)`, for 2x2 matrices stored row by row as (..., 4)."""
     a, b, c, d = above.float().unbind(-1)
     e, f, g, h = below.float().unbind(-1)
     determinant = e * h - f * g
-    size = determinant.abs().clamp(min=LEAST_DETERMINANT)
+    size = determinant.abs().clamp(min=MIN_DETERMINANT)
     product = torch.stack([a * h - b * g, b * e - a * f, c * h - d * g, d * e - c * f], dim=-1)
     return product / torch.where(determinant < 0, -size, size)[..., None]
 
@@ -45,9 +45,9 @@ def _motions(source: Tensor, driving: Tensor, like: Tensor) -> Tensor:
 
     Near a keypoint, z comes from K_src + J_src inv(J_drv) (z - K_drv).
     """
-    x, y = pixel_places(like)
+    x, y = pixel_grid(like)
     source, driving = source.float(), driving.float()
-    a, b, c, d = over(source[..., 2:], driving[..., 2:])[:, :, None, None].unbind(-1)
+    a, b, c, d = matmul_inverse(source[..., 2:], driving[..., 2:])[:, :, None, None].unbind(-1)
     right, down = x - driving[:, :, None, None, 0], y - driving[:, :, None, None, 1]
     moved = torch.stack([a * right + b * down, c * right + d * down], dim=-1)
     moved = moved + source[:, :, None, None, :2]
@@ -56,9 +56,9 @@ def _motions(source: Tensor, driving: Tensor, like: Tensor) -> Tensor:
 
 
 def _heat(keypoints: Tensor, like: Tensor) -> Tensor:
-    x, y = pixel_places(like)
+    x, y = pixel_grid(like)
     right, down = x - keypoints[:, :, None, None, 0], y - keypoints[:, :, None, None, 1]
-    return torch.exp((right * right + down * down) * (-0.5 / HEAT_VARIANCE))
+    return torch.exp((right * right + down * down) * (-0.5 / HEATMAP_VARIANCE))
 
 
 def motion_planes(guide: Tensor, source: Tensor, driving: Tensor) -> Tensor:

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .inputs import BACKDROP, Cels, Float32, Int32, Matrix, Rgba, Skin
-from .plans import Record
+from .inputs import BACKDROP, Cels, Float32, Int32, Record, Rgba, Skin, YuvMatrix
 
 
 def flow(skin: Skin, moves: Record) -> Float32:
@@ -168,7 +167,7 @@ def retouch(frame: Rgba, to_tile: Float32, maps: Float32, strength: float) -> No
     frame[inside, :3] = np.rint(colours + strength * (gain * colours + 255 * bias)).clip(0, 255)
 
 
-def yuv(image: NDArray[np.uint8], matrix: Matrix) -> NDArray[np.uint8]:
+def yuv(image: NDArray[np.uint8], matrix: YuvMatrix) -> NDArray[np.uint8]:
     """Limited-range 4:2:0 planes (height * 3 / 2, width) of RGB, or of RGBA over the backdrop.
 
     An odd side gains a copy of its last line.

@@ -13,7 +13,7 @@ def _doubled(features: Tensor) -> Tensor:
     return functional.interpolate(features, scale_factor=2.0, mode="bilinear")
 
 
-class Hourglass(nn.Module):
+class SmallUNet(nn.Module):
     """A small U-Net. Its output is half the size of its input."""
 
     def __init__(self, inputs: int, outputs: int, width: int) -> None:
@@ -45,7 +45,7 @@ class Painter(nn.Module):
 
     def __init__(self, planes: int, width: int) -> None:
         super().__init__()
-        self.hourglass = Hourglass(planes, 7, width)
+        self.hourglass = SmallUNet(planes, 7, width)
         nn.init.zeros_(self.hourglass.last.weight)
 
     def forward(self, planes: Tensor) -> tuple[Tensor, Tensor]:
@@ -59,7 +59,7 @@ class Painter(nn.Module):
         return _doubled(maps), occlusion
 
 
-class OneTile(nn.Module):
+class SingleTilePainter(nn.Module):
     """A painter as the engine runs it: the maps alone, as (height, width, 6)."""
 
     def __init__(self, painter: Painter) -> None:
@@ -76,11 +76,11 @@ def _feather(tiles: Tensor) -> Tensor:
     return ((1 - y[:, None] ** 4) * (1 - x**4)) ** 2
 
 
-def retouched(layered: Tensor, maps: Tensor, strength: Tensor) -> Tensor:
+def retouch(layered: Tensor, maps: Tensor, strength: Tensor) -> Tensor:
     return layered + strength * (maps[:, :3] * layered + maps[:, 3:])
 
 
-class PatchCritic(nn.Module):
+class PatchDiscriminator(nn.Module):
     """Scores patches of a tile, beside its landmark image, as real or made."""
 
     def __init__(self, width: int) -> None:
@@ -104,7 +104,7 @@ class LandmarkEstimator(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.hourglass = Hourglass(3, 12, width)
+        self.hourglass = SmallUNet(3, 12, width)
 
     def forward(self, tiles: Tensor) -> Tensor:
         centred = 4 * (tiles - tiles.mean(dim=(2, 3), keepdim=True))

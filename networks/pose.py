@@ -83,7 +83,7 @@ class PoseEncoder(nn.Module):
         return mean, log_variance
 
 
-class PoseCritic(nn.Module):
+class PoseDiscriminator(nn.Module):
     """Scores each second or so of a clip: high for real motion."""
 
     def __init__(self, width: int) -> None:

@@ -5,7 +5,7 @@ from PIL import Image
 @pytest.fixture(scope="session")
 def speech():
     """Three sentences with silence before, between and after: (float32 mono, rate)."""
-    from lipflap.benchmarks.speech import load_speech
+    from lipflap.testing.samples import load_speech
 
     samples = load_speech(16000)
     samples.flags.writeable = False
@@ -52,6 +52,6 @@ def character():
 @pytest.fixture(scope="session")
 def footage(avatar):
     """Two seconds of the photo speaking, as a webcam's pictures."""
-    from lipflap.benchmarks.webcam import talking_footage
+    from lipflap.testing.samples import talking_footage
 
     return talking_footage(avatar, 50)

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from ..engine.errors import InputError
+from .data.storage import atomic_buffer
 from .presets import Preset
-from .storage import buffered
 
 FORMAT = 1
 
@@ -57,7 +57,7 @@ class Checkpoint:
 
     def save(self, run: Path) -> None:
         saved = vars(self) | {"format": FORMAT, "preset": asdict(self.preset)}
-        with buffered(self.path(run, self.preset.stage)) as file:
+        with atomic_buffer(self.path(run, self.preset.stage)) as file:
             torch.save(saved, file)
 
     def part(self, name: str) -> dict[str, torch.Tensor]:

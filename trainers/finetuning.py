@@ -8,13 +8,13 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from ..engine.audio.features import BLOCK
+from ..engine.audio.features import BLOCK_SIZE
 from ..engine.errors import InputError
-from ..engine.motion import FPS
+from ..engine.media import FPS
 from .checkpoints import Checkpoint
-from .data.dataset import SHORTEST, Dataset
-from .data.prepare import Sources, prepare
-from .export import export_run, require_weights_folder
+from .data.dataset import MIN_FRAMES, Dataset
+from .data.prepare import TalkingSources, prepare
+from .export.weights import export_run, require_weights_folder
 from .hardware import Hardware
 from .loop import fit
 from .presets import Preset
@@ -46,7 +46,7 @@ def fine_tune(
         raise InputError("start: only `lipflap train finetune` starts from other weights")
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         data, run = Path(scratch) / "data", Path(scratch) / "run"
-        sources = Sources(videos, in_sync=in_sync, size=_FRAME_SIZE, synthetic_noise=1)
+        sources = TalkingSources(videos, in_sync=in_sync, size=_FRAME_SIZE, synthetic_noise=1)
         yield from (line for line in prepare(sources, data) if str(videos) in line)
         dataset = Dataset.load(data)
         seconds = sum(take.frames for take in dataset.select("video")) / FPS
@@ -75,16 +75,16 @@ def hold_out_the_end(dataset: Dataset) -> None:
     """The last takes are held out, and the one in which the last fifth begins is cut in two."""
     videos = dataset.select("video")
     left = round((1 - _HELD_OUT) * sum(take.frames for take in videos))
-    dataset.takes = dataset.select("noise")
+    dataset.clips = dataset.select("noise")
     for take in videos:
         cut, left = left, left - take.frames
-        if not SHORTEST <= cut <= take.frames - SHORTEST:
-            dataset.takes.append(replace(take, held_out=cut < take.frames / 2))
+        if not MIN_FRAMES <= cut <= take.frames - MIN_FRAMES:
+            dataset.clips.append(replace(take, held_out=cut < take.frames / 2))
             continue
         for start, stop in ((0, cut), (cut, take.frames)):
             piece = replace(
                 take, name=f"{take.name}-from-{start}", frames=stop - start, held_out=start > 0
             )
             tracks = {n: dataset.array(take, n)[start:stop] for n in ("keypoints", "pose", "gap")}
-            dataset.add(piece, dataset.sound(take, start * BLOCK, stop * BLOCK), **tracks)
+            dataset.add(piece, dataset.audio(take, start * BLOCK_SIZE, stop * BLOCK_SIZE), **tracks)
     dataset.save()

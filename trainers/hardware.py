@@ -50,7 +50,7 @@ class Hardware:
 
 
 @contextmanager
-def claimed(device: str = "auto", workers: int | None = None) -> Iterator[Hardware]:
+def open_hardware(device: str = "auto", workers: int | None = None) -> Iterator[Hardware]:
     """`device` is auto, cpu or cuda. Under torchrun, this joins the other processes."""
     chosen = _device(device)
     cores = max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)

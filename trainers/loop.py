@@ -20,17 +20,16 @@ from tqdm import tqdm
 from ..engine.errors import InputError
 from .checkpoints import Checkpoint
 from .data.dataset import Dataset
-from .examples import Batch, Examples, batches
 from .hardware import Hardware
-from .journal import Journal
-from .optimising import Optimisers, learning_rate
+from .loader import Batch, Examples, batches
+from .logger import RunLogger
 from .presets import Preset
 
 _STRETCH = 25  # steps that a GPU is given before anything is read back from it
 _MAY_CHANGE = {"name", "steps", "checkpoint_every"}  # between a run and its resumption
 
 
-class Stage(nn.Module, ABC):
+class TrainingStage(nn.Module, ABC):
     """Networks and their losses. All that changes in training is in its state dict.
 
     It is built on the CPU and moved afterwards, so a constant tensor must be a buffer.
@@ -106,7 +105,7 @@ class Stage(nn.Module, ABC):
         return torch.autocast("cpu", torch.bfloat16, enabled=self.preset.bfloat16 and native)
 
 
-def fit(stage: Stage, hardware: Hardware | None = None) -> dict[str, float]:
+def fit(stage: TrainingStage, hardware: Hardware | None = None) -> dict[str, float]:
     """Train, from the run's checkpoint if it has one, and return the leader's last figures.
 
     All randomness follows from the seed, the step and the rank, so a run that is killed and
@@ -115,7 +114,7 @@ def fit(stage: Stage, hardware: Hardware | None = None) -> dict[str, float]:
     hardware = hardware or Hardware()
     loop, figures = _Loop(stage, hardware), {}
     if loop.done < stage.preset.steps:
-        journal = Journal(stage.run, stage.preset.stage, loop.done) if hardware.leads else None
+        journal = RunLogger(stage.run, stage.preset.stage, loop.done) if hardware.leads else None
         try:
             figures = loop.train(journal)
         except torch.OutOfMemoryError as error:
@@ -132,7 +131,7 @@ def fit(stage: Stage, hardware: Hardware | None = None) -> dict[str, float]:
 
 
 class _Loop:
-    def __init__(self, stage: Stage, hardware: Hardware) -> None:
+    def __init__(self, stage: TrainingStage, hardware: Hardware) -> None:
         if hardware.processes > 1 and hardware.device.type == "cuda":
             nn.SyncBatchNorm.convert_sync_batchnorm(stage)
         self._stage, self._preset = stage.to(hardware.device), stage.preset
@@ -151,7 +150,7 @@ class _Loop:
                     stage, broadcast_buffers=False, static_graph=True
                 )
 
-    def train(self, journal: Journal | None) -> dict[str, float]:
+    def train(self, journal: RunLogger | None) -> dict[str, float]:
         preset, steps = self._preset, range(self.done, self._preset.steps)
         ends = [s for s in steps[1:] if s % _STRETCH == 0 or s % preset.checkpoint_every == 0]
         quiet = None if journal else True  # None: only where there is no terminal
@@ -206,7 +205,7 @@ class _Loop:
         return losses | {"steps_a_second": 1 / seconds, "data_share": waited / seconds}
 
     def _checkpoint(
-        self, step: int, figures: dict[str, float], journal: Journal | None
+        self, step: int, figures: dict[str, float], journal: RunLogger | None
     ) -> dict[str, float]:
         stage = self._stage
         if not torch.stack([weight.isfinite().all() for weight in stage.parameters()]).all():
@@ -251,3 +250,45 @@ class _Loop:
         for optimiser, state in zip(self._optimisers.each, saved.optimisers, strict=False):
             optimiser.load_state_dict(state)
         return saved.step
+
+
+# MERGED:
+# From gradients to new weights.
+
+
+_WARM_UP = 50  # steps
+
+
+class Optimisers:
+    def __init__(self, stage: nn.Module, preset: Preset) -> None:
+        def orthogonalised(weight: Tensor) -> bool:
+            return preset.muon and weight.ndim == 2 and min(weight.shape) >= 32
+
+        self._preset = preset
+        self._networks = [own for child in stage.children() if (own := list(child.parameters()))]
+        decay, betas = preset.weight_decay, (preset.beta1, preset.beta2)
+        others = [weight for weight in stage.parameters() if not orthogonalised(weight)]
+        self.each: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(others, betas=betas, weight_decay=decay, fused=True)
+        ]
+        if matrices := [weight for weight in stage.parameters() if orthogonalised(weight)]:
+            muon = torch.optim.Muon(matrices, weight_decay=decay, adjust_lr_fn="match_rms_adamw")
+            self.each.append(muon)
+
+    def step(self, step: int) -> None:
+        if self._preset.clip:
+            for weights in self._networks:
+                nn.utils.clip_grad_norm_(weights, self._preset.clip)
+        for optimiser in self.each:
+            for group in optimiser.param_groups:
+                group["lr"] = learning_rate(self._preset, step)
+            optimiser.step()
+
+
+def learning_rate(preset: Preset, step: int) -> float:
+    if preset.schedule == "tenths":
+        drops = (step >= 0.6 * preset.steps) + (step >= 0.9 * preset.steps)
+        falling = preset.learning_rate ** (1 - drops / 2) * preset.final_rate ** (drops / 2)
+    else:
+        falling = np.interp(step, [0, preset.steps], [preset.learning_rate, preset.final_rate])
+    return float(falling * min(1, (step + 1) / min(_WARM_UP, preset.steps / 10)))

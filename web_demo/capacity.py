@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..engine import Settings
 from ..engine.cores import usable_cores
-from .protocol import Json, RefusalError
+from .protocol import ApiError, Json
 
 CALLS_PER_CORE = 6
 WEBCAM = 2.0  # what tracking one costs, in calls at 256 pixels
@@ -17,7 +17,7 @@ _MEMORY = 10  # seconds over which late frames are counted
 _OVERLOADED = 0.05  # a share of late frames
 
 
-def weight(settings: Settings) -> float:
+def call_cost(settings: Settings) -> float:
     """What a call costs, in calls at 256 pixels."""
     aspect = settings.aspect or 1
     pixels = (settings.size or 0) ** 2 * min(aspect, 1 / aspect)
@@ -25,7 +25,7 @@ def weight(settings: Settings) -> float:
 
 
 @dataclass(eq=False, slots=True)
-class Seat:
+class Slot:
     reserved: bool = False  # it counts, but is never refused
 
 
@@ -39,7 +39,7 @@ class Capacity:
         self.is_guess = limit is None
         self.limit = limit or CALLS_PER_CORE * usable_cores()
         self.draining = False
-        self._seats: dict[Seat, float] = {}
+        self._seats: dict[Slot, float] = {}
         self._reports: deque[tuple[float, int, int]] = deque()  # time, frames, late frames
 
     @property
@@ -54,21 +54,21 @@ class Capacity:
         frames = sum(frames for _, frames, _ in self._reports)
         return sum(late for _, _, late in self._reports) / max(frames, 1)
 
-    def take(self, weights: Mapping[Seat, float], advice: str = "") -> None:
+    def reserve(self, weights: Mapping[Slot, float], advice: str = "") -> None:
         """Add these seats, or change what they weigh. Either all of them fit, or none changes."""
         if self.draining and not weights.keys() <= self._seats.keys():
-            raise RefusalError("full", "The server is stopping, and takes no new calls.")
+            raise ApiError("full", "The server is stopping, and takes no new calls.")
         more = sum(new - self._seats.get(seat, 0) for seat, new in weights.items())
         alone = self._seats.keys() <= weights.keys() and len(weights) == 1
         if more > self.free + 1e-6 and not alone and not all(seat.reserved for seat in weights):
             advice = advice or ("Try a smaller size." if self.free >= 1 else "Try again later.")
-            raise RefusalError("full", f"The server is full. {advice}")
+            raise ApiError("full", f"The server is full. {advice}")
         self._seats.update(weights)
 
-    def load(self, seats: Iterable[Seat]) -> float:
+    def load(self, seats: Iterable[Slot]) -> float:
         return sum(self._seats.get(seat, 0) for seat in seats)
 
-    def release(self, seat: Seat) -> None:
+    def release(self, seat: Slot) -> None:
         self._seats.pop(seat, None)
 
     def report(self, frames: int, late: int) -> None:

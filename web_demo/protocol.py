@@ -7,15 +7,15 @@ from typing import Any, Literal, TypeVar, cast, get_args
 import numpy as np
 
 from ..engine import InputError
-from ..engine.audio.blocks import Samples, checked
-from ..engine.shot import require_choice, require_number
+from ..engine.audio.pcm import Samples, validate_pcm
+from ..engine.errors import require_choice, require_number
 
 VERSION = 1
 MAX_JSON_BYTES = 100_000
 SAMPLE_TYPES = {"s16": np.dtype("<i2"), "f32": np.dtype("<f4")}
 
-Code = Literal["invalid", "version", "not_found", "full", "flood", "internal"]
-PictureForm = Literal["jpeg", "rgba", "rgb", "i420", "none"]
+ErrorCode = Literal["invalid", "version", "not_found", "full", "flood", "internal"]
+ImageFormat = Literal["jpeg", "rgba", "rgb", "i420", "none"]
 Json = dict[str, Any]
 Value = TypeVar("Value")
 
@@ -29,23 +29,23 @@ _KINDS = {
 }
 
 
-class RefusalError(InputError):
+class ApiError(InputError):
     """An `InputError` with another code than "invalid"."""
 
-    def __init__(self, code: Code, message: str) -> None:
+    def __init__(self, code: ErrorCode, message: str) -> None:
         super().__init__(code, message)
-        self.code: Code = code
+        self.code: ErrorCode = code
 
     def __str__(self) -> str:
         return self.args[1]
 
 
-def code_of(error: InputError) -> Code:
-    return error.code if isinstance(error, RefusalError) else "invalid"
+def error_code(error: InputError) -> ErrorCode:
+    return error.code if isinstance(error, ApiError) else "invalid"
 
 
 def error_message(error: InputError, *, fatal: bool) -> Json:
-    return {"type": "error", "code": code_of(error), "message": str(error), "fatal": fatal}
+    return {"type": "error", "code": error_code(error), "message": str(error), "fatal": fatal}
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,17 +58,17 @@ class Message:
     @classmethod
     def parse(cls, data: str | bytes) -> "Message":
         if isinstance(data, str):
-            return cls(json_object(data))
+            return cls(parse_json_object(data))
         end = _PREFIX + int.from_bytes(data[:_PREFIX], "little")
         if end > len(data):
             raise InputError("a binary message must begin with the length of its JSON, in 4 bytes")
-        return cls(json_object(data[_PREFIX:end]), data[end:])
+        return cls(parse_json_object(data[_PREFIX:end]), data[end:])
 
     @property
     def type(self) -> str:
-        return self.take("type", str, "")
+        return self.get("type", str, "")
 
-    def take(self, name: str, kind: "type[Value]", default: Any = None) -> Value:  # noqa: ANN401
+    def get(self, name: str, kind: "type[Value]", default: Any = None) -> Value:  # noqa: ANN401
         """A field, for which null is the same as none."""
         value = self.fields.get(name)
         if value is None:
@@ -77,38 +77,38 @@ class Message:
             raise InputError(f"{name} must be {_KINDS[kind]}, not {value!r:.40}")
         return value
 
-    def only(self, *names: str) -> None:
+    def allow_only(self, *names: str) -> None:
         if unknown := self.fields.keys() - {"type", *names}:
             advice = f"; use {', '.join(names)}" if names else ""
             raise InputError(f"there is no field {min(unknown)!r:.40} here{advice}")
 
-    def label(self) -> str | int | None:
+    def request_id(self) -> str | int | None:
         """The `id` that the reply is to carry."""
-        self.only("id")
+        self.allow_only("id")
         label = self.fields.get("id")
         if not isinstance(label, str | int | None) or len(str(label)) > _MAX_TEXT:
             raise InputError(f"id must be a whole number or a string of {_MAX_TEXT} at most")
         return label
 
-    def sound(self) -> tuple[Samples, int]:
-        self.only("rate", "channels", "format")
-        require_choice("format", form := self.take("format", str, "s16"), tuple(SAMPLE_TYPES))
-        require_choice("channels", channels := self.take("channels", int, 1), (1, 2))
-        rate = self.take("rate", int, 0)
+    def audio(self) -> tuple[Samples, int]:
+        self.allow_only("rate", "channels", "format")
+        require_choice("format", form := self.get("format", str, "s16"), tuple(SAMPLE_TYPES))
+        require_choice("channels", channels := self.get("channels", int, 1), (1, 2))
+        rate = self.get("rate", int, 0)
         require_number("rate", rate, 8_000, 192_000)
         if len(self.payload) % (width := channels * SAMPLE_TYPES[form].itemsize):
             raise InputError(f"{len(self.payload)} bytes are not whole samples of {width} bytes")
         samples = np.frombuffer(self.payload, SAMPLE_TYPES[form])
-        return checked(samples if channels == 1 else samples.reshape(-1, channels), rate)
+        return validate_pcm(samples if channels == 1 else samples.reshape(-1, channels), rate)
 
 
 @dataclass(frozen=True, slots=True)
-class Start:
+class StartMessage:
     avatar: str | None = None
     settings: Json = field(default_factory=dict)
     live: bool = False
     stage: bool = False
-    picture: PictureForm = "jpeg"
+    picture: ImageFormat = "jpeg"
     sound: bool = True
     window: int | None = None
     alpha: bool | None = None
@@ -116,33 +116,33 @@ class Start:
     query: str = ""
 
     @classmethod
-    def of(cls, message: Message) -> "Start":
-        if message.take("type", str, "start") != "start":
+    def from_message(cls, message: Message) -> "StartMessage":
+        if message.get("type", str, "start") != "start":
             raise InputError(f"the first message must be start, not {message.type!r:.40}")
         if (version := message.fields.get("version")) != VERSION:
-            raise RefusalError(
+            raise ApiError(
                 "version", f"this server speaks version {VERSION}, and not {version!r:.40}"
             )
-        message.only("version", *cls.__slots__)
+        message.allow_only("version", *cls.__slots__)
         start = cls(
-            message.take("avatar", str),
-            message.take("settings", dict, {}),
-            message.take("live", bool, False) | (stage := message.take("stage", bool, False)),
+            message.get("avatar", str),
+            message.get("settings", dict, {}),
+            message.get("live", bool, False) | (stage := message.get("stage", bool, False)),
             stage,
-            cast(PictureForm, message.take("picture", str, "jpeg")),
-            message.take("sound", bool, True),
-            message.take("window", int),
-            message.take("alpha", bool),
-            message.take("sdp", str, ""),
-            message.take("query", str, ""),
+            cast(ImageFormat, message.get("picture", str, "jpeg")),
+            message.get("sound", bool, True),
+            message.get("window", int),
+            message.get("alpha", bool),
+            message.get("sdp", str, ""),
+            message.get("query", str, ""),
         )
-        require_choice("picture", start.picture, get_args(PictureForm))
+        require_choice("picture", start.picture, get_args(ImageFormat))
         if start.window is not None:
             require_number("window", start.window, 1, 250)
         return start
 
 
-def json_object(text: str | bytes) -> Json:
+def parse_json_object(text: str | bytes) -> Json:
     if len(text) > MAX_JSON_BYTES:
         raise InputError(f"a message's JSON may be {MAX_JSON_BYTES // 1000} kB at most")
     try:
@@ -154,12 +154,12 @@ def json_object(text: str | bytes) -> Json:
     return value
 
 
-def packed(fields: Json, *payload: bytes | memoryview) -> bytes:
+def pack_message(fields: Json, *payload: bytes | memoryview) -> bytes:
     text = json.dumps(fields, separators=(",", ":")).encode()
     text += b" " * (-len(text) % _PREFIX)  # so that samples can be read in place
     return b"".join([len(text).to_bytes(_PREFIX, "little"), text, *payload])
 
 
-def sound_fields(samples: Samples, rate: int) -> Json:
+def audio_fields(samples: Samples, rate: int) -> Json:
     form = next(name for name, dtype in SAMPLE_TYPES.items() if dtype == samples.dtype)
     return {"rate": rate, "channels": 1 if samples.ndim == 1 else samples.shape[1], "format": form}

@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from ..engine import InputError
-from ..engine.outputs.atomic import replacing
+from ..engine.outputs.atomic import atomic_replace
 from .protocol import Json, Message
 
 _VERSION = 1
@@ -29,13 +29,13 @@ def read_record(path: Path) -> Message:
 
 def write_record(path: Path, fields: Json) -> None:
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    with replacing(path) as draft:
+    with atomic_replace(path) as draft:
         draft.chmod(0o600)
         draft.write_text(json.dumps({"version": _VERSION, **fields}, indent=2) + "\n")
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def lock_record(path: Path) -> Iterator[None]:
     """Guard a read-modify-write of a record against other servers on the same data folder."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     with FileLock(path.with_name(".lock"), _LOCK_SECONDS):

@@ -13,35 +13,35 @@ from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
 from ..engine import Avatar, InputError, NoFaceError
-from ..engine.face.landmarks import template_on
-from ..engine.portrait import Portrait
-from ..engine.rig.picture import read_picture
+from ..engine.face.landmarks import fit_template
+from ..engine.media.image_file import read_image
+from ..engine.rig.portrait import Portrait
 from ..engine.weights import Weights
-from .children import exit_with_parent
+from .tasks import exit_with_parent
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 
 
-def rigged(data: bytes, name: str, weights: Path) -> tuple[Avatar, bool]:
+def rig_upload(data: bytes, name: str, weights: Path) -> tuple[Avatar, bool]:
     """The avatar, and whether a face was found. If none was, it has a template's landmarks."""
     try:
         return Avatar.from_bytes(data, name, weights=Weights.load(weights)), True
     except NoFaceError as error:
-        picture = read_picture(io.BytesIO(data), name)
+        picture = read_image(io.BytesIO(data), name)
         try:
-            return Avatar.from_pixels(picture, name, landmarks=template_on(picture)), False
+            return Avatar.from_pixels(picture, name, landmarks=fit_template(picture)), False
         except InputError:  # The picture is blank, or too small to hold a face.
             raise error from None
 
 
-def rigged_apart(data: bytes, name: str, weights: Path) -> tuple[Avatar, bool]:
-    """As `rigged`. An avatar with a face comes with its cut-out, so saving it runs no model."""
+def rig_in_subprocess(data: bytes, name: str, weights: Path) -> tuple[Avatar, bool]:
+    """As `rig_upload`. An avatar with a face comes with its cut-out, so saving it runs no model."""
     portrait, found = _in_child(name, _portrait, data, name, weights)
     return Avatar(portrait), found
 
 
-def completed_apart(avatar: Avatar) -> Avatar:
+def matte_in_subprocess(avatar: Avatar) -> Avatar:
     """The avatar with the cut-out that saving it would otherwise find in this process."""
     if avatar.portrait.has_alpha:
         return avatar
@@ -64,10 +64,10 @@ def _start_child() -> None:
 
 
 def _portrait(data: bytes, name: str, weights: Path) -> tuple[Portrait, bool]:
-    avatar, found = rigged(data, name, weights)
+    avatar, found = rig_upload(data, name, weights)
     # A template's landmarks are about to be moved, and the cut-out depends on them.
-    return avatar.full_portrait if found else avatar.portrait, found
+    return avatar.portrait_with_alpha if found else avatar.portrait, found
 
 
 def _full_portrait(portrait: Portrait) -> Portrait:
-    return Avatar(portrait).full_portrait
+    return Avatar(portrait).portrait_with_alpha

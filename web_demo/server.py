@@ -16,16 +16,15 @@ from yarl import URL
 
 from ..engine import InputError
 from ..engine.settings import EXPRESSIONS
-from .avatar_routes import MAX_UPLOAD_BYTES, avatar_routes
-from .desk import Desk
-from .editing import editor_routes
-from .guard import add_headers, is_loopback, login, logout, same_site_only
-from .hosting import Hosting
-from .protocol import MAX_JSON_BYTES, VERSION, code_of
-from .recordings import recording_routes
-from .stage_routes import stage_routes
-from .studio import Studio
-from .switchboard import Switchboard
+from .app_state import AppState, ServerConfig
+from .auth import add_headers, is_loopback, login, logout, same_site_only
+from .avatar_service import AvatarService
+from .protocol import MAX_JSON_BYTES, VERSION, error_code
+from .routes.avatars import MAX_UPLOAD_BYTES, avatar_routes
+from .routes.calls import CallRouter
+from .routes.editor import editor_routes
+from .routes.recordings import recording_routes
+from .routes.stage import stage_routes
 
 _STATIC = Path(__file__).with_name("static")
 _STATUS = {"not_found": 404, "full": 503, "internal": 500}
@@ -41,36 +40,44 @@ _log.addFilter(
 @dataclass(frozen=True, slots=True)
 class Server:
     url: str
-    desk: Desk
-    switchboard: Switchboard
+    app_state: AppState
+    call_router: CallRouter
 
 
 @asynccontextmanager
-async def serving(
-    studio: Studio, host: str = "127.0.0.1", port: int = 0, hosting: Hosting | None = None
+async def serve_studio(
+    service: AvatarService,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    config: ServerConfig | None = None,
 ) -> AsyncIterator[str]:
     """Run the server while the block lasts, and yield the page's address."""
-    async with running(studio, host, port, hosting or Hosting()) as server:
+    async with run_server(service, host, port, config or ServerConfig()) as server:
         yield server.url
 
 
 @asynccontextmanager
-async def running(studio: Studio, host: str, port: int, hosting: Hosting) -> AsyncIterator[Server]:
-    if hosting.is_personal and not is_loopback(host):
+async def run_server(
+    service: AvatarService, host: str, port: int, config: ServerConfig
+) -> AsyncIterator[Server]:
+    if config.is_personal and not is_loopback(host):
         raise InputError(f"a server on {host} can be reached by others, so it needs tokens")
-    hosting.ice.require_local()
-    secure = _tls(hosting)
+    config.ice.require_local()
+    secure = _tls(config)
     async with AsyncExitStack() as stack:
-        folder = studio.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        desk = Desk(studio, hosting, folder, port)
-        switchboard = Switchboard(desk)
+        folder = service.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        app_state = AppState(service, config, folder, port)
+        call_router = CallRouter(app_state)
         runner = web.AppRunner(
-            _application(desk, switchboard, host), access_log=None, logger=_log, shutdown_timeout=1
+            _application(app_state, call_router, host),
+            access_log=None,
+            logger=_log,
+            shutdown_timeout=1,
         )
         await runner.setup()
-        stack.push_async_callback(desk.close)
+        stack.push_async_callback(app_state.close)
         stack.push_async_callback(runner.cleanup)
-        stack.push_async_callback(switchboard.hang_up)
+        stack.push_async_callback(call_router.close)
         try:
             await web.TCPSite(runner, host, port, ssl_context=secure).start()
         except OSError as error:
@@ -79,37 +86,41 @@ async def running(studio: Studio, host: str, port: int, hosting: Hosting) -> Asy
             raise InputError(
                 f"cannot listen on {host}, port {port}: {cause}; try another --host or --port"
             ) from error
-        await desk.open()
+        await app_state.open()
         shown = "localhost" if host in ("", "0.0.0.0", "::") else host
         scheme, port = "https" if secure else "http", runner.addresses[0][1]
         url = URL.build(scheme=scheme, host=shown, port=port, path="/")
-        yield Server(str(url), desk, switchboard)
+        yield Server(str(url), app_state, call_router)
 
 
-def _application(desk: Desk, switchboard: Switchboard, host: str) -> web.Application:
+def _application(app_state: AppState, call_router: CallRouter, host: str) -> web.Application:
     async def page(request: web.Request) -> web.FileResponse:
         return web.FileResponse(_STATIC / ("index.html" if request.path == "/" else "overlay.html"))
 
     async def health(_: web.Request) -> web.Response:
-        report = desk.capacity.health()
+        report = app_state.capacity.health()
         return web.json_response(report, status=200 if report["status"] == "ok" else 503)
 
     async def config(request: web.Request) -> web.Response:
-        user = desk.user(request)
+        user = app_state.user(request)
         return web.json_response(
             {
-                "user": user.name if desk.hosting.tokens else None,
-                "pictureToEdit": desk.picture_to_edit(user),
+                "user": user.name if app_state.config.tokens else None,
+                "pictureToEdit": app_state.picture_to_edit(user),
                 "devices": user.has_devices,
                 "version": VERSION,
-                "sizes": desk.studio.sizes,
+                "sizes": app_state.service.sizes,
                 "expressions": EXPRESSIONS,
                 "maxUploadBytes": MAX_UPLOAD_BYTES,
-                "iceServers": desk.hosting.ice.for_browsers(),
+                "iceServers": app_state.config.ice.for_browsers(),
             }
         )
 
-    middlewares = [same_site_only(host, desk.hosting), _refuse_forms, _explain_failures]
+    middlewares = [
+        same_site_only(host, app_state.config.tokens, app_state.config.open_to_all),
+        _refuse_forms,
+        _explain_failures,
+    ]
     app = web.Application(middlewares=middlewares, client_max_size=MAX_JSON_BYTES)
     app.on_response_prepare.append(add_headers)
     app.add_routes(
@@ -119,27 +130,27 @@ def _application(desk: Desk, switchboard: Switchboard, host: str) -> web.Applica
             web.static("/static", _STATIC),
             web.get("/health", health),
             web.get("/config", config),
-            web.post("/login", login(desk.hosting.tokens)),
+            web.post("/login", login(app_state.config.tokens)),
             web.post("/logout", logout),
-            *avatar_routes(desk),
-            *editor_routes(desk),
-            *stage_routes(desk),
-            *recording_routes(desk),
-            *switchboard.routes(),
+            *avatar_routes(app_state),
+            *editor_routes(app_state),
+            *stage_routes(app_state),
+            *recording_routes(app_state),
+            *call_router.routes(),
         ]
     )
     return app
 
 
-def _tls(hosting: Hosting) -> ssl.SSLContext | None:
-    if hosting.certificate is None:
+def _tls(config: ServerConfig) -> ssl.SSLContext | None:
+    if config.certificate is None:
         return None
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     try:
-        context.load_cert_chain(hosting.certificate, hosting.key)
+        context.load_cert_chain(config.certificate, config.key)
     except OSError as error:
         raise InputError(
-            f"{hosting.certificate}: cannot be used, with its key, for HTTPS ({error.strerror})"
+            f"{config.certificate}: cannot be used, with its key, for HTTPS ({error.strerror})"
         ) from None
     return context
 
@@ -160,7 +171,7 @@ async def _explain_failures(request: web.Request, handler: Handler) -> web.Strea
     try:
         return await handler(request)
     except InputError as error:
-        return web.Response(status=_STATUS.get(code_of(error), 400), text=str(error))
+        return web.Response(status=_STATUS.get(error_code(error), 400), text=str(error))
     except OSError as error:
         if error.filename is None:
             raise

@@ -13,10 +13,9 @@ from av.stream import Stream
 
 from ..arrays import Floats
 from ..errors import InputError
-from ..media import decoded, main_stream, opened, stated_seconds
-from ..pipes import spooled
-from .blocks import MAX_RATE, MIN_RATE
-from .mixdown import channel_weights
+from ..media.demux import decode_frames, header_duration, main_stream, open_media
+from ..media.spooling import spool
+from .pcm import MAX_RATE, MIN_RATE, channel_weights
 
 _CHUNK = 8192  # samples; decoders' own frames are so short that handling them costs more
 _USUAL_RATE = 48_000
@@ -47,7 +46,7 @@ def read_channels(
 
     Where a video's sound begins late or drops out, silence keeps it in step.
     """
-    with spooled(path) as source, opened(source, "a sound file") as container:
+    with spool(path) as source, open_media(source, "a sound file") as container:
         streams = container.streams.audio
         if not streams:
             raise InputError(f"{path}: the file has no sound")
@@ -60,10 +59,10 @@ def read_channels(
         yield from chain([first], chunks)
 
 
-def sound_seconds(path: str | os.PathLike[str]) -> float | None:
+def audio_duration(path: str | os.PathLike[str]) -> float | None:
     """The length that the file's header claims, if it claims one."""
-    with opened(path, "a sound file") as container:
-        return stated_seconds(container)
+    with open_media(path, "a sound file") as container:
+        return header_duration(container)
 
 
 def _audible_track(path: str | os.PathLike[str], container: InputContainer) -> int:
@@ -86,7 +85,7 @@ def _audible_track(path: str | os.PathLike[str], container: InputContainer) -> i
 def _level(path: str | os.PathLike[str], track: int) -> float:
     """A track's highest RMS level, or infinity as soon as the track proves audible."""
     highest = audible = 0.0
-    with opened(path, "a sound file") as container:
+    with open_media(path, "a sound file") as container:
         for chunk, rate in _chunks(container, container.streams.audio[track - 1]):
             for window in np.array_split(chunk, math.ceil(len(chunk) / rate / _WINDOW)):
                 level = float(window.std(axis=0).max())
@@ -113,7 +112,7 @@ def _unbroken(container: InputContainer, stream: Stream) -> Iterator[av.AudioFra
     played = 0.0
     # Sound alone has nothing to keep step with, and its stamps may be only the reader's guess.
     alone = main_stream(container, "video") is None
-    for frame, time, length in decoded(container, stream):
+    for frame, time, length in decode_frames(container, stream):
         assert isinstance(frame, av.AudioFrame)
         jitter = math.inf if alone else _JITTER if played else 1e-3
         if time - played > jitter:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ...kernels.cuda.device import Gpu
 
 # The largest batches that the networks take.
-PAINTER_BATCH, PAPERS_BATCH = 64, 8
+PAINTER_BATCH, FOMM_BATCH = 64, 8
 
 
 class Runtime(NamedTuple):
@@ -31,7 +31,7 @@ def runtimes(gpu: "Gpu") -> Iterator[Runtime]:
         if library.target(gpu):
             yield Runtime(library.name, partial(TensorRtNetwork, library, gpu))
     if find_spec("torch"):
-        from .torch_cuda import NAME, TorchNetwork, torch
+        from .torch_runtime import NAME, TorchNetwork, torch
 
         if torch.cuda.is_available():
             yield Runtime(NAME, lambda path, _, *, packed: TorchNetwork(gpu, path, packed=packed))

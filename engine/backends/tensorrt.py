@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ...kernels.cuda import GpuError
-from ...kernels.cuda.compiler import cache_folder, kept
+from ...kernels.cuda.compiler import cache_folder, disk_cached
 from ...kernels.cuda.device import Buffer, Gpu, Stream
 from . import half_graph
 
@@ -59,7 +59,7 @@ class TensorRt:
             model = half_graph.half_graph(path, packed=packed)
             return self.build(model.SerializeToString(), path.name, target, most)
 
-        return kept(self.engine_path(path, target, most, packed=packed), make)
+        return disk_cached(self.engine_path(path, target, most, packed=packed), make)
 
     def build(self, model: bytes, name: str, target: str, most: int) -> bytes:
         """Classic TensorRT times its kernels on the current GPU. The other needs none."""

@@ -1,14 +1,73 @@
-"""A device that is read on a thread of its own, and opened again when it vanishes."""
+"""Selecting a capture device, and reading it on a thread."""
 
 import asyncio
 import logging
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Generic, Self, TypeVar
 
 from ..errors import InputError
+
+# MERGED:
+# Picking a device by what a user typed.
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceInfo:
+    number: int  # It can change when devices come and go; the name does not.
+    name: str
+    path: str = ""
+    is_default: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.number}: {self.name}" + " (default)" * self.is_default
+
+
+class DeviceSelector:
+    """Picks a device as `select_device` does, and from then on that one alone, whatever its number."""  # noqa: E501
+
+    def __init__(self, wanted: str | None, kind: str) -> None:
+        self._wanted, self._kind = wanted, kind
+        self._others: set[str] | None = None  # the paths of its namesakes, once it is picked
+
+    def among(self, devices: Sequence[DeviceInfo]) -> DeviceInfo:
+        if self._others is not None:
+            devices = [d for d in devices if d.name == self._wanted and d.path not in self._others]
+        device = select_device(devices, self._wanted, self._kind)
+        if self._others is None:
+            self._wanted = device.name
+            self._others = {d.path for d in devices if d.name == device.name} - {device.path}
+        return device
+
+
+def select_device(devices: Sequence[DeviceInfo], wanted: str | None, kind: str) -> DeviceInfo:
+    """The device with that number, name or path, or the only one with `wanted` in its name."""
+    listed = "; ".join(map(str, devices))
+    if wanted is None:
+        found = [device for device in devices if device.is_default]
+        if not found:
+            advice = f"pick one of {listed}" if devices else "plug one in"
+            raise InputError(f"found no {kind} to use: {advice}")
+        return found[0]
+    word = wanted.strip().casefold()
+    for device in devices:
+        if word and word in (str(device.number), device.name.casefold(), device.path.casefold()):
+            return device
+    found = [d for d in devices if word in d.name.casefold() and not word.isdigit()]
+    if len(found) > 1:
+        raise InputError(f"{wanted!r} fits more than one {kind}: {'; '.join(map(str, found))}")
+    if not found:
+        raise InputError(f"no {kind} is called {wanted!r}. This machine has {listed or 'none'}")
+    return found[0]
+
+
+# MERGED:
+# A device that is read on a thread of its own, and opened again when it vanishes.
+
 
 Piece = TypeVar("Piece")
 
@@ -16,7 +75,7 @@ RETRY = 1.0  # seconds between tries at a device that has gone
 _log = logging.getLogger(__name__)
 
 
-class Capture(ABC, Generic[Piece]):
+class CaptureDevice(ABC, Generic[Piece]):
     """Making one opens the device, or raises `InputError`. Close it, or use it in `with`."""
 
     name: str  # of the device that was opened last

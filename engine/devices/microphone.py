@@ -1,21 +1,22 @@
 """This machine's microphones, through PortAudio."""
 
 import asyncio
+import ctypes
 import logging
 import platform
 import threading
 import time
 from collections.abc import AsyncIterator
+from ctypes import CFUNCTYPE, c_char_p, c_long, c_void_p
+from enum import IntEnum
 from types import ModuleType
 
 import numpy as np
 
 from ..arrays import Floats
 from ..errors import InputError
-from ..motion import FPS
-from .capture import Capture
-from .choosing import Choice, Device, choose
-from .permission import Permission, microphone_permission
+from ..media import FPS
+from .capture import CaptureDevice, DeviceInfo, DeviceSelector, select_device
 
 STALL = 0.12  # seconds without sound after which silence stands in for it
 GONE = 1.5  # seconds without sound after which the device is opened again
@@ -32,7 +33,7 @@ _portaudio = threading.RLock()  # It is not safe to call from two threads.
 _open_streams: set[object] = set()
 
 
-class Microphone(Capture[tuple[Floats, int]]):
+class Microphone(CaptureDevice[tuple[Floats, int]]):
     """Iterate over it for `(pcm, sample_rate)`: float32 (samples, channels), 10 ms at a time.
 
     The sound never stops. While the device stalls or is unplugged, silence comes at the same pace.
@@ -41,7 +42,7 @@ class Microphone(Capture[tuple[Floats, int]]):
     """
 
     def __init__(self, device: str | None = None) -> None:
-        self._choice = None if device is None else Choice(device, "microphone")
+        self._choice = None if device is None else DeviceSelector(device, "microphone")
         super().__init__(_BACKLOG)
 
     async def __aiter__(self) -> AsyncIterator[tuple[Floats, int]]:
@@ -62,7 +63,9 @@ class Microphone(Capture[tuple[Floats, int]]):
         with _portaudio:
             found = microphones()
             device = (
-                self._choice.among(found) if self._choice else choose(found, None, "microphone")
+                self._choice.among(found)
+                if self._choice
+                else select_device(found, None, "microphone")
             )
             about = sounddevice.query_devices(device.number)
             self.name, self._rate = device.name, round(about["default_samplerate"])
@@ -109,7 +112,7 @@ async def _require_permission(*, warn: bool) -> None:
         _log.warning("macOS has not allowed the microphone yet. If it does not ask, %s", _ALLOW)
 
 
-def microphones() -> list[Device]:
+def microphones() -> list[DeviceInfo]:
     """Those of the system's usual sound interface; Windows lists each again under three more."""
     sounddevice = _sounddevice()
     with _portaudio:
@@ -123,7 +126,7 @@ def microphones() -> list[Device]:
             raise InputError(f"the microphone cannot be used ({error.args[0]})") from None
         default = sounddevice.query_hostapis(interface)["default_input_device"]
         return [
-            Device(about["index"], about["name"], is_default=about["index"] == default)
+            DeviceInfo(about["index"], about["name"], is_default=about["index"] == default)
             for about in sounddevice.query_devices()
             if about["hostapi"] == interface and about["max_input_channels"]
         ]
@@ -136,3 +139,36 @@ def _sounddevice() -> ModuleType:
         advice = ": run sudo apt install libportaudio2" * (platform.system() == "Linux")
         raise InputError(f"the microphone cannot be used ({error}){advice}") from None
     return sounddevice
+
+
+# MERGED:
+# Whether macOS lets this process record. Without permission, CoreAudio delivers only zeros.
+
+
+_AVFOUNDATION = "/System/Library/Frameworks/AVFoundation.framework/AVFoundation"
+_OBJC = "/usr/lib/libobjc.A.dylib"
+
+
+class Permission(IntEnum):
+    """AVFoundation's `AVAuthorizationStatus`."""
+
+    NOT_DETERMINED = 0
+    RESTRICTED = 1
+    DENIED = 2
+    AUTHORIZED = 3
+
+
+def microphone_permission() -> Permission:
+    """Other systems refuse to open a forbidden microphone, so an open one is authorized there."""
+    if platform.system() != "Darwin":
+        return Permission.AUTHORIZED
+    framework, objc = ctypes.CDLL(_AVFOUNDATION), ctypes.CDLL(_OBJC)
+    look_up = CFUNCTYPE(c_void_p, c_char_p)
+    # On arm64, `objc_msgSend` must be called with the method's exact prototype.
+    send = CFUNCTYPE(c_long, c_void_p, c_void_p, c_void_p)(("objc_msgSend", objc))
+    status = send(
+        look_up(("objc_getClass", objc))(b"AVCaptureDevice"),
+        look_up(("sel_registerName", objc))(b"authorizationStatusForMediaType:"),
+        c_void_p.in_dll(framework, "AVMediaTypeAudio"),
+    )
+    return Permission(status)

@@ -1,5 +1,6 @@
 """A camera that other programs see, fed through pyvirtualcam."""
 
+import platform
 from typing import Self
 
 import cv2
@@ -9,11 +10,10 @@ from ...kernels.inputs import BACKDROP
 from ..arrays import Pixels
 from ..avatar import Avatar
 from ..errors import InputError
-from ..motion import FPS
-from ..outputs.yuv import opaque
+from ..media import FPS
+from ..media.alpha import opaque
 from ..settings import Settings
-from .advice import advice
-from .extra import pyvirtualcam
+from .camera_support import LOOPBACKS, pyvirtualcam
 
 MIN_WIDTH, MAX_WIDTH = 160, 2048
 _BACKDROP = "#" + f"{BACKDROP:02x}" * 3
@@ -42,7 +42,7 @@ class VirtualCamera:
                 self.width, self.height, FPS, fmt=form, device=device
             )
         except RuntimeError as error:
-            raise InputError(advice(str(error), device, alpha)) from error
+            raise InputError(_explain_failure(str(error), device, alpha)) from error
         self.name: str = self._camera.device
 
     def __enter__(self) -> Self:
@@ -54,7 +54,7 @@ class VirtualCamera:
     def close(self) -> None:
         self._camera.close()
 
-    def suited(self, settings: Settings, avatar: Avatar | None = None) -> Settings:
+    def fit_settings(self, settings: Settings, avatar: Avatar | None = None) -> Settings:
         """The settings whose frames fill this camera, and go into it as they are."""
         cut_out = settings.background == "picture" and avatar and avatar.picture.shape[2] == 4
         if not self._alpha and (cut_out or settings.background == "transparent"):
@@ -81,3 +81,68 @@ class VirtualCamera:
             image, (width, height), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
         )
         return frame
+
+
+# MERGED:
+# What to do, on each system, when pyvirtualcam finds no virtual camera to feed.
+#
+# pyvirtualcam raises one kind of error, so its faults are told apart by their words.
+
+
+_HELD = (
+    "the virtual camera is in use. If OBS is feeding it, click Stop Virtual Camera there; "
+    "if another lipflap is, stop that one"
+)
+
+
+def _explain_failure(fault: str, device: str | None, alpha: bool) -> str:
+    """One line for users, from the message of pyvirtualcam's error."""
+    system = platform.system()
+    if alpha and (system != "Windows" or "No camera registered. " in fault):
+        return (
+            "only the Unity Capture camera, on Windows, carries transparency: choose a colour for "
+            "the background, or use the overlay of lipflap serve in OBS"
+        )
+    adviser = {"Windows": _on_windows, "Darwin": _on_macos, "Linux": _on_linux}.get(system)
+    named = f" {device}" if device else ""
+    unknown = f"the virtual camera{named} cannot be opened: {'; '.join(fault.splitlines())}"
+    return (adviser and adviser(fault, device)) or unknown
+
+
+def _on_windows(fault: str, device: str | None) -> str | None:
+    if "could not be started" in fault or "already in use" in fault:
+        return f"{_HELD}. To feed OBS itself, use the overlay of lipflap serve, or Unity Capture"
+    if device not in (None, "OBS Virtual Camera"):
+        return f"no virtual camera is called {device!r}: give its whole name, as a call shows it"
+    if "Did you install OBS" in fault:
+        return "there is no virtual camera: install OBS Studio, which brings one"
+    return None
+
+
+def _on_macos(fault: str, _: str | None) -> str | None:
+    if "is not installed" in fault or "version is not supported" in fault:
+        return (
+            "there is no virtual camera: install OBS Studio 30 or later, click Start Virtual "
+            "Camera in it, allow its extension in System Settings, click Stop Virtual Camera, "
+            "and quit OBS"
+        )
+    held = ("could not be started", "Couldn't start stream", "Multiple cameras")
+    return _HELD if any(sign in fault for sign in held) else None
+
+
+def _on_linux(fault: str, device: str | None) -> str | None:
+    loopbacks = sorted(f"/dev/{path.name}" for path in LOOPBACKS.glob("video*"))
+    if not loopbacks:
+        return (
+            "there is no virtual camera: run sudo apt install v4l2loopback-dkms, and then "
+            "sudo modprobe v4l2loopback exclusive_caps=1 card_label=lipflap"
+        )
+    if device and device not in loopbacks:
+        return f"{device} is not a virtual camera. This machine has {', '.join(loopbacks)}"
+    if "missing permissions" in fault:
+        return "you may not use video devices: run sudo usermod -aG video $USER, and log in again"
+    # With exclusive_caps, a loopback that is being fed no longer calls itself an output.
+    held = ("No v4l2 loopback device found", "not a video output", "be configured", "in use")
+    if any(sign in fault for sign in held):
+        return f"{_HELD}. A program that is showing it can hold it too"
+    return None

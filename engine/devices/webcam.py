@@ -10,10 +10,8 @@ import numpy as np
 
 from ..arrays import Pixels
 from ..errors import InputError
-from .advice import LOOPBACKS
-from .capture import Capture
-from .choosing import Choice, Device
-from .extra import enumerate_cameras
+from .camera_support import LOOPBACKS, enumerate_cameras
+from .capture import CaptureDevice, DeviceInfo, DeviceSelector
 
 _INTERFACES = {"Windows": cv2.CAP_DSHOW, "Darwin": cv2.CAP_AVFOUNDATION, "Linux": cv2.CAP_V4L2}
 _VIRTUAL = ("virtual", "unity video capture")  # in the names of cameras that programs feed
@@ -21,7 +19,7 @@ _WIDTH, _HEIGHT = 640, 480  # More pixels track no better, and slow many webcams
 _STALL = 0.5  # seconds
 
 
-class Webcam(Capture[Pixels]):
+class Webcam(CaptureDevice[Pixels]):
     """Iterate over it for the newest RGB image, or None twice a second while there is none.
 
     `device` is a number or part of a name from `webcams()`; None takes the first real camera.
@@ -29,7 +27,7 @@ class Webcam(Capture[Pixels]):
     """
 
     def __init__(self, device: str | None = None, *, output: str | None = None) -> None:
-        self._choice, self._output = Choice(device, "webcam"), output
+        self._choice, self._output = DeviceSelector(device, "webcam"), output
         super().__init__(backlog=1)
 
     async def __aiter__(self) -> AsyncIterator[Pixels | None]:
@@ -60,16 +58,16 @@ class Webcam(Capture[Pixels]):
         self._capture.release()
 
 
-def webcams(output: str | None = None) -> list[Device]:
+def webcams(output: str | None = None) -> list[DeviceInfo]:
     """Every camera. The default is the first that is neither virtual nor `output`."""
     found = enumerate_cameras(_INTERFACES[platform.system()])
-    devices = [Device(camera.index, camera.name, camera.path or "") for camera in found]
+    devices = [DeviceInfo(camera.index, camera.name, camera.path or "") for camera in found]
     devices.sort(key=lambda device: device.number)
     real = [d for d in devices if not _is_virtual(d) and output not in (d.name, d.path)]
     return [replace(device, is_default=device in real[:1]) for device in devices]
 
 
-def _is_virtual(device: Device) -> bool:
+def _is_virtual(device: DeviceInfo) -> bool:
     named = any(word in device.name.casefold() for word in _VIRTUAL)
     return named or (
         device.path.startswith("/dev/") and (LOOPBACKS / Path(device.path).name).exists()

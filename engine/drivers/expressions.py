@@ -5,24 +5,22 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, smoothstep
 from ..face import layout
 from ..face.landmarks import Kind
-from ..face.layout import lower, upper
-from ..motion import PITCH, ROLL, JacobianFit, Motion, rounding
-from ..rig.filling import smoothstep
-from ..rig.neutral import lip_opening
+from ..face.layout import lip_gap, lower, upper
+from ..motion import PITCH, ROLL, JacobianFit, Motion, lip_rounding
 from ..settings import EXPRESSIONS, Expression
 from ..weights import Weights
-from .lips import Lips
-from .manner import draw_vowel
-from .shapes import GAP, GAP_UNIT, SHAPES
+from .blendshapes import BLENDSHAPES, GAP, GAP_UNIT
+from .lip_shaper import draw_vowel
+from .lips import LipBlendshapes
 
 if TYPE_CHECKING:
     from ..avatar import Avatar
 
 
-class _Look(NamedTuple):
+class _ActionUnits(NamedTuple):
     """Lengths are in eye distances, and up is positive. Pairs are for inner and outer ends."""
 
     brows: tuple[float, float]  # their lift
@@ -38,24 +36,32 @@ class _Look(NamedTuple):
 
 
 _OPEN, _WINK, _SHUT = (False, False), (False, True), (True, True)
-_LOOKS: dict[Kind, dict[Expression, _Look]] = {
+_LOOKS: dict[Kind, dict[Expression, _ActionUnits]] = {
     "photo": {
-        "smile": _Look((0.005, 0.01), 0, (0.04, 0.04), 0.2, _OPEN, 0.065, 0.08, 0, 0, 0.02),
-        "surprised": _Look(
+        "smile": _ActionUnits((0.005, 0.01), 0, (0.04, 0.04), 0.2, _OPEN, 0.065, 0.08, 0, 0, 0.02),
+        "surprised": _ActionUnits(
             (0.052, 0.042), 0, (-0.26, -0.26), -0.06, _OPEN, -0.012, -0.09, 0.13, -0.03, 0
         ),
-        "angry": _Look((-0.048, 0.012), 0.03, (0.26, 0.04), 0.16, _OPEN, -0.04, -0.03, 0, 0.05, 0),
-        "sad": _Look(
+        "angry": _ActionUnits(
+            (-0.048, 0.012), 0.03, (0.26, 0.04), 0.16, _OPEN, -0.04, -0.03, 0, 0.05, 0
+        ),
+        "sad": _ActionUnits(
             (0.05, -0.025), 0.018, (0.12, 0.34), 0.04, _OPEN, -0.065, -0.02, 0, 0.05, -0.04
         ),
-        "wink": _Look((0.005, 0.005), 0, (0, 0), 0.14, _WINK, 0.045, 0.045, 0, 0, 0.04),
+        "wink": _ActionUnits((0.005, 0.005), 0, (0, 0), 0.14, _WINK, 0.045, 0.045, 0, 0, 0.04),
     },
     "drawing": {
-        "smile": _Look((0.03, 0.02), 0, (0, 0), 0, _SHUT, 0.03, 0.04, 0.1, 0, 0.04),
-        "surprised": _Look((0.08, 0.06), 0, (-0.14, -0.14), -0.03, _OPEN, 0, -0.1, 0.11, -0.04, 0),
-        "angry": _Look((-0.09, 0.04), 0.02, (0.54, -0.08), 0.04, _OPEN, -0.02, 0, 0, 0.06, 0),
-        "sad": _Look((0.09, -0.05), 0.01, (0, 0.42), 0.04, _OPEN, -0.03, -0.02, 0, 0.07, -0.06),
-        "wink": _Look((0.01, 0.01), 0, (0, 0), 0, _WINK, 0.02, 0.04, 0, 0, 0.06),
+        "smile": _ActionUnits((0.03, 0.02), 0, (0, 0), 0, _SHUT, 0.03, 0.04, 0.1, 0, 0.04),
+        "surprised": _ActionUnits(
+            (0.08, 0.06), 0, (-0.14, -0.14), -0.03, _OPEN, 0, -0.1, 0.11, -0.04, 0
+        ),
+        "angry": _ActionUnits(
+            (-0.09, 0.04), 0.02, (0.54, -0.08), 0.04, _OPEN, -0.02, 0, 0, 0.06, 0
+        ),
+        "sad": _ActionUnits(
+            (0.09, -0.05), 0.01, (0, 0.42), 0.04, _OPEN, -0.03, -0.02, 0, 0.07, -0.06
+        ),
+        "wink": _ActionUnits((0.01, 0.01), 0, (0, 0), 0, _WINK, 0.02, 0.04, 0, 0, 0.06),
     },
 }
 _EASE = 7  # frames that an expression takes to come or go
@@ -65,7 +71,7 @@ _LID = np.linspace(0, 1, len(upper(layout.EYES[0])), dtype=np.float32)
 _HAPPY_ARCH = 0.2  # of a drawn eye that is shut in pleasure, over its width
 
 
-class Mood:
+class ExpressionLayer:
     """Each expression has a weight, which eases towards 1 while it is chosen and else to 0."""
 
     def __init__(self, avatar: "Avatar", weights: Weights, expression: Expression) -> None:
@@ -87,11 +93,11 @@ class Mood:
             for name in EXPRESSIONS[1:]
         }
         self._progress = {name: min(step, _EASE) for name, step in steps.items() if step > 0}
-        speaks = lip_opening(motion.keypoints) > 0.015
+        speaks = lip_gap(motion.keypoints) > 0.015
         self._quiet = max(min(self._quiet, _PAUSE[1]) - 4, 0) if speaks else self._quiet + 1
-        return self.worn(motion, head)
+        return self.apply(motion, head)
 
-    def worn(self, motion: Motion, head: float = 0.0) -> Motion:
+    def apply(self, motion: Motion, head: float = 0.0) -> Motion:
         """`motion` under the expressions as they stand."""
         keypoints, pose = motion.keypoints.copy(), motion.pose.copy()
         resting = np.float32(smoothstep(*_PAUSE, self._quiet))
@@ -106,15 +112,15 @@ class Mood:
         stretch = self._jacobians(keypoints) - self._jacobians(motion.keypoints)
         return replace(motion, pose=pose, keypoints=keypoints, jacobians=motion.jacobians + stretch)
 
-    def _shaped(self, look: _Look, gape: float) -> Floats:
+    def _shaped(self, look: _ActionUnits, gape: float) -> Floats:
         """How far each keypoint of the skin goes from its place at rest."""
         rest, drawn = self._neutral.keypoints, self._kind == "drawing"
-        shapes = np.zeros(SHAPES, np.float32)
+        shapes = np.zeros(BLENDSHAPES, np.float32)
         shapes[GAP] = gape / GAP_UNIT
-        points = Lips(self._basis, rest).keypoints(shapes)
+        points = LipBlendshapes(self._basis, rest).keypoints(shapes)
         if drawn and gape:  # A drawing's open mouth is rounded if it narrows.
             _widen(points, min(look.widening, 0))
-            draw_vowel(points, rounding(points, rest))
+            draw_vowel(points, lip_rounding(points, rest))
             _widen(points, max(look.widening, 0))
         else:
             _widen(points, look.widening)
@@ -133,7 +139,7 @@ class Mood:
             points[brow, 0] += inwards * look.knit * inner
         return points - rest
 
-    def _move_lids(self, keypoints: Floats, look: _Look, weight: float) -> None:
+    def _move_lids(self, keypoints: Floats, look: _ActionUnits, weight: float) -> None:
         """Lids start from where they are now, so a blink still shuts them."""
         for eye, inwards, shut in zip(layout.EYES, (1, -1), look.shut, strict=True):
             rows = np.stack([upper(eye), lower(eye)])
@@ -156,7 +162,9 @@ def _widen(points: Floats, by: float) -> None:
     points[layout.LIPS, 0] += share * (points[layout.LIPS, 0] - (left + right) / 2)
 
 
-def _drawn_lids(rest: Floats, heights: Floats, look: _Look, inwards: int, shut: bool) -> Floats:
+def _drawn_lids(
+    rest: Floats, heights: Floats, look: _ActionUnits, inwards: int, shut: bool
+) -> Floats:
     """Artists draw a happy eye as an arch, and cut a hard or sad one off with a straight line."""
     width = rest[0, -1, 0] - rest[0, 0, 0]
     along = (rest[0, :, 0] - rest[0, 0, 0]) / width

@@ -7,12 +7,11 @@ import numpy as np
 
 from ..arrays import Floats
 from ..face import layout
-from ..face.head import posed
-from ..generators.framing import frame_view
-from ..motion import SHIFT_X, Motion
-from ..resampling import inverse, transform
-from ..shot import Shot
-from .easing import soft_limit
+from ..face.head import apply_pose
+from ..framing import frame_transform
+from ..media.affine import inverse, transform
+from ..motion import SHIFT_X, Motion, soft_limit
+from ..settings import Shot
 
 if TYPE_CHECKING:
     from ..avatar import Avatar
@@ -34,9 +33,9 @@ class FrameLimiter:
     """
 
     def __init__(self, avatar: "Avatar", shot: Shot) -> None:
-        face, (into_frame, width, height) = avatar.face, frame_view(avatar, shot)
+        face, (into_frame, width, height) = avatar.face, frame_transform(avatar, shot)
         corners = transform(inverse(into_frame), np.array([[0, 0], [width - 1, height - 1]]))
-        features = face.head.to_picture(face.points[_FEATURES])[:, :2]
+        features = face.head.to_image(face.points[_FEATURES])[:, :2]
         dropped = features + np.array([0, _JAW_DROP * face.unit])
         in_frame = _room(np.vstack([features, dropped]), corners)
         in_picture = _room(face.oval[:, :2], np.array([(0, 0), avatar.picture.shape[1::-1]]))
@@ -53,7 +52,7 @@ class FrameLimiter:
         if self._gain == 1 and abs(motion.pose).sum() < self._free_pose:
             return motion
         pose, keypoints = motion.pose * self._gain, motion.keypoints.copy()
-        travel = (posed(self._projection, 1, pose) - self._projection) @ self._mouth
+        travel = (apply_pose(self._projection, 1, pose) - self._projection) @ self._mouth
         pan = (soft_limit(travel, _KNEE * self._room, self._room) - travel).astype(np.float32)
         pose[SHIFT_X:] += pan
         shrug = keypoints[layout.SHOULDERS] - self._shoulders

@@ -1,16 +1,23 @@
-"""Head and body: clips sampled from the pose model, chained into one endless motion."""
+"""Head pose, shoulders, blinks and saccades."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from ..arrays import Floats
-from ..audio.features import PROSODY
-from ..motion import FPS, PITCH, ROLL, SHIFT_X, SHIFT_Y
+from ..audio.features import PROSODY_SIZE
+from ..face import layout
+from ..media import FPS
+from ..motion import PITCH, ROLL, SHIFT_X, SHIFT_Y, YAW, Motion
 from ..weights import Weights
-from .shapes import POSE_UNITS
+from .blendshapes import POSE_UNITS
 
-LIMITS = np.array([0.15, 0.2, 0.15, 0.04, 0.15, 0.15], np.float32)
+# MERGED:
+# Head and body: clips sampled from the pose model, chained into one endless motion.
+
+
+POSE_LIMITS = np.array([0.15, 0.2, 0.15, 0.04, 0.15, 0.15], np.float32)
 _RETURN = 1 / (2.5 * FPS)  # the share of its way home that the head goes in a frame
 _FORGET = 1 / (12 * FPS)  # of a steady push, which would else hold the head to one side
 # Of a change in speed, the share taken at once. Most quick changes of scale are the tracker's.
@@ -22,9 +29,9 @@ _BODY_SHIFT, _BODY_ROLL = 0.7, 0.15  # the shoulders' share of the head's motion
 _BREATH_SECONDS, _BREATH_DEPTH = 4.2, 0.008  # eye distances
 
 
-def pose_audio(windows: Floats, cues: Floats, gate: Floats | float) -> Floats:
+def pose_features(windows: Floats, cues: Floats, gate: Floats | float) -> Floats:
     """What the pose model hears. The gate keeps music and noise from moving the head."""
-    heard = [windows.reshape(*windows.shape[:-2], -1), cues[..., :PROSODY]]
+    heard = [windows.reshape(*windows.shape[:-2], -1), cues[..., :PROSODY_SIZE]]
     return np.concatenate(heard, axis=-1) * gate
 
 
@@ -74,12 +81,12 @@ class HeadMotion:
         return self._pose
 
 
-def limited(pose: Floats) -> Floats:
+def limit_pose(pose: Floats) -> Floats:
     """A wide turn smears the far cheek, so the pose only ever nears its limits."""
-    return LIMITS * np.tanh(pose / LIMITS)
+    return POSE_LIMITS * np.tanh(pose / POSE_LIMITS)
 
 
-class Shoulders:
+class ShoulderMotion:
     """They follow the head, and breathe."""
 
     def __init__(self, rest: Floats, depth: float, rng: np.random.Generator) -> None:
@@ -97,3 +104,90 @@ class Shoulders:
         offsets = self._follow @ pose
         offsets[:, 1] -= breath * self._depth * math.sin(2 * math.pi * self._phase)
         return offsets
+
+
+# MERGED:
+# Blinks and gaze. Sound says little of either, so they are drawn at random.
+
+
+# How shut the lids are in each frame of a blink: they fall fast and rise slowly.
+_BLINKS = ((0.55, 1.0, 0.85, 0.45, 0.18, 0.05), (0.35, 0.9, 1.0, 1.0, 0.65, 0.33, 0.13, 0.04))
+_BLINK_SECONDS, _BLINK_SPREAD = 2.6, 0.55  # the median wait, and its logarithm's deviation
+_LONGEST_WAIT = 6.0  # seconds
+_LOWER_LID_SHARE = 0.15
+
+_EYEBALL = 0.13  # its radius, in eye distances
+_STEADYING = 0.8  # the share of the head's turn that the eyes undo, to stay on the camera
+_GLANCE = np.array([0.028, 0.012])  # radians: the deviation of where the eyes rest
+_UPPER = np.concatenate([layout.upper(eye)[1:-1] for eye in layout.EYES])
+_LOWER = np.concatenate([layout.lower(eye)[1:-1] for eye in layout.EYES])
+
+
+def shut_lids(keypoints: Floats, shut: float) -> None:
+    """Move the lids of open eyes this share of the way to where they meet."""
+    upper, lower = keypoints[_UPPER], keypoints[_LOWER]
+    seam = lower + _LOWER_LID_SHARE * (upper - lower)
+    keypoints[_UPPER] = seam + (1 - shut) * (upper - seam)
+    keypoints[_LOWER] = seam + (1 - shut) * (lower - seam)
+
+
+class EyeMotion:
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._wait = float(int(FPS * rng.uniform(0.6, 2.5)))  # frames until the next blink
+        self._lids: list[float] = []  # that blink's frames, last first
+        self._fixation = 0
+        self._gaze = self._target = np.zeros(2)
+
+    def move(self, keypoints: Floats, pose: Floats, blinks: float = 1.0) -> None:
+        """Give the next frame's lids and pupils to `keypoints`, which hold open, level eyes.
+
+        `blinks` scales how often they blink.
+        """
+        if self._wait <= 0 and not self._lids:
+            self._plan_blink()
+        if self._wait > 0:
+            self._wait -= blinks
+        else:
+            shut_lids(keypoints, self._lids.pop())
+        if self._fixation == 0:
+            self._fixation = int(FPS * self._rng.uniform(0.4, 2.2))
+            self._target = _GLANCE * np.clip(self._rng.standard_normal(2), -2, 2)
+        self._fixation -= 1
+        self._gaze = self._gaze + 0.75 * (self._target - self._gaze)
+        steadying = (_STEADYING * pose[YAW], -_STEADYING * pose[PITCH])
+        keypoints[layout.PUPILS] += _EYEBALL * (self._gaze + steadying)
+
+    def _plan_blink(self) -> None:
+        wait = min(_BLINK_SECONDS * self._rng.lognormal(0, _BLINK_SPREAD), _LONGEST_WAIT)
+        if self._rng.random() < 0.08:  # a double blink
+            wait = 0.15
+        blink = _BLINKS[self._rng.random() < 0.3]
+        self._wait, self._lids = int(FPS * wait), list(reversed(blink))
+
+
+# MERGED:
+# Loose hair: it trails the head, swings and settles.
+
+
+_SPEED = 2 * math.pi * 1.2 / FPS  # radians of a free swing in a frame
+_DAMPING = 0.25
+_TRAIL, _FURTHEST = 1.6, 0.09  # how much its lag is overdone, and its limit in eye distances
+
+# Where a pose carries the hair's roots, in eye distances.
+_CARRIED = np.zeros((2, 6), np.float32)
+_CARRIED[0, [SHIFT_X, YAW, ROLL]] = 1, -0.5, 0.8
+_CARRIED[1, [SHIFT_Y, PITCH]] = 0.5, 0.25
+
+
+class HairSpring:
+    """A damped spring. It follows any driver's pose."""
+
+    def __init__(self) -> None:
+        self._place, self._velocity = np.zeros((2, 2), np.float32)
+
+    def step(self, motion: Motion) -> Motion:
+        roots = _CARRIED @ motion.pose
+        self._velocity += _SPEED**2 * (roots - self._place) - 2 * _DAMPING * _SPEED * self._velocity
+        self._place += self._velocity
+        return replace(motion, hair=_FURTHEST * np.tanh(_TRAIL / _FURTHEST * (self._place - roots)))

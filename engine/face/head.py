@@ -41,7 +41,7 @@ class Head:
         unit = np.asarray(self.unit)[..., None, None]
         return (points - self.origin[..., None, :]) @ self.axes / unit
 
-    def to_picture(self, points: Floats) -> Floats:
+    def to_image(self, points: Floats) -> Floats:
         """Head space (..., n, 3) to picture space."""
         unit = np.asarray(self.unit)[..., None, None]
         return points @ self.axes.swapaxes(-1, -2) * unit + self.origin[..., None, :]
@@ -59,13 +59,13 @@ class Head:
         yaw = -np.arcsin(np.clip(turn[..., 2, 0], -1, 1))
         roll = np.arctan2(turn[..., 1, 0], turn[..., 0, 0])
         pivot = layout.NECK_PIVOT[None]
-        shift = (self.to_picture(pivot) - start.to_picture(pivot))[..., 0, :]
+        shift = (self.to_image(pivot) - start.to_image(pivot))[..., 0, :]
         x, y = shift[..., 0] / start.unit, shift[..., 1] / start.unit
         pose = [pitch, yaw, roll, np.log(self.unit / start.unit), x, y]
         return np.stack(pose, axis=-1).astype(np.float32)
 
 
-def posed(projection: Floats, unit: float, pose: Floats) -> Floats:
+def apply_pose(projection: Floats, unit: float, pose: Floats) -> Floats:
     """A projection (2, 4) of head space, with `unit` pixels an eye distance, after the pose."""
     pitch, yaw, roll, log_scale, *shift = pose.tolist()
     axes, origin = projection[:, :3], projection[:, 3]

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import InputError
-from ..motion import FPS
-from .landmarks import COUNT, Kind, Landmarks
+from ..media import FPS
+from .landmarks import LANDMARK_COUNT, Kind, Landmarks
 
 _RATES = (0.1, 1000)
 _FARTHEST = 1e6  # pixels
@@ -75,6 +75,6 @@ def _points(sets: object, what: str) -> Floats:
         points = np.array(sets, float)
     except (ValueError, TypeError, OverflowError):
         points = np.zeros(0)
-    if points.shape[1:] != (COUNT, 2) or not (abs(points) < _FARTHEST).all():
-        raise InputError(f"{what} must be {COUNT} pairs [x, y] of pixels")
+    if points.shape[1:] != (LANDMARK_COUNT, 2) or not (abs(points) < _FARTHEST).all():
+        raise InputError(f"{what} must be {LANDMARK_COUNT} pairs [x, y] of pixels")
     return points

@@ -9,7 +9,7 @@ from ..arrays import Floats, Ints, Pixels
 from . import Kind, layout
 from .layout import lower, upper
 
-COUNT = len(layout.LANDMARKS)
+LANDMARK_COUNT = len(layout.LANDMARKS)
 _LEAST_TEMPLATE_WIDTH = 52  # pixels; a little over the narrowest face that can be rigged
 _MASK_SIDE = 512  # pixels to which an alpha channel is subsampled
 
@@ -35,12 +35,12 @@ def subdivision(count: int, steps: int) -> Floats:
     return spline(count, np.arange((count - 1) * steps + 1) / steps)
 
 
-def expand(points: Floats) -> Floats:
+def landmarks_to_keypoints(points: Floats) -> Floats:
     """All keypoints but the shoulders (..., KEYPOINTS - 2, 2), from landmarks (..., 60, 2)."""
     return _EXPANSION @ points
 
 
-def bent_mesh(mesh: Floats, points: Floats) -> Floats:
+def warp_mesh(mesh: Floats, points: Floats) -> Floats:
     """A mesh (478, 3) with its landmarks on `points`, by inverse distance weighting."""
     own = layout.as_landmarks(mesh)
     weights = 1 / (((mesh[:, None, :2] - own) ** 2).sum(axis=-1) ** 2 + 1e-9)
@@ -52,7 +52,7 @@ def bent_mesh(mesh: Floats, points: Floats) -> Floats:
 
 def template(width: int, height: int) -> Landmarks:
     """A drawn face in the middle of a picture, to be dragged into place."""
-    points = np.zeros((COUNT, 2))
+    points = np.zeros((LANDMARK_COUNT, 2))
     jaw = np.linspace(0, np.pi, len(layout.LANDMARK_CONTOUR))
     points[layout.LANDMARK_CONTOUR] = np.column_stack([-0.68 * np.cos(jaw), 0.85 * np.sin(jaw)])
     arc = np.linspace(-1, 1, len(layout.LANDMARK_BROWS[0]))
@@ -66,7 +66,7 @@ def template(width: int, height: int) -> Landmarks:
     return Landmarks("drawing", points * 0.3 * min(width, height) + [width / 2, height * 0.42])
 
 
-def template_on(picture: Pixels, scale: float = 1.0) -> Landmarks:
+def fit_template(picture: Pixels, scale: float = 1.0) -> Landmarks:
     """The template on a picture's opaque pixels, in the pixels that it had before `scale`.
 
     A template that would overlap transparency moves into the largest inscribed circle.
@@ -100,14 +100,14 @@ def _oval(loop: Ints, half_width: float, half_height: float) -> Floats:
 
 
 def _expansion() -> Floats:
-    rows = np.zeros((len(layout.MESH_OF_KEYPOINT), COUNT))
-    rows[layout.LANDMARKS] = np.eye(COUNT)
+    rows = np.zeros((len(layout.MESH_OF_KEYPOINT), LANDMARK_COUNT))
+    rows[layout.LANDMARKS] = np.eye(LANDMARK_COUNT)
     for loop in (*layout.EYES, layout.INNER_LIPS):
         for edge in (upper(loop), lower(loop)):
             known = np.flatnonzero(np.isin(edge, layout.LANDMARKS))
             places = np.interp(np.arange(len(edge)), known, np.arange(len(known)))
             rows[edge] = spline(len(known), places) @ rows[edge[known]]
-    tip = np.eye(COUNT)[layout.LANDMARK_NOSE]
+    tip = np.eye(LANDMARK_COUNT)[layout.LANDMARK_NOSE]
     left, right = rows[layout.PUPILS]
     across, down = right - left, rows[layout.CHIN] - (left + right) / 2
     angles = np.linspace(0, 2 * np.pi, len(layout.OUTER_LIPS), endpoint=False)[:, None]

@@ -125,7 +125,11 @@ def eye_distance(mesh: Floats) -> Floats:
     return np.linalg.norm(mesh[..., left, :] - mesh[..., right, :], axis=-1)
 
 
-def lip_gap(mesh: Floats) -> Floats:
+def mesh_lip_gap(mesh: Floats) -> Floats:
     """The distance between the inner lips' middles of meshes (..., 478, 3), in eye distances."""
     top, bottom = MESH_OF_KEYPOINT[[UPPER_LIP_MIDDLE, LOWER_LIP_MIDDLE]]
     return np.linalg.norm(mesh[..., top, :] - mesh[..., bottom, :], axis=-1) / eye_distance(mesh)
+
+
+def lip_gap(keypoints: Floats) -> float:
+    return float(keypoints[LOWER_LIP_MIDDLE, 1] - keypoints[UPPER_LIP_MIDDLE, 1])

@@ -3,12 +3,11 @@
 import cv2
 import numpy as np
 
-from ..arrays import Floats, Pixels
-from ..motion import FPS
-from ..resampling import compose, inverse, transform, window
-from ..rig.filling import smoothstep
+from ..arrays import Floats, Pixels, smoothstep
+from ..media import FPS
+from ..media.affine import compose, crop_transform, inverse, transform
 from . import layout
-from .spots import Spots
+from .optical_flow import FeatureTracker
 
 _SIDE = 256  # pixels along the longer side of the view in which the background is tracked
 _CLEARANCE = 0.15  # eye distances kept between the person and the background's features
@@ -30,7 +29,7 @@ class Stabiliser:
     def __init__(self, grey: Pixels, mesh: Floats, person: Pixels) -> None:
         scale = _SIDE / max(grey.shape)
         self._size = round(grey.shape[1] * scale), round(grey.shape[0] * scale)
-        self._into_view = window(0, scale)
+        self._into_view = crop_transform(0, scale)
         self._face = self._first_face = transform(self._into_view, mesh[_RIGID, :2])
         reach = 2 * round(_CLEARANCE * scale * float(layout.eye_distance(mesh))) + 9
         self._person = cv2.dilate(self._view(person), np.ones((reach, reach), np.uint8))
@@ -90,7 +89,7 @@ class Stabiliser:
         )
         contrast = cv2.morphologyEx(view, cv2.MORPH_GRADIENT, np.ones((7, 7), np.uint8))
         background = np.asarray((person == 0) & (contrast > _CONTRAST), np.uint8)
-        self._features = Spots(view, background, _SPACING)
+        self._features = FeatureTracker(view, background, _SPACING)
         self._from_key_frame = _IDENTITY
 
     def _view(self, image: Pixels) -> Pixels:

@@ -22,7 +22,7 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_replace(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield an empty file beside `path`, with its suffix, that replaces it if the block succeeds.
 
     Otherwise the file is removed, and whatever was at `path` stays as it was. As when a file is
@@ -51,17 +51,17 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def writing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """Like `replacing`, for slow work: the file has no name, so even a kill leaves nothing."""
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """Like `atomic_replace`, for slow work: the file has no name, so even a kill leaves nothing."""
     check_writable(path)
     with _named(path, None), TemporaryFile(dir=_target(path).parent) as file:
         yield file
         file.seek(0)
-        with replacing(path) as draft, draft.open("wb") as copy:
+        with atomic_replace(path) as draft, draft.open("wb") as copy:
             shutil.copyfileobj(file, copy, 2**20)
 
 
-def append(path: str | os.PathLike[str], record: bytes) -> None:
+def append_record(path: str | os.PathLike[str], record: bytes) -> None:
     """Add a record to a log. A part of one would spoil the next, so a failure takes it back."""
     with _named(path, None), Path(path).open("ab", buffering=0) as file:
         length = file.tell()

@@ -1,4 +1,4 @@
-"""Frames to a video file with sound."""
+"""Encoding and muxing frames into a video file."""
 
 import os
 from collections import deque
@@ -16,10 +16,13 @@ from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTr
 
 from ..errors import InputError
 from ..frame import Frame
-from ..motion import FPS
-from .atomic import writing
-from .cursor import Cursor
+from ..media import FPS
+from .atomic import atomic_write
 from .yuv import YuvConverter
+
+# MERGED:
+# Frames to a video file with sound.
+
 
 SYNTHETIC_TAG = "Synthetic video: a still picture animated by lipflap"
 _AHEAD = 4  # frames that may wait for the encoder
@@ -77,7 +80,7 @@ def write_video(
     frames = iter(frames)
     # Only the worker touches the file: PyAV would swallow a Ctrl-C that came while it wrote.
     with (
-        writing(path) as file,
+        atomic_write(path) as file,
         ThreadPoolExecutor(1, "lipflap-convert") as converter,
         ThreadPoolExecutor(1, "lipflap-encode") as worker,
     ):
@@ -103,12 +106,12 @@ class _Encoder:
     def __init__(self, file: IO[bytes], kind: _Format, first: Frame, sound: bool) -> None:
         self._faults: list[OSError] = []
         self._container = container = av.open(
-            Cursor(file, self._faults),
+            _FileCursor(file, self._faults),
             "w",
             kind.muxer,
             container_options={"movflags": "+faststart", "fflags": "+bitexact"},
             buffer_size=2**18,
-            io_open=lambda *_: Cursor(file, self._faults),
+            io_open=lambda *_: _FileCursor(file, self._faults),
         )
         codec = kind.transparent if first.image.shape[2:] == (4,) else kind.opaque
         self.converter = YuvConverter(Colorspace.ITU709, codec.pixels)
@@ -173,3 +176,45 @@ class _Encoder:
 
 def _layout(frame: Frame) -> str:
     return "stereo" if frame.audio.shape[1:] == (2,) else "mono"
+
+
+# MERGED:
+# An open file, as FFmpeg's muxers use one.
+
+
+class _FileCursor:
+    """A place of its own in a file. To move an MP4's index to the front, FFmpeg needs two.
+
+    It adds a failure to `faults` and carries on, since FFmpeg would carry on too, and PyAV print a
+    traceback for each further call.
+    """
+
+    def __init__(self, file: IO[bytes], faults: list[OSError]) -> None:
+        self._file, self._faults, self._place = file, faults, 0
+
+    def read(self, size: int) -> bytes:
+        try:
+            self._file.seek(self._place)
+            data = self._file.read(size)
+        except OSError as error:
+            self._faults.append(error)
+            return b""
+        self._place += len(data)
+        return data
+
+    def write(self, data: bytes) -> int:
+        try:
+            self._file.seek(self._place)
+            self._file.write(data)
+        except OSError as error:
+            self._faults.append(error)
+        self._place += len(data)
+        return len(data)
+
+    def seek(self, offset: int, whence: int) -> int:
+        assert whence == os.SEEK_SET  # FFmpeg's buffer turns all others into this
+        self._place = offset
+        return offset
+
+    def tell(self) -> int:
+        return self._place

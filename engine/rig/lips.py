@@ -1,16 +1,17 @@
-"""Moving the tracker's inner lips onto the picture's own, where the mesh is cut."""
+"""Refinement of the tracked inner lips onto the image's own, where the mesh is cut."""
 
 import cv2
 import numpy as np
 
-from ..arrays import Floats, Pixels
+from ..arrays import Floats, Ints, Pixels, smoothstep
 from ..face import layout
-from ..face.layout import lower, upper
-from .face import Face
-from .filling import smoothstep
-from .neutral import lip_opening
-from .opening import TEXELS, Canvas, brightness, redness
-from .tracing import best_path
+from ..face.geometry import Face
+from ..face.layout import lip_gap, lower, upper
+from .opening import TEXELS, Canvas, luma, redness
+
+# MERGED:
+# Moving the tracker's inner lips onto the picture's own, where the mesh is cut.
+
 
 # Lengths are in eye distances.
 _SHUT = 0.022  # The tracker reports up to this gap for lips that touch.
@@ -29,7 +30,7 @@ def refine_lips(picture: Pixels, mesh: Floats) -> Floats:
     tooth = _tooth_likeness(canvas, own)
     rise = _teeth_beyond(canvas, tooth, canvas.top, -1)
     drop = _teeth_beyond(canvas, tooth, canvas.bottom, 1)
-    if lip_opening(face.points) + rise + drop < _SHUT:
+    if lip_gap(face.points) + rise + drop < _SHUT:
         top = bottom = (top + bottom) / 2
         top[:, 1] = np.interp(top[:, 0], canvas.x, _seam(canvas, own)) + _SHADOW
     else:
@@ -42,7 +43,7 @@ def refine_lips(picture: Pixels, mesh: Floats) -> Floats:
 
     refined = mesh.copy()
     for row, edge in zip(rows, (top, bottom), strict=True):
-        refined[layout.MESH_OF_KEYPOINT[row], :2] = canvas.to_picture(edge)
+        refined[layout.MESH_OF_KEYPOINT[row], :2] = canvas.to_image(edge)
     _keep_outer_lips_outside(refined, face)
     return refined
 
@@ -55,7 +56,7 @@ def _tooth_likeness(canvas: Canvas, own: Pixels) -> Floats:
     red = float(np.percentile(redness(flesh), 35))
     if red < 0.04:  # Without colour, teeth cannot be told from the shine on a lip.
         return np.full(canvas.shape, -1, np.float32)
-    lit = smoothstep(0.7, 1.0, brightness(own) / (np.median(brightness(flesh)) + 1))
+    lit = smoothstep(0.7, 1.0, luma(own) / (np.median(luma(flesh)) + 1))
     return lit * (smoothstep(0.8 * red, 0.45 * red, redness(own)) - 0.35) - 0.06
 
 
@@ -71,7 +72,7 @@ def _teeth_beyond(canvas: Canvas, tooth: Floats, edge: Floats, way: int) -> floa
 
 def _seam(canvas: Canvas, own: Pixels) -> Floats:
     """The dark line between shut lips."""
-    grey = np.log(brightness(own) + 10)
+    grey = np.log(luma(own) + 10)
     fine, broad = (cv2.GaussianBlur(grey, (0, 0), size * TEXELS) for size in (0.005, 0.02))
     astray = (canvas.y - (canvas.top + canvas.bottom) / 2) / 0.03
     seam = canvas.y[best_path(broad - fine - 0.1 * astray**2, bend=0.03), 0]
@@ -88,3 +89,23 @@ def _keep_outer_lips_outside(mesh: Floats, face: Face) -> None:
     outwards = outwards / np.linalg.norm(outwards, axis=1, keepdims=True) @ face.upright[:, :2].T
     thickness = ((mesh[outer, :2] - mesh[inner, :2]) * outwards).sum(axis=1) / face.unit**2
     mesh[outer, :2] += np.maximum(0.026 - thickness, 0)[:, None] * outwards
+
+
+# MERGED:
+# Tracing an edge across an image.
+
+
+def best_path(reward: Floats, bend: float) -> Ints:
+    """Each column's row on the path with the most reward. A step up or down costs `bend`."""
+    height, width = reward.shape
+    total = np.full((width, height + 2), -np.inf)
+    total[0, 1:-1] = reward[:, 0]
+    for column in range(1, width):
+        before = total[column - 1]
+        best = np.maximum(before[1:-1], np.maximum(before[:-2], before[2:]) - bend)
+        total[column, 1:-1] = best + reward[:, column]
+    path = [int(total[-1].argmax())]
+    for before in total[-2::-1]:
+        row = path[-1]
+        path.append(row - 1 + int((before[row - 1 : row + 2] - [bend, 0, bend]).argmax()))
+    return np.array(path[::-1]) - 1

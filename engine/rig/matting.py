@@ -1,14 +1,22 @@
-"""A person's exact outline in a view of their picture."""
+"""Person segmentation and alpha matting."""
+
+from dataclasses import replace
 
 import cv2
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from ..arrays import Floats, Pixels
+from ..arrays import Floats, Pixels, smoothstep
+from ..face.geometry import Face
 from ..face.tracker import segment_person
-from ..resampling import compose, transform
-from .face import Face
-from .filling import fill, smoothstep
+from ..media.affine import compose, crop_transform, inverse, resample, transform
+from .inpaint import inpaint_smooth
+from .mesh import MESH_BOUNDS
+from .portrait import Portrait
+
+# MERGED:
+# A person's exact outline in a view of their picture.
+
 
 # Lengths are in eye distances.
 _LOOKS = ((2.4, 0.2), (3.6, 0.9))  # the half side of each look at the person, and its drop
@@ -63,7 +71,7 @@ def _matted(view: Pixels, rough: Floats, doubt: float) -> Floats:
     if not (person.any() and behind.any()):
         return inside.astype(np.float32)
     # Where the two sides differ in colour, a pixel's own says how much of each it holds.
-    front, back = (fill(view, known).astype(np.float32) for known in (person, behind))
+    front, back = (inpaint_smooth(view, known).astype(np.float32) for known in (person, behind))
     apart, own = front - back, view - back
     contrast = (apart**2).sum(axis=2) + 1
     mixed = ((own * apart).sum(axis=2) / contrast).clip(0, 1)
@@ -84,3 +92,116 @@ def _matted(view: Pixels, rough: Floats, doubt: float) -> Floats:
     return np.where(known, person, smoothstep(0.12, 0.9, alpha.reshape(rough.shape))).astype(
         np.float32
     )
+
+
+# MERGED:
+# Cutting the person from the background.
+
+
+_MATTE_TEXELS = 64  # per eye distance
+_PLAIN_CONTRAST, _BUSY_CONTRAST = 10, 22  # the background's local contrast, in levels
+
+
+def motion_matte(picture: Pixels, face: Face) -> Pixels:
+    """How much of each pixel of an RGB picture moves with the person.
+
+    Before a plain wall the matte errs outwards: a fringe of it that moves with the hair goes
+    unseen, and a strand that stays behind does not. Before a busy one it is the other way round.
+    """
+    height, width = picture.shape[:2]
+    corners = transform(
+        face.upright, np.array([[x, y] for x in MESH_BOUNDS[:, 0] for y in MESH_BOUNDS[:, 1]])
+    )
+    low, high = np.maximum(corners.min(axis=0), 0), np.minimum(corners.max(axis=0), [width, height])
+    scale = _MATTE_TEXELS / face.unit
+    into_view = crop_transform(low, scale)
+    size = np.ceil((high - low) * scale).astype(int)
+    view = resample(picture, into_view, *size)
+
+    outside = (person_alpha(view, face, into_view) < 0.1).astype(np.uint8)
+    distance = cv2.distanceTransform(outside, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) / _MATTE_TEXELS
+    wall = cv2.medianBlur(view, 7)  # without stray hairs
+    contrast = cv2.morphologyEx(wall, cv2.MORPH_GRADIENT, np.ones((7, 7), np.uint8)).max(axis=-1)
+    around = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_MATTE_TEXELS // 2 + 1,) * 2)
+    contrast = cv2.dilate(contrast * (distance > 0.17), around).astype(np.float32)
+    plain = cv2.GaussianBlur(
+        smoothstep(_BUSY_CONTRAST, _PLAIN_CONTRAST, contrast), (0, 0), _MATTE_TEXELS / 16
+    )
+    fringe, softness = 0.005 + 0.14 * plain, 0.025 + 0.15 * plain
+    matte = np.rint(255 * smoothstep(1, 0, (distance - fringe) / softness)).astype(np.uint8)
+    whole = cv2.warpAffine(
+        matte, inverse(into_view), (width, height), borderMode=cv2.BORDER_REPLICATE
+    )
+    return whole.astype(np.uint8, copy=False)
+
+
+# MERGED:
+# Cutting the person out exactly, to stand before another background.
+#
+# The portrait's own matte errs outwards, which shows as a halo on any background but its own.
+
+
+# Lengths are in eye distances.
+_TEXELS, _MOST_TEXELS = 100, 640  # of the view in which the edge is found: per unit, and in all
+_LEAK = 0.04  # half the widest gap in a drawn outline that holds the background out
+_PLAIN = 14  # levels within which a drawing's background is one colour
+
+
+def with_alpha(portrait: Portrait, face: Face) -> Portrait:
+    """`portrait` with the exact alpha of its person, which may take the segmenter to find."""
+    if portrait.has_alpha:
+        return portrait
+    view, into_view = _view(portrait.image, face)
+    keyed = _keyed(view, face.unit * into_view[0, 0]) if portrait.kind == "drawing" else None
+    alpha = np.rint(255 * person_alpha(view, face, into_view, keyed)).astype(np.uint8)
+    size = portrait.image.shape[1::-1]
+    return replace(portrait, alpha=resample(alpha, inverse(into_view), *size))
+
+
+def cut_out(portrait: Portrait, face: Face) -> Pixels:
+    """The person of a portrait that `has_alpha`, as RGBA with no background colour in its edge."""
+    if portrait.alpha is None:
+        return portrait.image
+    return _unmixed(portrait.image, portrait.alpha, face)
+
+
+def _view(image: Pixels, face: Face) -> tuple[Pixels, Floats]:
+    """The view in which the edge is worked on, and the map into it."""
+    height, width = image.shape[:2]
+    scale = min(_TEXELS / face.unit, _MOST_TEXELS / np.sqrt(height * width))
+    into_view = crop_transform(0, scale)
+    return resample(image, into_view, round(width * scale), round(height * scale)), into_view
+
+
+def _keyed(view: Pixels, unit: float) -> Floats | None:
+    """All but the plain colour round a drawing, or None if there is no such colour."""
+    half = len(view) // 2
+    rim = np.concatenate([view[0], view[:half, 0], view[:half, -1]])
+    colour = np.median(rim, axis=0)
+    if (abs(rim - colour).max(axis=1) < _PLAIN).mean() < 0.6:
+        return None
+    plain = (abs(view - colour).max(axis=2) < _PLAIN).astype(np.uint8)
+    # The colour is flooded through wide places only, so that it leaks through no gap in a line.
+    steps, cross = max(round(_LEAK * unit), 1), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    _, regions = cv2.connectedComponents(cv2.erode(plain, cross, iterations=steps), connectivity=4)
+    outer = np.setdiff1d(np.concatenate([regions[0], regions[:, 0], regions[:, -1]]), 0)
+    flood = np.isin(regions, outer).astype(np.uint8)
+    for _ in range(4 * steps):
+        flood = cv2.dilate(flood, cross) & plain
+    return 1 - flood.astype(np.float32)
+
+
+def _unmixed(picture: Pixels, opacity: Pixels, face: Face) -> Pixels:
+    """Takes the background's share out of each edge pixel, as in Forte and Pitié."""
+    size = picture.shape[1::-1]
+    (view, into_view), (alpha, _) = _view(picture, face), _view(opacity, face)
+    front, back = (
+        resample(inpaint_smooth(view, known), inverse(into_view), *size)
+        for known in (alpha > 247, alpha < 5)
+    )
+    cut = np.dstack([np.where(opacity[..., None] > 0, picture, front), opacity])
+    edge = (opacity > 0) & (opacity < 255)
+    share, front, back = opacity[edge, None] / 255, front[edge], back[edge]
+    left = picture[edge] - share * front - (1 - share) * back
+    cut[edge, :3] = np.rint(front + share * left).clip(0, 255)
+    return cut

@@ -9,12 +9,12 @@ from scipy.spatial import Delaunay
 
 from ..arrays import Floats, Ints
 from ..face import layout
+from ..face.geometry import Face
 from ..face.landmarks import subdivision
 from ..face.layout import lower, upper
-from .face import Face
 
 # Lengths are in eye distances, in the upright view.
-REACH = np.array([[-3.6, -3.3], [3.6, 4.8]])  # the corners of all that can move
+MESH_BOUNDS = np.array([[-3.6, -3.3], [3.6, 4.8]])  # the corners of all that can move
 _LIP_STEPS = 3
 _LASHES = 0.024  # This much of a lid moves with its edge; the skin beyond it stretches.
 _LID = 0.085
@@ -32,7 +32,7 @@ class Mesh:
 
 
 def photo_mesh(face: Face) -> Mesh:
-    keypoints = face.to_upright(face.head.to_picture(face.points))
+    keypoints = face.to_upright(face.head.to_image(face.points))
     surface = face.to_upright(face.surface)
     builder = MeshBuilder()
     openings = [_add_mouth(builder, keypoints)]
@@ -136,7 +136,7 @@ class MeshBuilder:
 
     def surround(self, oval: Floats) -> None:
         """Add all beyond the face. The neck gives way to the jaw; the rest keeps its shape."""
-        for corners, spacing in ((np.array([[-1.8, -1.7], [1.8, 2.7]]), 0.2), (REACH, 0.45)):
+        for corners, spacing in ((np.array([[-1.8, -1.7], [1.8, 2.7]]), 0.2), (MESH_BOUNDS, 0.45)):
             around = grid(corners, spacing)
             distance = distance_outside(oval, around)
             around = np.column_stack([around, np.full(len(around), np.nan)])

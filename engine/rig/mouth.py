@@ -6,14 +6,13 @@ import cv2
 import numpy as np
 
 from ...kernels.inputs import Shading
-from ..arrays import Floats, Pixels
+from ..arrays import Floats, Pixels, smoothstep
 from ..face import layout
-from ..face.layout import lower, upper
+from ..face.geometry import Face
+from ..face.layout import lip_gap, lower, upper
 from . import teeth
-from .face import Face
-from .filling import fill, smoothstep
-from .neutral import lip_opening
-from .opening import TEXELS, Canvas, Opening, as_colour, as_layer, brightness, mix, redness
+from .inpaint import inpaint_smooth
+from .opening import TEXELS, Canvas, Opening, as_layer, luma, mix, redness, to_rgb_tuple
 
 # Lengths are in eye distances.
 _OVERBITE = 0.02  # how far the upper teeth reach below the line of the shut lips
@@ -61,12 +60,12 @@ def mouth_opening(picture: Pixels, face: Face, neutral: Floats) -> Opening:
     layers = np.stack([_cavity(canvas, x, bite, palette), _tongue(x, below, palette), jaw, front])
     carried = np.array([[0, 0, 0], [0.3, 0.6, 0.05], [0.3, 0.64, 0.03], [0, 0, -0.03]])
 
-    parted = float(smoothstep(0.005, 0.04, lip_opening(face.points)))
+    parted = float(smoothstep(0.005, 0.04, lip_gap(face.points)))
     shading = Shading(
         softness=max(2.2 * blur, 0.012), rim_width=0.014 + 1.5 * blur,
         rim=0.6, seam=0.15 + 0.55 * parted,
         shadow_depth=0.035, shadow=0.45, corners=0.55, full_gap=0.1,
-        lining_depth=0.012, dark=as_colour(palette.shadow), lining=as_colour(palette.lining),
+        lining_depth=0.012, dark=to_rgb_tuple(palette.shadow), lining=to_rgb_tuple(palette.lining),
     )  # fmt: skip
     loop = layout.INNER_LIPS
     return Opening(layers, canvas.corner, loop, layout.LOWER_LIP_MIDDLE, carried, shading)
@@ -76,7 +75,7 @@ def _black(picture: Pixels, face: Face) -> float:
     """The darkest grey round the eyes, which tells a picture with deep shadows from a hazy one."""
     extent = np.array([[-0.25, -0.12], [0.25, 0.12]])
     eyes = [Canvas(face, eye, 0.0, extent).pixels(picture) for eye in layout.EYES]
-    return float(np.percentile(brightness(np.vstack(eyes)), 0.5))
+    return float(np.percentile(luma(np.vstack(eyes)), 0.5))
 
 
 def _palette(own: Pixels, canvas: Canvas, face: Face, black: float) -> _Palette:
@@ -85,20 +84,20 @@ def _palette(own: Pixels, canvas: Canvas, face: Face, black: float) -> _Palette:
     under = canvas.curve(face.points[lower(layout.OUTER_LIPS)])
     lip = np.median(own[canvas.between(canvas.bottom, under + 0.01) & middle], axis=0)
     around = own[canvas.between(above - 0.12, under + 0.15) & ~canvas.between(above, under)]
-    grey = brightness(around)
+    grey = luma(around)
     skin = around[grey >= np.percentile(grey, 60)].mean(axis=0)
 
     colourful = smoothstep(0.03, 0.15, np.ptp(skin) / max(skin.max(), 1))  # 0 in black and white
     flesh = 0.35 * lip + 0.65 * skin
 
     def tinted(level: float, hue: list[float]) -> Floats:
-        base = flesh / max(float(brightness(flesh)), 1)
+        base = flesh / max(float(luma(flesh)), 1)
         return level * (base + (np.array(hue) - base) * 0.6 * colourful)
 
-    level = float(brightness(flesh))
+    level = float(luma(flesh))
     # Dark skin has teeth as bright as any, but a dim picture has dim teeth.
-    white = min(0.72 * float(brightness(skin)) + 0.2 * np.percentile(brightness(own), 99) + 38, 230)
-    enamel = white * (0.4 * skin / max(float(brightness(skin)), 1) + 0.6)
+    white = min(0.72 * float(luma(skin)) + 0.2 * np.percentile(luma(own), 99) + 38, 230)
+    enamel = white * (0.4 * skin / max(float(luma(skin)), 1) + 0.6)
     enamel *= 1 + colourful * np.array([0.0, 0.01, -0.01])
     depth = 0.075 * level + 0.5 * black  # by regression, on real mouths wide open
     return _Palette(
@@ -148,10 +147,10 @@ def _own_enamel(own: Pixels, canvas: Canvas, palette: _Palette) -> Floats | None
     seen = own[front & (abs(canvas.x - canvas.centre[0]) < 0.1)]
     if len(seen) < 0.2 * _SHOWS_TEETH / 2 * TEXELS**2:
         return None
-    grey = brightness(seen)
+    grey = luma(seen)
     enamel = seen[grey >= np.percentile(grey, 60)].mean(axis=0)
     redder_than_teeth = redness(enamel) > 0.6 * redness(palette.lip) + 0.4 * redness(palette.enamel)
-    if brightness(enamel) < 0.75 * brightness(palette.enamel) or redder_than_teeth:
+    if luma(enamel) < 0.75 * luma(palette.enamel) or redder_than_teeth:
         return None
     return enamel
 
@@ -161,7 +160,7 @@ def _own_teeth(
 ) -> tuple[Pixels, Floats] | None:
     """The picture's upper teeth as a layer, and their biting edge, if enough of them shows."""
     # The edge is the smooth arc along which bright turns dark going down, or the lower lip begins.
-    grey = brightness(own)
+    grey = luma(own)
     shown = np.where(canvas.y < canvas.bottom - _CUT, grey, 0.7 * grey).astype(np.float32)
     drop = -np.gradient(cv2.GaussianBlur(shown, (0, 0), 0.007 * TEXELS), axis=0)
     drop *= canvas.between(canvas.top + 0.015, canvas.bottom + 0.01)
@@ -180,7 +179,7 @@ def _own_teeth(
         return None
     cover = smoothstep(0.007, -0.005, canvas.y - edge)
     cover = cover * smoothstep(0.01, 0.05, canvas.bottom - canvas.top)
-    layer = as_layer(fill(own, row).astype(np.float32), cover)
+    layer = as_layer(inpaint_smooth(own, row).astype(np.float32), cover)
     # Teeth that hang lower than this would hide the dark gap by which speech is seen.
     lift = max(round((edge[abs(x).argmin()] - lowest) * TEXELS), 0)
     return np.pad(layer[lift:], ((0, lift), (0, 0), (0, 0)), "edge"), edge - lift / TEXELS

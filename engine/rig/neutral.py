@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, smoothstep
 from ..face import layout
-from ..face.layout import lower, upper
-from .filling import smoothstep
+from ..face.layout import lip_gap, lower, upper
 
 # Lengths are in eye distances.
 _RESTING_WIDTH = 0.56  # of the mouth
@@ -16,9 +15,9 @@ OPEN_EYE = 0.07  # Narrower eyes are opened towards this height.
 def neutral_keypoints(source: Floats) -> Floats:
     keypoints = source.copy()
     _shut_lips(keypoints)
-    _ease_smile(keypoints, lip_opening(source))
+    _ease_smile(keypoints, lip_gap(source))
     # Lips that were caught mid-word stand out, and look thicker than they do at rest.
-    thinning = 0.24 * (1 - 0.7 * _smile(source)) * min(lip_opening(source) / 0.03, 1)
+    thinning = 0.24 * (1 - 0.7 * _smile(source)) * min(lip_gap(source) / 0.03, 1)
     inner, outer = keypoints[layout.INNER_LIPS, 1], keypoints[layout.OUTER_LIPS, 1]
     keypoints[layout.OUTER_LIPS, 1] += thinning * (inner - outer)
     for eye in layout.EYES:
@@ -26,19 +25,15 @@ def neutral_keypoints(source: Floats) -> Floats:
     return keypoints
 
 
-def lip_opening(keypoints: Floats) -> float:
-    return float(keypoints[layout.LOWER_LIP_MIDDLE, 1] - keypoints[layout.UPPER_LIP_MIDDLE, 1])
-
-
 def jaw_opening(keypoints: Floats) -> float:
     """How far the teeth are apart, as far as the lips tell."""
-    gap = lip_opening(keypoints)
+    gap = lip_gap(keypoints)
     return max(gap - _TEETH * (0.5 + 0.5 * _smile(keypoints)), 0.0) * 0.8
 
 
 def upper_lip_lift(keypoints: Floats) -> float:
     """How far the upper lip's middle lies above the line on which the lips would shut."""
-    return (lip_opening(keypoints) - jaw_opening(keypoints)) * (0.35 + 0.15 * _smile(keypoints))
+    return (lip_gap(keypoints) - jaw_opening(keypoints)) * (0.35 + 0.15 * _smile(keypoints))
 
 
 def _smile(keypoints: Floats) -> float:
@@ -49,12 +44,10 @@ def _smile(keypoints: Floats) -> float:
 def _shut_lips(keypoints: Floats) -> None:
     top, bottom = upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)
     gaps = keypoints[bottom] - keypoints[top]
-    share = np.clip(upper_lip_lift(keypoints) / max(lip_opening(keypoints), 1e-6), 0.1, 0.5)
+    share = np.clip(upper_lip_lift(keypoints) / max(lip_gap(keypoints), 1e-6), 0.1, 0.5)
     jaw = jaw_opening(keypoints)
     # An open mouth pulls its corners down, unless a smile holds them up.
-    lift = (
-        0.2 * lip_opening(keypoints) * (1 - _smile(keypoints)) * np.linspace(-1, 1, len(top)) ** 2
-    )
+    lift = 0.2 * lip_gap(keypoints) * (1 - _smile(keypoints)) * np.linspace(-1, 1, len(top)) ** 2
     keypoints[layout.JAW, 1] -= jaw * np.sin(np.linspace(0.3, np.pi - 0.3, len(layout.JAW)))
     keypoints[top] += share * gaps
     keypoints[bottom] = keypoints[top]

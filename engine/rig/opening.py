@@ -6,10 +6,10 @@ import numpy as np
 
 from ...kernels.inputs import Shading
 from ..arrays import Floats, Ints, Pixels
+from ..face.geometry import Face
 from ..face.landmarks import subdivision
 from ..face.layout import lower, upper
-from ..resampling import compose, inverse, resample, transform
-from .face import Face
+from ..media.affine import compose, inverse, resample, transform
 
 TEXELS = 320  # per eye distance
 
@@ -19,12 +19,12 @@ class Opening:
     layers: Pixels  # (L, height, width, 4), from back to front
     corner: Floats  # (3,): where the layers' first texel lies in head space
     loop: Ints  # the keypoints of its edge
-    carrier: int  # the keypoint that moves the layers
+    anchor: int  # the keypoint that moves the layers
     # (L, 3): each layer's share of its motion from neutral in x and y, and how far the layer drops
     # when the lips purse
-    carried: Floats
+    layer_motion: Floats
     shading: Shading  # with lengths in eye distances
-    onset: float = (
+    fade_in: float = (
         0.008  # It fades in over this much of their motion from where the picture has them.
     )
 
@@ -44,7 +44,7 @@ class Canvas:
         width, height = np.ceil((last - first) * TEXELS).astype(int)
         self.x = first[0] + np.arange(width, dtype=np.float32) / TEXELS  # (width,)
         self.y = first[1] + np.arange(height, dtype=np.float32)[:, None] / TEXELS  # (height, 1)
-        self.pixel = 1 / face.unit  # the size of one of the picture's
+        self.pixel_size = 1 / face.unit  # the size of one of the picture's
         self.shape = (height, width)
         self.top = self.curve(face.points[upper(loop)])
         self.bottom = self.curve(face.points[lower(loop)])
@@ -53,7 +53,7 @@ class Canvas:
         """Where head-space points (n, 3) are seen on the canvas."""
         return self._face.on_plane(points, self._depth)
 
-    def to_picture(self, points: Floats) -> Floats:
+    def to_image(self, points: Floats) -> Floats:
         return transform(self._face.plane(self._depth), points)
 
     def curve(self, row: Floats) -> Floats:
@@ -71,7 +71,7 @@ class Canvas:
         return (self.y > top) & (self.y < bottom)
 
 
-def as_colour(colour: Floats) -> tuple[float, float, float]:
+def to_rgb_tuple(colour: Floats) -> tuple[float, float, float]:
     red, green, blue = colour.astype(float).clip(0, 255).tolist()
     return red, green, blue
 
@@ -92,5 +92,5 @@ def redness(colours: Floats | Pixels) -> Floats:
     return (red - green) / (red + green + 1)
 
 
-def brightness(colours: Floats | Pixels) -> Floats:
+def luma(colours: Floats | Pixels) -> Floats:
     return colours @ np.array([0.299, 0.587, 0.114], np.float32)

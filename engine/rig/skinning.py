@@ -3,11 +3,10 @@
 import numpy as np
 
 from ...kernels.inputs import Skin
-from ..arrays import Floats
+from ..arrays import Floats, smoothstep
 from ..face import layout
-from .face import Face
-from .filling import smoothstep
-from .mesh import REACH, Mesh, distance_outside
+from ..face.geometry import Face
+from .mesh import MESH_BOUNDS, Mesh, distance_outside
 
 _FAINT = 1e-3  # Smaller masks are dropped.
 _STEEPEST = 1.2  # the slope of the face's depth
@@ -20,7 +19,7 @@ def skin_mesh(face: Face, mesh: Mesh, *, loose_hair: bool) -> Skin:
     distance = distance_outside(oval, mesh.points)
 
     # Hair and ears lie on the skull, which falls away from the face to the depth of its centre.
-    centre = face.to_upright(face.head.to_picture(np.array([[0, 0, 0.7]])))[0, 2]
+    centre = face.to_upright(face.head.to_image(np.array([[0, 0, 0.7]])))[0, 2]
     depths = _harmonic(laplacian, np.where(distance > 0.5, centre, mesh.depths)[:, None])
     depths = _gentle(mesh, depths[:, 0])
     vertices = face.head.to_head(face.from_upright(np.column_stack([mesh.points, depths])))
@@ -64,7 +63,7 @@ def _follows(points: Floats, oval: Floats, from_face: Floats) -> Floats:
     jaw = oval[oval[:, 1] > chin / 2]
     head_outline = np.vstack([jaw, ears * np.array([-1.0, 1.0]), ears[::-1]])
     head = smoothstep(max(_NECK * chin, 0.5), 0.03, distance_outside(head_outline, points))
-    (left, top), (right, bottom) = REACH
+    (left, top), (right, bottom) = MESH_BOUNDS
     moving = smoothstep(left, left + 1.4, x) * smoothstep(right, right - 1.4, x)
     moving *= smoothstep(top, top + 0.9, y) * smoothstep(bottom, bottom - 2.4, y)
     span = layout.SHOULDERS_AT_REST[1, 0]

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats
-from .filling import smoothstep
+from ..arrays import Floats, smoothstep
 
 
 @dataclass(frozen=True)

@@ -11,18 +11,17 @@ import numpy as np
 
 from ..arrays import Floats
 from ..backends.onnx import OnnxModel
-from ..drivers.shapes import SHAPES
+from ..drivers.blendshapes import BLENDSHAPES
 from ..errors import InputError
 from ..face import layout
-from .papers import GENERATOR, PaperModels
 
 FORMAT = 1
-PAPERS_FORMAT = 2  # adds a generator's models, which a reader of format 1 would pass over
+FOMM_FORMAT = 2  # adds a generator's models, which a reader of format 1 would pass over
 SHIPPED = Path(__file__).parent
 MANIFEST = "manifest.json"
 POSE, KEYPOINTS, SHAPE_FIELDS = "pose.onnx", "keypoints.onnx", "shapes.npz"
-BITE = "bite.npz"  # reads "f" and "v" off the predictor's state
-JUDGE = "judge.onnx"  # the lip-sync discriminator of `lipflap eval`
+LABIODENTAL = "bite.npz"  # reads "f" and "v" off the predictor's state
+EVAL_SYNC_NET = "judge.onnx"  # the lip-sync discriminator of `lipflap eval`
 DETECTOR = "detector.onnx"  # of the 60 character landmarks
 PAINTERS = {"painter": "mouth", "lids": "eyes"}  # A folder may have each stage, for its tile.
 INPUTS = {
@@ -39,10 +38,14 @@ class Weights:
     keypoints: OnnxModel
     basis: Floats  # (SHAPES, KEYPOINTS, 2): the offsets that each of the predictor's shapes weighs
     mean_face: Floats  # (KEYPOINTS, 2): the training faces' mean, at rest
-    bite: Floats | None  # the weights of the predictor's state, then a bias
+    labiodental: Floats | None  # the weights of the predictor's state, then a bias
     painters: dict[str, OnnxModel]  # by the name of their tile
     folder: Path
-    papers: PaperModels | None = None  # the papers' generator, in place of the shipped one
+    fomm: object = None  # the papers' generator, in place of the shipped one
+
+    @property
+    def has_generator_networks(self) -> bool:
+        return bool(self.fomm or self.painters)
 
     @cached_property
     def detector(self) -> OnnxModel:
@@ -68,17 +71,19 @@ class Weights:
 
 @lru_cache(maxsize=4)
 def _read(folder: Path, _written: int) -> Weights:
+    from ..fomm.models import FommModels
+
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
         version = manifest["format"]
-        known = version in (FORMAT, PAPERS_FORMAT)
+        known = version in (FORMAT, FOMM_FORMAT)
         pose = manifest["pose"] if known else {"frames": 0, "latent": 0}
         frames, latent = int(pose["frames"]), int(pose["latent"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder / MANIFEST}: not a manifest that can be read") from error
     if not known:
         raise InputError(
-            f"{folder}: weights format {version}; this lipflap reads {FORMAT} and {PAPERS_FORMAT}"
+            f"{folder}: weights format {version}; this lipflap reads {FORMAT} and {FOMM_FORMAT}"
         )
     if frames < 2:
         raise InputError(f"{folder / MANIFEST}: a pose clip cannot last {frames} frames")
@@ -86,10 +91,12 @@ def _read(folder: Path, _written: int) -> Weights:
     for name, model in models.items():
         if list(model.inputs) != INPUTS[name]:
             raise InputError(f"{folder / name}: not lipflap's {name.removesuffix('.onnx')} model")
-    basis = _array(folder / SHAPE_FIELDS, "basis", SHAPES, layout.KEYPOINTS, 2)
+    basis = _array(folder / SHAPE_FIELDS, "basis", BLENDSHAPES, layout.KEYPOINTS, 2)
     mean_face = _array(folder / SHAPE_FIELDS, "mean_face", layout.KEYPOINTS, 2)
     _, layers, _, width = models[KEYPOINTS].inputs["state"]
-    bite = _array(folder / BITE, "read_out", layers * width + 1) if "bite" in manifest else None
+    bite = (
+        _array(folder / LABIODENTAL, "read_out", layers * width + 1) if "bite" in manifest else None
+    )
     painters = {
         tile: _painter(folder / f"{stage}.onnx")
         for stage, tile in PAINTERS.items()
@@ -105,7 +112,7 @@ def _read(folder: Path, _written: int) -> Weights:
         bite,
         painters,
         folder,
-        PaperModels.read(folder, manifest.get(GENERATOR)) if version == PAPERS_FORMAT else None,
+        FommModels.read(folder, manifest.get(FOMM_KEY)) if version == FOMM_FORMAT else None,
     )
 
 
@@ -122,3 +129,36 @@ def _painter(path: Path) -> OnnxModel:
     if list(model.inputs) != ["planes"]:
         raise InputError(f"{path}: not one of lipflap's painters")
     return model
+
+
+FOMM_KEY = "generator"  # the manifest's key
+
+
+FONT = "font"
+
+
+# Whether the motion module sees landmark images, not pictures: of the source, and of the target.
+SEES_LANDMARK_IMAGES = {
+    FONT: (False, False),
+    "base": (False, True),
+    "ll": (True, True),
+    "ii": (False, False),
+}
+
+
+# Each model's inputs. The GPU has kernels in place of `planes` and `warp`.
+FOMM_INPUTS = {
+    "encoder": ["picture", "guide"],
+    "finder": ["image"],  # FOMM's keypoint detector
+    "planes": ["small_guide", "source", "driving"],
+    "masks": ["planes"],
+    "warp": ["features", "logits", "source", "driving"],
+    "decoder": ["warped"],
+}
+
+
+FONT_INPUTS = {"face": ["picture", "source"], "predictor": ["windows", "pose", "face", "state"]}
+
+
+def fomm_file_name(part: str) -> str:
+    return f"{FOMM_KEY}-{part}.onnx"

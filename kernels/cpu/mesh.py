@@ -5,14 +5,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ..inputs import Float32, Int32, Rgba, Skin
-from ..plans import Record
-from .pixels import ALPHA, FIXED, OPAQUE, U, kernel, over, sample, words
+from ..inputs import Float32, Int32, Record, Rgba, Skin
+from .pixels import ALPHA, FIXED, OPAQUE, U, jit_nogil, over, sample, words
 
 _BAND = 2**16  # pixels that are drawn at a time, so that triangles find their rows in the cache
 
 
-@kernel
+@jit_nogil
 def flow(skin: Skin, moves: Record) -> Float32:
     motions, rest, posed, body = moves.motions, moves.rest, moves.posed, moves.body
     vertices, starts, keypoints, masks, follows = skin
@@ -45,7 +44,7 @@ def warp(
     return frame
 
 
-@kernel
+@jit_nogil
 def _rasterise(
     frame: NDArray[np.uint32],
     background: NDArray[np.uint32],

@@ -17,8 +17,10 @@ from numpy.typing import NDArray
 from ..inputs import Rgba
 from .jit import compiled
 
-kernel = partial(compiled, nogil=True)
-brief = partial(compiled, nogil=False)  # for work that takes less time than handing over the GIL
+jit_nogil = partial(compiled, nogil=True)
+jit_with_gil = partial(
+    compiled, nogil=False
+)  # for work that takes less time than handing over the GIL
 
 U = np.uint64  # Unsigned indices need no check for negative ones.
 FIXED = 65536  # Texel coordinates have 16 fractional bits, of which the blend uses 8.
@@ -53,7 +55,7 @@ def _blend_bytes(_: object, one: object, other: object, share: object) -> tuple[
 blend_bytes: Callable[[np.uint64, np.uint64, np.uint64], np.uint64] = _blend_bytes  # pyright: ignore
 
 
-@kernel
+@jit_nogil
 def over(behind: np.uint64, colour: np.uint64, opacity: float = 1.0) -> np.uint64:
     """`colour` laid over `behind` by its own alpha. The result's alpha means nothing."""
     return blend_bytes(
@@ -61,7 +63,7 @@ def over(behind: np.uint64, colour: np.uint64, opacity: float = 1.0) -> np.uint6
     )
 
 
-@kernel
+@jit_nogil
 def sample(texture: NDArray[np.uint32], u: int, v: int) -> np.uint64:
     """The bilinear sample at fixed-point coordinates, which are clamped to the texture."""
     u_end, v_end = (texture.shape[1] - 1) * FIXED, (texture.shape[0] - 1) * FIXED
@@ -70,7 +72,7 @@ def sample(texture: NDArray[np.uint32], u: int, v: int) -> np.uint64:
     return _sample_within(texture, min(max(u, 0), u_end - 1), min(max(v, 0), v_end - 1))
 
 
-@kernel
+@jit_nogil
 def _sample_within(texture: NDArray[np.uint32], u: int, v: int) -> np.uint64:
     column, row, one, word = U(u >> 16), U(v >> 16), U(1), U(32)
     top = U(texture[row, column]) | U(texture[row, column + one]) << word
@@ -79,6 +81,6 @@ def _sample_within(texture: NDArray[np.uint32], u: int, v: int) -> np.uint64:
     return blend_bytes(pair, pair >> word, U(((u & 0xFFFF) + 128) >> 8)) & U(0xFFFFFFFF)
 
 
-@kernel
+@jit_nogil
 def ramp(value: float) -> float:
     return min(max(value, 0.0), 1.0)

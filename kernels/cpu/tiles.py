@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..inputs import Float32, Rgba
-from .bounds import frame_box
-from .pixels import FIXED, U, kernel, sample, words
+from .layers import frame_box
+from .pixels import FIXED, U, jit_nogil, sample, words
 
 _MOST_SAMPLES = 32  # along a texel; no frame within the size limit needs more
 
@@ -16,7 +16,7 @@ def gather(frame: Rgba, to_frame: Float32, tile: Float32) -> None:
     _gather(words(frame), to_frame, tile)
 
 
-@kernel
+@jit_nogil
 def _gather(frame: NDArray[np.uint32], to_frame: Float32, tile: Float32) -> None:
     count = min(max(round(math.hypot(to_frame[0, 0], to_frame[1, 0])), 1), _MOST_SAMPLES)
     u_x, u_y = int(to_frame[0, 0] / count * FIXED), int(to_frame[0, 1] / count * FIXED)
@@ -41,7 +41,7 @@ def _gather(frame: NDArray[np.uint32], to_frame: Float32, tile: Float32) -> None
             tile[2, row, column] = blue * scale
 
 
-@kernel
+@jit_nogil
 def retouch(frame: Rgba, to_tile: Float32, maps: Float32, strength: float) -> None:
     last_x, last_y = maps.shape[1] - 1, maps.shape[0] - 1
     a, b, c = to_tile[0, 0], to_tile[0, 1], to_tile[0, 2]
@@ -67,7 +67,7 @@ def retouch(frame: Rgba, to_tile: Float32, maps: Float32, strength: float) -> No
                 frame[U(row), U(column), channel] = int(colour)
 
 
-@kernel
+@jit_nogil
 def _blend(
     maps: Float32, i: np.uint64, j: np.uint64, channel: int, weights: tuple[np.float32, ...]
 ) -> np.float32:

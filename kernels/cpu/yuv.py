@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ..inputs import BACKDROP, Matrix
-from .pixels import kernel, words
+from ..inputs import BACKDROP, YuvMatrix
+from .pixels import jit_nogil, words
 
 Bytes = NDArray[np.uint8]
 _ONE = 2**14  # of the fixed-point weights
 
 
-def yuv(image: Bytes, matrix: Matrix) -> Bytes:
+def yuv(image: Bytes, matrix: YuvMatrix) -> Bytes:
     height, width, channels = image.shape
     if height % 2 or width % 2:
         image = np.pad(image, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
@@ -28,21 +28,21 @@ def yuv(image: Bytes, matrix: Matrix) -> Bytes:
 
 
 @cache
-def _weights(matrix: Matrix) -> NDArray[np.int32]:
+def _weights(matrix: YuvMatrix) -> NDArray[np.int32]:
     """Of red, green and blue in each of Y, Cb and Cr."""
     luma = np.array([matrix.red, 1 - matrix.red - matrix.blue, matrix.blue])
     blue, red = ([0, 0, 1] - luma) / (1 - matrix.blue), ([1, 0, 0] - luma) / (1 - matrix.red)
     return np.rint(np.array([219 * luma, 112 * blue, 112 * red]) * _ONE / 255).astype(np.int32)
 
 
-@kernel
+@jit_nogil
 def _shown(pixel: np.uint32, shift: int) -> np.int32:
     """One channel, over the backdrop."""
     alpha, value = np.int32(pixel >> 24), np.int32((pixel >> shift) & 255)
     return np.int32(np.int32(value * alpha + BACKDROP * (255 - alpha)) * 257 + 32896) >> 16
 
 
-@kernel
+@jit_nogil
 def _convert(
     pixels: NDArray[np.uint32], weights: NDArray[np.int32], luma: Bytes, chroma: Bytes
 ) -> None:

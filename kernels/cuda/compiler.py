@@ -41,10 +41,10 @@ def cubin(source: Path, arch: str) -> bytes:
     options = [option.encode() for option in (*_OPTIONS, f"--gpu-architecture={arch}")]
     key = hashlib.sha256(repr((text, headers, options, nvrtc_version())).encode()).hexdigest()
     path = cache_folder() / "kernels" / f"{source.stem}-{arch}-{key[:24]}.cubin"
-    return kept(path, lambda: _compile(source.name, text, headers, options))
+    return disk_cached(path, lambda: _compile(source.name, text, headers, options))
 
 
-def kept(path: Path, make: Callable[[], bytes]) -> bytes:
+def disk_cached(path: Path, make: Callable[[], bytes]) -> bytes:
     """What `make` gives, from the file at `path` if it has been made before."""
     with suppress(OSError):
         # The driver takes no length, and would read past the end of a file that was cut short.

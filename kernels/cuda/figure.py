@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..inputs import Figure, Skin
-from ..plans import MOST_EDGE_POINTS, MOST_LAYERS
+from ..inputs import MAX_EDGE_POINTS, MAX_LAYERS, RenderAssets, Skin
 from .device import Buffer, Gpu
 
 
@@ -17,7 +16,7 @@ def struct(*fields: tuple[Any, ...]) -> np.dtype[Any]:
 # As in `plans.cuh`. An address is a "u8".
 _LAYERS = struct(("pixels", "u8"), ("shape", "i4", 3))
 _GAP = struct(("layers", _LAYERS), ("edges", "u8"), ("points", "i4"))
-_CELS = struct(("layers", _LAYERS), ("rides", "i4", MOST_LAYERS), ("inside", "i4", MOST_LAYERS))
+_CELS = struct(("layers", _LAYERS), ("rides", "i4", MAX_LAYERS), ("inside", "i4", MAX_LAYERS))
 _FIGURE = struct(
     ("mesh", "u8", len(Skin._fields) + 2),
     ("texture", _LAYERS),
@@ -29,10 +28,10 @@ _FIGURE = struct(
 _MESH_TYPES = "f4", "i4", "i4", "f4", "f4", "i4", "f4"
 
 
-class DeviceFigure:
-    def __init__(self, gpu: Gpu, figure: Figure) -> None:
-        if any(gap.edges.shape[1] > MOST_EDGE_POINTS for gap in figure.gaps):
-            raise ValueError(f"an edge may have {MOST_EDGE_POINTS} points at most")
+class DeviceAssets:
+    def __init__(self, gpu: Gpu, figure: RenderAssets) -> None:
+        if any(gap.edges.shape[1] > MAX_EDGE_POINTS for gap in figure.gaps):
+            raise ValueError(f"an edge may have {MAX_EDGE_POINTS} points at most")
         self._gpu, self._buffers = gpu, list[Buffer]()
         height, width = figure.background.shape[:2]
         self.shape = height, width, 3 if figure.opaque else 4
@@ -65,4 +64,4 @@ class DeviceFigure:
 
 
 def _padded(of_layers: NDArray[Any]) -> NDArray[Any]:
-    return np.pad(of_layers, (0, MOST_LAYERS - len(of_layers)))
+    return np.pad(of_layers, (0, MAX_LAYERS - len(of_layers)))

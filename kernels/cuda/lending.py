@@ -10,7 +10,7 @@ from .device import Gpu, blocks
 _PAGE, _PAGES = 2**18, 256
 
 
-class Lender:
+class PinnedPool:
     """One thread at a time may borrow."""
 
     def __init__(self, gpu: Gpu) -> None:

@@ -1,4 +1,4 @@
-// The records of `kernels/plans.py` and `figure.py`, field for field.
+// The records of `kernels/inputs.py` and `figure.py`, field for field.
 #pragma once
 
 constexpr int MOST_KEYPOINTS = 128, MOST_PARTS = 6, MOST_LAYERS = 8, MOST_EDGE_POINTS = 32;

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lipflap.benchmarks.speech import SPEECH_FILE
 from lipflap.cli.main import app
+from lipflap.testing.samples import SPEECH_FILE
 
 
 def lipflap(*arguments):

@@ -3,23 +3,26 @@ import sys
 
 import pytest
 
-from lipflap.cli.system import on_any_system
+from lipflap.cli.system import explain_system_errors
 
 
 @pytest.mark.parametrize("library", ["libGL.so.1", "libgthread-2.0.so.0", "libglib-2.0.so.0"])
 def test_a_slim_linux_is_told_what_to_install(library):
-    with pytest.raises(SystemExit, match=r"apt install libgl1 libglib2\.0-0$"), on_any_system():
+    with (
+        pytest.raises(SystemExit, match=r"apt install libgl1 libglib2\.0-0$"),
+        explain_system_errors(),
+    ):
         raise ImportError(f"{library}: cannot open shared object file: No such file or directory")
 
 
 def test_any_other_failed_import_is_not_hidden():
-    with pytest.raises(ImportError, match="libother"), on_any_system():
+    with pytest.raises(ImportError, match="libother"), explain_system_errors():
         raise ImportError("libother.so.1: cannot open shared object file")
 
 
 def test_a_name_that_a_windows_pipe_cannot_hold_is_printed_all_the_same(monkeypatch):
     monkeypatch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252"))
-    with on_any_system():
+    with explain_system_errors():
         print("Wrote 顔.mp4", end="", flush=True)
     assert pipe.buffer.getvalue() == rb"Wrote \u9854.mp4"
 
@@ -36,10 +39,10 @@ def test_a_name_that_a_windows_pipe_cannot_hold_is_printed_all_the_same(monkeypa
 )
 def test_windows_without_the_visual_cpp_runtime_is_told_what_to_install(error, library):
     advice = rf"\Alipflap: .*{library}.*Visual C\+\+.*vc_redist.*\Z"
-    with pytest.raises(SystemExit, match=advice), on_any_system():
+    with pytest.raises(SystemExit, match=advice), explain_system_errors():
         raise error
 
 
 def test_any_other_os_error_is_not_hidden():
-    with pytest.raises(FileNotFoundError), on_any_system():
+    with pytest.raises(FileNotFoundError), explain_system_errors():
         raise FileNotFoundError(2, "No such file or directory", "voice.dll")

@@ -1,16 +1,16 @@
 import pytest
 
-from lipflap.engine.puppet import Puppet
+from lipflap.engine.pipeline import Pipeline
 
 
 @pytest.fixture
 def motions(monkeypatch):
     """All that any puppet makes."""
-    made, move = [], Puppet.move
+    made, move = [], Pipeline.step
 
     def noted(*given):
         made.append(move(*given))
         return made[-1]
 
-    monkeypatch.setattr(Puppet, "move", noted)
+    monkeypatch.setattr(Pipeline, "step", noted)
     return made

@@ -108,7 +108,7 @@ def test_an_avatar_loads_from_a_pipe(avatar, stored, tmp_path):
 
 def test_a_saved_avatar_loads_unchanged(avatar, stored):
     loaded = Avatar.load(stored)
-    for field, value in vars(avatar.full_portrait).items():
+    for field, value in vars(avatar.portrait_with_alpha).items():
         np.testing.assert_array_equal(getattr(loaded.portrait, field), value)
     np.testing.assert_allclose(loaded.skin.masks, avatar.skin.masks, atol=1e-6)
 
@@ -121,7 +121,7 @@ def test_avatars_of_the_first_format_open_whole(name, pupil, looks):
     avatar = Avatar.load(Path(__file__).with_name("stored") / f"{name}-1.avatar")
     assert avatar.kind == name
     np.testing.assert_allclose(pupils(avatar)[0], pupil)
-    assert [len(feature.looks) for feature in avatar.features] == looks
+    assert [len(feature.variants) for feature in avatar.parts] == looks
 
 
 def rewritten(path, **changes):

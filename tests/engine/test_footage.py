@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lipflap.benchmarks.speech import SPEECH_FILE
 from lipflap.engine import InputError
-from lipflap.engine.footage import has_sound, read_pictures
+from lipflap.engine.footage import has_audio, read_pictures
+from lipflap.testing.samples import SPEECH_FILE
 
 
 def write(path, milliseconds, turn=0, mirror=False):
@@ -34,7 +34,7 @@ def test_each_picture_is_the_one_on_screen_in_the_middle_of_its_40_ms(tmp_path):
     times = [0, 10, 30, 50, 210, 230, 270, 310]
     path = write(tmp_path / "uneven.mkv", times)
     assert shown(path)[:8] == [1, 3, 3, 3, 3, 4, 5, 6]
-    assert not has_sound(path)
+    assert not has_audio(path)
 
 
 def test_a_second_at_50_fps_that_starts_late_gives_25_pictures(tmp_path):
@@ -72,7 +72,7 @@ def write_animation(path, delays):
 def test_an_animated_picture_plays_with_its_own_delays(tmp_path, suffix):
     path = write_animation(tmp_path / f"animation.{suffix}", [80, 40, 120, 80])
     assert shown(path) == [0, 0, 10, 20, 20, 20, 30, 30]
-    assert not has_sound(path)
+    assert not has_audio(path)
 
 
 def test_a_webp_with_no_delays_plays_at_a_browsers_10_fps(tmp_path):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from lipflap.engine import Settings
+from lipflap.engine.face.layout import lip_gap
+from lipflap.engine.pipeline import Pipeline
 from lipflap.engine.playout import LivePlayout, PacedPlayout
-from lipflap.engine.puppet import Puppet
-from lipflap.engine.rig.neutral import lip_opening
 
 
 @pytest.mark.parametrize("kind", [PacedPlayout, LivePlayout])
@@ -19,15 +19,17 @@ def test_ending_an_utterance_gives_the_index_of_its_last_frame(kind):
 
 def test_an_interrupted_mouth_is_silent_at_once_and_shuts_by_way_of_half_open(avatar, speech):
     def gaps(frames, interrupted_at=None):
-        puppet = Puppet(avatar, Settings(32), seed=0, weights=None, backend="cpu", yuv=None)
+        puppet = Pipeline(avatar, Settings(32), seed=0, weights=None, backend="cpu", yuv=None)
         playout = PacedPlayout()
         playout.push(*speech)
         for index in range(frames):
             if index == interrupted_at:
                 playout.interrupt()
             cue = playout.poll(index / 25)
-            assert interrupted_at is None or index < interrupted_at or not cue.sound[0].given
-            yield lip_opening(puppet.move(cue.sound, cue.ahead).keypoints)
+            assert (
+                interrupted_at is None or index < interrupted_at or not cue.sound[0].input_samples
+            )
+            yield lip_gap(puppet.step(cue.sound, cue.ahead).keypoints)
 
     spoken = np.array(list(gaps(125)))
     widest = spoken.argmax()

@@ -21,7 +21,7 @@ class Later(Executor):
 
 class Echo:
     def __init__(self, batch):
-        self.batch, self.batches = batch, []
+        self.max_batch, self.batches = batch, []
 
     def render(self, batch):
         self.batches.append("".join(scene for scene, _ in batch))

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 from lipflap.engine import Animator, InputError, Landmarks, Session, Settings
-from lipflap.engine.drivers.tracked import eye_height
-from lipflap.engine.puppet import Puppet
-from lipflap.engine.rig.neutral import lip_opening
+from lipflap.engine.drivers.retargeting import eye_height
+from lipflap.engine.face.layout import lip_gap
+from lipflap.engine.pipeline import Pipeline
 
 
 def gaps(motions):
-    return np.array([lip_opening(motion.keypoints) for motion in motions])
+    return np.array([lip_gap(motion.keypoints) for motion in motions])
 
 
 def play(animator, speech, first, last):
@@ -108,15 +108,15 @@ def test_the_rate_of_blinks_follows_its_scale(avatar, motions):
     counts = []
     for blinks in (0, 1, 3):
         motions.clear()
-        list(Animator(avatar, size=32, blinks=blinks).takes(np.zeros(160_000, np.int16), 8000))
+        list(Animator(avatar, size=32, blinks=blinks).drive(np.zeros(160_000, np.int16), 8000))
         shut = np.array([eye_height(motion.keypoints) < 1e-3 for motion in motions])
         counts.append((shut[1:] & ~shut[:-1]).sum())
     assert counts[0] == 0 < 2 * counts[1] < counts[2]
 
 
 def test_a_session_goes_on_while_a_shot_is_staged_and_the_last_change_wins(avatar, monkeypatch):
-    stage, release = Puppet.stage, threading.Event()
-    monkeypatch.setattr(Puppet, "stage", lambda *given: release.wait(60) and stage(*given))
+    stage, release = Pipeline.stage, threading.Event()
+    monkeypatch.setattr(Pipeline, "stage", lambda *given: release.wait(60) and stage(*given))
 
     async def run():
         async with Session(avatar, size=32) as session:
@@ -136,7 +136,7 @@ def test_a_session_goes_on_while_a_shot_is_staged_and_the_last_change_wins(avata
 def test_a_session_whose_staging_fails_keeps_what_it_had(avatar, character, monkeypatch):
     async def run():
         async with Session(avatar, size=32) as session:
-            monkeypatch.setattr(Puppet, "stage", lambda *_: 1 / 0)
+            monkeypatch.setattr(Pipeline, "stage", lambda *_: 1 / 0)
             with pytest.raises(ZeroDivisionError):
                 await session.change(character, size=64)
             assert (session.avatar, session.settings) == (avatar, Settings(32))
@@ -157,9 +157,9 @@ def test_a_session_whose_staging_fails_keeps_what_it_had(avatar, character, monk
 def test_a_change_that_fails_takes_no_overlapping_one_with_it(
     avatar, character, monkeypatch, wishes, failed, shown, size
 ):
-    avatars, stage = {"first": avatar, "good": character, "bad": copy(character)}, Puppet.stage
+    avatars, stage = {"first": avatar, "good": character, "bad": copy(character)}, Pipeline.stage
     monkeypatch.setattr(
-        Puppet, "stage", lambda *given: 1 / 0 if avatars["bad"] in given else stage(*given)
+        Pipeline, "stage", lambda *given: 1 / 0 if avatars["bad"] in given else stage(*given)
     )
 
     async def run():
@@ -177,13 +177,13 @@ def test_a_change_that_fails_takes_no_overlapping_one_with_it(
 
 
 def test_an_avatar_chosen_while_another_is_failing_is_the_one_shown(avatar, character, monkeypatch):
-    bad, stage, began, release = copy(avatar), Puppet.stage, threading.Event(), threading.Event()
+    bad, stage, began, release = copy(avatar), Pipeline.stage, threading.Event(), threading.Event()
 
     def failing(puppet, wanted, shot):
         began.set()
         return release.wait(60) and 1 / 0 if wanted is bad else stage(puppet, wanted, shot)
 
-    monkeypatch.setattr(Puppet, "stage", failing)
+    monkeypatch.setattr(Pipeline, "stage", failing)
 
     async def run():
         async with Session(avatar, size=32) as session:

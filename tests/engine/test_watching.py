@@ -8,9 +8,9 @@ import pytest
 
 from lipflap.engine import Animator, Session, camera
 from lipflap.engine.face import layout
+from lipflap.engine.face.layout import lip_gap
 from lipflap.engine.motion import SHIFT_X
 from lipflap.engine.performances import reenacted, spoken
-from lipflap.engine.rig.neutral import lip_opening
 
 
 def leaning(avatar, by):
@@ -24,7 +24,7 @@ def test_a_lost_face_eases_to_idle_and_comes_back_without_a_jump(avatar, motions
     shifts = np.array([motion.pose[SHIFT_X] for motion in motions])
     assert shifts[[1, 2, 3, -1]] == pytest.approx(0.45, abs=0.02)
     assert abs(shifts[28]) < 0.1
-    assert lip_opening(motions[28].keypoints) < 0.005 < lip_opening(motions[-1].keypoints)
+    assert lip_gap(motions[28].keypoints) < 0.005 < lip_gap(motions[-1].keypoints)
     assert abs(np.diff(shifts[1:])).max() < 0.15
 
 
@@ -34,7 +34,7 @@ def test_the_camera_can_move_the_head_while_the_voice_moves_the_lips(avatar, spe
     list(spoken(Animator(avatar, size=64), sound, views))
     alone, both = motions[:50], motions[50:]
     assert [motion.pose[SHIFT_X] for motion in both[1:]] == pytest.approx([0.3] * 49, abs=0.02)
-    assert max(lip_opening(motion.keypoints) for motion in both) > 0.05
+    assert max(lip_gap(motion.keypoints) for motion in both) > 0.05
     for one, other in zip(alone, both, strict=True):
         assert np.array_equal(one.keypoints[layout.INNER_LIPS], other.keypoints[layout.INNER_LIPS])
 
@@ -44,13 +44,13 @@ def test_a_drawing_opens_its_mouth_as_the_person_in_the_pictures_does(
 ):
     list(spoken(Animator(avatar, size=64), [(speech[0][:32000], 16000)]))
     list(reenacted(Animator(character, size=64, lips="camera"), footage))
-    real, made = np.reshape([lip_opening(motion.keypoints) for motion in motions[-100:]], (2, 50))
+    real, made = np.reshape([lip_gap(motion.keypoints) for motion in motions[-100:]], (2, 50))
     assert np.corrcoef(real, made)[0, 1] > 0.8
 
 
 def test_a_session_tracks_off_the_loop_and_only_the_newest_view(avatar, monkeypatch):
     tracked, began, go_on = [], threading.Event(), threading.Event()
-    track = camera.Watcher.__call__
+    track = camera.FaceCapture.__call__
 
     def slowly(watcher, mesh):
         tracked.append(mesh)
@@ -58,7 +58,7 @@ def test_a_session_tracks_off_the_loop_and_only_the_newest_view(avatar, monkeypa
         go_on.wait(60)
         return track(watcher, mesh)
 
-    monkeypatch.setattr(camera.Watcher, "__call__", slowly)
+    monkeypatch.setattr(camera.FaceCapture, "__call__", slowly)
 
     async def watch():
         async with asyncio.timeout(60), Session(avatar, size=64, lips="camera") as session:
@@ -84,20 +84,20 @@ def test_after_a_cut_the_head_stays_in_its_place(avatar, footage):
     animator = Animator(avatar, size=64, lips="camera")
     for view in [*footage[:6], *wide]:
         animator.watch(view)
-    poses = [take.motion.pose for take in animator.takes(np.zeros(13 * 640, np.int16), 16000)]
+    poses = [take.motion.pose for take in animator.drive(np.zeros(13 * 640, np.int16), 16000)]
     assert len(poses) == 12
     assert abs(np.array(poses)).max() < 0.15
 
 
 def shifts_while_leaning(avatar, interruption):
     animator, silence = Animator(avatar, size=64, lips="camera"), np.zeros(640, np.int16)
-    list(animator.takes(silence, 16000))
+    list(animator.drive(silence, 16000))
     shifts = []
     for step, lean in enumerate([0.08, 0.08, 0, 0, 0, 0, 0.08, 0.08]):
         if step == 4:
             interruption(animator)
         animator.watch(leaning(avatar, lean))
-        shifts += [take.motion.pose[SHIFT_X] for take in animator.takes(silence, 16000)]
+        shifts += [take.motion.pose[SHIFT_X] for take in animator.drive(silence, 16000)]
     return np.array(shifts)[[3, 5, 7]]
 
 

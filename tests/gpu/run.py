@@ -20,8 +20,8 @@ except GpuError as error:
     raise SystemExit(f"There is no GPU to test: {error}")
 """
 MEASURE = """
-from lipflap.benchmarks.gpu import gpu_figures
-for line in gpu_figures():
+from lipflap.benchmarks.gpu import gpu_metrics
+for line in gpu_metrics():
     print(line, flush=True)
 """
 

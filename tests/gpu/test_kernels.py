@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 from scipy.spatial import Delaunay
 
-from lipflap.engine.resampling import inverse
+from lipflap.engine.media.affine import inverse
 from lipflap.kernels import reference
+from lipflap.kernels.cuda.batch import BatchContext, Output
 from lipflap.kernels.cuda.device import Buffer, Stream
-from lipflap.kernels.cuda.figure import DeviceFigure
-from lipflap.kernels.cuda.lane import Lane, Output
-from lipflap.kernels.inputs import BT601, BT709, Figure, Gap, Skin
-from lipflap.kernels.plans import Plan
+from lipflap.kernels.cuda.figure import DeviceAssets
+from lipflap.kernels.inputs import BT601, BT709, DrawParams, OpeningAssets, RenderAssets, Skin
 
 from ..kernels import cases
 from ..kernels.cases import largest_difference, smooth_image
@@ -24,7 +23,7 @@ def held_at(points):
 
 
 def still():
-    plan = Plan.blank()
+    plan = DrawParams.blank()
     plan.moves.rest = plan.moves.posed = np.eye(2, 4)
     return plan
 
@@ -38,13 +37,13 @@ def random_frame(rng, gap=None):
     for part in range(0 if gap is None else 2):
         edges = len(points) + np.arange(26).reshape(2, 13)
         points = np.concatenate([points, *cases.lips(rng, gap)])
-        gaps.append(Gap(edges, cases.smooth_layers(rng, 1 + part)))
+        gaps.append(OpeningAssets(edges, cases.smooth_layers(rng, 1 + part)))
         cels.append(cases.random_cels(rng))
         plan.fills[part], plan.inks[part] = cases.random_fill(rng), cases.random_ink(rng, gap)
         plan.fills[part].gap = plan.inks[part].cels = 1 - part
         plan.counts[:] = rng.integers(0, 3, 2)
     texels, opaque = np.resize(texels, points.shape), bool(rng.integers(2))
-    return Figure(held_at(points), triangles, texels, *images, opaque, gaps, cels), plan
+    return RenderAssets(held_at(points), triangles, texels, *images, opaque, gaps, cels), plan
 
 
 def warped(figure):
@@ -63,12 +62,12 @@ def layered(figure, plan):
 
 
 def draw(gpu, frames, lane=None, matrices=None):
-    lane = lane or Lane(gpu)
+    lane = lane or BatchContext(gpu)
     for (_, plan), slot in zip(frames, lane.plans, strict=False):
         slot.counts[:], slot.fills[:], slot.inks[:] = plan.counts, plan.fills, plan.inks
         for name in plan.moves.dtype.names:
             slot.moves[name] = plan.moves[name]
-    figures = [DeviceFigure(gpu, figure) for figure, _ in frames]
+    figures = [DeviceAssets(gpu, figure) for figure, _ in frames]
     return lane.draw(list(map(Output, figures, matrices or [None] * len(frames))))
 
 
@@ -77,7 +76,7 @@ def assert_near(image, frame, levels):
 
 
 def test_flow_agrees_with_the_reference(gpu):
-    rng, lane, frames = np.random.default_rng(0), Lane(gpu), []
+    rng, lane, frames = np.random.default_rng(0), BatchContext(gpu), []
     for vertices in (41, 1, 2500, 129, 40):
         skin, texels = cases.random_skin(rng, vertices), np.zeros((vertices, 2))
         figure, plan = random_frame(rng)
@@ -106,7 +105,9 @@ def test_a_mesh_that_stays_put_copies_every_pixel_exactly(gpu):
         corners = [[-1, -1], [51, -1], [-1, 41], [51, 41]]
         points = np.vstack([corners, rng.integers(0, 40, (15, 2)), rng.uniform(0, 40, (15, 2))])
         mesh = held_at(points), Delaunay(points).simplices, points
-        frames.append((Figure(*mesh, texture, np.zeros((40, 50, 4), np.uint8), False), still()))
+        frames.append(
+            (RenderAssets(*mesh, texture, np.zeros((40, 50, 4), np.uint8), False), still())
+        )
     for image, (figure, _) in zip(draw(gpu, frames), frames, strict=True):
         np.testing.assert_array_equal(image, figure.texture[:40, :50])
 
@@ -126,7 +127,7 @@ def test_wild_numbers_touch_nothing_outside_their_own_frame(gpu):
 
 
 def test_yuv_agrees_with_the_reference_beside_frames_that_stay_rgb(gpu):
-    rng, lane = np.random.default_rng(2), Lane(gpu)
+    rng, lane = np.random.default_rng(2), BatchContext(gpu)
     frames, matrices = [random_frame(rng) for _ in range(12)], [BT601, None, BT709] * 4
     made = draw(gpu, frames, lane, matrices)
     for planes, image, matrix in zip(made, draw(gpu, frames, lane), matrices, strict=True):
@@ -154,7 +155,7 @@ def test_tiles_go_to_the_painter_and_back_as_in_the_reference(gpu):
     rng, scales = np.random.default_rng(3), [0.5, 1.1, 2.2, 4.4, 1.7, 3.0, 2.0]
     maps = rng.normal(0, 0.3, (16, 11, 17, 6)).astype(np.float32)
     painter, frames = Scripted(gpu, maps), [random_frame(rng, 14) for _ in scales]
-    lane = Lane(gpu, [(painter, (11, 17))])
+    lane = BatchContext(gpu, [(painter, (11, 17))])
     (tiles,), before = lane.tiles, draw(gpu, frames)
     for slot, scale in enumerate(scales):
         to_frame = cases.random_affine(rng, scale)

@@ -1,11 +1,15 @@
-"""Random inputs, for the CPU's kernels and the GPU's."""
+"""Random inputs for the CPU and CUDA kernels."""
 
 import cv2
 import numpy as np
 from scipy.spatial import Delaunay
 
-from lipflap.kernels.inputs import Cels, Shading, Skin
-from lipflap.kernels.plans import Plan
+from lipflap.kernels.inputs import Cels, DrawParams, Shading, Skin
+from lipflap.kernels.paste import Surround
+
+# MERGED:
+# Random inputs, for the CPU's kernels and the GPU's.
+
 
 GAPS = [0, 0.6, 14]
 SHADING = Shading(1.5, 2.0, 0.4, 0.8, 3.0, 0.5, 0.5, 5.0, 2.0, (40, 9, 9), (150, 70, 70))
@@ -53,7 +57,7 @@ def random_skin(rng, vertices):
 
 def random_moves(rng):
     """Some of its Jacobians are singular, and some nearly so."""
-    moves = Plan.blank().moves
+    moves = DrawParams.blank().moves
     for name in moves.dtype.names:
         moves[name] = rng.standard_normal(moves[name].shape)
     moves.motions[:20, :, 1:] = np.outer([1, 2], [3, -1]) - np.eye(2)
@@ -62,7 +66,7 @@ def random_moves(rng):
 
 
 def random_fill(rng):
-    fill = Plan.blank().fills[0]
+    fill = DrawParams.blank().fills[0]
     fill.to_layer, fill.opacity = random_affine(rng, rng.uniform(0.7, 1.5)), rng.uniform(0.5, 1)
     fill.shifts, fill.shading = rng.normal(0, 3, fill.shifts.shape), tuple(SHADING)
     return fill
@@ -73,10 +77,24 @@ def random_cels(rng):
 
 
 def random_ink(rng, gap):
-    ink, edges = Plan.blank().inks[0], lips(rng, gap)
+    ink, edges = DrawParams.blank().inks[0], lips(rng, gap)
     ink.points, ink.to_layer = edges.shape[1], random_affine(rng, rng.uniform(0.7, 1.5))
     ink.edges[:, : ink.points], ink.moves = edges, rng.normal(0, 1.5, ink.moves.shape)
     ink.gaze, ink.opacities = rng.normal(0, 3, 2), rng.random(len(ink.opacities))
     ink.weights, ink.colour = rng.uniform(0, [4, 1]), (40, 9, 90)
     ink.reach, ink.taper, ink.softness = 6, 0.5, 1.2
     return ink
+
+
+def pastings():
+    """Arguments of `paste`: each kind of frame, at odd sizes, with squares shrunk and enlarged."""
+    rng = np.random.default_rng(0)
+    kinds = [(3, True, 0), (3, True, 2.5), (3, False, 4), (4, False, 1), (4, False, 0)]
+    sizes = [(19, 19, 1), (1, 40, 0.5), (61, 33, 2.5), (27, 50, 0.6), (270, 261, 0.1)]
+    for pad, (kind, (height, width, scale)) in enumerate(zip(kinds, sizes, strict=True), 1):
+        person = smooth_image(rng, height + 2 * pad, width + 2 * pad)
+        background = smooth_image(rng, height, width)
+        square = np.float32(smooth_image(rng, 19, 19)[..., :3] / 255)
+        to_square, to_rest = np.float32(np.eye(2, 3) + rng.normal(size=(2, 2, 3)) * [0.2, 0.2, 4])
+        surround = Surround(person, background, background[..., 0].copy(), *kind)
+        yield surround, square, scale * to_square, to_rest

@@ -3,8 +3,7 @@ import pytest
 from scipy.spatial import Delaunay
 
 from lipflap.kernels import cpu, reference
-from lipflap.kernels.inputs import Skin
-from lipflap.kernels.plans import Plan
+from lipflap.kernels.inputs import DrawParams, Skin
 
 from . import cases
 from .cases import largest_difference, random_affine, random_mesh, smooth_image
@@ -28,7 +27,7 @@ def test_flow_moves_a_vertex_by_its_keypoints_first_order_motion(kernels):
         np.float32([[1, 2, 0]]),  # 2 to the right of its keypoint
         np.float32([[1, 0, 0, 0]]),
     )
-    moves = Plan.blank().moves
+    moves = DrawParams.blank().moves
     moves.motions[0] = [10, 0.5, 0], [20, 0.25, 0]
     moves.rest = moves.posed = np.eye(2, 4)
     landed = kernels.flow(skin, moves)

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from lipflap.kernels.first_order import masked_flow, motion_planes, occluded_warp, over
+from lipflap.kernels.first_order import masked_flow, matmul_inverse, motion_planes, occluded_warp
 from lipflap.networks.fomm import (
     PUBLISHED,
     TINY,
@@ -62,7 +62,7 @@ def test_each_motion_has_its_heatmap_difference_and_its_warped_guide():
 
 def test_a_flat_jacobian_gives_finite_motion_and_gradients():
     flat = torch.tensor([[1.0, 2, 2, 4], [0, 0, 0, 0]], requires_grad=True)
-    ratio = over(UPRIGHT[2:], flat)
+    ratio = matmul_inverse(UPRIGHT[2:], flat)
     ratio.sum().backward()
     assert ratio.isfinite().all() and flat.grad.isfinite().all()
 

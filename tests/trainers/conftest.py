@@ -84,7 +84,7 @@ def vgg(tmp_path_factory):
 @pytest.fixture(scope="session")
 def prepared(tmp_path_factory, talking_video):
     """What `prepare` makes of two speakers' videos, of whom the second is held out."""
-    from lipflap.trainers.data.prepare import Sources, prepare
+    from lipflap.trainers.data.prepare import TalkingSources, prepare
     from lipflap.trainers.data.sources import Split
 
     videos, folder = tmp_path_factory.mktemp("videos"), tmp_path_factory.mktemp("prepared")
@@ -92,7 +92,9 @@ def prepared(tmp_path_factory, talking_video):
         (videos / speaker).mkdir()
         shutil.copy(talking_video, videos / speaker)
     split = Split(hold_out=["bo"])
-    prepare(Sources(videos, split=split, in_sync=True, size=64, synthetic_noise=0.01), folder, 1)
+    prepare(
+        TalkingSources(videos, split=split, in_sync=True, size=64, synthetic_noise=0.01), folder, 1
+    )
     return folder
 
 

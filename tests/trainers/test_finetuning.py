@@ -2,20 +2,20 @@ import numpy as np
 import pytest
 import torch
 
-from lipflap.engine.drivers.shapes import GAP, GATE
+from lipflap.engine.drivers.blendshapes import GAP, GATE
 from lipflap.engine.errors import InputError
 from lipflap.engine.weights import Weights
 from lipflap.engine.weights.folder import KEYPOINTS, POSE, SHIPPED
 from lipflap.trainers import finetuning
 from lipflap.trainers.checkpoints import Checkpoint
-from lipflap.trainers.data.dataset import Dataset, Take
-from lipflap.trainers.export import export_run
+from lipflap.trainers.data.dataset import Clip, Dataset
+from lipflap.trainers.export.weights import export_run
 from lipflap.trainers.hardware import Hardware
-from lipflap.trainers.importing import load_exported
-from lipflap.trainers.keypoints import build_predictor
-from lipflap.trainers.pose import build_decoder
 from lipflap.trainers.presets import load_preset, load_presets
+from lipflap.trainers.pretrained import load_exported
 from lipflap.trainers.stages import build_stage, train_stage
+from lipflap.trainers.stages.keypoints import build_predictor
+from lipflap.trainers.stages.pose import build_decoder
 
 
 def inputs_for(model):
@@ -70,12 +70,12 @@ def test_the_last_fifth_is_held_out_with_its_own_sound(tmp_path):
     for name, frames in (("a", 100), ("b", 300), ("c", 40)):
         tracks = dict.fromkeys(("keypoints", "pose", "gap"), np.arange(frames))
         dataset.add(
-            Take(name, "video", "me", frames, False),
+            Clip(name, "video", "me", frames, False),
             np.arange(frames).repeat(640) / 32768,
             **tracks,
         )
     finetuning.hold_out_the_end(dataset)
-    takes = Dataset.load(tmp_path).takes
+    takes = Dataset.load(tmp_path).clips
     assert [(t.frames, t.held_out) for t in takes] == [(100, 0), (252, 0), (48, 1), (40, 1)]
     assert dataset.array(takes[2], "gap")[0] == dataset.array(takes[2], "sound")[0] == 252
 

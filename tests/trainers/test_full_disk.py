@@ -14,14 +14,14 @@ import torch
 from lipflap.engine.errors import InputError
 from lipflap.engine.weights.folder import SHIPPED
 from lipflap.trainers.checkpoints import Checkpoint
-from lipflap.trainers.data import voices
 from lipflap.trainers.data.dataset import Dataset
-from lipflap.trainers.data.prepare import Sources, _add_synthetic
-from lipflap.trainers.export import export_run
+from lipflap.trainers.data.prepare import TalkingSources, _add_synthetic
+from lipflap.trainers.data.storage import save_array
+from lipflap.trainers.export.weights import export_run
 from lipflap.trainers.hardware import Hardware
-from lipflap.trainers.journal import Journal
+from lipflap.trainers.logger import RunLogger
 from lipflap.trainers.stages import train_stage
-from lipflap.trainers.storage import save_array
+from lipflap.trainers.synthetic import voices
 
 resource = pytest.importorskip("resource")
 
@@ -56,7 +56,7 @@ def test_training_keeps_its_earlier_checkpoint_and_resumes(prepared, tiny, tmp_p
 
 
 def test_a_log_keeps_no_part_of_a_line(tmp_path):
-    journal = Journal(tmp_path, "pose", 0)
+    journal = RunLogger(tmp_path, "pose", 0)
     journal.record(1, {"loss": 1})
     before = contents(tmp_path)
     with failing_past(len(before["pose.jsonl"]) + 5, "pose.jsonl"):
@@ -82,9 +82,9 @@ def test_an_array_is_not_cut_short(tmp_path):
 
 
 def test_synthetic_speech_that_is_cut_short_is_an_error_and_no_endless_loop(tmp_path, monkeypatch):
-    monkeypatch.setattr(voices, "speak", lambda path, _: path.write_bytes(bytes(4096)))
+    monkeypatch.setattr(voices, "write_speech", lambda path, _: path.write_bytes(bytes(4096)))
     with pytest.raises(InputError, match="temporary files may be full"):
-        _add_synthetic(Dataset(tmp_path), Sources(tmp_path, synthetic_speech=1))
+        _add_synthetic(Dataset(tmp_path), TalkingSources(tmp_path, synthetic_speech=1))
 
 
 def test_a_worker_with_no_shared_memory_left_says_so(prepared, tiny, tmp_path, monkeypatch):

@@ -18,9 +18,9 @@ from typer.testing import CliRunner
 from lipflap.cli.main import app
 from lipflap.engine.errors import InputError
 from lipflap.trainers.checkpoints import Checkpoint
-from lipflap.trainers.examples import batches
-from lipflap.trainers.hardware import Hardware, claimed
-from lipflap.trainers.loop import Stage, fit
+from lipflap.trainers.hardware import Hardware, open_hardware
+from lipflap.trainers.loader import batches
+from lipflap.trainers.loop import TrainingStage, fit
 from lipflap.trainers.stages import build_stage, train_stage
 
 HERE = Path(__file__).parent
@@ -30,12 +30,12 @@ def test_two_processes_give_the_gradients_of_one_with_the_doubled_batch(prepared
     (preset,) = tiny("landmark-ll-le", steps=3, learning_rate=1e-6)
     torchrun = "-m torch.distributed.run --nproc-per-node 2 --local-addr 127.0.0.1"
     meeting = "--rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"
-    program = [HERE / "rigid_training.py", json.dumps(asdict(preset)), prepared, tmp_path / "two"]
+    program = [HERE / "torchrun_program.py", json.dumps(asdict(preset)), prepared, tmp_path / "two"]
     command = [sys.executable, *torchrun.split(), *meeting.split(), *program]
     subprocess.run(command, cwd=tmp_path, check=True, timeout=600)
     for run, batch in (("doubled", 4), ("single", 2)):
         stage = build_stage(replace(preset, batch=batch), prepared, tmp_path / run)
-        stage.train = lambda mode=True, stage=stage: Stage.train(stage, False)
+        stage.train = lambda mode=True, stage=stage: TrainingStage.train(stage, False)
         fit(stage)
 
     def gradients(run):
@@ -121,7 +121,7 @@ def test_tensorboard_gets_curves_figures_and_pictures(prepared, tiny, tmp_path):
 
 def test_asking_for_a_gpu_that_is_not_there_is_an_error(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    with pytest.raises(InputError, match="finds no GPU"), claimed("cuda"):
+    with pytest.raises(InputError, match="finds no GPU"), open_hardware("cuda"):
         pass
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from lipflap.engine.errors import InputError
 from lipflap.networks.fomm import PUBLISHED, Sizes
-from lipflap.trainers.optimising import learning_rate
+from lipflap.trainers.loop import learning_rate
 from lipflap.trainers.presets import load_preset, load_presets
 
 

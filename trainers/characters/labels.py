@@ -16,22 +16,23 @@ from pathlib import Path
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from ...engine.arrays import Floats, Pixels
+from ...engine.arrays import Floats
 from ...engine.errors import InputError
 from ...engine.face import layout
-from ...engine.rig.picture import read_picture
-from .outlines import ACROSS, arch, eye_loop, mouth_loop, spaced
+from ..synthetic.outlines import ACROSS, arch, eye_loop, mouth_loop, resample_curve
 
-Marks = dict[str, Floats]  # (count, 2) for each part
+Annotation = dict[str, Floats]  # (count, 2) for each part
 _SHIPPED = Path(__file__).with_name("labels.json")
 _COUNTS = {
     "contour": (5,), "left_brow": (3,), "right_brow": (3,), "left_eye": (3, 4),
     "right_eye": (3, 4), "pupils": (2,), "nose": (1,), "mouth": (3, 4),
 }  # fmt: skip
-_GUESSED = 0.3  # the trust in a landmark that lies between marks
+_INTERPOLATED = 0.3  # the trust in a landmark that lies between marks
 
 
-def read_marks(folder: Path, file: Path, counts: dict[str, tuple[int, ...]]) -> dict[Path, Marks]:
+def read_annotations(
+    folder: Path, file: Path, counts: dict[str, tuple[int, ...]]
+) -> dict[Path, Annotation]:
     """The marks of those of the file's pictures that `folder` holds."""
     try:
         pictures = json.loads(file.read_bytes())["pictures"]
@@ -53,19 +54,11 @@ def read_marks(folder: Path, file: Path, counts: dict[str, tuple[int, ...]]) -> 
     return found
 
 
-def open_picture(path: Path) -> Pixels:
-    try:
-        with path.open("rb") as file:
-            return read_picture(file, str(path))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+def load_labels(folder: Path, file: Path | None = None) -> dict[Path, Annotation]:
+    return read_annotations(folder, file or _SHIPPED, _COUNTS)
 
 
-def load_labels(folder: Path, file: Path | None = None) -> dict[Path, Marks]:
-    return read_marks(folder, file or _SHIPPED, _COUNTS)
-
-
-def with_lips(folder: Path, file: Path | None = None) -> set[Path]:
+def images_with_lips(folder: Path, file: Path | None = None) -> set[Path]:
     """The pictures that a label file lists under `lips`. `load_labels` has checked the file."""
     names = json.loads((file or _SHIPPED).read_bytes()).get("lips", [])
     if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
@@ -73,22 +66,33 @@ def with_lips(folder: Path, file: Path | None = None) -> set[Path]:
     return {folder / name for name in names}
 
 
-def landmarks_of(marks: Marks) -> Floats:
+def landmarks_of(marks: Annotation) -> Floats:
     """(60, 3): each landmark's place, and how far it is trusted."""
     contour, count = marks["contour"], len(layout.LANDMARK_CONTOUR) // 2 + 1
-    left, right = (spaced(_through(half), count) for half in (contour[:3], contour[2:]))
-    brows = [spaced(_through(marks[part]), 5) for part in ("left_brow", "right_brow")]
+    left, right = (resample_curve(_parabola(half), count) for half in (contour[:3], contour[2:]))
+    brows = [resample_curve(_parabola(marks[part]), 5) for part in ("left_brow", "right_brow")]
     eyes = [_loop(marks[part], eye=True) for part in ("left_eye", "right_eye")]
     mouth = _loop(marks["mouth"], eye=False)
     points = np.vstack([left, right[1:], *brows, *eyes, marks["pupils"], marks["nose"], mouth])
     trust = np.ones(len(points))
     trust[np.concatenate([layout.LANDMARK_CONTOUR, *layout.LANDMARK_BROWS])] = 0.6
     for eye in layout.LANDMARK_EYES:
-        trust[eye] = [1, _GUESSED, 1, _GUESSED, 1, _GUESSED, _GUESSED, 1, _GUESSED, _GUESSED]
+        trust[eye] = [
+            1,
+            _INTERPOLATED,
+            1,
+            _INTERPOLATED,
+            1,
+            _INTERPOLATED,
+            _INTERPOLATED,
+            1,
+            _INTERPOLATED,
+            _INTERPOLATED,
+        ]
     return np.column_stack([points, trust])
 
 
-def _through(three: Floats) -> Floats:
+def _parabola(three: Floats) -> Floats:
     return np.asarray(make_interp_spline([0, 0.5, 1], three, k=2)(np.linspace(0, 1, 33)))
 
 
@@ -104,3 +108,19 @@ def _loop(marks: Floats, *, eye: bool) -> Floats:
         for place, height in crests
     ]
     return centre + (eye_loop if eye else mouth_loop)(*sides) @ axes
+
+
+_TOLERANCES = np.array([0.12, 0.12, 0.08])  # each pupil's and the mouth's, in eye distances
+
+
+def pupils_and_mouth(points: Floats) -> Floats:
+    """(3, 2). The mouth's centre lies midway between the middles of its two sides."""
+    mouth = layout.LANDMARK_MOUTH
+    middles = np.concatenate([layout.upper(mouth)[2:-2], layout.lower(mouth)[2:-2]])
+    return np.vstack([points[layout.LANDMARK_PUPILS], points[middles].mean(axis=0)])
+
+
+def is_found(found: Floats, truth: Floats) -> bool:
+    """Both are `pupils_and_mouth`."""
+    eye_distance = np.linalg.norm(truth[0] - truth[1])
+    return bool((np.linalg.norm(found - truth, axis=1) <= _TOLERANCES * eye_distance).all())

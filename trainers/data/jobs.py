@@ -19,13 +19,13 @@ from tqdm import tqdm
 
 from ...engine.cores import usable_cores
 from ...engine.errors import InputError
-from ..storage import replacing
-from .dataset import FORMAT, RECEIPTS, Dataset, Take
-from .sources import Source
+from .dataset import FORMAT, RECEIPTS, Clip, Dataset
+from .sources import SourceFile
+from .storage import atomic_path
 
 
 class Job(NamedTuple):
-    source: Source
+    source: SourceFile
     inputs: Sequence[Path]  # It is done again if one of these changes,
     settings: Sequence[object] = ()  # or one of these.
 
@@ -33,21 +33,21 @@ class Job(NamedTuple):
 Work = Callable[[Dataset, Job], Any]  # adds a source's takes, and returns notes that fit JSON
 
 
-class Done(NamedTuple):
-    takes: list[Take]
+class JobResult(NamedTuple):
+    clips: list[Clip]
     notes: Any
     fault: str = ""  # why the source is of no use
 
 
 def run_jobs(
     work: Work, jobs: Sequence[Job], folder: Path, workers: int | None, *, batch: int = 1
-) -> list[Done]:
+) -> list[JobResult]:
     """The results in the order of `jobs`. Quick jobs go to a worker a `batch` at a time."""
-    results = [_receipted(job, folder) for job in jobs]
+    results = [_cached_result(job, folder) for job in jobs]
     waiting = [index for index, done in enumerate(results) if done is None]
     batches = [waiting[first : first + batch] for first in range(0, len(waiting), batch)]
     given = [[jobs[index] for index in indices] for indices in batches]
-    finished = _mapped(partial(_run, work, folder), given, workers or usable_cores())
+    finished = _map_batches(partial(_run, work, folder), given, workers or usable_cores())
     hidden = None if waiting else True
     with tqdm(
         desc="files", total=len(jobs), initial=len(jobs) - len(waiting), disable=hidden
@@ -59,9 +59,9 @@ def run_jobs(
     return [done for done in results if done]
 
 
-def _mapped(
-    run: Callable[[list[Job]], list[Done]], batches: list[list[Job]], workers: int
-) -> Iterator[list[Done]]:
+def _map_batches(
+    run: Callable[[list[Job]], list[JobResult]], batches: list[list[Job]], workers: int
+) -> Iterator[list[JobResult]]:
     workers = min(workers, len(batches))
     if workers < 2:
         yield from map(run, batches)
@@ -92,41 +92,41 @@ def _start_worker() -> None:
     ).start()
 
 
-def _run(work: Work, folder: Path, jobs: list[Job]) -> list[Done]:
+def _run(work: Work, folder: Path, jobs: list[Job]) -> list[JobResult]:
     results = []
     for job in jobs:
-        dataset, stamp = Dataset(folder), _stamp(job)
-        _receipt(job, folder).unlink(missing_ok=True)  # Its files are about to change.
+        dataset, stamp = Dataset(folder), _fingerprint(job)
+        _receipt_path(job, folder).unlink(missing_ok=True)  # Its files are about to change.
         try:
             notes = work(dataset, job)
         except InputError as error:
-            results.append(Done([], None, str(error)))
+            results.append(JobResult([], None, str(error)))
             continue
         receipt = {
             "stamp": stamp,
-            "takes": [vars(take) for take in dataset.takes],
+            "takes": [vars(take) for take in dataset.clips],
             "notes": notes,
             "files": {str(p.relative_to(folder)): p.stat().st_size for p in dataset.written},
         }
-        with replacing(_receipt(job, folder)) as draft:
+        with atomic_path(_receipt_path(job, folder)) as draft:
             draft.write_text(json.dumps(receipt), encoding="utf-8")
-        results.append(Done(dataset.takes, notes))
+        results.append(JobResult(dataset.clips, notes))
     return results
 
 
-def _receipted(job: Job, folder: Path) -> Done | None:
+def _cached_result(job: Job, folder: Path) -> JobResult | None:
     with suppress(OSError, ValueError, KeyError, TypeError):
-        receipt = json.loads(_receipt(job, folder).read_bytes())
+        receipt = json.loads(_receipt_path(job, folder).read_bytes())
         whole = all((folder / f).stat().st_size == size for f, size in receipt["files"].items())
-        if whole and receipt["stamp"] == _stamp(job):
-            return Done([Take(**take) for take in receipt["takes"]], receipt["notes"])
+        if whole and receipt["stamp"] == _fingerprint(job):
+            return JobResult([Clip(**take) for take in receipt["takes"]], receipt["notes"])
     return None
 
 
-def _receipt(job: Job, folder: Path) -> Path:
+def _receipt_path(job: Job, folder: Path) -> Path:
     return folder / RECEIPTS / f"{job.source.name}.json"
 
 
-def _stamp(job: Job) -> list[object]:
+def _fingerprint(job: Job) -> list[object]:
     stats = [(path.name, path.stat()) for path in job.inputs if path.exists()]
     return [FORMAT, *job.settings, *([name, s.st_size, s.st_mtime_ns] for name, s in stats)]

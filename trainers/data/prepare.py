@@ -10,30 +10,30 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from ...engine.arrays import Floats
-from ...engine.audio.features import BLOCK, RATE
+from ...engine.audio.features import BLOCK_SIZE, SAMPLE_RATE
 from ...engine.errors import InputError
-from ...engine.motion import FPS
-from . import music, noises, voices
-from .dataset import SHORTEST, SIZE, Dataset, Kind, Take
-from .jobs import Done, Job, run_jobs
-from .shots import pair_totals, with_folds
+from ...engine.media import FPS
+from ..synthetic import music, noises, voices
+from .dataset import MIN_FRAMES, SIZE, Clip, ClipKind, Dataset
+from .face_tracks import assign_folds, pair_totals
+from .jobs import Job, JobResult, run_jobs
 from .sources import (
     Listing,
     Reporter,
     Split,
+    audio_files,
+    load_audio,
     require_dataset_folder,
-    sound_files,
     video_files,
-    whole_sound,
 )
-from .talking import add_video
+from .talking_video import add_video
 
-_SOUNDS_A_BATCH = 50
-_LEAST_WAV_BYTES = 2**16  # over a second of either synthesiser's sound
+_AUDIO_BATCH = 50
+_MIN_WAV_BYTES = 2**16  # over a second of either synthesiser's sound
 
 
 @dataclass(frozen=True)
-class Sources:
+class TalkingSources:
     """Each path is a file or a folder. The split's lists are of videos only."""
 
     videos: Path
@@ -49,7 +49,7 @@ class Sources:
     seed: int = 0
 
 
-def prepare(sources: Sources, folder: Path, workers: int | None = None) -> list[str]:
+def prepare(sources: TalkingSources, folder: Path, workers: int | None = None) -> list[str]:
     """Write the dataset and return the report: a line for each video or skipped file, then totals.
 
     What an earlier run in the folder has finished is not done again.
@@ -59,11 +59,11 @@ def prepare(sources: Sources, folder: Path, workers: int | None = None) -> list[
     split = sources.split
     left_out: list[str] = []
     paths = video_files(sources.videos, left_out.append)
-    listings = _sound_listings(sources, paths, left_out.append)
+    listings = _audio_listings(sources, paths, left_out.append)
     left_out += split.unmatched(sources.videos, paths)
     left_out += split.unused([(sources.videos, paths), *chain(*listings.values())])
     videos = list(split.sources(sources.videos, "video", paths))
-    sounds = _sounds(split, listings)
+    sounds = _audio_jobs(split, listings)
     require_dataset_folder(folder, "video")
 
     dataset = Dataset(folder)
@@ -76,34 +76,32 @@ def prepare(sources: Sources, folder: Path, workers: int | None = None) -> list[
         raise InputError(f"{sources.videos}: nothing to train on ({reason})")
     for kind, jobs in sounds.items():
         work = partial(_add_recording, kind=kind)
-        report += _gather(
-            dataset, jobs, run_jobs(work, jobs, folder, workers, batch=_SOUNDS_A_BATCH)
-        )
+        report += _gather(dataset, jobs, run_jobs(work, jobs, folder, workers, batch=_AUDIO_BATCH))
     _add_synthetic(dataset, sources)
-    dataset.takes = with_folds(dataset.takes, folder)
+    dataset.clips = assign_folds(dataset.clips, folder)
     report += left_out
     for kind in ("video", *sounds):
         kept, held = (_minutes(dataset.select(kind, held_out=held)) for held in (False, True))
         report.append(f"{kind}: {kept:.1f} minutes to train on, {held:.1f} held out")
-    report.append(pair_totals(dataset.takes))
+    report.append(pair_totals(dataset.clips))
     dataset.save(report)
     return report
 
 
-def _sound_listings(
-    sources: Sources, videos: Sequence[Path], report: Reporter
-) -> dict[Kind, list[Listing]]:
-    roots: dict[Kind, Sequence[Path]] = {
+def _audio_listings(
+    sources: TalkingSources, videos: Sequence[Path], report: Reporter
+) -> dict[ClipKind, list[Listing]]:
+    roots: dict[ClipKind, Sequence[Path]] = {
         "speech": sources.speech,
         "singing": sources.singing,
         "noise": sources.noise,
     }
     return {
-        kind: [(root, sound_files(root, videos, report)) for root in roots[kind]] for kind in roots
+        kind: [(root, audio_files(root, videos, report)) for root in roots[kind]] for kind in roots
     }
 
 
-def _sounds(split: Split, files: dict[Kind, list[Listing]]) -> dict[Kind, list[Job]]:
+def _audio_jobs(split: Split, files: dict[ClipKind, list[Listing]]) -> dict[ClipKind, list[Job]]:
     split = Split(split.skip, split.hold_out)
     return {
         kind: [
@@ -115,30 +113,30 @@ def _sounds(split: Split, files: dict[Kind, list[Listing]]) -> dict[Kind, list[J
     }
 
 
-def _gather(dataset: Dataset, jobs: list[Job], results: list[Done]) -> list[str]:
+def _gather(dataset: Dataset, jobs: list[Job], results: list[JobResult]) -> list[str]:
     lines = []
     for (source, *_), done in zip(jobs, results, strict=True):
-        dataset.takes += [replace(take, held_out=source.held_out) for take in done.takes]
+        dataset.clips += [replace(take, held_out=source.held_out) for take in done.clips]
         if done.fault or done.notes:
             lines.append(f"skipped {done.fault}" if done.fault else f"{source.path}: {done.notes}")
     return lines
 
 
-def _add_recording(dataset: Dataset, job: Job, *, kind: Kind) -> None:
+def _add_recording(dataset: Dataset, job: Job, *, kind: ClipKind) -> None:
     source = job.source
-    sound = whole_sound(source.path)
-    if not _add_sound(dataset, Take(source.name, kind, source.group, 0, False), sound):
+    sound = load_audio(source.path)
+    if not _add_audio(dataset, Clip(source.name, kind, source.group, 0, False), sound):
         raise InputError(f"{source.path}: less than a second of sound")
 
 
-def _add_sound(dataset: Dataset, take: Take, sound: Floats) -> bool:
-    frames = len(sound) // BLOCK
-    if usable := frames >= SHORTEST and bool(sound.any()):
+def _add_audio(dataset: Dataset, take: Clip, sound: Floats) -> bool:
+    frames = len(sound) // BLOCK_SIZE
+    if usable := frames >= MIN_FRAMES and bool(sound.any()):
         dataset.add(replace(take, frames=frames), sound * (0.7 / np.abs(sound).max()))
     return usable
 
 
-def _add_synthetic(dataset: Dataset, sources: Sources) -> None:
+def _add_synthetic(dataset: Dataset, sources: TalkingSources) -> None:
     with TemporaryDirectory() as scratch:
         path = Path(scratch) / "sound.wav"
 
@@ -147,25 +145,25 @@ def _add_synthetic(dataset: Dataset, sources: Sources) -> None:
         ) -> Floats:
             write(path, rng)
             # espeak-ng reports no failed write, and clips that short would be retried for ever.
-            if path.stat().st_size < _LEAST_WAV_BYTES:
+            if path.stat().st_size < _MIN_WAV_BYTES:
                 raise InputError(f"{path}: was cut short; the disk of temporary files may be full")
-            return whole_sound(path)
+            return load_audio(path)
 
-        plan: list[tuple[str, Kind, float, Callable[[np.random.Generator], Floats]]] = [
-            ("espeak", "speech", sources.synthetic_speech, partial(record, voices.speak)),
+        plan: list[tuple[str, ClipKind, float, Callable[[np.random.Generator], Floats]]] = [
+            ("espeak", "speech", sources.synthetic_speech, partial(record, voices.write_speech)),
         ]
         for name in noises.KINDS:
             share = sources.synthetic_noise / len(noises.KINDS)
-            plan.append((name, "noise", share, partial(noises.random_noise, name, 6 * RATE)))
+            plan.append((name, "noise", share, partial(noises.random_noise, name, 6 * SAMPLE_RATE)))
         if sources.soundfont:
-            play = partial(music.play, soundfont=sources.soundfont)
+            play = partial(music.write_music, soundfont=sources.soundfont)
             plan.append(("made-music", "noise", sources.synthetic_noise, partial(record, play)))
         for stream, (group, kind, minutes, make) in enumerate(plan):
-            rng, first = np.random.default_rng([sources.seed, stream]), len(dataset.takes)
-            while _minutes(dataset.takes[first:]) < minutes:
-                sound, name = make(rng), f"{group}-{len(dataset.takes) - first}"
-                _add_sound(dataset, Take(name, kind, group, 0, False), sound)
+            rng, first = np.random.default_rng([sources.seed, stream]), len(dataset.clips)
+            while _minutes(dataset.clips[first:]) < minutes:
+                sound, name = make(rng), f"{group}-{len(dataset.clips) - first}"
+                _add_audio(dataset, Clip(name, kind, group, 0, False), sound)
 
 
-def _minutes(takes: list[Take]) -> float:
+def _minutes(takes: list[Clip]) -> float:
     return sum(take.frames for take in takes) / FPS / 60

@@ -13,12 +13,18 @@ import numpy as np
 from ...engine.arrays import Floats, Pixels
 from ...engine.errors import InputError
 from ...engine.face import layout
-from ...engine.face.landmark_image import landmark_image, loss_mask
-from .dataset import FOLDS, Dataset, Take
-from .drawing import TakeDrawer
-from .frames import as_pixels, has_frames, read_frames
+from ...engine.fomm.landmark_image import landmark_image, loss_mask
+from .dataset import (
+    FOLDS,
+    Clip,
+    Dataset,
+    WeightedClipSampler,
+    has_frames,
+    read_frames,
+    to_pixel_coords,
+)
 
-Pair = tuple[Take, int, int]  # a shot, and which of its frames are the source and the driving one
+Pair = tuple[Clip, int, int]  # a shot, and which of its frames are the source and the driving one
 
 
 class Pairs(NamedTuple):
@@ -40,7 +46,7 @@ class PairSampler:
     def __init__(self, dataset: Dataset, size: int, fold: int = 0, held_out: bool = False) -> None:
         if not 0 <= fold <= FOLDS:
             raise InputError(f"fold {fold}: use 1 to {FOLDS}, or 0 for none")
-        shots = [take for take in dataset.takes if take.kind == "shot"]
+        shots = [clip for clip in dataset.clips if clip.kind == "shot"]
         if not shots:
             raise InputError(
                 f"{dataset.folder}: has no pairs of faces, which the landmark presets need; "
@@ -52,15 +58,15 @@ class PairSampler:
                 "characters; give each character a folder of its own"
             )
         self.dataset, self.size = dataset, size
-        self.takes = [
+        self.clips = [
             shot for shot in shots if (shot.held_out or 0 < fold == shot.fold) == held_out
         ]
-        if not self.takes and not held_out:
+        if not self.clips and not held_out:
             raise InputError(
                 f"{dataset.folder}: every character is held out; none is left to train"
             )
-        characters = defaultdict[str, list[Take]](list)
-        for shot in self.takes:
+        characters = defaultdict[str, list[Clip]](list)
+        for shot in self.clips:
             characters[shot.group].append(shot)
         self._characters = [
             (shots, np.cumsum([shot.frames * (shot.frames - 1) for shot in shots]))
@@ -105,8 +111,11 @@ class PairSampler:
             seen = read_frames(self.dataset, shot, frames, size)
             shares = self.dataset.array(shot, "landmarks")[frames]
             if mirrored and mirrored[row]:
-                seen, shares = np.take(seen, np.arange(size)[::-1], axis=2), _mirrored(shares)
-            pictures[:, row], points[:, row] = seen, as_pixels(shares, size)
+                seen, shares = (
+                    np.take(seen, np.arange(size)[::-1], axis=2),
+                    _mirror_landmarks(shares),
+                )
+            pictures[:, row], points[:, row] = seen, to_pixel_coords(shares, size)
         marks, masks = np.empty_like(pictures), np.empty(pictures.shape[1:4], np.uint8)
         for side, row in np.ndindex(2, len(pairs)):
             marks[side, row] = landmark_image(points[side, row], size)
@@ -122,14 +131,14 @@ class PairSampler:
         return shot, source, other + (other >= source)
 
 
-def _mirrored(shares: Floats) -> Floats:
+def _mirror_landmarks(shares: Floats) -> Floats:
     mirrored = shares[:, layout.LANDMARK_MIRROR]
     mirrored[..., 0] = 1 - mirrored[..., 0]
     return mirrored
 
 
-class Clips(NamedTuple):
-    source: Pixels  # (batch, size, size, 3): any frame of the run's take
+class Sequences(NamedTuple):
+    source: Pixels  # (batch, size, size, 3): any frame of the run's clip
     frames: Pixels  # (batch, shown, size, size, 3): the run's last frames
     windows: Floats  # (batch, frames, 28, 12): MFCCs
     pose: Floats  # (batch, frames, 6), less the source's
@@ -138,44 +147,44 @@ class Clips(NamedTuple):
     )
 
 
-class ClipSampler:
-    """Runs of `frames` consecutive frames, or of as many as the shortest take has."""
+class SequenceSampler:
+    """Runs of `frames` consecutive frames, or of as many as the shortest clip has."""
 
     def __init__(self, dataset: Dataset, size: int, frames: int, held_out: bool = False) -> None:
         self.dataset, self.size = dataset, size
-        self.takes = dataset.select("video", held_out=held_out)
-        if not self.takes and not held_out:
+        self.clips = dataset.select("video", held_out=held_out)
+        if not self.clips and not held_out:
             raise InputError(f"{dataset.folder}: has no talking video, which this stage needs")
-        if self.takes and not has_frames(dataset, self.takes[0]):
+        if self.clips and not has_frames(dataset, self.clips[0]):
             raise InputError(
                 f"{dataset.folder}: has no whole frames, which this stage needs; "
                 "make it again with `lipflap prepare`"
             )
-        self.frames = min([frames, *(take.frames for take in self.takes)])
-        self._drawer = TakeDrawer(self.takes)
+        self.frames = min([frames, *(clip.frames for clip in self.clips)])
+        self._drawer = WeightedClipSampler(self.clips)
 
     def __len__(self) -> int:
-        return sum(take.frames - self.frames + 1 for take in self.takes)
+        return sum(clip.frames - self.frames + 1 for clip in self.clips)
 
-    def draw(self, rng: np.random.Generator, count: int, shown: int | None = None) -> Clips:
+    def draw(self, rng: np.random.Generator, count: int, shown: int | None = None) -> Sequences:
         """Only each run's last `shown` frames are decoded; by default all are."""
         shown = self.frames if shown is None else min(shown, self.frames)
-        clips = [self._clip(rng, shown) for _ in range(count)]
-        return Clips(*(np.stack(part) for part in zip(*clips, strict=True)))
+        sequences = [self._sequence(rng, shown) for _ in range(count)]
+        return Sequences(*(np.stack(part) for part in zip(*sequences, strict=True)))
 
-    def fixed(self, count: int, shown: int | None = None) -> Clips:
+    def fixed(self, count: int, shown: int | None = None) -> Sequences:
         return self.draw(np.random.default_rng(0), count, shown)
 
-    def _clip(self, rng: np.random.Generator, shown: int) -> Clips:
-        dataset, take = self.dataset, self._drawer.draw(rng)
+    def _sequence(self, rng: np.random.Generator, shown: int) -> Sequences:
+        dataset, clip = self.dataset, self._drawer.draw(rng)
         source, stop = (
-            int(rng.integers(take.frames)),
-            int(rng.integers(self.frames, take.frames + 1)),
+            int(rng.integers(clip.frames)),
+            int(rng.integers(self.frames, clip.frames + 1)),
         )
         run, seen = slice(stop - self.frames, stop), range(stop - shown, stop)
-        pictures = read_frames(dataset, take, [source, *seen], self.size)
-        pose, mouths = dataset.array(take, "pose"), dataset.array(take, "mouths")[seen]
+        pictures = read_frames(dataset, clip, [source, *seen], self.size)
+        pose, mouths = dataset.array(clip, "pose"), dataset.array(clip, "mouths")[seen]
         mouths *= self.size
         mouths[..., 2] -= 0.5
-        windows = dataset.array(take, "windows")[run].astype(np.float32)
-        return Clips(pictures[0], pictures[1:], windows, pose[run] - pose[source], mouths)
+        windows = dataset.array(clip, "windows")[run].astype(np.float32)
+        return Sequences(pictures[0], pictures[1:], windows, pose[run] - pose[source], mouths)

@@ -1,4 +1,4 @@
-"""Finding the files that a dataset is made from, and which of them are left out or held out."""
+"""Finding a dataset's source files, and splitting them into training and validation."""
 
 import hashlib
 import logging
@@ -8,18 +8,77 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cached_property
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
 import soxr
 
-from ...engine.arrays import Floats
-from ...engine.audio.features import RATE
+from ...engine.arrays import Floats, Pixels
+from ...engine.audio.features import SAMPLE_RATE
 from ...engine.audio.reading import read_sound
 from ...engine.errors import InputError
-from .dataset import RECEIPTS, Dataset, Kind
-from .file_types import SOUNDS, VIDEOS_WITH_SOUND, FileType
+from ...engine.media.demux import main_stream, open_media
+from ...engine.media.image_file import read_image, read_image_size
+from .dataset import RECEIPTS, ClipKind, Dataset
+
+# MERGED:
+# Telling videos, sounds and pictures from the other files in a folder.
+
+
+@dataclass(frozen=True)
+class FileType:
+    noun: str
+    usual_suffixes: frozenset[str]
+    probe: Callable[[Path], bool]  # through the reader that `render` uses
+    sidecar_suffixes: frozenset[str] = frozenset()  # of files that describe those of this type
+
+    def matches(self, path: Path) -> bool:
+        """A usual suffix spares a corpus the probing; a broken file then fails when it is read."""
+        try:
+            return path.suffix.lower() in self.usual_suffixes or self.probe(path)
+        except (InputError, OSError):
+            return False
+
+
+def _is_video(path: Path) -> bool:
+    """FFmpeg also opens a still picture as a video of one frame, and text as ANSI art."""
+    with open_media(path, "a video") as container:
+        stream = main_stream(container, "video")
+        if stream is None or container.format.name == "tty":
+            return False
+        packets = (packet for packet in container.demux(stream) if packet.size)
+        return len(list(islice(packets, 2))) == 2
+
+
+def _has_audio(path: Path) -> bool:
+    with open_media(path, "a sound file") as container:
+        return main_stream(container, "audio") is not None
+
+
+def _is_image(path: Path) -> bool:
+    with path.open("rb") as file:
+        return all(read_image_size(file, str(path)))
+
+
+_VIDEO_SUFFIXES = frozenset(
+    {".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm"}
+)
+_AUDIO_SUFFIXES = frozenset({".aac", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav"})
+_IMAGE_SUFFIXES = frozenset({".jpeg", ".jpg", ".png", ".webp"})
+
+VIDEOS = FileType("video", _VIDEO_SUFFIXES, _is_video)
+VIDEOS_WITH_AUDIO = FileType(
+    "video with sound", _VIDEO_SUFFIXES, lambda path: _has_audio(path) and _is_video(path)
+)
+AUDIO = FileType("sound file", _AUDIO_SUFFIXES, _has_audio)
+IMAGES = FileType("picture", _IMAGE_SUFFIXES, _is_image, frozenset({".json"}))
+
+
+# MERGED:
+# Finding the files that a dataset is made from, and which of them are left out or held out.
+
 
 Listing = tuple[Path, Sequence[Path]]  # a root, and the files under it
 Reporter = Callable[[str], object]  # takes a line for the user
@@ -41,7 +100,7 @@ def files_under(root: Path, *types: FileType, report: Reporter = _log.warning) -
     if not root.is_dir():
         raise InputError(f"{root}: not a regular file or a folder; save it as a file first")
     paths, skipped = [], defaultdict[str, list[Path]](list)
-    for path in sorted(_walked(root, report)):
+    for path in sorted(_walk(root, report)):
         if os.path.isfile(path) and any(kind.matches(path) for kind in types):  # noqa: PTH113
             paths.append(path)
         elif not any(path.suffix.lower() in kind.sidecar_suffixes for kind in types):
@@ -57,7 +116,7 @@ def files_under(root: Path, *types: FileType, report: Reporter = _log.warning) -
     return paths
 
 
-def _walked(root: Path, report: Reporter) -> Iterator[Path]:
+def _walk(root: Path, report: Reporter) -> Iterator[Path]:
     """A link to a folder is followed, unless its files would then come twice."""
 
     def unreadable(error: OSError) -> None:
@@ -79,39 +138,39 @@ def _walked(root: Path, report: Reporter) -> Iterator[Path]:
 
 def _is_dataset(folder: Path) -> bool:
     """Finished or not. Other programs write a `dataset.json` or a `cache` too."""
-    return (folder / RECEIPTS).is_dir() or bool(Dataset.earlier_takes(folder))
+    return (folder / RECEIPTS).is_dir() or bool(Dataset.existing_clips(folder))
 
 
 def video_files(root: Path, report: Reporter = _log.warning) -> list[Path]:
-    return files_under(root, VIDEOS_WITH_SOUND, report=report)
+    return files_under(root, VIDEOS_WITH_AUDIO, report=report)
 
 
-def sound_files(root: Path, videos: Sequence[Path], report: Reporter = _log.warning) -> list[Path]:
+def audio_files(root: Path, videos: Sequence[Path], report: Reporter = _log.warning) -> list[Path]:
     """A video's sound counts too, except that of the talking `videos`, which may share a folder."""
     talking = {video.resolve() for video in videos}
-    paths = files_under(root, SOUNDS, report=report)
+    paths = files_under(root, AUDIO, report=report)
     if paths := [path for path in paths if path == root or path.resolve() not in talking]:
         return paths
     raise InputError(f"{root}: holds no sound file, only the talking videos")
 
 
-def whole_sound(path: Path) -> Floats:
+def load_audio(path: Path) -> Floats:
     """A file's sound, mono at 16 kHz."""
     chunks, rates = zip(*read_sound(path), strict=True)
-    return soxr.resample(np.concatenate(chunks), rates[0], RATE)
+    return soxr.resample(np.concatenate(chunks), rates[0], SAMPLE_RATE)
 
 
-def require_dataset_folder(folder: Path, kind: Kind) -> None:
+def require_dataset_folder(folder: Path, kind: ClipKind) -> None:
     """Nothing is written among a user's own files, or over a dataset for another purpose."""
     if folder.exists() and not _is_dataset(folder) and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder}: exists and is not a dataset; choose a new folder")
-    kinds = {take.kind for take in Dataset.earlier_takes(folder)}
+    kinds = {take.kind for take in Dataset.existing_clips(folder)}
     if kinds and (kind not in kinds or ("video" in kinds and kind != "video")):
         raise InputError(f"{folder}: holds a dataset of another kind; choose a new folder")
     (folder / RECEIPTS).mkdir(parents=True, exist_ok=True)
 
 
-class Source(NamedTuple):
+class SourceFile(NamedTuple):
     path: Path
     label: str  # its path from the root that was given
     name: str  # of its takes: unique, and the same from run to run
@@ -132,23 +191,23 @@ class Split:
     train_list: Path | None = None
     hold_out_list: Path | None = None
 
-    def sources(self, root: Path, kind: Kind, paths: Sequence[Path]) -> Iterator[Source]:
-        for path, parts in zip(paths, _parts(root, paths), strict=True):
+    def sources(self, root: Path, kind: ClipKind, paths: Sequence[Path]) -> Iterator[SourceFile]:
+        for path, parts in zip(paths, _path_parts(root, paths), strict=True):
             below = parts[1:]
             if _matches(parts, self.skip):
                 continue
-            listed = [not names.isdisjoint(_spellings(parts)) for names in self._lists]
+            listed = [not names.isdisjoint(_subpaths(parts)) for names in self._lists]
             if self.train_list and not any(listed):
                 continue
             digest = hashlib.sha256(repr((kind, path.resolve())).encode()).hexdigest()[:8]
             group = parts[-2] if below else path.resolve().parent.name if kind == "shot" else kind
-            name = f"{_clipped(group)}-{_clipped(path.stem)}-{digest}"
+            name = f"{_truncate(group)}-{_truncate(path.stem)}-{digest}"
             held_out = _matches(parts, self.hold_out) or listed[1]
-            yield Source(path, "/".join(below or parts), name, group, held_out)
+            yield SourceFile(path, "/".join(below or parts), name, group, held_out)
 
     def unused(self, listings: Sequence[Listing]) -> list[str]:
         """A line for each `skip` that matches none of these files. A `hold_out` is refused."""
-        there = [parts for root, paths in listings for parts in _parts(root, paths)]
+        there = [parts for root, paths in listings for parts in _path_parts(root, paths)]
 
         def lines(option: str, patterns: Sequence[str]) -> list[str]:
             idle = (p for p in patterns if not any(_matches(parts, [p]) for parts in there))
@@ -162,7 +221,7 @@ class Split:
         """A line for each list that names missing files. One that names nothing else is refused."""
         if not (self.train_list or self.hold_out_list):
             return []
-        there, lines = {name for parts in _parts(root, paths) for name in _spellings(parts)}, []
+        there, lines = {name for parts in _path_parts(root, paths) for name in _subpaths(parts)}, []
         for file, names in zip((self.train_list, self.hold_out_list), self._lists, strict=True):
             if file and names.isdisjoint(there):
                 raise InputError(f"{file}: names no file or folder under {root}")
@@ -172,10 +231,12 @@ class Split:
 
     @cached_property
     def _lists(self) -> list[set[str]]:
-        return [_names(file) if file else set() for file in (self.train_list, self.hold_out_list)]
+        return [
+            _read_list(file) if file else set() for file in (self.train_list, self.hold_out_list)
+        ]
 
 
-def _parts(root: Path, paths: Sequence[Path]) -> Iterator[tuple[str, ...]]:
+def _path_parts(root: Path, paths: Sequence[Path]) -> Iterator[tuple[str, ...]]:
     """The names on the way to each file, from the root's own."""
     top = root.resolve().name
     return ((top, *path.relative_to(root).parts) for path in paths)
@@ -185,30 +246,38 @@ def _matches(parts: Sequence[str], patterns: Sequence[str]) -> bool:
     """A wildcard does not reach across folders. A name with brackets matches itself."""
     return any(
         name == pattern or (name.count("/") == pattern.count("/") and fnmatch(name, pattern))
-        for pattern in map(_tidied, patterns)
-        for name in _spellings(parts)
+        for pattern in map(_normalise_name, patterns)
+        for name in _subpaths(parts)
     )
 
 
-def _tidied(name: str) -> str:
+def _normalise_name(name: str) -> str:
     return str(PurePosixPath(name.replace("\\", "/")))
 
 
-def _clipped(name: str) -> str:
+def _truncate(name: str) -> str:
     """File systems count bytes."""
     return name.encode(errors="replace")[:40].decode(errors="ignore")
 
 
-def _spellings(parts: Sequence[str]) -> Iterator[str]:
+def _subpaths(parts: Sequence[str]) -> Iterator[str]:
     """Every run of a path's parts, and those that reach the file without its ending too."""
     for first in range(len(parts)):
         yield from ("/".join(parts[first:last]) for last in range(first + 1, len(parts) + 1))
         yield "/".join([*parts[first:-1], PurePosixPath(parts[-1]).stem])
 
 
-def _names(file: Path) -> set[str]:
+def _read_list(file: Path) -> set[str]:
     try:
         lines = file.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeError:
         raise InputError(f"{file}: not UTF-8 text; save it as that") from None
-    return {_tidied(line.strip()) for line in lines if line.strip()}
+    return {_normalise_name(line.strip()) for line in lines if line.strip()}
+
+
+def open_image(path: Path) -> Pixels:
+    try:
+        with path.open("rb") as file:
+            return read_image(file, str(path))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None

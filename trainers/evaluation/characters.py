@@ -1,44 +1,44 @@
 """The Drawings found figure: pupils and mouths of labelled characters, found unaided."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import permutations
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from ...engine import Avatar
 from ...engine.arrays import Floats, Pixels
+from ...engine.backend_selection import generator_for
+from ...engine.drivers.landmarks import LandmarkDriver
 from ...engine.errors import InputError
-from ...engine.face import layout, views
+from ...engine.face import crops, layout
 from ...engine.face.characters import find_character
+from ...engine.fomm.landmark_image import alignment_transform, opaque
+from ...engine.media.affine import resample, transform
+from ...engine.settings import Shot
 from ...engine.weights import Weights
-from ..characters.labels import open_picture, read_marks
-from .report import Row
+from ..characters.labels import is_found, pupils_and_mouth, read_annotations
+from ..data.sources import IMAGES, files_under, open_image
+from . import image_metrics
+from .report import MetricRow
+from .videos import SIZE
 
 LABELS = "labels.json"  # in a folder of characters, in place of the shipped labels
 _SHIPPED = Path(__file__).with_name("character_labels.json")
-_TOLERANCES = np.array([0.12, 0.12, 0.08])  # each pupil's and the mouth's, in eye distances
 
 
-def pupils_and_mouth(points: Floats) -> Floats:
-    """(3, 2). The mouth's centre lies midway between the middles of its two sides."""
-    mouth = layout.LANDMARK_MOUTH
-    middles = np.concatenate([layout.upper(mouth)[2:-2], layout.lower(mouth)[2:-2]])
-    return np.vstack([points[layout.LANDMARK_PUPILS], points[middles].mean(axis=0)])
-
-
-def is_found(found: Floats, truth: Floats) -> bool:
-    """Both are `pupils_and_mouth`."""
-    eye_distance = np.linalg.norm(truth[0] - truth[1])
-    return bool((np.linalg.norm(found - truth, axis=1) <= _TOLERANCES * eye_distance).all())
-
-
-def evaluate_characters(folder: Path, weights: Weights, cascade: Path | None = None) -> list[Row]:
+def evaluate_characters(
+    folder: Path, weights: Weights, cascade: Path | None = None
+) -> list[MetricRow]:
     """`cascade` is an OpenCV cascade, such as lbpcascade_animeface.xml, for a baseline."""
     labels = folder / LABELS if (folder / LABELS).is_file() else _SHIPPED
     baseline = _load_cascade(cascade) if cascade else None
     found, drawn, unsure_misses, boxed = defaultdict[Path, list[bool]](list), [], [], []
-    for path, marks in read_marks(folder, labels, {"pupils": (2,), "mouth": (1,)}).items():
-        picture, truth = open_picture(path), np.vstack([marks["pupils"], marks["mouth"]])
+    for path, marks in read_annotations(folder, labels, {"pupils": (2,), "mouth": (1,)}).items():
+        picture, truth = open_image(path), np.vstack([marks["pupils"], marks["mouth"]])
         character = find_character(picture, weights)
         near = character is not None and is_found(pupils_and_mouth(character.points), truth)
         sure = character is not None and character.confidence >= 0.5
@@ -51,14 +51,16 @@ def evaluate_characters(folder: Path, weights: Weights, cascade: Path | None = N
     flagged = f"of {len(unsure_misses)} with a pupil or the mouth out of place"
     by_character = np.mean([np.mean(results) for results in found.values()])
     rows = [
-        Row("Drawings found", pictures.mean(), low=0.9, note=counted),
-        Row("  by character", float(by_character), note=f"the mean over {len(found)} characters"),
-        Row("  told from a photo", float(np.mean(drawn))),
-        Row("  misses that ask for the editor", sum(unsure_misses), note=flagged),
+        MetricRow("Drawings found", pictures.mean(), low=0.9, note=counted),
+        MetricRow(
+            "  by character", float(by_character), note=f"the mean over {len(found)} characters"
+        ),
+        MetricRow("  told from a photo", float(np.mean(drawn))),
+        MetricRow("  misses that ask for the editor", sum(unsure_misses), note=flagged),
     ]
     if baseline:
         note = "a box round the pupils and the mouth"
-        rows.append(Row("  the cascade", float(np.mean(boxed)), note=note))
+        rows.append(MetricRow("  the cascade", float(np.mean(boxed)), note=note))
     return rows
 
 
@@ -75,7 +77,65 @@ def _load_cascade(path: Path) -> cv2.CascadeClassifier:
 
 def _is_boxed(cascade: cv2.CascadeClassifier, picture: Pixels, truth: Floats) -> bool:
     """With the settings that the cascade's author gives, on white."""
-    colours = views.premultiplied(picture)
+    colours = crops.premultiply(picture)
     grey = cv2.cvtColor(colours[..., :3] + (255 - colours[..., 3:]), cv2.COLOR_RGB2GRAY)
     boxes = cascade.detectMultiScale(cv2.equalizeHist(grey), 1.1, 5, minSize=(24, 24))
     return any(((truth >= (x, y)) & (truth <= (x + w, y + h))).all() for x, y, w, h in boxes)
+
+
+# MERGED:
+# Drawings reenacted: one expression of a sprite, driven by the landmarks of another.
+
+
+_MAX_IMAGES = 4  # pictures of one character
+_SAME_POSE = 0.1  # of the face's width: how far its outline may move between two pictures
+
+
+def reenact_characters(folder: Path, weights: Weights) -> list[MetricRow]:
+    """Over the pairs of pictures that share a folder, a size and a pose, and that differ."""
+    generator, scores = generator_for(weights), defaultdict[str, list[tuple[float, float]]](list)
+    for source, target in _sprite_pairs(folder, weights):
+        try:
+            motion = LandmarkDriver(source)(target.landmarks)
+        except InputError:
+            motion = source.source
+        made = generator.render([(generator.prepare(source, Shot(None, "picture")), motion)])[0]
+        crop = alignment_transform(target.portrait.landmarks, SIZE)
+        made, unchanged, real = (
+            resample(opaque(picture, 255), crop, SIZE, SIZE)
+            for picture in (made, source.picture, target.picture)
+        )
+        before, after = (transform(crop, a.portrait.landmarks) for a in (source, target))
+        # A box holds the part as both pictures draw it, so that a ghost of the first counts.
+        for region, mask in image_metrics.region_masks(real.shape, after, before).items():
+            if region != "All" and abs(unchanged.astype(int) - real)[mask].mean() > 1:
+                pairs = zip(
+                    *(image_metrics.score_region(x, real, mask)[:2] for x in (made, unchanged)),
+                    strict=True,
+                )
+                for name, pair in zip(("PSNR", "SSIM"), pairs, strict=True):
+                    scores[f"{region} {name}"].append(pair)
+    rows = []
+    for name, pairs in sorted(scores.items()):
+        ours, unchanged = np.mean(pairs, axis=0).tolist()
+        note = f"the unchanged picture, on {len(pairs)} pairs"
+        rows.append(
+            MetricRow(f"Drawings reenacted: {name}", ours, low=round(unchanged, 3), note=note)
+        )
+    return rows
+
+
+def _sprite_pairs(folder: Path, weights: Weights) -> Iterator[tuple[Avatar, Avatar]]:
+    characters = defaultdict[Path, list[Path]](list)
+    for path in files_under(folder, IMAGES):
+        characters[path.parent].append(path)
+    for paths in characters.values():
+        avatars: list[Avatar] = []
+        for path in paths[:_MAX_IMAGES] if len(paths) > 1 else []:
+            with suppress(InputError):  # "Drawings found" counts these.
+                avatars.append(Avatar.load(path, weights=weights))
+        for source, target in permutations(avatars, 2):
+            moved = abs(source.landmarks - target.landmarks)[layout.LANDMARK_CONTOUR].mean()
+            same_size = source.picture.shape[:2] == target.picture.shape[:2]
+            if same_size and moved < _SAME_POSE * source.face.width / source.portrait.scale:
+                yield source, target

@@ -10,15 +10,14 @@ import numpy as np
 from PIL import Image
 
 from ...engine.arrays import Floats, Pixels
-from ...engine.audio.features import BLOCK, RATE
+from ...engine.audio.features import BLOCK_SIZE, SAMPLE_RATE
 from ...engine.errors import InputError
 from ...engine.frame import Frame
 from ...engine.outputs.video import write_video
-from .. import lip_figures
+from ..data.av_sync import correlation
 from ..data.sources import video_files
-from ..storage import replacing
-from .tracked import Footage
-from .trial import Trial
+from ..data.storage import atomic_path
+from .videos import ReferenceClip, TrackedVideo
 
 _NAME = "lipflap-report"  # with which each of its files begins
 _STYLE = """
@@ -33,7 +32,7 @@ _STEP, _HEIGHT, _WIDEST = 3, 110, 0.3  # a plot's pixels a frame, its height, an
 
 
 @dataclass(frozen=True)
-class Row:
+class MetricRow:
     name: str
     value: float
     low: float = -math.inf
@@ -56,11 +55,11 @@ class Row:
         return self.name, f"{self.value:.3f}", ", ".join(bounds), self.verdict, self.note
 
 
-def as_text(rows: list[Row]) -> str:
-    return aligned([("Figure", "Value", "Target", "", ""), *(row.cells for row in rows)])
+def as_text(rows: list[MetricRow]) -> str:
+    return format_table([("Figure", "Value", "Target", "", ""), *(row.cells for row in rows)])
 
 
-def aligned(table: Sequence[Sequence[str]]) -> str:
+def format_table(table: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return "\n".join("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
 
@@ -82,24 +81,28 @@ class Report:
             raise InputError(f"{folder}: is a file; a report needs a folder")
         folder.mkdir(parents=True, exist_ok=True)
 
-    def add(self, trial: Trial, made: Footage) -> None:
+    def add(self, trial: ReferenceClip, made: TrackedVideo) -> None:
         video = f"{_NAME}-{len(self._sections) + 1}.mp4"
-        shown = zip(trial.real.images, made.images, trial.sound.reshape(-1, BLOCK), strict=True)
-        frames = (Frame(np.hstack([a, b]), sound, RATE, i) for i, (a, b, sound) in enumerate(shown))
+        shown = zip(
+            trial.real.images, made.images, trial.sound.reshape(-1, BLOCK_SIZE), strict=True
+        )
+        frames = (
+            Frame(np.hstack([a, b]), sound, SAMPLE_RATE, i) for i, (a, b, sound) in enumerate(shown)
+        )
         write_video(self.page.with_name(video), frames)
-        sync = lip_figures.correlation(made.gap, trial.real.gap)
+        sync = correlation(made.gap, trial.real.gap)
         self._sections.append(
             f"<h2>{escape(trial.name)}</h2>"
             f"<video src='{video}' controls preload='metadata'></video>"
             "<p>Lip gap, <span class='real'>real (left)</span> and "
             f"<span class='made'>made (right)</span>: r = {sync:.2f}</p><div class='plot'>"
             f"<svg width='{_STEP * len(made.gap)}' height='{_HEIGHT}'>"
-            f"{_line(trial.real.gap, 'real')}{_line(made.gap, 'made')}</svg></div>"
+            f"{_polyline(trial.real.gap, 'real')}{_polyline(made.gap, 'made')}</svg></div>"
         )
 
     def add_pairs(self, table: str, samples: Pixels, columns: list[str]) -> None:
         picture = self.page.with_name(f"{_NAME}-pairs.png")
-        with replacing(picture) as draft:
+        with atomic_path(picture) as draft:
             Image.fromarray(samples).save(draft)
         self._sections.append(
             f"<h2>Pairs</h2><pre class='plot'>{escape(table)}</pre><div class='columns'>"
@@ -107,7 +110,7 @@ class Report:
             + f"</div><img src='{picture.name}' alt='A row for each pair'>"
         )
 
-    def finish(self, rows: list[Row]) -> None:
+    def finish(self, rows: list[MetricRow]) -> None:
         table = "".join(
             f"<tr class='{row.verdict}'><td>{'<td>'.join(map(escape, row.cells))}" for row in rows
         )
@@ -116,11 +119,11 @@ class Report:
             f"<style>{_STYLE}</style><h1>lipflap eval</h1><table>{table}</table>"
             + "".join(self._sections)
         )
-        with replacing(self.page) as draft:
+        with atomic_path(self.page) as draft:
             draft.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _line(gap: Floats, kind: str) -> str:
+def _polyline(gap: Floats, kind: str) -> str:
     heights = (_HEIGHT - 2) * (1 - gap / _WIDEST)
     points = " ".join(f"{_STEP * i},{y:.1f}" for i, y in enumerate(heights) if np.isfinite(y))
     return f"<polyline class='{kind}' points='{points}'/>"

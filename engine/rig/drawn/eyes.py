@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ...arrays import Floats, Pixels
+from ...arrays import Floats, Pixels, smoothstep
 from ...face import layout
+from ...face.geometry import Face
 from ...face.layout import lower, upper
-from ..face import Face
-from ..filling import fill, smoothstep
-from ..opening import Canvas, as_layer, brightness, mix
-from .look import Layer, Look, Rides, as_soft, gap, make_look
-from .marks import Marks, find_marks
+from ..inpaint import inpaint_smooth
+from ..opening import Canvas, as_layer, luma, mix
+from .segmentation import Segmentation, segment_part
+from .variant import Anchor, Layer, Variant, build_variant, max_gap, soften
 
 _SHUT = 0.18  # of its width: an eye no higher than this shows no eyeball
 _OPEN = (0.62, 0.42)  # and is opened to this, in a child's face and in a long one
@@ -17,7 +17,7 @@ _OPEN = (0.62, 0.42)  # and is opened to this, in a child's face and in a long o
 
 def is_shut(keypoints: Floats, side: int) -> bool:
     """Of two narrow eyes, both are shut or neither is."""
-    shapes = [gap(keypoints, eye) / np.ptp(keypoints[eye, 0]) for eye in layout.EYES]
+    shapes = [max_gap(keypoints, eye) / np.ptp(keypoints[eye, 0]) for eye in layout.EYES]
     return bool((np.mean(shapes) if max(shapes) < 2 * _SHUT else shapes[side]) < _SHUT)
 
 
@@ -36,7 +36,7 @@ def opened(keypoints: Floats, side: int) -> Floats:
     return keypoints
 
 
-def eye_look(picture: Pixels, face: Face, side: int) -> Look:
+def eye_look(picture: Pixels, face: Face, side: int) -> Variant:
     eye, keypoints = layout.EYES[side], face.points[:, :2]
     width = float(np.ptp(keypoints[eye, 0]))
     wide = opened(keypoints, side)
@@ -55,24 +55,26 @@ def eye_look(picture: Pixels, face: Face, side: int) -> Look:
     room = canvas.top.min() - keypoints[layout.BROWS[side], 1].mean()
     lashes = float(np.clip(0.65 * room, 0.06, 0.12))
     height = smoothstep(0.05, -0.05, canvas.y - (canvas.top + canvas.bottom) / 2)
-    marks = find_marks(canvas, own, tone, 0.06 + (lashes - 0.06) * height)
+    marks = segment_part(canvas, own, tone, 0.06 + (lashes - 0.06) * height)
 
     if is_shut(keypoints, side):
         eyeball = _new_eyeball(canvas, wide[layout.PUPILS[side]], width, marks)
     else:
-        eyeball = fill(own, canvas.between(canvas.top + 0.008, canvas.bottom - 0.004)).astype(
-            np.float32
-        )
-    inside = [Layer(as_layer(eyeball, 1.0), Rides.GAZE, inside=True)]
+        eyeball = inpaint_smooth(
+            own, canvas.between(canvas.top + 0.008, canvas.bottom - 0.004)
+        ).astype(np.float32)
+    inside = [Layer(as_layer(eyeball, 1.0), Anchor.GAZE, inside=True)]
     if is_shut(keypoints, side):
-        inside = [as_soft(layer, canvas) for layer in inside]
-    return make_look(canvas, keypoints, marks, inside, float(np.clip(marks.weight, 0.02, 0.045)))
+        inside = [soften(layer, canvas) for layer in inside]
+    return build_variant(
+        canvas, keypoints, marks, inside, float(np.clip(marks.line_width, 0.02, 0.045))
+    )
 
 
-def _new_eyeball(canvas: Canvas, pupil: Floats, width: float, marks: Marks) -> Floats:
+def _new_eyeball(canvas: Canvas, pupil: Floats, width: float, marks: Segmentation) -> Floats:
     """For an eye that was drawn shut: an iris of the line's own hue, with a pupil and a glint."""
     x, y = (canvas.x - pupil[0]) / width, (canvas.y - pupil[1]) / width
-    white = np.full(3, max(float(brightness(marks.tone)), 235.0))
+    white = np.full(3, max(float(luma(marks.tone)), 235.0))
     edge = 0.004 / width
 
     def disc(centre_x: float, centre_y: float, radius: float, tall: float) -> Floats:

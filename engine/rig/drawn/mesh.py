@@ -6,16 +6,16 @@ import cv2
 import numpy as np
 
 from ...face import layout
+from ...face.geometry import DRAWN_DEPTH, Face
 from ...face.landmarks import subdivision
-from ..face import DRAWN_DEPTH, Face
 from ..mesh import Mesh, MeshBuilder, distance_outside, grid
-from .features import Feature
+from .parts import DrawnPart
 
 _BROWS = 0.6  # of their motion: a fringe often lies over them, and moves too
 _SLOPE = 1.0  # of the head's depth, from the flat middle of the face to its outline
 
 
-def drawn_mesh(face: Face, features: Sequence[Feature]) -> Mesh:
+def drawn_mesh(face: Face, features: Sequence[DrawnPart]) -> Mesh:
     outlines = [feature.extent for feature in features]
     flat = cv2.convexHull(np.vstack(outlines).astype(np.float32))[:, 0]
     keypoints, each = face.points[:, :2], np.eye(layout.KEYPOINTS)

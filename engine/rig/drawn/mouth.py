@@ -4,18 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...arrays import Floats, Pixels
+from ...arrays import Floats, Pixels, smoothstep
 from ...face import layout
-from ...face.layout import lower, upper
-from ..face import Face
-from ..filling import fill, smoothstep
-from ..neutral import lip_opening
-from ..opening import Canvas, as_layer, brightness, mix
-from .look import Layer, Look, Rides, as_soft, make_look
-from .marks import Marks, find_marks
+from ...face.geometry import Face
+from ...face.layout import lip_gap, lower, upper
+from ..inpaint import inpaint_smooth
+from ..opening import Canvas, as_layer, luma, mix
+from .segmentation import Segmentation, segment_part
+from .variant import Anchor, Layer, Variant, build_variant, soften
 
 # Lengths are in eye distances.
-SHUT = 0.022  # A mouth with a smaller gap was drawn as a line.
+SHUT_GAP = 0.022  # A mouth with a smaller gap was drawn as a line.
 _OWN_INSIDE = 0.07  # One with a larger gap shows enough of its inside to speak with.
 _TOP, _BOTTOM = upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)
 
@@ -24,7 +23,7 @@ def shut(keypoints: Floats) -> Floats:
     """`keypoints` with the lips together. A mouth drawn open becomes a smooth line."""
     keypoints = keypoints.copy()
     line = (keypoints[_TOP] + keypoints[_BOTTOM]) / 2
-    if (gap := lip_opening(keypoints)) >= SHUT:
+    if (gap := lip_gap(keypoints)) >= SHUT_GAP:
         left, right = keypoints[layout.corners(layout.INNER_LIPS)]
         across = np.linspace(-1, 1, len(_TOP))[:, None]
         width = right[0] - left[0]
@@ -38,7 +37,7 @@ def shut(keypoints: Floats) -> Floats:
     return keypoints
 
 
-def mouth_look(picture: Pixels, face: Face) -> Look:
+def mouth_look(picture: Pixels, face: Face) -> Variant:
     keypoints = face.points[:, :2]
     lips, corners = (
         keypoints[layout.INNER_LIPS],
@@ -51,30 +50,38 @@ def mouth_look(picture: Pixels, face: Face) -> Look:
     tone = np.median(own[canvas.between(canvas.top - 0.11, canvas.top - 0.03) & beside], axis=0)
     room = keypoints[layout.CHIN, 1] - lips[:, 1].max()
     under = smoothstep(0, 0.03, canvas.y - canvas.bottom)
-    marks = find_marks(canvas, own, tone, 0.05 + (np.clip(0.45 * room, 0.03, 0.08) - 0.05) * under)
+    marks = segment_part(
+        canvas, own, tone, 0.05 + (np.clip(0.45 * room, 0.03, 0.08) - 0.05) * under
+    )
 
-    gap = lip_opening(keypoints)
+    gap = lip_gap(keypoints)
     seen = canvas.between(canvas.top + 0.008, canvas.bottom - 0.008)
     # Nor does a grin that is much teeth.
-    if gap >= _OWN_INSIDE and (brightness(own[seen]) < 0.85 * brightness(tone)).mean() > 0.72:
-        inside = [Layer(as_layer(fill(own, seen).astype(np.float32), 1.0), Rides.TOP, inside=True)]
+    if gap >= _OWN_INSIDE and (luma(own[seen]) < 0.85 * luma(tone)).mean() > 0.72:
+        inside = [
+            Layer(
+                as_layer(inpaint_smooth(own, seen).astype(np.float32), 1.0), Anchor.TOP, inside=True
+            )
+        ]
     else:
-        inside = [as_soft(layer, canvas) for layer in _new_inside(canvas, marks)]
+        inside = [soften(layer, canvas) for layer in _new_inside(canvas, marks)]
     marks = replace(
-        marks, over=marks.over * ~canvas.between(canvas.top - 0.03, canvas.bottom + 0.03)
+        marks, occluder=marks.occluder * ~canvas.between(canvas.top - 0.03, canvas.bottom + 0.03)
     )
-    look = make_look(canvas, keypoints, marks, inside, float(np.clip(marks.weight, 0.007, 0.022)))
-    if gap < SHUT or look.lipped:
+    look = build_variant(
+        canvas, keypoints, marks, inside, float(np.clip(marks.line_width, 0.007, 0.022))
+    )
+    if gap < SHUT_GAP or look.has_lips:
         return look
     # An open mouth's outline would be a smudge once pressed flat, so it is drawn anew.
     blank = np.zeros_like(marks.skin)
-    return replace(look, lower=Layer(blank, Rides.NOTHING), upper=Layer(blank, Rides.NOTHING))
+    return replace(look, lower=Layer(blank, Anchor.NOTHING), upper=Layer(blank, Anchor.NOTHING))
 
 
-def _new_inside(canvas: Canvas, marks: Marks) -> list[Layer]:
+def _new_inside(canvas: Canvas, marks: Segmentation) -> list[Layer]:
     """Flat colours, as cel shading has them. Line art gets tints of its line."""
     coloured = smoothstep(4, 18, float(np.ptp(marks.tone)))
-    light = 0.55 + 0.45 * brightness(marks.tone) / 230
+    light = 0.55 + 0.45 * luma(marks.tone) / 230
 
     def colour(flesh: list[float], tint: float) -> Floats:
         plain = marks.ink + tint * (marks.tone - marks.ink)
@@ -84,19 +91,19 @@ def _new_inside(canvas: Canvas, marks: Marks) -> list[Layer]:
     x, width = canvas.x - canvas.centre[0], max(float(np.ptp(canvas.ends)), 0.14)
     tongue = canvas.y - canvas.bottom + 0.036 - 0.06 * (2 * x / width) ** 2
     shown = 0.013 * smoothstep(0.1, 0.2, width)  # A tiny mouth has no room for teeth.
-    teeth = canvas.top + shown + marks.weight / 2 - canvas.y
-    white = np.full(3, 0.25 * float(brightness(marks.tone)) + 188)
+    teeth = canvas.top + shown + marks.line_width / 2 - canvas.y
+    white = np.full(3, 0.25 * float(luma(marks.tone)) + 188)
     enamel = mix(colour([255, 250, 248], 1.0), white, np.full(canvas.shape, 0.7))
     return [
-        Layer(as_layer(colour([118, 36, 48], 0.3), 1.0), Rides.NOTHING, inside=True),
+        Layer(as_layer(colour([118, 36, 48], 0.3), 1.0), Anchor.NOTHING, inside=True),
         Layer(
             as_layer(colour([235, 122, 128], 0.7), smoothstep(-0.003, 0.003, tongue)),
-            Rides.BOTTOM,
+            Anchor.BOTTOM,
             inside=True,
         ),
         Layer(
             as_layer(enamel, smoothstep(-0.002, 0.002, teeth) * (shown > 0.006)),
-            Rides.TOP,
+            Anchor.TOP,
             inside=True,
         ),
     ]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from av.stream import Disposition
 
-from lipflap.engine.audio.reading import read_channels, read_sound, sound_seconds
+from lipflap.engine.audio.reading import audio_duration, read_channels, read_sound
 from lipflap.engine.errors import InputError
 
 
@@ -41,7 +41,7 @@ def test_a_stereo_file_is_read_exactly_and_in_chunks(tmp_path):
     mono = np.concatenate([chunk for chunk, _ in read_sound(path)])
     assert mono.dtype == np.float32
     assert np.allclose(mono, samples.mean(axis=1) / 32768, atol=0.01)
-    assert sound_seconds(path) == pytest.approx(1)
+    assert audio_duration(path) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_a_wav_whose_header_understates_its_length_is_read_to_its_end(tmp_path, 
     data[4:8], data[size : size + 4] = pack("<I", size - 4 + stated), pack("<I", stated)
     path.write_bytes(data)
     assert np.array_equal(whole(path), expected)
-    assert sound_seconds(path) in (None, pytest.approx(len(expected) / 16000, abs=0.01))
+    assert audio_duration(path) in (None, pytest.approx(len(expected) / 16000, abs=0.01))
 
 
 @pytest.mark.parametrize("codec", ["pcm_u8", "pcm_s16le", "adpcm_ima_wav", "libmp3lame"])

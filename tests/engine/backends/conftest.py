@@ -1,10 +1,10 @@
 import pytest
 
 from lipflap.engine.weights import Weights
-from lipflap.trainers.export import export_run
+from lipflap.trainers.export.weights import export_run
 
 from ...networks.painters import write_painter
-from ...trainers.paper_runs import save_run
+from ...trainers.fomm_runs import save_run
 
 
 @pytest.fixture(scope="package")

@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from lipflap.cli.main import app
-from lipflap.engine.backends.gpu_networks import PAPERS_BATCH, open_network, runtimes
+from lipflap.engine.backends.gpu_networks import FOMM_BATCH, open_network, runtimes
 from lipflap.engine.backends.tensorrt import AMPERE_ON, TURING, TensorRt, libraries
 from lipflap.engine.weights.folder import MANIFEST, SHIPPED
 from lipflap.kernels.cuda import GpuError
@@ -28,7 +28,7 @@ def card(arch):
 
 
 def test_tensorrt_parses_and_builds_every_file_of_both_generators(rtx, papers, painter):
-    for path in [painter, *(model.path for model in papers.papers.models.values())]:
+    for path in [painter, *(model.path for model in papers.fomm.models.values())]:
         assert len(rtx.build(path.read_bytes(), path.name, AMPERE_ON, 1)) > 1000
 
 
@@ -73,9 +73,9 @@ def test_export_builds_a_folders_engines_with_no_torch_and_no_gpu(rtx, papers):
     command = [sys.executable, "-P", "-c", program, "export", "-o", papers.folder, "--tensorrt"]
     subprocess.run(command, check=True, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
     assert (papers.folder / MANIFEST).read_bytes() == before
-    for path in papers.papers.on_gpu.values():
+    for path in papers.fomm.on_gpu.values():
         for arch in ("sm_75", "sm_86", "sm_120"):
-            assert rtx.engine_path(path, rtx.target(card(arch)), PAPERS_BATCH, packed=True).exists()
+            assert rtx.engine_path(path, rtx.target(card(arch)), FOMM_BATCH, packed=True).exists()
 
 
 def test_export_builds_a_painters_engine_and_none_for_the_shipped_weights(rtx, painter, tmp_path):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from lipflap.engine import InputError
-from lipflap.engine.audio.mixdown import Mixdown
+from lipflap.engine.audio.pcm import Downmix
 from lipflap.engine.devices.microphone import Microphone, microphones
 
 TONE = 0.5 * np.sin(2 * np.pi * 440 * np.arange(30 * 16000) / 16000)
@@ -15,7 +15,7 @@ def listen(microphone, seconds, *, until_loud=False):
     """That many seconds of sound, as the lips hear it, from the first that is loud if so asked."""
 
     async def run():
-        heard, mixdown = [], Mixdown()
+        heard, mixdown = [], Downmix()
         async for samples, rate in microphone:
             pcm = mixdown(samples)
             if heard or not until_loud or abs(pcm).max() > 0.1:

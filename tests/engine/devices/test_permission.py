@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from lipflap.engine import InputError
-from lipflap.engine.devices import permission
+from lipflap.engine.devices import microphone
 from lipflap.engine.devices.microphone import Microphone
 
 # The Objective-C runtime's three calls, which answer only the right class, selector and media type.
@@ -43,8 +43,8 @@ def framework(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def macos(monkeypatch, framework):
     monkeypatch.setattr(platform, "system", lambda: "Darwin")
-    monkeypatch.setattr(permission, "_AVFOUNDATION", framework)
-    monkeypatch.setattr(permission, "_OBJC", framework)
+    monkeypatch.setattr(microphone, "_AVFOUNDATION", framework)
+    monkeypatch.setattr(microphone, "_OBJC", framework)
 
 
 class SteadyMicrophone(Microphone):

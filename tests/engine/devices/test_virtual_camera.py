@@ -5,7 +5,7 @@ import pytest
 from pyvirtualcam.util import decode_fourcc
 
 from lipflap.engine import Animator, InputError, Settings
-from lipflap.engine.devices import advice
+from lipflap.engine.devices import virtual_camera
 from lipflap.engine.devices.virtual_camera import VirtualCamera
 
 # The words of pyvirtualcam's own backends.
@@ -33,7 +33,7 @@ def test_a_square_image_keeps_its_shape_and_its_colours(driver):
 
 def test_suited_settings_fill_the_frame_and_need_no_compositing(driver, character):
     with VirtualCamera(640) as camera:
-        settings = camera.suited(Settings(), character)
+        settings = camera.fit_settings(Settings(), character)
     animator = Animator(character, settings)
     frame = next(iter(animator.feed(np.zeros(1600, np.int16), 16000)))
     assert frame.image.shape == (360, 640, 3)
@@ -70,7 +70,7 @@ def test_a_camera_that_cannot_be_opened_says_what_to_do_on_this_system(
 ):
     if loopback:
         (tmp_path / "video9").mkdir()
-    monkeypatch.setattr(advice, "LOOPBACKS", tmp_path)
+    monkeypatch.setattr(virtual_camera, "LOOPBACKS", tmp_path)
     monkeypatch.setattr(platform, "system", lambda: system)
     driver.fault = fault
     with pytest.raises(InputError, match=told) as refusal:

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from lipflap.engine import Animator
-from lipflap.engine.drivers.calibration import eye_heights
+from lipflap.engine.drivers.retargeting import eye_heights
 from lipflap.engine.face import layout
-from lipflap.engine.rig.neutral import lip_opening
+from lipflap.engine.face.layout import lip_gap
 from lipflap.engine.settings import EXPRESSIONS
 
 
@@ -14,7 +14,7 @@ def anyone(request):
 
 
 def moved(animator, sound):
-    return np.array([take.motion.keypoints for take in animator.takes(sound, 16000)])
+    return np.array([take.motion.keypoints for take in animator.drive(sound, 16000)])
 
 
 def silence(frames):
@@ -32,7 +32,7 @@ def test_each_expression_moves_the_parts_that_tell_it(anyone):
     assert lift["sad"][corner] < lift["sad"][middle] - 0.02
     assert lift["angry"][brow[-1]] < -0.03 < 0.03 < lift["sad"][brow[-1]]
     assert lift["surprised"][brow].min() > 0.03
-    assert lip_opening(faces["surprised"]) > 0.08
+    assert lip_gap(faces["surprised"]) > 0.08
     left, right = eye_heights(faces["wink"]) / eye_heights(faces["neutral"])
     assert right < 0.01 < 0.8 < left
 
@@ -56,7 +56,7 @@ def test_under_an_expression_the_lips_still_meet_and_the_eyes_still_blink(
         moved(Animator(anyone, size=32, blinks=3, expression=name), speech[0][:48000])
         for name in ("neutral", expression)
     )
-    gaps, worn_gaps = (np.array([lip_opening(face) for face in each]) for each in (plain, worn))
+    gaps, worn_gaps = (np.array([lip_gap(face) for face in each]) for each in (plain, worn))
     speaking = np.flatnonzero(gaps > 0.02)
     words = slice(speaking[3], speaking[-1])
     assert gaps[words].min() < 0.01

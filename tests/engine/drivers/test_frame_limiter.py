@@ -10,11 +10,11 @@ from skimage import data
 from lipflap.engine import Animator, Avatar, Landmarks
 from lipflap.engine.drivers.frame_limiter import FrameLimiter
 from lipflap.engine.face import layout
-from lipflap.engine.face.head import posed
-from lipflap.engine.generators.framing import frame_view
-from lipflap.engine.generators.warp import WarpGenerator
-from lipflap.engine.resampling import transform
-from lipflap.engine.shot import Shot
+from lipflap.engine.face.head import apply_pose
+from lipflap.engine.framing import frame_transform
+from lipflap.engine.media.affine import transform
+from lipflap.engine.render.warp import WarpGenerator
+from lipflap.engine.settings import Shot
 
 WHOLE = Shot(None, "picture")
 
@@ -28,16 +28,16 @@ def tight():
 def moved(avatar, pose):
     generator, pose = WarpGenerator(), np.array(pose, np.float32)
     motion = replace(avatar.source, pose=pose)
-    return generator.render([(generator.stage(avatar, WHOLE), motion)])[0]
+    return generator.render([(generator.prepare(avatar, WHOLE), motion)])[0]
 
 
 def test_lively_speech_keeps_eyes_and_mouth_in_a_tight_crop(tight, speech):
     features, face = np.concatenate([*layout.EYES, layout.INNER_LIPS]), tight.face
     animator = Animator(tight, size=64, framing="picture", head=3, seed=0)
-    motions = [take.motion for take in animator.takes(*speech)]
+    motions = [take.motion for take in animator.drive(*speech)]
     for motion in motions:
         points = np.column_stack([motion.keypoints, face.points[:, 2], np.ones(layout.KEYPOINTS)])
-        places = points[features] @ posed(face.projection, face.unit, motion.pose).T
+        places = points[features] @ apply_pose(face.projection, face.unit, motion.pose).T
         assert ((places > 0) & (places < tight.picture.shape[1::-1])).all()
     assert np.ptp([motion.pose[:3] for motion in motions], axis=0).max() > 0.08
 
@@ -46,7 +46,7 @@ def test_lively_speech_keeps_eyes_and_mouth_in_a_tight_crop(tight, speech):
 def test_a_square_framing_of_a_narrow_crop_holds_the_eyes_and_the_open_mouth(framing):
     crop = data.astronaut()[40:190, 186:266]
     avatar = Avatar.from_pixels(cv2.resize(crop, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC))
-    into_frame, _, height = frame_view(avatar, Shot(256, framing))
+    into_frame, _, height = frame_transform(avatar, Shot(256, framing))
     rows = transform(into_frame, avatar.landmarks)[:, 1]
     jaw_drop = 0.15 * avatar.face.unit * into_frame[1, 1]
     assert rows[np.concatenate(layout.LANDMARK_EYES)].min() > 0

@@ -8,15 +8,17 @@ import soxr
 from scipy.signal import lfilter
 
 from lipflap.engine.audio.reading import read_sound
-from lipflap.engine.drivers.head import LIMITS, HeadMotion
-from lipflap.engine.drivers.shapes import PROPORTIONS
+from lipflap.engine.drivers.blendshapes import PROPORTIONS
+from lipflap.engine.drivers.head import POSE_LIMITS, HeadMotion
 from lipflap.engine.drivers.voice import VoiceDriver
 from lipflap.engine.errors import InputError
 from lipflap.engine.face import layout
-from lipflap.engine.motion import FPS, PITCH, YAW, Motion, local_jacobians
+from lipflap.engine.media import FPS
+from lipflap.engine.motion import PITCH, YAW, Motion, local_jacobians
 from lipflap.engine.weights import Weights
-from lipflap.trainers import hearing, lip_figures
-from lipflap.trainers.data import activity
+from lipflap.trainers import lip_metrics
+from lipflap.trainers.data import audio_features, targets
+from lipflap.trainers.data.av_sync import correlation
 
 RATE, BLOCK = 16000, 640
 UPPER, LOWER = layout.upper(layout.INNER_LIPS), layout.lower(layout.INNER_LIPS)
@@ -79,7 +81,7 @@ def idle():
 def test_speech_opens_the_mouth_wide_and_shuts_it_between_syllables(spoken):
     gaps = gap(spoken[1])
     assert 0.11 < gaps.max() < 0.3
-    assert lip_figures.closures(gaps, gaps)[1] >= 4
+    assert lip_metrics.closures(gaps, gaps)[1] >= 4
 
 
 def test_the_mouth_opens_with_the_first_syllable(speech, spoken):
@@ -108,12 +110,12 @@ def test_oo_is_round_ee_is_spread_and_m_b_p_shut_the_lips(tmp_path):
 def test_brows_rise_with_emphasis(speech):
     voice = speech[0][: 75 * BLOCK]
     higher = soxr.resample(speech[0][20 * BLOCK : 35 * BLOCK], RATE * 1.35, RATE)
-    sound = hearing.with_look_ahead(np.concatenate([voice, higher, voice[15 * BLOCK :]]))
+    sound = audio_features.pad_look_ahead(np.concatenate([voice, higher, voice[15 * BLOCK :]]))
     lift = -drive(sound)[1][:, layout.BROWS[0], 1].mean(axis=1)
-    emphasis = activity.emphasis(hearing.features(sound)[1])
+    emphasis = targets.emphasis(audio_features.extract_features(sound)[1])
     assert np.ptp(lift) > 0.004
     assert abs(lift.argmax() - emphasis.argmax()) <= 2
-    assert lip_figures.correlation(lift, emphasis) > 0.5
+    assert correlation(lift, emphasis) > 0.5
 
 
 def test_lips_never_cross(spoken):
@@ -141,24 +143,24 @@ def test_the_mouth_rests_in_room_tone_soon_after_speech(speech):
 @pytest.mark.parametrize("level", [0.001, 0.1])
 @pytest.mark.parametrize("noise", [fan, piano, typing])
 def test_mouth_stays_shut_in_noise_and_music(noise, level):
-    assert lip_figures.open_share(gap(drive(level * noise(10))[1])) <= 0.02
+    assert lip_metrics.open_share(gap(drive(level * noise(10))[1])) <= 0.02
 
 
 def test_lips_follow_speech_through_fan_noise(speech, spoken):
     noisy = speech[0] + fan(30)[: len(speech[0])] * speech[0].std() * 10 ** (-10 / 20)
-    assert lip_figures.correlation(gap(drive(noisy)[1]), gap(spoken[1])) > 0.75
+    assert correlation(gap(drive(noisy)[1]), gap(spoken[1])) > 0.75
 
 
 def test_a_very_quiet_microphone_gives_the_same_lips(speech, spoken):
     quiet = gap(drive(speech[0] / 50)[1])
-    assert lip_figures.correlation(quiet, gap(spoken[1])) > 0.9
-    assert lip_figures.range_ratio(quiet, gap(spoken[1])) > 0.8
+    assert correlation(quiet, gap(spoken[1])) > 0.9
+    assert lip_metrics.range_ratio(quiet, gap(spoken[1])) > 0.8
 
 
 @pytest.mark.parametrize(("rate", "least"), [(8000, 0.85), (11_111, 0.9), (48_000, 0.97)])
 def test_the_sample_rate_hardly_changes_the_lips(speech, spoken, rate, least):
     gaps = gap(drive(soxr.resample(speech[0], RATE, rate), rate)[1])
-    assert lip_figures.correlation(gaps, gap(spoken[1])) > least
+    assert correlation(gaps, gap(spoken[1])) > least
 
 
 def test_the_rate_may_change_between_blocks(speech, spoken):
@@ -170,7 +172,7 @@ def test_the_rate_may_change_between_blocks(speech, spoken):
         keypoints.append(
             voice.step(sounds[rate][index * rate // FPS :][: rate // FPS], rate).keypoints
         )
-    assert lip_figures.correlation(gap(np.array(keypoints[1:])), gap(spoken[1])) > 0.97
+    assert correlation(gap(np.array(keypoints[1:])), gap(spoken[1])) > 0.97
 
 
 @pytest.mark.parametrize("rate", [16_000, 44_100])
@@ -188,7 +190,7 @@ def test_one_seed_gives_one_motion_and_another_moves_the_head_differently(speech
     assert all(map(np.array_equal, drive(speech[0]), spoken))
     poses, keypoints = drive(speech[0], seed=1)
     assert np.abs(poses - spoken[0]).max() > 0.02
-    assert lip_figures.correlation(gap(keypoints), gap(spoken[1])) > 0.97
+    assert correlation(gap(keypoints), gap(spoken[1])) > 0.97
 
 
 def test_head_zero_holds_head_and_body_still_and_keeps_the_lips(speech, spoken):
@@ -205,14 +207,14 @@ def test_the_head_sways_gently_in_silence_and_more_in_speech(speech, idle):
 
 
 def test_a_huge_head_setting_stays_within_the_limits(speech):
-    assert (np.abs(drive(speech[0], head=50)[0]) <= LIMITS).all()
+    assert (np.abs(drive(speech[0], head=50)[0]) <= POSE_LIMITS).all()
 
 
 def test_the_head_does_not_wander_off_in_an_hour():
     head = HeadMotion(Weights.load(), np.zeros(PROPORTIONS, np.float32), np.random.default_rng(0))
     poses = np.array([head.step(np.zeros(1, np.float32), 1.0, 0.0) for _ in range(3600 * FPS)])
     first, *_, last = np.split(poses, 6)
-    assert (np.abs(last.mean(axis=0)) < 0.15 * LIMITS).all()
+    assert (np.abs(last.mean(axis=0)) < 0.15 * POSE_LIMITS).all()
     assert (last.std(axis=0) < 1.3 * first.std(axis=0)).all()
 
 
@@ -227,8 +229,8 @@ def test_blinks_shut_both_eyes_fully_at_irregular_times(idle):
 def test_the_eyes_turn_against_the_head(speech):
     poses, keypoints = drive(np.tile(speech[0], 2), head=2)
     x, y = keypoints[:, layout.PUPILS].mean(axis=1).T
-    assert lip_figures.correlation(x, poses[:, YAW]) > 0.5  # yaw looks left, so they look right
-    assert lip_figures.correlation(y, poses[:, PITCH]) < -0.5
+    assert correlation(x, poses[:, YAW]) > 0.5  # yaw looks left, so they look right
+    assert correlation(y, poses[:, PITCH]) < -0.5
 
 
 def test_a_narrow_mouth_moves_its_corners_less(speech, spoken):
@@ -254,7 +256,7 @@ def test_a_blast_far_past_full_scale_does_no_lasting_harm(speech, spoken):
     sound[:100] = 1e30
     keypoints = drive(sound)[1]
     assert np.isfinite(keypoints).all()
-    assert lip_figures.correlation(gap(keypoints)[100:], gap(spoken[1])[100:]) > 0.9
+    assert correlation(gap(keypoints)[100:], gap(spoken[1])[100:]) > 0.9
 
 
 def test_a_block_that_is_not_40_ms_is_refused():

@@ -12,13 +12,13 @@ from skimage import data
 
 from lipflap.engine import characters
 from lipflap.engine.errors import InputError
-from lipflap.engine.face import layout, views
+from lipflap.engine.face import crops, layout
 from lipflap.engine.face.characters import find_character
-from lipflap.engine.face.finder import find_face
-from lipflap.engine.resampling import resample, transform, window
+from lipflap.engine.face.detection import find_face_mesh
+from lipflap.engine.media.affine import crop_transform, resample, transform
 from lipflap.trainers.characters.cast import CAST
-from lipflap.trainers.characters.design import Expression
-from lipflap.trainers.characters.drawer import draw_character
+from lipflap.trainers.synthetic.design import CharacterExpression
+from lipflap.trainers.synthetic.drawer import draw_character
 
 
 def load(name="mio"):
@@ -29,7 +29,7 @@ def load(name="mio"):
 def error(found, truth):
     """The mean over eyes and mouth, in face sizes."""
     distances = np.linalg.norm(found.points - truth, axis=1)
-    return distances[views.FEATURES].mean() / views.face_frame(truth)[1]
+    return distances[crops.EYES_AND_MOUTH].mean() / crops.face_box(truth)[1]
 
 
 @pytest.mark.parametrize("name", characters.NAMES)
@@ -43,9 +43,9 @@ def test_our_characters_are_found_as_drawings(name):
 @pytest.mark.parametrize(
     ("into", "width", "height"),
     [
-        (window((300, 330), 0.5), 212, 200),
-        (window((-2000, -900), 0.15), 1280, 720),
-        (window((0, 0), 0.125), 128, 128),
+        (crop_transform((300, 330), 0.5), 212, 200),
+        (crop_transform((-2000, -900), 0.15), 1280, 720),
+        (crop_transform((0, 0), 0.125), 128, 128),
         (cv2.getRotationMatrix2D((512, 512), 25, 0.7), 1024, 1024),
     ],
     ids=["face alone", "small in a large picture", "thumbnail", "tilted"],
@@ -67,7 +67,7 @@ def test_colour_under_transparent_pixels_changes_nothing():
 @pytest.mark.parametrize("grey", [False, True])
 def test_a_photo_is_not_a_drawing_and_its_landmarks_agree_with_mediapipe(grey):
     photo = data.astronaut()
-    truth = find_face(photo)[0][layout.MESH_OF_KEYPOINT[layout.LANDMARKS], :2]
+    truth = find_face_mesh(photo)[0][layout.MESH_OF_KEYPOINT[layout.LANDMARKS], :2]
     found = find_character(photo[..., [1, 1, 1]] if grey else photo)
     assert found.drawing < 0.1
     assert error(found, truth) < 0.04
@@ -82,7 +82,9 @@ def test_a_whole_figure_is_found():
 
 
 def test_shut_eyes_and_an_open_mouth_are_traced_as_they_are():
-    laughing = Expression(eyes_open=(0, 0), shut_curve=-0.1, mouth_width=0.2, mouth_open=0.2)
+    laughing = CharacterExpression(
+        eyes_open=(0, 0), shut_curve=-0.1, mouth_width=0.2, mouth_open=0.2
+    )
     placing = np.array([[120.0, 0, 256], [0, 120, 280]])
     picture, truth = draw_character(CAST["mio"][0], laughing, (512, 512), placing)
     found = find_character(picture).points
@@ -94,7 +96,7 @@ def test_shut_eyes_and_an_open_mouth_are_traced_as_they_are():
 
 def test_the_larger_of_two_faces_is_taken():
     (large, truth), (small, _) = load("nika"), load("mio")
-    beside = resample(small, window(0, 0.6), 620, 1024, cv2.BORDER_CONSTANT)
+    beside = resample(small, crop_transform(0, 0.6), 620, 1024, cv2.BORDER_CONSTANT)
     found = find_character(np.hstack([large, beside]))
     assert found.faces == 2
     assert error(found, truth) < 0.025

@@ -9,8 +9,13 @@ from PIL import Image
 from skimage import data
 
 from lipflap.engine import Animator, Avatar, InputError, Landmarks, characters
-from lipflap.engine.face import detection, finder, layout
-from lipflap.engine.resampling import mapped, rotation_map, transform, window
+from lipflap.engine.face import detection, layout
+from lipflap.engine.media.affine import (
+    crop_transform,
+    rotation_transform,
+    transform,
+    transform_with_depth,
+)
 
 PHOTO = np.ascontiguousarray(data.astronaut()[:280, 110:340])
 
@@ -31,7 +36,7 @@ def test_a_rotated_photo_gives_the_avatar_of_the_upright_one(upright, turns):
     assert (avatar.kind, avatar.unsure) == ("photo", False)
     np.testing.assert_array_equal(avatar.picture, PHOTO)
     np.testing.assert_allclose(avatar.portrait.points, upright.portrait.points, atol=0.05)
-    as_given = transform(rotation_map(PHOTO, turns), upright.landmarks)
+    as_given = transform(rotation_transform(PHOTO, turns), upright.landmarks)
     np.testing.assert_allclose(avatar.landmarks, as_given, atol=0.05)
 
 
@@ -48,7 +53,7 @@ def test_a_tilted_head_does_not_turn_the_picture():
 
 def test_landmarks_of_a_rotated_picture_stay_in_its_pixels_as_given(upright, tmp_path):
     sideways = np.rot90(PHOTO)
-    placed = Landmarks("photo", transform(rotation_map(PHOTO, 1), upright.landmarks))
+    placed = Landmarks("photo", transform(rotation_transform(PHOTO, 1), upright.landmarks))
     Avatar.from_pixels(sideways, landmarks=placed).save(tmp_path / "a.avatar")
     avatar = Avatar.load(tmp_path / "a.avatar").with_landmarks(placed)
     np.testing.assert_array_equal(avatar.picture, PHOTO)
@@ -56,13 +61,13 @@ def test_landmarks_of_a_rotated_picture_stay_in_its_pixels_as_given(upright, tmp
     opened = placed.points.copy()
     opened[layout.LANDMARK_MOUTH[6:], 0] += 3
     animator, reference = (Animator(each, size=96) for each in (avatar, upright))
-    in_upright = transform(rotation_map(sideways, 3), opened)
+    in_upright = transform(rotation_transform(sideways, 3), opened)
     made = animator.still(Landmarks("photo", opened))
     assert cv2.PSNR(made, reference.still(Landmarks("photo", in_upright))) > 33
 
 
 def test_landmarks_that_are_turned_over_in_the_editor_turn_the_picture(character):
-    inverted = transform(rotation_map(character.picture, 2), character.landmarks)
+    inverted = transform(rotation_transform(character.picture, 2), character.landmarks)
     avatar = character.with_landmarks(Landmarks("drawing", inverted))
     np.testing.assert_array_equal(avatar.picture, np.rot90(character.picture, 2))
     np.testing.assert_allclose(avatar.landmarks, inverted, atol=1e-6)
@@ -70,12 +75,12 @@ def test_landmarks_that_are_turned_over_in_the_editor_turn_the_picture(character
 
 def test_a_mesh_that_mediapipe_fits_to_a_badge_is_no_second_face(monkeypatch):
     picture = data.astronaut()
-    mesh, _ = finder.find_face(picture)
-    on_the_suit = mapped(window([100, -140], 1.2), mesh)
+    mesh, _ = detection.find_face_mesh(picture)
+    on_the_suit = transform_with_depth(crop_transform([100, -140], 1.2), mesh)
     meshes = iter([on_the_suit, mesh])
-    monkeypatch.setattr(finder, "_detect", lambda *_: [None, None])
-    monkeypatch.setattr(finder, "_mesh", lambda *_: next(meshes))
-    found, faces = finder.find_face(picture)
+    monkeypatch.setattr(detection, "_detect_boxes", lambda *_: [None, None])
+    monkeypatch.setattr(detection, "_mesh", lambda *_: next(meshes))
+    found, faces = detection.find_face_mesh(picture)
     assert faces == 1
     np.testing.assert_array_equal(found, mesh)
 
@@ -83,7 +88,7 @@ def test_a_mesh_that_mediapipe_fits_to_a_badge_is_no_second_face(monkeypatch):
 def illustrated(avatar):
     """The photo as a glossy illustration: flat skin, large inked eyes and red lips."""
     picture = cv2.resize(avatar.picture, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
-    points = 2 * avatar.face.head.to_picture(avatar.face.points)[:, :2]
+    points = 2 * avatar.face.head.to_image(avatar.face.points)[:, :2]
     picture = cv2.edgePreservingFilter(picture, sigma_s=30, sigma_r=0.25)
     lips = np.zeros(picture.shape[:2], np.uint8)
     for loop, level in ((layout.OUTER_LIPS, 255), (layout.INNER_LIPS, 0)):
@@ -106,7 +111,7 @@ def test_an_illustration_with_painted_lips_parts_its_own(upright):
 def test_large_eyes_are_cut_along_their_own_outline_and_a_photos_along_the_mesh(
     upright, monkeypatch
 ):
-    mesh, _ = finder.find_face(PHOTO)
+    mesh, _ = detection.find_face_mesh(PHOTO)
     eye = layout.LANDMARK_EYES[0]
     np.testing.assert_allclose(upright.landmarks[eye], layout.as_landmarks(mesh)[eye])
     seen = detection.find_character(PHOTO)
@@ -122,7 +127,7 @@ def test_a_line_drawn_mouth_is_redrawn_in_ink(name):
 
 def test_the_kind_can_be_chosen_for_a_picture_and_for_a_saved_avatar(upright, tmp_path):
     inked = Avatar.from_pixels(PHOTO, kind="drawing")
-    assert (inked.kind, len(inked.features)) == ("drawing", 3)
+    assert (inked.kind, len(inked.parts)) == ("drawing", 3)
     inked.save(tmp_path / "a.avatar")
     back = Avatar.load(tmp_path / "a.avatar", kind="photo")
     assert back.kind == "photo"
@@ -130,7 +135,7 @@ def test_the_kind_can_be_chosen_for_a_picture_and_for_a_saved_avatar(upright, tm
 
 
 def test_the_photo_rig_is_refused_for_a_face_that_has_no_mesh(drawing, monkeypatch):
-    monkeypatch.setattr(finder, "_detect", lambda *_: [])
+    monkeypatch.setattr(detection, "_detect_boxes", lambda *_: [])
     file = io.BytesIO()
     Image.fromarray(drawing).save(file, "PNG")
     with pytest.raises(InputError, match=r"mio\.png: .* rig it as a drawing"):

@@ -7,8 +7,8 @@ from skimage import data
 
 from lipflap.engine import Animator
 from lipflap.engine.face.stabiliser import Stabiliser
+from lipflap.engine.media.affine import transform_with_depth
 from lipflap.engine.motion import ROLL, SCALE, SHIFT_X
-from lipflap.engine.resampling import mapped
 
 PHOTO, FRAMES = data.astronaut(), 30
 WAVE = np.sin(np.arange(FRAMES) * 0.45)
@@ -18,7 +18,7 @@ def poses(avatar, pictures):
     animator = Animator(avatar, size=64, lips="camera")
     for picture in pictures:
         animator.watch(picture)
-    takes = animator.takes(np.zeros((FRAMES + 1) * 640, np.int16), 16000)
+    takes = animator.drive(np.zeros((FRAMES + 1) * 640, np.int16), 16000)
     return np.array([take.motion.pose for take in takes])
 
 
@@ -62,5 +62,5 @@ def test_before_a_plain_wall_a_tilting_person_is_not_taken_for_the_camera(avatar
     for degrees in range(20):
         tilt = cv2.getRotationMatrix2D((225, 200), degrees, 1)
         picture = cv2.warpAffine(grey, tilt, (512, 512), borderValue=170)
-        steady = stabiliser(picture, mapped(tilt, mesh))
+        steady = stabiliser(picture, transform_with_depth(tilt, mesh))
     np.testing.assert_allclose(steady, np.eye(2, 3), atol=1e-6)

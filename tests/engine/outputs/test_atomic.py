@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lipflap.engine.outputs.atomic import writing
+from lipflap.engine.outputs.atomic import atomic_write
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX links, modes and limits")
 
@@ -38,7 +38,7 @@ def test_a_private_file_stays_private_and_a_link_stays_a_link(earlier):
     earlier.chmod(0o600)
     link = earlier.with_name("link.mp4")
     link.symlink_to(earlier)
-    with writing(link) as file:
+    with atomic_write(link) as file:
         file.write(b"new")
     assert link.is_symlink()
     assert (earlier.read_bytes(), earlier.stat().st_mode & 0o777) == (b"new", 0o600)
@@ -49,7 +49,10 @@ def test_finished_work_is_kept_if_a_player_has_locked_the_earlier_file(earlier, 
         raise PermissionError(errno.EACCES, "Access is denied", str(draft))
 
     monkeypatch.setattr(Path, "replace", locked)
-    with pytest.raises(PermissionError, match="kept as 出力-") as error, writing(earlier) as file:
+    with (
+        pytest.raises(PermissionError, match="kept as 出力-") as error,
+        atomic_write(earlier) as file,
+    ):
         file.write(b"new")
     assert error.value.filename == str(earlier)
     assert sorted(contents(earlier.parent).values()) == [b"earlier", b"new"]

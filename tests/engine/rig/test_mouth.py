@@ -1,13 +1,13 @@
 import numpy as np
 
 from lipflap.engine.rig.mouth import mouth_opening
-from lipflap.engine.rig.opening import brightness
+from lipflap.engine.rig.opening import luma
 
 
 def test_the_throat_is_as_dark_as_the_pictures_own_shadows(avatar):
     def throat(picture):
         cavity = mouth_opening(picture, avatar.face, avatar.neutral.keypoints).layers[0]
-        return brightness(cavity[..., :3]).min()
+        return luma(cavity[..., :3]).min()
 
     picture = avatar.picture[..., :3]
     hazy = (80 + picture * (175 / 255)).astype(np.uint8)

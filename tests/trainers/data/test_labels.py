@@ -1,17 +1,18 @@
 import numpy as np
 import pytest
 
-from lipflap.engine.audio.features import BLOCK, RATE, Analyser
-from lipflap.engine.drivers.shapes import CLOSURE, GAP, GAP_UNIT
+from lipflap.engine.audio.features import BLOCK_SIZE, SAMPLE_RATE, FeatureExtractor
+from lipflap.engine.drivers.blendshapes import CLOSURE, GAP, GAP_UNIT
 from lipflap.engine.face import layout
 from lipflap.engine.weights import Weights
-from lipflap.trainers import lip_figures
-from lipflap.trainers.data import activity, augment, dubbing, noises, targets
+from lipflap.trainers.data import augment, av_sync, targets
+from lipflap.trainers.data.av_sync import correlation
+from lipflap.trainers.synthetic import noises
 
 
 def buzz(hertz):
     """A voice-like tone with a pitch for each frame."""
-    phase = 2 * np.pi * np.cumsum(np.repeat(hertz, BLOCK)) / RATE
+    phase = 2 * np.pi * np.cumsum(np.repeat(hertz, BLOCK_SIZE)) / SAMPLE_RATE
     return np.float32(sum(np.sin(k * phase) / k for k in range(1, 15)) / 10)
 
 
@@ -27,7 +28,7 @@ def test_targets_keep_the_gap_and_lose_the_trackers_noise():
     track = face + rng.normal(0, 0.002, (300, *face.shape))
     track[:, layout.lower(layout.INNER_LIPS)[1:-1], 1] += gap[:, None]
     basis = targets.fit_basis([track])
-    labels = targets.labels(track, basis)
+    labels = targets.shape_labels(track, basis)
     np.testing.assert_allclose(labels[:, GAP] * GAP_UNIT, gap, atol=0.015)
     assert labels[gap < 0.005, CLOSURE].all()
     assert not labels[gap > 0.04, CLOSURE].any()
@@ -38,11 +39,11 @@ def test_targets_keep_the_gap_and_lose_the_trackers_noise():
 
 def test_the_gate_label_outlasts_a_breath_but_not_room_tone():
     rng = np.random.default_rng(0)
-    sound = rng.normal(0, 1e-4, 150 * BLOCK)
+    sound = rng.normal(0, 1e-4, 150 * BLOCK_SIZE)
     for start in (20, 90):
-        sound[start * BLOCK : (start + 20) * BLOCK] += buzz([120] * 20)
-    sound[110 * BLOCK : 128 * BLOCK] *= 4
-    gate = activity.speaking(activity.audible(sound))
+        sound[start * BLOCK_SIZE : (start + 20) * BLOCK_SIZE] += buzz([120] * 20)
+    sound[110 * BLOCK_SIZE : 128 * BLOCK_SIZE] *= 4
+    gate = targets.speech_gate(targets.voice_activity(sound))
     assert not gate[:20].any()
     assert (gate[20:48] == 1).all()
     assert not gate[55:90].any()
@@ -50,7 +51,7 @@ def test_the_gate_label_outlasts_a_breath_but_not_room_tone():
 
 
 def test_emphasis_follows_a_rise_in_pitch():
-    stress = activity.emphasis(Analyser()(buzz([120] * 30 + [170] * 6 + [120] * 30))[1])
+    stress = targets.emphasis(FeatureExtractor()(buzz([120] * 30 + [170] * 6 + [120] * 30))[1])
     assert stress[32:40].min() > 0.8
     assert stress[:22].max() == stress[52:].max() == 0
 
@@ -58,48 +59,51 @@ def test_emphasis_follows_a_rise_in_pitch():
 @pytest.mark.parametrize("speed", [0.8, 1.3])
 def test_labels_stay_with_the_sound_at_any_speed(speed):
     level = 1.2 + np.sin(np.arange(100) / 2)
-    sound = buzz([200] * 100) * np.repeat(level, BLOCK).astype(np.float32)
-    faster, labels = augment.at_speed(sound, level[:, None], speed)
+    sound = buzz([200] * 100) * np.repeat(level, BLOCK_SIZE).astype(np.float32)
+    faster, labels = augment.perturb_speed(sound, level[:, None], speed)
     assert len(labels) == int(100 / speed)
-    assert lip_figures.correlation(faster.reshape(-1, BLOCK).std(axis=1), labels[:, 0]) > 0.98
+    assert correlation(faster.reshape(-1, BLOCK_SIZE).std(axis=1), labels[:, 0]) > 0.98
 
 
 def test_a_held_vowel_keeps_its_label_and_its_loudness():
     sound, labels = buzz([150] * 20), np.full((20, 1), 2.0)
-    sound[10 * BLOCK :] = labels[10:] = 0
-    song, held = augment.sung(sound, labels, np.random.default_rng(0))
+    sound[10 * BLOCK_SIZE :] = labels[10:] = 0
+    song, held = augment.sustain_vowels(sound, labels, np.random.default_rng(0))
     assert len(held) > 30
-    assert np.array_equal(song.reshape(-1, BLOCK).std(axis=1) > 0.05, held[:, 0] == 2)
+    assert np.array_equal(song.reshape(-1, BLOCK_SIZE).std(axis=1) > 0.05, held[:, 0] == 2)
 
 
 @pytest.mark.parametrize("kind", noises.KINDS)
 def test_made_up_noises_are_finite_and_repeatable(kind):
     for seed in range(3):
         noise, again = (
-            noises.random_noise(kind, 3 * RATE, np.random.default_rng(seed)) for _ in range(2)
+            noises.random_noise(kind, 3 * SAMPLE_RATE, np.random.default_rng(seed))
+            for _ in range(2)
         )
         assert np.array_equal(noise, again)
         assert 0 < np.abs(noise).max() <= 0.5
 
 
 def test_an_offset_is_not_guessed_from_lips_that_do_not_follow_the_sound():
-    assert dubbing.sound_delay(np.roll(syllables(0), 3), syllables(0)) == pytest.approx(0.12, 0.05)
-    assert dubbing.sound_delay(syllables(0), syllables(1)) == 0
+    assert av_sync.audio_delay(np.roll(syllables(0), 3), syllables(0)) == pytest.approx(0.12, 0.05)
+    assert av_sync.audio_delay(syllables(0), syllables(1)) == 0
 
 
 def test_speech_over_still_lips_is_another_voice_and_a_pause_is_not():
     heard, seen = syllables(0, 900), syllables(0, 900)
     seen[200:400] = syllables(1, 200) / 20
     heard[600:800] = seen[600:800] = 0
-    other = dubbing.other_voice(heard, seen)
+    other = av_sync.dubbed_frames(heard, seen)
     assert other[230:370].all()
     assert not other[:150].any()
     assert not other[450:].any()
 
 
 def test_a_click_that_ends_a_recording_is_not_a_voice(speech):
-    sound = np.pad(speech[0][: 50 * BLOCK], (0, 25 * BLOCK))
-    sound[68 * BLOCK - 200 : 68 * BLOCK + 200] = np.random.default_rng(0).normal(0, 0.3, 400)
-    voice = activity.audible(sound)[:, activity.VOICE]
+    sound = np.pad(speech[0][: 50 * BLOCK_SIZE], (0, 25 * BLOCK_SIZE))
+    sound[68 * BLOCK_SIZE - 200 : 68 * BLOCK_SIZE + 200] = np.random.default_rng(0).normal(
+        0, 0.3, 400
+    )
+    voice = targets.voice_activity(sound)[:, targets.VOICE]
     assert voice[:50].mean() > 0.6
     assert not voice[55:].any()

@@ -7,17 +7,16 @@ import numpy as np
 import pytest
 
 from lipflap.engine import Animator
-from lipflap.engine.audio.features import BLOCK, RATE
+from lipflap.engine.audio.features import BLOCK_SIZE, SAMPLE_RATE
 from lipflap.engine.errors import InputError
 from lipflap.engine.face import layout
 from lipflap.engine.outputs.video import write_video
-from lipflap.trainers import hearing, lip_figures
-from lipflap.trainers.data import footage, talking
-from lipflap.trainers.data.dataset import Dataset
-from lipflap.trainers.data.frames import read_frames
-from lipflap.trainers.data.prepare import Sources, prepare
+from lipflap.trainers.data import audio_features, talking_video, tracking
+from lipflap.trainers.data.av_sync import correlation, lag
+from lipflap.trainers.data.dataset import Dataset, read_frames
+from lipflap.trainers.data.prepare import TalkingSources, prepare
 from lipflap.trainers.data.sources import Split
-from lipflap.trainers.evaluation.tracked import Footage
+from lipflap.trainers.evaluation.videos import TrackedVideo
 
 LATE = 3  # frames by which the sound trails the picture
 
@@ -26,12 +25,12 @@ LATE = 3  # frames by which the sound trails the picture
 def videos(tmp_path_factory, avatar, speech):
     """A talking head with late sound, a cut at 2.4 s and no face from 4.8 to 5.2 s; and junk."""
     folder = tmp_path_factory.mktemp("videos")
-    frames = list(Animator(avatar, size=192).feed(speech[0][: 8 * RATE], RATE))
-    sound = np.pad(speech[0], (LATE * BLOCK, 0))
+    frames = list(Animator(avatar, size=192).feed(speech[0][: 8 * SAMPLE_RATE], SAMPLE_RATE))
+    sound = np.pad(speech[0], (LATE * BLOCK_SIZE, 0))
     for index, frame in enumerate(frames):
         image = frame.image if index < 60 else np.roll(frame.image, 20, axis=1) // 2
         image = image * 0 if 120 <= index < 130 else image
-        frames[index] = replace(frame, image=image, audio=sound[index * BLOCK :][:BLOCK])
+        frames[index] = replace(frame, image=image, audio=sound[index * BLOCK_SIZE :][:BLOCK_SIZE])
     (folder / "ann").mkdir()
     write_video(folder / "ann" / "talk.mkv", frames)
     (folder / "ann" / "talk.mkv").rename(folder / "ann" / "talk.recording")
@@ -43,7 +42,7 @@ def videos(tmp_path_factory, avatar, speech):
 @pytest.fixture(scope="module")
 def prepared(tmp_path_factory, videos):
     folder = tmp_path_factory.mktemp("dataset")
-    return folder, prepare(Sources(videos, synthetic_noise=0.1), folder, 1)
+    return folder, prepare(TalkingSources(videos, synthetic_noise=0.1), folder, 1)
 
 
 def test_a_video_is_split_at_its_cut_and_where_the_face_is_missing(prepared):
@@ -57,9 +56,9 @@ def test_late_sound_is_moved_into_sync_and_reported(prepared):
     assert int(re.search(r"moved (\S+) ms", report[0])[1]) == pytest.approx(-40 * LATE, abs=15)
     dataset = Dataset.load(folder)
     take = dataset.select("video")[0]
-    lag = lip_figures.lag(hearing.heard_gap(dataset.sound(take)), dataset.array(take, "gap"))
-    assert abs(lag) < 0.015
-    assert dataset.sound(dataset.select("video")[-1])[-BLOCK:].any()
+    residual = lag(audio_features.predict_lip_gap(dataset.audio(take)), dataset.array(take, "gap"))
+    assert abs(residual) < 0.015
+    assert dataset.audio(dataset.select("video")[-1])[-BLOCK_SIZE:].any()
 
 
 def test_a_broken_file_is_skipped_with_its_reason(prepared):
@@ -74,47 +73,49 @@ def test_a_second_run_tracks_nothing_again_and_takes_extra_sound(
     prepared, videos, tmp_path, monkeypatch
 ):
     folder = shutil.copytree(prepared[0], tmp_path / "dataset")
-    monkeypatch.delattr(footage, "track")
+    monkeypatch.delattr(tracking, "track_video")
     for name in ("fan", "rain", "wind"):
         with wave.open(str(tmp_path / f"{name}.wav"), "wb") as file:
             file.setparams((1, 2, 8000, 0, "NONE", ""))
             file.writeframes(np.random.default_rng(0).bytes(32000))
     split = Split(["wind*", "hail"], ["rain*"])
-    report = prepare(Sources(videos, noise=[tmp_path], split=split, synthetic_noise=0), folder, 1)
+    report = prepare(
+        TalkingSources(videos, noise=[tmp_path], split=split, synthetic_noise=0), folder, 1
+    )
     assert [line for line in report if "--skip" in line] == ["--skip hail: names no file or folder"]
-    noises = [take for take in Dataset.load(folder).takes if take.kind == "noise"]
+    noises = [take for take in Dataset.load(folder).clips if take.kind == "noise"]
     assert [(take.frames, take.held_out) for take in noises] == [(50, False), (50, True)]
 
 
 def test_nothing_to_train_on_is_an_error_that_keeps_the_old_dataset(prepared, videos):
-    before = Dataset.load(prepared[0]).takes
+    before = Dataset.load(prepared[0]).clips
     with pytest.raises(InputError, match=r"nothing to train on.*broken\.mp4"):
-        prepare(Sources(videos / "broken.mp4"), prepared[0])
-    assert Dataset.load(prepared[0]).takes == before
+        prepare(TalkingSources(videos / "broken.mp4"), prepared[0])
+    assert Dataset.load(prepared[0]).clips == before
 
 
 def test_a_folder_of_other_files_is_not_written_into(videos):
     with pytest.raises(InputError, match="not a dataset"):
-        prepare(Sources(videos), videos)
+        prepare(TalkingSources(videos), videos)
 
 
 def test_a_hold_out_that_names_nothing_is_refused_before_any_work(videos, tmp_path):
     with pytest.raises(InputError, match="--hold-out Anne: names no file"):
-        prepare(Sources(videos, split=Split(hold_out=["Anne"])), tmp_path / "dataset")
+        prepare(TalkingSources(videos, split=Split(hold_out=["Anne"])), tmp_path / "dataset")
     assert not (tmp_path / "dataset").exists()
 
 
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(InputError, match="nowhere: no such"):
-        prepare(Sources(tmp_path / "nowhere"), tmp_path / "dataset")
+        prepare(TalkingSources(tmp_path / "nowhere"), tmp_path / "dataset")
 
 
 def test_a_rerun_does_only_the_video_whose_files_were_lost(prepared, videos, tmp_path, monkeypatch):
     folder = shutil.copytree(prepared[0], tmp_path / "dataset")
-    dataset, sources = Dataset.load(folder), Sources(videos, synthetic_noise=0)
+    dataset, sources = Dataset.load(folder), TalkingSources(videos, synthetic_noise=0)
     gap = dataset.path(dataset.select("video")[0], "gap")
     with monkeypatch.context() as patch:
-        patch.delattr(talking, "store_pictures")
+        patch.delattr(talking_video, "store_images")
         prepare(sources, folder, 1)
     gap.write_bytes(b"")
     prepare(sources, folder, 1)
@@ -122,24 +123,30 @@ def test_a_rerun_does_only_the_video_whose_files_were_lost(prepared, videos, tmp
 
 
 def test_a_small_face_in_a_wide_clip_as_short_as_lrws_fills_its_frames(avatar, speech, tmp_path):
-    frames = list(Animator(avatar, size=192).feed(speech[0][RATE : 3 * RATE], RATE))[:29]
+    frames = list(
+        Animator(avatar, size=192).feed(speech[0][SAMPLE_RATE : 3 * SAMPLE_RATE], SAMPLE_RATE)
+    )[:29]
     heads = [frame.image for frame in frames]
     for index, frame in enumerate(frames):
         wide = np.full((720, 1280, 3), 90, np.uint8)
         wide[100:292, 900:1092] = frame.image
         frames[index] = replace(frame, image=wide)
     write_video(tmp_path / "wide.mp4", frames)
-    report = prepare(Sources(tmp_path / "wide.mp4", size=192, synthetic_noise=0), tmp_path / "set")
+    report = prepare(
+        TalkingSources(tmp_path / "wide.mp4", size=192, synthetic_noise=0), tmp_path / "set"
+    )
     assert "sound taken as in sync" in report[0]
     dataset = Dataset.load(tmp_path / "set")
     (take,) = dataset.select("video")
     assert take.frames == 29
-    stored, given = (Footage.of(f) for f in (read_frames(dataset, take, range(29), 192), heads))
+    stored, given = (
+        TrackedVideo.of(f) for f in (read_frames(dataset, take, range(29), 192), heads)
+    )
     assert np.median(abs(stored.meshes - given.meshes)[..., :2]) < 5
-    assert lip_figures.correlation(dataset.array(take, "gap"), given.gap) > 0.9
+    assert correlation(dataset.array(take, "gap"), given.gap) > 0.9
 
 
 def test_a_head_that_walks_out_of_its_square_starts_a_new_take(avatar):
     mesh = avatar.portrait.points
     steps = np.arange(50)[:, None, None] * np.array([0.09, 0, 0]) * layout.eye_distance(mesh)
-    assert list(footage.settled(mesh + steps, 2, 50)) == [(2, 25), (25, 48), (48, 50)]
+    assert list(tracking.stationary_spans(mesh + steps, 2, 50)) == [(2, 25), (25, 48), (48, 50)]

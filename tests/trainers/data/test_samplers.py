@@ -8,12 +8,11 @@ import pytest
 from lipflap.engine.errors import InputError
 from lipflap.engine.face import layout
 from lipflap.engine.face.landmarks import template
-from lipflap.engine.generators.tiles import MOUTH
-from lipflap.trainers import hearing
-from lipflap.trainers.data.dataset import Dataset, Take
-from lipflap.trainers.data.frames import as_shares, encoded, read_frames
-from lipflap.trainers.data.samplers import ClipSampler, PairSampler
-from lipflap.trainers.data.shots import add_shot, with_folds
+from lipflap.engine.render.tiles import MOUTH
+from lipflap.trainers.data import audio_features
+from lipflap.trainers.data.dataset import Clip, Dataset, encode_jpeg, read_frames, to_unit_coords
+from lipflap.trainers.data.face_tracks import add_face_track, assign_folds
+from lipflap.trainers.data.samplers import PairSampler, SequenceSampler
 
 LENGTHS = [2, 3, 9, 2, 2, 4, 2]
 
@@ -27,10 +26,10 @@ def shots(tmp_path):
         for face in faces:
             x, y = points[layout.LANDMARK_PUPILS[0]].round().astype(int)
             face[y - 2 : y + 3, x - 2 : x + 3, 2] = 255
-        take = Take(f"shot{character}", "shot", f"c{character}", 0, False)
-        jpegs = [encoded(face, inked=True) for face in faces]
-        add_shot(dataset, take, jpegs, [as_shares(points, 64)] * length)
-    dataset.takes = with_folds(dataset.takes, tmp_path)
+        take = Clip(f"shot{character}", "shot", f"c{character}", 0, False)
+        jpegs = [encode_jpeg(face, inked=True) for face in faces]
+        add_face_track(dataset, take, jpegs, [to_unit_coords(points, 64)] * length)
+    dataset.clips = assign_folds(dataset.clips, tmp_path)
     dataset.save()
     return Dataset.load(tmp_path)
 
@@ -66,32 +65,32 @@ def test_landmarks_follow_their_picture_into_a_mirror_and_to_another_size(shots)
 def test_each_character_is_tested_in_one_fold_and_trained_on_in_the_others(shots):
     tested = []
     for fold in range(1, 6):
-        train, test = ({t.group for t in PairSampler(shots, 32, fold, h).takes} for h in (0, 1))
+        train, test = ({t.group for t in PairSampler(shots, 32, fold, h).clips} for h in (0, 1))
         assert not train & test and len(train | test) == 7 and 1 <= len(test) <= 2
         tested += test
     assert len(set(tested)) == len(tested) == 7
 
 
 def test_characters_keep_their_folds_when_more_are_added(shots):
-    more = [Take(f"new{i}", "shot", f"a{i}", 2, False) for i in range(3)]
-    dealt = with_folds(more + shots.takes, shots.folder)
-    assert dealt[3:] == shots.takes
+    more = [Clip(f"new{i}", "shot", f"a{i}", 2, False) for i in range(3)]
+    dealt = assign_folds(more + shots.clips, shots.folder)
+    assert dealt[3:] == shots.clips
     assert set(Counter(take.fold for take in dealt).values()) == {2}
 
 
 def test_a_cut_file_of_frames_is_named(shots):
-    shots.path(shots.takes[0], "frames", ".mjpeg").write_bytes(b"\xff\xd8")
+    shots.path(shots.clips[0], "frames", ".mjpeg").write_bytes(b"\xff\xd8")
     with pytest.raises(InputError, match=r"shot0\.frames\.mjpeg: missing or damaged"):
-        read_frames(shots, shots.takes[0], [0], 32)
+        read_frames(shots, shots.clips[0], [0], 32)
 
 
 def test_a_dataset_of_format_1_opens_and_says_what_it_lacks(tmp_path):
     take = {"name": "a", "kind": "video", "group": "g", "frames": 30, "held_out": False}
     (tmp_path / "dataset.json").write_text(json.dumps({"format": 1, "takes": [take]}))
     dataset = Dataset.load(tmp_path)
-    assert dataset.takes == [Take(**take)]
+    assert dataset.clips == [Clip(**take)]
     with pytest.raises(InputError, match=r"no whole frames.*lipflap prepare"):
-        ClipSampler(dataset, 64, 5)
+        SequenceSampler(dataset, 64, 5)
     with pytest.raises(InputError, match=r"no pairs of faces.*lipflap prepare"):
         PairSampler(dataset, 64)
 
@@ -99,8 +98,8 @@ def test_a_dataset_of_format_1_opens_and_says_what_it_lacks(tmp_path):
 def test_a_run_has_consecutive_frames_with_their_own_sound_and_mouth(prepared):
     dataset = Dataset.load(prepared)
     (take,) = dataset.select("video")
-    clips = ClipSampler(dataset, 128, 8).draw(np.random.default_rng(1), 3, shown=2)
-    windows = hearing.frame_windows(dataset.sound(take))
+    clips = SequenceSampler(dataset, 128, 8).draw(np.random.default_rng(1), 3, shown=2)
+    windows = audio_features.frame_windows(dataset.audio(take))
     for frames, heard, mouths in zip(clips.frames, clips.windows, clips.mouths, strict=True):
         every = read_frames(dataset, take, range(take.frames), 128)
         last = next(i for i, frame in enumerate(every) if (frame == frames[-1]).all())
@@ -115,6 +114,6 @@ def test_a_run_has_consecutive_frames_with_their_own_sound_and_mouth(prepared):
 
 def test_talking_videos_give_pairs_for_the_landmark_driver_too(prepared):
     train, test = (PairSampler(Dataset.load(prepared), 64, held_out=h) for h in (False, True))
-    assert [[take.group for take in part.takes] for part in (train, test)] == [["ann"], ["bo"]]
+    assert [[take.group for take in part.clips] for part in (train, test)] == [["ann"], ["bo"]]
     left, right = (train.fixed(4).driving_points[:, eye, 1].mean(1) for eye in layout.LANDMARK_EYES)
     assert left == pytest.approx(right, abs=0.01)

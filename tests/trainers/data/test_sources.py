@@ -7,12 +7,13 @@ from PIL import Image
 from pillow_heif import register_heif_opener
 
 from lipflap.engine.errors import InputError
-from lipflap.trainers.data.file_types import PICTURES, VIDEOS
 from lipflap.trainers.data.sources import (
+    IMAGES,
+    VIDEOS,
     Split,
+    audio_files,
     files_under,
     require_dataset_folder,
-    sound_files,
     video_files,
 )
 
@@ -125,9 +126,9 @@ def mixed(tmp_path_factory):
     ("find", "expected"),
     [
         (video_files, [*VIDEO_CODECS]),
-        (lambda root: sound_files(root, []), [*VIDEO_CODECS, *SOUND_CODECS]),
+        (lambda root: audio_files(root, []), [*VIDEO_CODECS, *SOUND_CODECS]),
         (lambda root: files_under(root, VIDEOS), [*VIDEO_CODECS, "loop.gif"]),
-        (lambda root: files_under(root, PICTURES), ["loop.gif", *STILLS]),
+        (lambda root: files_under(root, IMAGES), ["loop.gif", *STILLS]),
     ],
 )
 def test_a_file_is_taken_by_its_contents_and_each_other_is_named(mixed, caplog, find, expected):
@@ -137,7 +138,7 @@ def test_a_file_is_taken_by_its_contents_and_each_other_is_named(mixed, caplog, 
 
 
 def test_a_talking_video_is_not_taken_as_noise_from_a_folder_that_holds_both(mixed):
-    assert [path.name for path in sound_files(mixed, video_files(mixed))] == [*SOUND_CODECS]
+    assert [path.name for path in audio_files(mixed, video_files(mixed))] == [*SOUND_CODECS]
 
 
 def test_many_skipped_files_of_one_suffix_are_counted(root):

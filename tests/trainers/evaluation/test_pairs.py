@@ -7,18 +7,17 @@ import pytest
 from lipflap.cli.main import app
 from lipflap.engine.errors import InputError
 from lipflap.engine.weights import Weights
-from lipflap.trainers.data.casting import Cast, prepare_cast
 from lipflap.trainers.data.dataset import Dataset
+from lipflap.trainers.data.prepare_characters import CharacterSources, prepare_characters
 from lipflap.trainers.data.samplers import PairSampler
-from lipflap.trainers.evaluation.pairs import SHIPPED, UNCHANGED, score_pairs
-from lipflap.trainers.evaluation.reenactors import Model
+from lipflap.trainers.evaluation.pairs import SHIPPED, UNCHANGED, LandmarkModel, score_pairs
 from lipflap.trainers.stages import train_stage
 
 
 @pytest.fixture(scope="module")
 def drawn(tmp_path_factory):
     folder = tmp_path_factory.mktemp("drawn")
-    prepare_cast(Cast(None, drawn=5, size=64), folder, 1)
+    prepare_characters(CharacterSources(None, drawn=5, size=64), folder, 1)
     return folder
 
 
@@ -27,7 +26,7 @@ def off_by(levels, name, fold, asked=None):
         (asked if asked is not None else []).append(pairs.source)
         return np.where(pairs.driving < 128, pairs.driving + levels, pairs.driving - levels)
 
-    return Model(Path(f"{name}{levels}"), name, 64, fold, reenact)
+    return LandmarkModel(Path(f"{name}{levels}"), name, 64, fold, reenact)
 
 
 def test_runs_of_one_preset_are_pooled_and_each_sees_only_its_own_fold(drawn):

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from playwright.async_api import expect
 
-from lipflap.benchmarks.browser import NO_CHROMIUM, chromium_page, find_chromium
 from lipflap.engine import Session
-from lipflap.web_demo.server import serving
-from lipflap.web_demo.studio import Studio
+from lipflap.testing.browser import NO_CHROMIUM, chromium_page, find_chromium
+from lipflap.web_demo.avatar_service import AvatarService
+from lipflap.web_demo.server import serve_studio
 
 PATIENCE = 90  # seconds
 expect.set_options(timeout=PATIENCE * 1000)
@@ -114,19 +114,19 @@ def browse():
 
 @pytest.fixture(scope="session")
 def mio(character):
-    (studio := Studio()).offer(character, "Mio", "default")
-    return studio.gallery[0]
+    (service := AvatarService()).add_built_in(character, "Mio", "default")
+    return service.gallery[0]
 
 
 @pytest.fixture
-def studio(mio):
-    studio = Studio()
-    studio.gallery = [mio]
-    return studio
+def service(mio):
+    service = AvatarService()
+    service.gallery = [mio]
+    return service
 
 
 @pytest.fixture
-def sessions(studio):
+def sessions(service):
     """Those that the studio has made. Each counts the `loud` blocks of sound that it was given."""
     made = []
 
@@ -141,17 +141,20 @@ def sessions(studio):
             self.loud += bool(abs(pcm).max() > 500)
             await super().push(pcm, sample_rate)
 
-    studio.session_type = Noting
+    service.session_type = Noting
     return made
 
 
 @pytest.fixture
-def visit(browse, studio):
+def visit(browse, service):
     """Serves `studio`, and runs a coroutine function on a visitor who has opened its page."""
 
-    def visit(act, *, hosting=None, **browser):
+    def visit(act, *, config=None, **browser):
         async def run():
-            async with serving(studio, hosting=hosting) as url, browse(url, **browser) as visitor:
+            async with (
+                serve_studio(service, config=config) as url,
+                browse(url, **browser) as visitor,
+            ):
                 await visitor.page.goto(url)
                 return await act(visitor)
 

@@ -2,11 +2,11 @@ import asyncio
 
 from playwright.async_api import expect
 
-from lipflap.web_demo.hosting import Hosting
-from lipflap.web_demo.server import serving
-from lipflap.web_demo.tokens import Tokens
+from lipflap.web_demo.app_state import ServerConfig
+from lipflap.web_demo.auth import Tokens
+from lipflap.web_demo.server import serve_studio
 
-HOSTING = Hosting(Tokens({user: user * 8 for user in ("ann", "bob")}))
+HOSTING = ServerConfig(Tokens({user: user * 8 for user in ("ann", "bob")}))
 
 
 async def sign_in(user, name):
@@ -24,11 +24,11 @@ async def is_asked(user):
     await expect(user.page.locator("#gallery")).to_be_hidden()
 
 
-def test_each_user_sees_only_their_own_studio_on_a_shared_browser(browse, studio, quick_rigging):
+def test_each_user_sees_only_their_own_studio_on_a_shared_browser(browse, service, quick_rigging):
     async def share():
         async with (
-            serving(studio, hosting=HOSTING) as url,
-            serving(studio, hosting=HOSTING) as other_url,
+            serve_studio(service, config=HOSTING) as url,
+            serve_studio(service, config=HOSTING) as other_url,
             browse(url) as user,
         ):
             page, elsewhere = user.page, user.page.request

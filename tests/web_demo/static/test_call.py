@@ -4,10 +4,10 @@ import time
 
 from playwright.async_api import expect
 
-from lipflap.benchmarks.calls_lossy import bad_path
-from lipflap.web_demo.hosting import Hosting
-from lipflap.web_demo.server import serving
-from lipflap.web_demo.tokens import Tokens
+from lipflap.testing.clients import packet_loss
+from lipflap.web_demo.app_state import ServerConfig
+from lipflap.web_demo.auth import Tokens
+from lipflap.web_demo.server import serve_studio
 
 # As behind a firewall: the page learns of no address at which to reach the server's WebRTC.
 NO_UDP = """
@@ -56,8 +56,8 @@ def test_where_webrtc_cannot_connect_the_websocket_gets_its_room_and_is_remember
         await page.clock.set_system_time(time.time() + 2 * 3600)
         await user.start("WebRTC")
 
-    monkeypatch.setattr("lipflap.web_demo.peer_line.PATIENCE", 1000)
-    visit(call, script=NO_UDP, hosting=Hosting(max_calls=1))
+    monkeypatch.setattr("lipflap.web_demo.transport.webrtc.CONNECT_TIMEOUT", 1000)
+    visit(call, script=NO_UDP, config=ServerConfig(max_calls=1))
 
 
 def test_a_call_that_loses_its_udp_says_so_and_goes_on_by_websocket(visit, sessions, monkeypatch):
@@ -77,25 +77,25 @@ def test_a_call_that_loses_its_udp_says_so_and_goes_on_by_websocket(visit, sessi
         await user.told("Live. Say something.")
 
     monkeypatch.setattr("aioice.ice.CONSENT_FAILURES", 1000)  # Only the page frees the room.
-    with bad_path() as path:
-        visit(call, hosting=Hosting(max_calls=1))
+    with packet_loss() as path:
+        visit(call, config=ServerConfig(max_calls=1))
 
 
-def test_a_sleeping_page_calls_again_by_itself_when_the_server_is_back(browse, studio):
+def test_a_sleeping_page_calls_again_by_itself_when_the_server_is_back(browse, service):
     with socket.socket() as spare:
         spare.bind(("127.0.0.1", 0))
         port = spare.getsockname()[1]
 
     async def call():
         async with browse(f"http://127.0.0.1:{port}/") as user:
-            async with serving(studio, port=port):
+            async with serve_studio(service, port=port):
                 await user.page.goto(user.url)
                 await user.page.get_by_label("Transparent").check()
                 await user.start()
                 await user.page.evaluate(ASLEEP)
             await user.told("Is lipflap serve still running? Reconnecting")
-            studio.settings = studio.settings.changed(size=320, background="transparent")
-            async with serving(studio, port=port):
+            service.settings = service.settings.changed(size=320, background="transparent")
+            async with serve_studio(service, port=port):
                 await user.is_live()
                 await expect(user.page.locator("video")).to_have_js_property("videoHeight", 320)
                 first = await user.until(user.pixels, lambda seen: seen[..., 3].any())
@@ -122,4 +122,4 @@ def test_a_token_is_asked_for_or_taken_out_of_the_address(visit):
         await user.told("Ready")
         assert page.url == user.url
 
-    visit(sign_in, hosting=Hosting(Tokens({"owner": TOKEN})))
+    visit(sign_in, config=ServerConfig(Tokens({"owner": TOKEN})))

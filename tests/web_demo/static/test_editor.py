@@ -11,13 +11,13 @@ from playwright.async_api import expect
 from lipflap.engine import Avatar
 from lipflap.engine.face import layout
 from lipflap.engine.face.landmarks import template
-from lipflap.web_demo.studio import content_id
+from lipflap.web_demo.avatar_service import content_id
 
 
 @pytest.fixture(autouse=True)
-def quick_rehearsal(studio, monkeypatch):
+def quick_rehearsal(service, monkeypatch):
     """The server's tests cover the rehearsal's frames, which are slow to draw after each edit."""
-    monkeypatch.setattr(studio, "rehearse", lambda _: studio.gallery[0].preview)
+    monkeypatch.setattr(service, "rehearse", lambda _: service.gallery[0].preview)
 
 
 async def downloaded(user, button):
@@ -90,10 +90,10 @@ def test_a_picture_with_no_face_opens_the_editor_whose_edits_are_saved_once(visi
 
 
 def test_a_sideways_picture_is_edited_upright_and_its_file_keeps_the_given_coordinates(
-    visit, studio, sky
+    visit, service, sky
 ):
     sideways = Avatar(replace(sky.portrait, turns=1))
-    studio.gallery = [replace(studio.gallery[0], avatar=sideways)]
+    service.gallery = [replace(service.gallery[0], avatar=sideways)]
     eyes, nose = layout.LANDMARK_PUPILS, layout.LANDMARK_NOSE
 
     async def edit(user):
@@ -116,9 +116,9 @@ def test_a_sideways_picture_is_edited_upright_and_its_file_keeps_the_given_coord
 
 
 def test_the_commands_picture_opens_the_editor_which_loads_a_file_and_loses_no_work(
-    visit, studio, quick_rigging
+    visit, service, quick_rigging
 ):
-    studio.picture = studio.admit(b"faceless", "given.png", content_id(b"faceless"))
+    service.startup_avatar = service.rig_upload(b"faceless", "given.png", content_id(b"faceless"))
     placed = template(160, 160).points.round(2) + 4
     text = json.dumps({"kind": "drawing", "points": placed.tolist()})
 

@@ -2,8 +2,8 @@ import asyncio
 
 from playwright.async_api import expect
 
-from lipflap.web_demo.library import Library
-from lipflap.web_demo.studio import content_id
+from lipflap.web_demo.avatar_service import content_id
+from lipflap.web_demo.library import AvatarLibrary
 
 GIVE_PICTURE = """([gesture, name, bytes]) => {
   const data = new DataTransfer();
@@ -69,11 +69,13 @@ def test_on_air_no_paste_is_shown_or_kept_before_use(visit, quick_rigging):
 
 
 def test_a_faceless_picture_that_was_saved_earlier_can_be_deleted_without_going_on_air(
-    visit, studio, quick_rigging, tmp_path
+    visit, service, quick_rigging, tmp_path
 ):
-    studio.folder = tmp_path
-    library = Library(studio, tmp_path / "user-owner" / "avatars")
-    asyncio.run(library.save(studio.admit(b"faceless", "private.png", content_id(b"faceless"))))
+    service.folder = tmp_path
+    library = AvatarLibrary(service, tmp_path / "user-owner" / "avatars")
+    asyncio.run(
+        library.save(service.rig_upload(b"faceless", "private.png", content_id(b"faceless")))
+    )
 
     async def delete(user):
         user.page.once("dialog", lambda question: question.accept())
@@ -84,7 +86,7 @@ def test_a_faceless_picture_that_was_saved_earlier_can_be_deleted_without_going_
         await user.told("Deleted private.png")
 
     visit(delete)
-    assert library.saved() == []
+    assert library.list_saved() == []
 
 
 def test_the_gallery_follows_other_tabs_scrolls_to_the_choice_and_renames(visit, quick_rigging):

@@ -10,9 +10,9 @@ from yarl import URL
 from lipflap.benchmarks.overlay_sync import ADVICE_SECONDS, measure_sync
 from lipflap.engine import Animator, Frame
 from lipflap.engine.outputs.video import write_video
-from lipflap.web_demo.hosting import Hosting
-from lipflap.web_demo.server import serving
-from lipflap.web_demo.tokens import Tokens
+from lipflap.web_demo.app_state import ServerConfig
+from lipflap.web_demo.auth import Tokens
+from lipflap.web_demo.server import serve_studio
 
 TOKEN = "a-token-of-this-test"
 # These three do what OBS's browser plugin does.
@@ -42,8 +42,8 @@ async def has_width(page, width):
     await expect(page.locator("canvas")).to_have_js_property("width", width)
 
 
-def test_the_overlay_is_the_whole_avatar_with_its_own_alpha(visit, studio, character):
-    studio.settings = studio.settings.changed(background="#00b140", zoom=2, head=0, blinks=0)
+def test_the_overlay_is_the_whole_avatar_with_its_own_alpha(visit, service, character):
+    service.settings = service.settings.changed(background="#00b140", zoom=2, head=0, blinks=0)
 
     async def look(user):
         await user.told("Ready")
@@ -59,9 +59,9 @@ def test_the_overlay_is_the_whole_avatar_with_its_own_alpha(visit, studio, chara
     assert off[(alpha > 64) & (alpha < 192), :3].mean() < 20
 
 
-def test_the_overlay_connects_by_itself_after_a_restart_and_if_obs_starts_first(browse, studio):
+def test_the_overlay_connects_by_itself_after_a_restart_and_if_obs_starts_first(browse, service):
     async def look():
-        first = serving(studio)
+        first = serve_studio(service)
         url = await first.__aenter__()
         async with browse(url) as user:
             await user.page.goto(f"{url}overlay?size=128")
@@ -69,13 +69,13 @@ def test_the_overlay_connects_by_itself_after_a_restart_and_if_obs_starts_first(
             await user.until(lambda: user.page.evaluate(IS_STORED))
             await first.__aexit__(None, None, None)
 
-            async with serving(studio, port=URL(url).port):
+            async with serve_studio(service, port=URL(url).port):
                 await user.until(user.stage, lambda stage: stage["overlays"] == 1)
 
             await user.page.goto("about:blank")
             await user.page.goto(f"{url}overlay?size=200")
             assert not (await user.pixels("canvas")).any()
-            async with serving(studio, port=URL(url).port):
+            async with serve_studio(service, port=URL(url).port):
                 await has_width(user.page, 200)
 
     asyncio.run(look())
@@ -121,7 +121,7 @@ def test_in_obs_any_address_shows_custom_css_applies_and_a_hidden_source_hangs_u
         await source.evaluate(SET_VISIBLE, True)
         await user.until(lambda: obs.pixels("canvas"), np.any)
 
-    visit(look, hosting=Hosting(Tokens({"owner": TOKEN})))
+    visit(look, config=ServerConfig(Tokens({"owner": TOKEN})))
 
 
 def test_chromium_shows_a_webms_transparency(visit, character, tmp_path):

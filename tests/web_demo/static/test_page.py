@@ -11,7 +11,7 @@ from playwright.async_api import expect
 from lipflap.benchmarks.latency import measure_latency
 from lipflap.engine import Animator, Avatar, Session, Settings
 from lipflap.engine.face import layout
-from lipflap.engine.puppet import Puppet
+from lipflap.engine.pipeline import Pipeline
 
 # Notes the loudness of each block that goes up, and the mouth in each frame that is shown, with
 # the number of blocks sent by then. It resolves when `blocks` have gone.
@@ -58,9 +58,9 @@ def mouth_box(avatar):
 
 
 def test_the_mouth_moves_with_the_microphones_speech_and_rests_after_it(
-    visit, studio, photo, avatar
+    visit, service, photo, avatar
 ):
-    studio.settings, box = Settings(head=0), mouth_box(avatar)
+    service.settings, box = Settings(head=0), mouth_box(avatar)
 
     async def speak(user):
         await user.upload(photo)
@@ -132,8 +132,8 @@ def test_hotkeys_follow_any_layout_and_leave_a_sliders_arrows_alone(visit):
 
 
 def test_a_slow_change_shows_its_progress_with_and_without_a_call(visit, monkeypatch):
-    may_stage, staged = threading.Event(), Puppet._staged
-    monkeypatch.setattr(Puppet, "_staged", lambda *given: may_stage.wait() and staged(*given))
+    may_stage, staged = threading.Event(), Pipeline._staged
+    monkeypatch.setattr(Pipeline, "_staged", lambda *given: may_stage.wait() and staged(*given))
 
     async def change(user, framing):
         badge = user.page.get_by_text("Applying…")
@@ -157,7 +157,7 @@ def test_a_slow_change_shows_its_progress_with_and_without_a_call(visit, monkeyp
     visit(look)
 
 
-def test_a_voice_that_is_out_of_phase_reaches_the_server_whole(visit, studio):
+def test_a_voice_that_is_out_of_phase_reaches_the_server_whole(visit, service):
     heard = []
 
     class Noting(Session):
@@ -166,7 +166,7 @@ def test_a_voice_that_is_out_of_phase_reaches_the_server_whole(visit, studio):
                 heard.append(pcm)
             await super().push(pcm, sample_rate)
 
-    studio.session_type = Noting
+    service.session_type = Noting
     with wave.open(file := io.BytesIO(), "wb") as sound:
         sound.setparams((2, 2, 16000, 0, "NONE", ""))
         sound.writeframes(np.outer(np.sin(np.arange(32000) / 5), [8000, -8000]).astype("<i2"))

@@ -7,10 +7,9 @@ import pytest
 from playwright.async_api import expect
 from yarl import URL
 
-from lipflap.benchmarks.callers import socket_call
-from lipflap.benchmarks.calls_lossy import bad_path
-from lipflap.web_demo.hosting import Hosting
-from lipflap.web_demo.server import running
+from lipflap.testing.clients import packet_loss, socket_call
+from lipflap.web_demo.app_state import ServerConfig
+from lipflap.web_demo.server import run_server
 
 SMALL = {"size": 32}
 
@@ -18,11 +17,11 @@ SMALL = {"size": 32}
 @pytest.fixture(autouse=True)
 def no_heartbeat(monkeypatch):
     """These tests' own calls are never read, so they answer no ping."""
-    monkeypatch.setattr("lipflap.web_demo.websocket.HEARTBEAT", 1000)
+    monkeypatch.setattr("lipflap.web_demo.transport.websocket.HEARTBEAT", 1000)
 
 
 def test_a_dead_server_is_not_called_live_and_changes_wait_for_its_return(
-    browse, studio, sessions, quick_rigging
+    browse, service, sessions, quick_rigging
 ):
     async def die(user):
         page = user.page
@@ -56,7 +55,7 @@ def test_a_dead_server_is_not_called_live_and_changes_wait_for_its_return(
         assert await user.page.locator("#still").evaluate("it => it.hidden || it.naturalWidth")
 
     async def run():
-        first = running(studio, "127.0.0.1", 0, Hosting())
+        first = run_server(service, "127.0.0.1", 0, ServerConfig())
         async with browse((await first.__aenter__()).url) as user:
             try:
                 await die(user)
@@ -64,7 +63,7 @@ def test_a_dead_server_is_not_called_live_and_changes_wait_for_its_return(
                 await first.__aexit__(None, None, None)
             await change_meanwhile(user)
             path.loss = 0
-            async with running(studio, "127.0.0.1", URL(user.url).port, Hosting()):
+            async with run_server(service, "127.0.0.1", URL(user.url).port, ServerConfig()):
                 await user.is_live("WebRTC")
                 await user.told("There is no avatar")
                 await user.told("Live, and muted.")
@@ -75,7 +74,7 @@ def test_a_dead_server_is_not_called_live_and_changes_wait_for_its_return(
                 await expect(user.page.get_by_role("status")).to_have_text("Live. Say something.")
                 await user.until(lambda: sessions[-1].loud)
 
-    with bad_path() as path:
+    with packet_loss() as path:
         asyncio.run(run())
 
 
@@ -96,10 +95,10 @@ def test_start_and_the_webcam_wait_for_a_server_that_is_away(visit):
     visit(wait)
 
 
-def test_on_a_websocket_a_full_a_shared_and_a_stopping_server_are_each_named(browse, studio):
+def test_on_a_websocket_a_full_a_shared_and_a_stopping_server_are_each_named(browse, service):
     async def run():
         async with (
-            running(studio, "127.0.0.1", 0, Hosting(max_calls=3)) as server,
+            run_server(service, "127.0.0.1", 0, ServerConfig(max_calls=3)) as server,
             aiohttp.ClientSession(server.url) as http,
             browse(server.url, "delete window.RTCPeerConnection") as user,
             socket_call(http, "/overlay/call", settings=SMALL, window=1),
@@ -114,10 +113,10 @@ def test_on_a_websocket_a_full_a_shared_and_a_stopping_server_are_each_named(bro
                 await user.told("Another studio now moves the avatar on air")
             await expect(user.page.get_by_role("status")).to_have_text("Live. Say something.")
 
-            await server.switchboard.drain(0)
+            await server.call_router.drain(0)
             await user.told("The server is stopping, and will end this call.")
             await user.shown("Ends in 0 s")
-            await server.switchboard.hang_up()
+            await server.call_router.hang_up()
             await user.told("The server is stopping, and takes no new calls.")
 
     asyncio.run(run())

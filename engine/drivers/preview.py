@@ -1,0 +1,36 @@
+"""A short loop that tries every part of a rig: speech, a blink, a glance and a turn."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..face import layout
+from ..media import FPS
+from ..motion import PITCH, ROLL, YAW, JacobianFit, Motion
+from ..weights import Weights
+from .blendshapes import BLENDSHAPES, GAP
+from .head import POSE_LIMITS, shut_lids
+from .lips import LipBlendshapes
+
+FRAMES = 2 * FPS
+_GAPS = (0, 3.2, 0.4, 1.6, 0, 2.4, 0.8, 2.8, 0, 0, 0)  # in the shapes' units
+_ROUNDINGS = (0, 0, 0.5, 1.2, 0, -1.2, -0.8, 0.6, 0, 0, 0)
+_BLINK = ((39, 41, 43, 47), (0, 1, 1, 0))
+_GLANCE = 0.02  # eye distances
+
+
+def preview_motions(weights: Weights, neutral: Motion) -> Iterator[Motion]:
+    lips, jacobians = (
+        LipBlendshapes(weights.basis, neutral.keypoints),
+        JacobianFit(neutral.keypoints),
+    )
+    beats = np.linspace(0, FRAMES, len(_GAPS))
+    for frame in range(FRAMES):
+        shapes, pose = np.zeros(BLENDSHAPES, np.float32), np.zeros(6, np.float32)
+        shapes[[GAP, GAP + 1]] = [np.interp(frame, beats, each) for each in (_GAPS, _ROUNDINGS)]
+        phase = 2 * np.pi * frame / FRAMES
+        pose[[PITCH, YAW, ROLL]] = 0.2 * np.sin(2 * phase), 0.5 * np.sin(phase), 0.2 * np.sin(phase)
+        keypoints = lips.keypoints(shapes)
+        shut_lids(keypoints, float(np.interp(frame, *_BLINK)))
+        keypoints[layout.PUPILS, 0] += _GLANCE * np.sin(phase)
+        yield Motion(pose * POSE_LIMITS, keypoints, jacobians(keypoints))

@@ -1,0 +1,120 @@
+"""One picture's face: its keypoints in three dimensions, and flat views of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats
+from ..media.affine import inverse, transform
+from . import layout
+from .head import Head, rotation
+from .landmarks import landmarks_to_keypoints
+
+DRAWN_DEPTH = -0.1  # of a drawn face's flat middle, in eye distances
+_SHOULDERS = np.column_stack([layout.SHOULDERS_AT_REST, np.full(2, layout.NECK_PIVOT[2])])
+
+
+@dataclass(frozen=True)
+class Face:
+    surface: Floats  # (n, 3), picture space: points on the skin
+    oval: Floats  # (n, 3), picture space: the outline of the skin, clockwise
+    head: Head
+    points: Floats  # (KEYPOINTS, 3), head space
+
+    @classmethod
+    def of(cls, points: Floats) -> "Face":
+        """From a photo's mesh (478, 3) or a drawing's landmarks (60, 2)."""
+        return cls._tracked(points) if len(points) == layout.MESH_POINTS else cls._drawn(points)
+
+    @classmethod
+    def _drawn(cls, landmarks: Floats) -> "Face":
+        """A drawing has no depth to measure, so its face is flat and looks straight ahead."""
+        flat = landmarks_to_keypoints(landmarks)
+        corners = flat[layout.EYE_CORNERS.ravel()]
+        across = corners[-1] - corners[0]
+        unit = np.linalg.norm(across)
+        axes = rotation(0, 0, np.arctan2(across[1], across[0]))
+        head = Head(axes, np.append(corners.mean(axis=0), 0), np.asarray(unit))
+        surface = np.column_stack([flat, np.full(len(flat), DRAWN_DEPTH * unit)])
+        points = head.to_head(surface)
+        left, right = points[layout.CONTOUR[[0, -1]]]
+        angles = np.linspace(0, np.pi, 11)[1:-1, None]
+        crown = min(points[np.concatenate(layout.BROWS), 1].min() - 0.25, -0.5)
+        forehead = (left + right + (left - right) * np.cos(angles)) / 2 + np.sin(angles) * [
+            0,
+            crown,
+            0,
+        ]
+        oval = head.to_image(np.vstack([forehead, points[layout.CONTOUR[::-1]]]))
+        return cls(surface, oval, head, np.concatenate([points, _SHOULDERS]))
+
+    @classmethod
+    def _tracked(cls, mesh: Floats) -> "Face":
+        head = Head.of(mesh)
+        seen = mesh[layout.MESH_OF_KEYPOINT]
+        points = head.to_head(seen)
+        # Points that meet when lips or lids shut get one depth, so that they meet in any pose.
+        # They slide along the line of sight, which leaves them where they are in the picture.
+        sight = head.axes[2]
+        for loop in (layout.INNER_LIPS, *layout.EYES):
+            pair = np.stack([layout.upper(loop), layout.lower(loop)])
+            depths = points[pair, 2]
+            points[pair] += ((depths.mean(axis=0) - depths) / sight[2])[..., None] * sight
+        return cls(mesh, mesh[layout.MESH_OVAL], head, np.concatenate([points, _SHOULDERS]))
+
+    @property
+    def width(self) -> float:
+        """In pixels, from cheek to cheek."""
+        return float(np.ptp(self.points[layout.CONTOUR, 0])) * self.unit
+
+    @property
+    def unit(self) -> float:
+        return float(self.head.unit)
+
+    @property
+    def projection(self) -> Floats:
+        """The map (2, 4) from head space to the picture."""
+        return np.column_stack([self.head.axes[:2] * self.unit, self.head.origin[:2]])
+
+    def plane(self, depth: float) -> Floats:
+        """The map (2, 3) from head space's x and y, at one depth, to the picture."""
+        x, y, z, origin = self.projection.T
+        return np.column_stack([x, y, origin + depth * z])
+
+    def on_plane(self, points: Floats, depth: float) -> Floats:
+        """Where head-space points (..., 3) appear on that plane, seen from the camera."""
+        return transform(inverse(self.plane(depth)), self.head.to_image(points)[..., :2])
+
+    @property
+    def upright(self) -> Floats:
+        """The map (2, 3) from the upright view to the picture.
+
+        That view has head space's origin and unit and level eyes, but is only a rotation of the
+        picture, so hair and shoulders have a place in it.
+        """
+        return self.head.upright
+
+    def to_upright(self, points: Floats) -> Floats:
+        """Picture-space points (..., 3) in the upright view, with their depth in its unit."""
+        depth = (points[..., 2:] - self.head.origin[2]) / self.unit
+        return np.concatenate([transform(inverse(self.upright), points[..., :2]), depth], axis=-1)
+
+    def from_upright(self, points: Floats) -> Floats:
+        depth = points[..., 2:] * self.unit + self.head.origin[2]
+        return np.concatenate([transform(self.upright, points[..., :2]), depth], axis=-1)
+
+
+def is_riggable(points: Floats) -> bool:
+    """Whether a mesh or landmarks have the parts of a face in their places, seen from the front."""
+    with np.errstate(all="ignore"):
+        face = Face.of(points)
+        extent = abs(face.head.to_head(face.surface)).max()
+    if not (extent < 4 and face.unit > 4 and abs(face.points).max() < 4):
+        return False
+    x, y = face.points[:, :2].T
+    rows = [np.concatenate(layout.EYES), layout.INNER_LIPS, [layout.CHIN]]
+    widths = [np.ptp(x[loop]) for loop in (*layout.EYES, layout.INNER_LIPS)]
+    in_order = (np.diff([y[part].mean() for part in rows]) > 0).all()
+    apart = x[layout.EYES[0]].mean() < x[layout.EYES[1]].mean()
+    sized = min(widths) > 0.02 and max(widths) < 1.6 and np.ptp(x[layout.CONTOUR]) > 0.5
+    return bool(in_order and apart and sized and face.head.axes[2, 2] > 0.45)

@@ -1,1 +1,0 @@
-"""Generators turn Motion into pixels."""

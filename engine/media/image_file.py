@@ -1,0 +1,129 @@
+"""Reading a picture as its viewer would show it."""
+
+import io
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms
+
+from ..arrays import Pixels
+from ..errors import InputError
+
+MAX_MEGAPIXELS = 100
+# Others that Pillow reads start outside programs (EPS) or are not met as portraits.
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
+_OPAQUE = 250  # Some editors leave an alpha just short of full all over a picture.
+_UPRIGHTING = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def read_image(file: IO[bytes], name: str) -> Pixels:
+    """Upright sRGB pixels, with a fourth channel only where some of them are transparent."""
+    return read_reduced_image(file, name, math.inf)[0]
+
+
+def read_reduced_image(file: IO[bytes], name: str, enough: float) -> tuple[Pixels, int]:
+    """As `read_image`, and the longer side that the picture has in the file.
+
+    The pixels are reduced by the largest whole factor that leaves `enough` along that side, which
+    spares most of the time and memory that a phone's photo would take.
+    """
+    with _opened(file, name) as image:
+        side, factor = max(image.size), max(int(max(image.size) / enough), 1)
+        image.draft(None, (max(image.width // factor, 1), max(image.height // factor, 1)))
+        image.load()
+        reduced = _in_eight_bits(image)
+        if (factor := int(max(image.size) / enough)) > 1:
+            reduced = reduced.reduce(factor)
+        shown = _in_srgb(reduced, image.info.get("icc_profile"))
+        turn = _uprighting(image)
+        return np.asarray(shown if turn is None else shown.transpose(turn)), side
+
+
+def read_image_size(file: IO[bytes], name: str) -> tuple[int, int]:
+    """The width and height in the header, before any turn."""
+    with _opened(file, name) as image:
+        return image.size
+
+
+@contextmanager
+def _opened(file: IO[bytes], name: str) -> Iterator[Image.Image]:
+    """The picture, not yet decoded. Any fault inside the block becomes an `InputError`."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            image = _identified(file)
+            if image.width * image.height > MAX_MEGAPIXELS * 10**6:
+                raise Image.DecompressionBombError
+            yield image
+    except Image.DecompressionBombError:
+        raise InputError(
+            f"{name}: the picture has over {MAX_MEGAPIXELS} megapixels; scale it down"
+        ) from None
+    except Image.UnidentifiedImageError:
+        raise InputError(
+            f"{name}: not a picture that can be read ({', '.join(_FORMATS)}, HEIC)"
+        ) from None
+    except MemoryError:
+        raise
+    except Exception as error:  # The decoders' errors share no narrower base.
+        cause = " ".join(str(error).split())
+        raise InputError(f"{name}: the picture is damaged ({cause})") from None
+
+
+def _identified(file: IO[bytes]) -> Image.Image:
+    try:
+        return Image.open(file, formats=_FORMATS)
+    except Image.UnidentifiedImageError:
+        from pillow_heif import register_heif_opener  # It is loaded only when it is needed.
+
+        register_heif_opener()
+        return Image.open(file, formats=["HEIF"])
+
+
+def _uprighting(image: Image.Image) -> Image.Transpose | None:
+    """Pillow's `exif_transpose` also writes the tags anew, and fails on any that a camera broke."""
+    with suppress(Exception):
+        return _UPRIGHTING.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
+
+
+def _in_eight_bits(image: Image.Image) -> Image.Image:
+    """In the mode L, LA, RGB, RGBA or CMYK."""
+    if image.mode[0] in "IF":  # deep grey, which Pillow would clip and not scale
+        deep = np.asarray(image)
+        grey = np.nan_to_num(deep).clip(0, 1) * 255 + 0.5 if image.mode == "F" else deep >> 8
+        layers = [grey.astype(np.uint8)]
+        if "transparency" in image.info:
+            layers.append(np.uint8(255) * (deep != image.info["transparency"]))
+        return Image.merge("LA"[: len(layers)], [Image.fromarray(layer) for layer in layers])
+    mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
+    mode += "A" * image.has_transparency_data
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    alpha = image.getchannel("A") if image.mode.endswith("A") else None
+    colours = image.convert(image.mode[:-1]) if alpha else image
+    if profile:
+        srgb = ImageCms.createProfile("sRGB")
+        # A viewer ignores a profile that is broken or does not suit the pixels.
+        with suppress(ImageCms.PyCMSError):
+            colours = (
+                ImageCms.profileToProfile(colours, io.BytesIO(profile), srgb, outputMode="RGB")
+                or colours
+            )
+    colours = colours if colours.mode == "RGB" else colours.convert("RGB")
+    if alpha and np.asarray(alpha).min() < _OPAQUE:
+        colours.putalpha(alpha)
+    return colours

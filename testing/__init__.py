@@ -1,0 +1,1 @@
+"""Material that tests and benchmarks share: sample speech, protocol clients and a browser."""

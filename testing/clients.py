@@ -1,0 +1,213 @@
+"""Bare clients of docs/protocol.md, and a server in a process of its own, to load and to test."""
+
+import asyncio
+import json
+import random
+import re
+import sys
+import tempfile
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from unittest.mock import patch
+
+import aiohttp
+import numpy as np
+import psutil
+from aioice.ice import StunProtocol
+from aiortc import MediaStreamTrack, RTCPeerConnection, RTCSessionDescription
+from aiortc.jitterbuffer import JitterFrame
+from aiortc.mediastreams import VIDEO_CLOCK_RATE
+
+from ..engine.audio.pcm import Samples
+from ..engine.media import FPS
+from ..web_demo.protocol import VERSION, Json, Message, audio_fields, pack_message
+from ..web_demo.transport.aiortc_patches import bind_addresses
+from ..web_demo.transport.ice import IceSettings
+from ..web_demo.transport.webrtc import CHANNEL_LABEL
+from .samples import load_speech
+
+
+class Caller(ABC):
+    started: Json
+
+    @abstractmethod
+    async def send(self, data: str | bytes) -> None: ...
+
+    @abstractmethod
+    async def receive(self) -> Message: ...
+
+    async def tell(self, kind: str, **fields: object) -> None:
+        await self.send(json.dumps({"type": kind, **fields}))
+
+    async def say(self, samples: Samples, rate: int) -> None:
+        await self.send(
+            pack_message({"type": "audio", **audio_fields(samples, rate)}, samples.tobytes())
+        )
+
+    async def until(self, kind: str) -> list[Message]:
+        """All messages up to the next of this type."""
+        messages = [await self.receive()]
+        while messages[-1].type != kind:
+            messages.append(await self.receive())
+        return messages
+
+    async def next(self, kind: str) -> Json:
+        return (await self.until(kind))[-1].fields
+
+    async def talk(self, sent: list[float], rate: int = 48_000) -> None:
+        """Be a microphone for ever, and note when each frame's worth was sent."""
+        voice = (load_speech(rate) * 32767).astype(np.int16)
+        blocks = voice[: len(voice) - len(voice) % (rate // FPS)].reshape(-1, rate // FPS)
+        began = time.monotonic()
+        while True:
+            await asyncio.sleep(began + len(sent) / FPS - time.monotonic())
+            sent.append(time.monotonic())
+            await self.say(blocks[len(sent) % len(blocks)], rate)
+
+
+class SocketCaller(Caller):
+    def __init__(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+        self.socket = socket
+
+    async def send(self, data: str | bytes) -> None:
+        await (
+            self.socket.send_str(data) if isinstance(data, str) else self.socket.send_bytes(data)
+        )
+
+    async def receive(self) -> Message:
+        kind, data, _ = await self.socket.receive()
+        if kind not in (aiohttp.WSMsgType.TEXT, aiohttp.WSMsgType.BINARY):
+            raise ConnectionResetError
+        return Message.parse(data)
+
+
+class PeerCaller(Caller):
+    def __init__(self, peer: RTCPeerConnection) -> None:
+        self.peer, self.video = peer, peer.addTransceiver("video", "recvonly").receiver
+        self.channel, self.opened = peer.createDataChannel(CHANNEL_LABEL), asyncio.Event()
+        self._inbox: asyncio.Queue[str] = asyncio.Queue()
+        self.channel.on("message", self._inbox.put_nowait)
+        self.channel.on("open", self.opened.set)
+
+    async def send(self, data: str | bytes) -> None:
+        self.channel.send(data)
+
+    async def receive(self) -> Message:
+        return Message.parse(await self._inbox.get())
+
+    def note_frames(self, arrivals: dict[int, float]) -> None:
+        """Note when each frame arrives, numbered from the first, in place of decoding it."""
+        first: list[int] = []
+
+        async def note(_codec: object, _source: int, frames: list[JitterFrame], **_: bool) -> None:
+            for frame in frames:
+                first[:] = first or [frame.timestamp]
+                ticks = (frame.timestamp - first[0]) % 2**32
+                arrivals[round(ticks * FPS / VIDEO_CLOCK_RATE)] = time.monotonic()
+
+        setattr(self.video, "_handle_encoded_frames", note)  # noqa: B010
+
+
+@asynccontextmanager
+async def socket_call(
+    http: aiohttp.ClientSession, path: str = "/calls", key: str | None = None, **start: object
+) -> AsyncIterator[SocketCaller]:
+    """Its `started` is the server's first message, which may be an error."""
+    protocols = ["lipflap", key] if key else []
+    async with http.ws_connect(path, max_msg_size=0, protocols=protocols) as socket:
+        caller = SocketCaller(socket)
+        await caller.tell("start", **{"version": VERSION, **start})
+        caller.started = (await caller.receive()).fields
+        yield caller
+
+
+@asynccontextmanager
+async def peer_call(
+    http: aiohttp.ClientSession,
+    *,
+    microphone: MediaStreamTrack | None = None,
+    connects: bool = True,
+    **start: object,
+) -> AsyncIterator[PeerCaller]:
+    """Raises `aiohttp.ClientResponseError` if it is refused."""
+    peer = IceSettings().create_peer_connection()
+    try:
+        caller = PeerCaller(peer)
+        if microphone:
+            peer.addTrack(microphone)
+        with bind_addresses(["127.0.0.1"]):
+            await peer.setLocalDescription()
+        body = {"version": VERSION, "sdp": peer.localDescription.sdp, **start}
+        async with http.post("/calls", json=body, raise_for_status=True) as response:
+            caller.started = await response.json()
+        if connects:
+            await peer.setRemoteDescription(RTCSessionDescription(caller.started["sdp"], "answer"))
+            await caller.opened.wait()
+        yield caller
+    finally:
+        await peer.close()
+
+
+@dataclass(frozen=True, slots=True)
+class ServerProcess:
+    url: str
+    process: asyncio.subprocess.Process
+
+    def usage(self) -> tuple[float, float]:
+        """Seconds of CPU time and megabytes, its children's included."""
+        parent = psutil.Process(self.process.pid)
+        children = parent.children(recursive=True)
+        seconds = sum(sum(each.cpu_times()[:2]) for each in [parent, *children])
+        own = sum(child.memory_full_info().uss for child in children)  # They share its libraries.
+        return seconds, (parent.memory_info().rss + own) / 1e6
+
+
+@asynccontextmanager
+async def server_process(*arguments: object) -> AsyncIterator[ServerProcess]:
+    """`lipflap serve` on a free port, with a data folder of its own. Its output is piped."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["-P", "-m", "lipflap.cli.main", "serve", "--port", 0, "--data", folder]
+        process = await asyncio.create_subprocess_exec(
+            sys.executable,
+            *map(str, [*command, *arguments]),
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+        )
+        try:
+            assert process.stdout
+            said = ""
+            while not (found := re.search(r"Open (\S+) ", said)):
+                if not (line := await process.stdout.readline()):
+                    raise RuntimeError(f"the server did not start: {said}")
+                said += line.decode()
+            yield ServerProcess(found[1], process)
+        finally:
+            if process.returncode is None:
+                process.kill()
+            await process.wait()
+
+
+@dataclass(slots=True)
+class PacketLoss:
+    loss: float = 0.0  # the share of packets that are dropped, in each direction
+
+
+@contextmanager
+def packet_loss(seed: int = 0) -> Iterator[PacketLoss]:
+    """It lies before every WebRTC peer in this process."""
+    path, chance = PacketLoss(), random.Random(seed)
+    received, sent = StunProtocol.datagram_received, StunProtocol.send_data
+
+    def receive(self: StunProtocol, data: bytes, address: tuple[str, int]) -> None:
+        if chance.random() >= path.loss:
+            received(self, data, address)
+
+    async def send(self: StunProtocol, data: bytes, address: tuple[str, int]) -> None:
+        if chance.random() >= path.loss:
+            await sent(self, data, address)
+
+    with patch.multiple(StunProtocol, datagram_received=receive, send_data=send):
+        yield path

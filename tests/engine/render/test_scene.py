@@ -1,0 +1,92 @@
+"""Framing and backgrounds, which are settled when a scene is staged."""
+
+import cv2
+import numpy as np
+import pytest
+from skimage import data
+
+from lipflap.engine import Animator, Avatar, Landmarks
+from lipflap.engine.face import layout
+from lipflap.engine.framing import frame_transform
+from lipflap.engine.media.affine import transform
+from lipflap.engine.settings import Shot
+
+
+def laid_on(character, background):
+    alpha = character.picture[..., 3:] / 255
+    picture = np.rint(character.picture[..., :3] * alpha + background * (1 - alpha))
+    landmarks = Landmarks("drawing", character.landmarks)
+    return Avatar.from_pixels(picture.astype(np.uint8), landmarks=landmarks)
+
+
+@pytest.mark.parametrize("framing", ["head", "bust", "picture"])
+@pytest.mark.parametrize(("aspect", "size"), [(16 / 9, (1280, 720)), (9 / 16, (720, 1280))])
+@pytest.mark.parametrize("zoom", [0.5, 1, 2])
+def test_a_shot_has_its_shape_holds_the_face_and_stands_on_its_lower_edge(
+    avatar, framing, aspect, size, zoom
+):
+    view, *sides = frame_transform(avatar, Shot(1280, framing, aspect, zoom))
+    assert tuple(sides) == size
+    face = transform(view, avatar.landmarks)
+    assert ((face > 0) & (face < size)).all()
+    assert transform(view, np.array([0, len(avatar.picture)]))[1] >= size[1] - 1
+
+
+def test_each_framing_shows_more_than_the_last_and_a_zoom_enlarges(avatar):
+    head, bust, picture, zoomed = (
+        frame_transform(avatar, shot)[0][0, 0]
+        for shot in (Shot(), Shot(framing="bust"), Shot(framing="picture"), Shot(zoom=2))
+    )
+    assert zoomed / 2 == head > bust > picture
+
+
+@pytest.mark.parametrize("who", ["avatar", "character"])
+def test_a_mirrored_performance_is_the_plain_one_turned_round(request, who, speech):
+    plain, mirrored = (
+        list(
+            Animator(request.getfixturevalue(who), head=2, mirror=mirror).feed(
+                speech[0][:32000], 16000
+            )
+        )[-1].image
+        for mirror in (False, True)
+    )
+    assert abs(plain[:, ::-1].astype(int) - mirrored).mean() < 1
+
+
+def test_a_colour_is_the_transparent_frame_laid_on_it(avatar):
+    clear, green = (
+        Animator(avatar, background=each).still() for each in ("transparent", "#00ff00")
+    )
+    alpha = clear[..., 3:] / 255
+    assert abs(clear[..., :3] * alpha + (1 - alpha) * (0, 255, 0) - green).max() < 3
+    view, *_ = frame_transform(avatar, Shot())
+    x, y = transform(view, avatar.landmarks[layout.LANDMARK_NOSE]).astype(int)
+    assert (clear[y, x, 3], clear[0, 0, 3], clear[0, -1, 3]) == (255, 0, 0)
+
+
+def test_a_photos_cut_out_has_no_halo_of_its_old_background(avatar):
+    """The astronaut is put before a blue wall, of which nothing may come along."""
+    alpha = avatar.cutout[..., 3:] / 255
+    walled = np.rint(avatar.cutout[..., :3] * alpha + (1 - alpha) * (20, 40, 255))
+    head = Avatar.from_pixels(walled.astype(np.uint8)).cutout[:180].astype(float)
+    assert abs(head[..., 3] / 255 - alpha[:180, :, 0]).mean() < 0.01
+    spill = (head[..., 2] - head[..., 0]).clip(0) * head[..., 3] / 255
+    assert (spill > 60).sum() < 20
+
+
+@pytest.mark.parametrize(("background", "least"), [(250, 0.985), ("coffee", 0.9)])
+def test_a_drawing_with_no_alpha_is_cut_from_its_background(character, background, least):
+    if background == "coffee":
+        background = cv2.resize(data.coffee(), character.picture.shape[1::-1])
+    found, true = (
+        laid_on(character, background).cutout[..., 3] > 127,
+        character.picture[..., 3] > 127,
+    )
+    assert (found & true).sum() / (found | true).sum() > least
+
+
+def test_a_frame_wider_than_the_picture_continues_it_with_no_edge_or_streak(avatar):
+    wide = Animator(avatar, size=320, framing="picture", aspect=2).still().astype(int)
+    sides = np.hstack([wide[:, :80], wide[:, :-81:-1]])
+    assert abs(np.diff(sides, axis=0)).max() < 12
+    assert abs(wide[:, 79] - wide[:, 81]).max() < 25

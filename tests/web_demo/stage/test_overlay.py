@@ -1,0 +1,234 @@
+"""An overlay shows what it can and never what the stage hides, and the studio is told the rest."""
+
+import asyncio
+import itertools
+from dataclasses import replace
+
+import aiohttp
+import numpy as np
+import pytest
+
+from lipflap.engine import Avatar, Settings
+from lipflap.engine.framing import frame_transform
+from lipflap.engine.media.affine import transform
+from lipflap.testing.clients import peer_call, socket_call
+from lipflap.web_demo.protocol import StartMessage
+from lipflap.web_demo.stage import overlay as overlays
+from lipflap.web_demo.stage.overlay import OverlayShot, parse_query
+from lipflap.web_demo.stage.session import Sound, SoundClock
+from lipflap.web_demo.stage.stage import Subscription
+
+# MERGED:
+# An overlay never shows what the stage hides.
+
+
+ROOM, BADGE = (255, 0, 255), (0, 255, 255)
+ANN = {"Authorization": f"Bearer {'ann' * 8}"}
+
+
+@pytest.fixture
+def private(avatar, tmp_path):
+    """The photo as a file, with a colour in the room beside the head and another on the chest."""
+    picture = avatar.picture.copy()
+    picture[60:90, 310:330], picture[330:380, 190:250] = ROOM, BADGE
+    Avatar(replace(avatar.portrait, image=picture)).save(path := tmp_path / "private.avatar")
+    return path.read_bytes()
+
+
+async def colours_shown(overlay):
+    """Whether the room and the badge are in the next frame, even under no alpha."""
+    frame = (await overlay.until("frame"))[-1]
+    pixels = np.frombuffer(frame.payload, np.uint8).reshape(-1, 4)[:, :3].astype(int)
+    return [bool((abs(pixels - colour).max(axis=1) < 40).any()) for colour in (ROOM, BADGE)]
+
+
+async def test_the_key_gets_neither_the_hidden_room_nor_what_the_framing_cuts_off(served, private):
+    def watching(**asked):
+        return socket_call(
+            http, "/overlay/call", key, picture="rgba", settings={"size": 96, **asked}
+        )
+
+    async def stage(**settings):
+        reply = await http.patch("/stage", json={"avatar": mine, "settings": settings}, headers=ANN)
+        return await reply.json()
+
+    async with served(["ann"]) as http:
+        mine = (await (await http.post("/avatars", data=private, headers=ANN)).json())["id"]
+        key = (await stage(framing="picture"))["overlay"].split("#")[1]
+        async with watching(background="picture") as overlay:
+            assert await colours_shown(overlay) == [True, True]
+            for change, shown in (
+                ({"background": "#00b140"}, [False, True]),
+                ({"background": "transparent", "framing": "head"}, [False, False]),
+                ({"background": "picture"}, [True, False]),
+            ):
+                await stage(**change)
+                await overlay.until("settings")
+                await overlay.until("frame")  # which may have been drawn before the change
+                assert await colours_shown(overlay) == shown
+        await stage(background="#00b140")
+        for asked in (
+            {},
+            {"background": "picture", "framing": "head", "zoom": 0.5, "aspect": 0.25},
+        ):
+            async with watching(**asked) as overlay:
+                assert await colours_shown(overlay) == [False, False]
+
+
+async def test_an_overlay_that_is_held_to_the_stages_shape_is_sized_by_that_shape(served, private):
+    async with served(["ann"], max_calls=4) as http:
+        http.headers.update(ANN)
+        mine = (await (await http.post("/avatars", data=private)).json())["id"]
+        await http.patch("/stage", json={"avatar": mine})
+        async with (
+            socket_call(http, "/overlay/call", query="aspect=16:9", picture="none") as overlay,
+            socket_call(http, stage=True),  # A square of 1024 pixels would leave it no room.
+        ):
+            shown = overlay.started["settings"]
+            assert (shown["aspect"], shown["size"]) == (None, 512)
+
+
+def test_no_address_with_a_key_shows_a_pixel_that_the_stage_leaves_out(cast):
+    def seen(settings):
+        view, width, height = frame_transform(own.avatar, settings.changed(size=512))
+        places = transform(view, grid)
+        return np.minimum(places, [width, height] - places).min(axis=1) / abs(view[0, 0])
+
+    own = replace(cast[0], built_in=False)
+    grid = np.mgrid[2:512:8, 2:512:8].reshape(2, -1).T.astype(float)
+    values = itertools.product(("head", "bust", "picture"), (None, 0.25, 16 / 9), (0.5, 1, 2))
+    shots = [dict(zip(("framing", "aspect", "zoom"), each, strict=True)) for each in values]
+    for chosen, asked in itertools.product(shots, shots):
+        stage, wanted = Settings(**chosen), Settings(mirror=True, **asked)
+        shown = OverlayShot.of(StartMessage(settings={"mirror": True, **asked}), has_key=True)(
+            stage, own
+        )
+        inside = seen(stage)  # pixels of the picture from the frame's nearest edge
+        assert (inside[seen(shown) > 0] > -4).all()
+        if (inside[seen(wanted) > -8] > 0).all():
+            assert (shown.framing, shown.aspect, shown.zoom) == tuple(asked.values())
+
+
+@pytest.mark.parametrize(("has_key", "built_in"), [(False, False), (True, True)])
+def test_a_picture_that_the_viewer_could_download_anyway_is_shown_whole(cast, has_key, built_in):
+    view = OverlayShot.of(StartMessage(), has_key=has_key)
+    shown = view(Settings(zoom=2), replace(cast[0], built_in=built_in))
+    assert (shown.framing, shown.zoom, shown.background) == ("picture", 1, "transparent")
+
+
+async def test_a_late_direction_never_pairs_a_private_picture_with_another_avatars_framing(
+    served, service, private, monkeypatch
+):
+    deliveries, direction = asyncio.Semaphore(1), Subscription.direction
+
+    async def delayed(booking):  # as on the way to a busy worker process
+        await deliveries.acquire()
+        return await direction(booking)
+
+    monkeypatch.setattr(Subscription, "direction", delayed)
+    service.gallery = service.gallery[1:]
+    async with served(["ann"]) as http:
+        http.headers.update(ANN)
+        mine = (await (await http.post("/avatars", data=private)).json())["id"]
+        async with socket_call(
+            http, "/overlay/call", picture="rgba", settings={"size": 96}
+        ) as overlay:
+            assert overlay.started["settings"]["framing"] == "picture"
+            await http.post("/stage/mute")
+            await http.patch("/stage", json={"avatar": mine})
+            deliveries.release()
+            await overlay.until("settings")
+            await overlay.until("frame")
+            assert await colours_shown(overlay) == [False, False]
+
+
+# MERGED:
+# An overlay shows what it can, and the studio is told the rest.
+
+
+@pytest.mark.parametrize(
+    ("query", "settings"),
+    [
+        ("v=2&cachebust&mute=true", {}),
+        ("aspect=16:9&zoom=.8", {"aspect": 16 / 9, "zoom": 0.8}),
+        ("aspect=9%2F16&zoom=1,5&size=720px", {"aspect": 9 / 16, "zoom": 1.5, "size": 720}),
+        ("Aspect=1.5&Framing=Whole&mirror", {"aspect": 1.5, "framing": "picture", "mirror": True}),
+        (
+            "aspect=auto&mirror=0&background=00B140",
+            {"aspect": None, "mirror": False, "background": "#00b140"},
+        ),
+    ],
+)
+def test_an_address_may_be_written_as_people_write_it(query, settings):
+    assert parse_query(query) == (settings, [])
+
+
+@pytest.mark.parametrize(
+    "bad", ["zoom=9", "zoom=nan", "aspect=1:0", "size=", "size=1e9", "mirror=2", "framing=legs"]
+)
+def test_a_bad_value_is_named_and_spoils_no_other(bad):
+    settings, (problem,) = parse_query(f"{bad}&background=transparent")
+    assert settings == {"background": "transparent"}
+    assert problem.startswith(f"An overlay ignores {bad.split('=')[0]} in its address: ")
+
+
+async def test_an_overlay_shrinks_to_fit_grows_back_and_a_refused_one_is_reported(
+    served, monkeypatch
+):
+    async def told(problems):
+        while (await page.next("stage"))["overlayProblems"] != problems:
+            pass
+
+    monkeypatch.setattr(overlays, "_REFUSAL_SECONDS", 1000)
+    reduced = "An overlay is at 256 pixels until the server has room for 512."
+    async with (
+        served(max_calls=3) as http,
+        socket_call(http) as agent,
+        socket_call(http, "/overlay/call", query="size=512", picture="none") as overlay,
+        socket_call(http, stage=True) as page,  # The overlay has left room for it.
+    ):
+        assert overlay.started["settings"]["size"] == 256
+        await told([reduced])
+        with pytest.raises(aiohttp.WSServerHandshakeError, match="503"):
+            await http.ws_connect("/overlay/call")
+        await told([reduced, "An overlay cannot connect: The server is full. Try again later."])
+        monkeypatch.setattr(overlays, "_REFUSAL_SECONDS", 0)
+        await agent.socket.close()
+        await told([])
+        assert (await overlay.next("settings"))["settings"]["size"] == 512
+
+
+async def test_a_studio_is_told_when_a_newer_one_leads_and_an_offer_alone_takes_nothing(
+    served, calls, monkeypatch
+):
+    async def leads(zoom):
+        await first.tell("settings", settings={"zoom": zoom})
+        while (stage := await first.next("stage"))["settings"]["zoom"] != zoom:
+            pass
+        return stage["leads"]
+
+    monkeypatch.setattr("lipflap.web_demo.transport.webrtc.CONNECT_TIMEOUT", 1000)
+    async with served(["ann", "bob"], max_calls=2) as http:
+        http.headers["Authorization"] = f"Bearer {'ann' * 8}"
+        async with socket_call(http, stage=True) as first:
+            async with peer_call(http, stage=True, connects=False) as blocked:
+                assert await leads(2)
+                path = f"/calls/{blocked.started['id']}"
+                await http.delete(path, headers={"Authorization": f"Bearer {'bob' * 8}"})
+                assert await calls(http) == 2
+                await http.delete(path)
+                assert await calls(http) == 1
+            async with socket_call(http, stage=True) as second:
+                assert (await second.next("stage"))["leads"] and not await leads(3)
+            while not (await first.next("stage"))["leads"]:
+                pass
+
+
+def test_a_frames_sound_is_dated_by_its_first_sample_whatever_pieces_it_came_in():
+    clock, now = SoundClock(), 100.0
+    for samples in (160, 160, 1600, 640, 100):
+        clock.note(Sound(np.zeros(samples, np.int16), 16000, now := now + samples / 16000))
+    assert [clock.began(index) for index in range(4)] == pytest.approx(
+        [100, 100.04, 100.08, 100.12]
+    )
+    assert clock.began(4) is None and clock.began(-1) is None

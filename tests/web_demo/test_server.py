@@ -1,0 +1,181 @@
+"""With real processes, signals, certificates and proxies, all on loopback."""
+
+import asyncio
+import errno
+import json
+import shutil
+import signal
+import socket
+import ssl
+import subprocess
+import sys
+from contextlib import AsyncExitStack, contextmanager, suppress
+from pathlib import Path
+
+import aiohttp
+import psutil
+import pytest
+
+from lipflap.engine import InputError
+from lipflap.testing.clients import peer_call, server_process, socket_call
+from lipflap.web_demo.app_state import ServerConfig
+from lipflap.web_demo.server import serve_studio
+from lipflap.web_demo.transport.ice import IceSettings
+
+TOKEN = "correct-horse-battery"
+GUIDE = Path(__file__).parents[2] / "docs" / "hosting.md"
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as held:
+        return held.getsockname()[1]
+
+
+@contextmanager
+def started(*command):
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+async def listens(port):
+    with suppress(OSError):
+        (await asyncio.open_connection("127.0.0.1", port))[1].close()
+        return True
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """With its key, in one file."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout - -subj /CN=test -addext"
+    made = subprocess.run([*command.split(), "subjectAltName=IP:127.0.0.1"], capture_output=True)
+    (path := tmp_path / "site.pem").write_bytes(made.stdout)
+    return path
+
+
+def trusting(url, certificate, **options):
+    connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=certificate))
+    return aiohttp.ClientSession(url, connector=connector, **options)
+
+
+async def test_it_serves_https(service, certificate):
+    async with (
+        serve_studio(service, config=ServerConfig(certificate=certificate)) as url,
+        trusting(url, certificate) as http,
+        socket_call(http) as agent,
+    ):
+        assert url.startswith("https:")
+        await agent.until("frame")
+
+
+async def test_a_media_address_that_is_not_this_machines_is_refused(served, monkeypatch):
+    def bind(*_):
+        raise OSError(errno.EADDRNOTAVAIL, "Cannot assign requested address")
+
+    monkeypatch.setattr(socket.socket, "bind", bind)
+    with pytest.raises(InputError, match=r"WebRTC cannot listen on 127\.0\.0\.1"):
+        async with served():
+            pass
+
+
+async def test_a_killed_server_leaves_no_process_behind(photo, until):
+    def is_running(child):
+        with suppress(psutil.NoSuchProcess):
+            return child.status() != psutil.STATUS_ZOMBIE
+
+    def has_worker_and_rigger():
+        left[:] = psutil.Process(server.process.pid).children(recursive=True)
+        return len(left) >= 3  # with multiprocessing's resource tracker
+
+    left = []
+    async with (
+        server_process("--processes", 2, "--max-calls", 50) as server,
+        aiohttp.ClientSession(server.url) as http,
+        socket_call(http, settings={"size": 1100}),  # enough to start a worker
+    ):
+        upload = asyncio.create_task(http.post("/avatars", data=photo.read_bytes()))
+        await until(has_worker_and_rigger)
+        server.process.kill()
+        upload.cancel()
+        try:
+            await until(lambda: not any(map(is_running, left)))
+        finally:
+            for child in filter(is_running, left):
+                child.kill()
+
+
+@needs("turnserver")
+async def test_a_call_gets_an_address_from_the_turn_server(served, until, tmp_path):
+    port = free_port()
+    relay = f"-n -a -u ann:secret -r test -L 127.0.0.1 -E 127.0.0.1 -p {port} --no-cli --no-tls "
+    relay += "--no-dtls --allow-loopback-peers -m 1 -l stdout"
+    ice = IceSettings((f"turn:127.0.0.1:{port}",), "ann", "secret", ("127.0.0.1",))
+    with started(
+        "turnserver", *relay.split(), "--pidfile", tmp_path / "pid", "-b", tmp_path / "db"
+    ):
+        await until(lambda: listens(port))
+        async with served(ice=ice) as http, peer_call(http) as page:
+            await page.video.track.recv()
+            (given,) = (await (await http.get("/config")).json())["iceServers"]
+    assert "typ relay" in page.started["sdp"]
+    assert given == {"urls": ice.servers[0], "username": "ann", "credential": "secret"}
+
+
+@needs("haproxy")
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send SIGTERM")
+async def test_the_guides_haproxy_spreads_calls_over_two_servers_and_one_drains(
+    certificate, tmp_path, until, calls
+):
+    (tokens := tmp_path / "t.json").write_text(json.dumps({"version": 1, "users": {"a": TOKEN}}))
+    arguments = ["--tokens", tokens, "--max-calls", 2, "--size", 64, "--media-address", "127.0.0.1"]
+    async with AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        servers = await asyncio.gather(
+            *(enter(server_process(*arguments, "--drain", 200)) for _ in "ab")
+        )
+        direct = [await enter(aiohttp.ClientSession(server.url)) for server in servers]
+        config = GUIDE.read_text().split("```haproxy")[1].split("```")[0]
+        config = config.replace(":443", f"127.0.0.1:{(port := free_port())}")
+        config = config.replace("/etc/haproxy/site.pem", str(certificate))
+        for number, server in enumerate(servers, 1):
+            config = config.replace(f"10.0.0.{number}:8080", server.url.split("/")[2])
+        (path := tmp_path / "haproxy.cfg").write_text(config)
+        stack.enter_context(started("haproxy", "-db", "-f", path))
+        await until(lambda: listens(port))
+        headers = {"Authorization": f"Bearer {TOKEN}"}
+        http = await enter(trusting(f"https://127.0.0.1:{port}", certificate, headers=headers))
+
+        async with AsyncExitStack() as running:
+            kinds = (socket_call, peer_call, peer_call, socket_call)
+            callers = [await running.enter_async_context(kind(http)) for kind in kinds]
+            assert [await calls(each) for each in direct] == [2, 2]
+            with pytest.raises(aiohttp.WSServerHandshakeError, match="503"):
+                await http.ws_connect("/calls")
+            servers[0].process.send_signal(signal.SIGTERM)
+            told = [asyncio.create_task(caller.next("draining")) for caller in callers]
+            await until(lambda: sum(task.done() for task in told) == 2)
+            for task in told:
+                task.cancel()
+            await asyncio.wait(told)
+            assert (await (await direct[0].get("/health")).json())["status"] == "draining"
+            for caller in callers:
+                await caller.tell("ping")
+                await caller.until("pong")
+        assert await servers[0].process.wait() == 0
+        said = await servers[0].process.stdout.read()
+        assert TOKEN.encode() not in said and b"Traceback" not in said
+
+        async def is_up():
+            return (await http.get("/health")).ok
+
+        await until(is_up)
+        async with socket_call(http) as agent:
+            await agent.until("frame")

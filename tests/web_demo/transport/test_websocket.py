@@ -1,0 +1,283 @@
+import asyncio
+import io
+import json
+import random
+
+import aiohttp
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from lipflap.engine import Animator, InputError
+from lipflap.engine.media.alpha import opaque
+from lipflap.engine.outputs.image import encode_image
+from lipflap.testing.clients import socket_call
+from lipflap.web_demo import call
+from lipflap.web_demo.protocol import SAMPLE_TYPES, Message, StartMessage, pack_message
+from lipflap.web_demo.routes import calls
+from lipflap.web_demo.transport import websocket
+from lipflap.web_demo.transport.websocket import encode_frame
+
+RATE = 24000
+
+
+def ramp(seconds):
+    """Sound with no silent sample and no two alike."""
+    return np.linspace(0.1, 0.9, round(seconds * RATE), dtype=np.float32)
+
+
+def parts(frame):
+    sound = frame.fields["audioBytes"]
+    picture = sound + frame.fields["pictureBytes"]
+    assert len(frame.payload) == picture + frame.fields["alphaBytes"]
+    return frame.payload[:sound], frame.payload[sound:picture], frame.payload[picture:]
+
+
+def spoken(messages):
+    frames = [each for each in messages if each.type == "frame" and each.fields["spoken"]]
+    sounds = [np.frombuffer(parts(each)[0], SAMPLE_TYPES[each.fields["format"]]) for each in frames]
+    sound = np.concatenate([np.zeros(0, np.float32), *sounds])
+    return sound[sound != 0]
+
+
+@pytest.mark.parametrize("processes", ["this one", "a worker"])
+async def test_speech_pushed_at_once_comes_back_whole_and_each_end_is_told(
+    served, processes, monkeypatch
+):
+    if processes == "a worker":
+        monkeypatch.setattr("lipflap.web_demo.workers.pool.CALLS_PER_CORE", 1)
+        monkeypatch.setattr("lipflap.web_demo.workers.pool._BUSY", 1)
+    async with served(processes=2) as http, socket_call(http), socket_call(http) as agent:
+        for label, seconds in (("first", 0.5), ("empty", 0), (3, 0.21)):
+            await agent.say(ramp(seconds), RATE)
+            await agent.tell("end", id=label)
+        first, empty, last = [await agent.until("played") for _ in range(3)]
+    assert [each[-1].fields["id"] for each in (first, empty, last)] == ["first", "empty", 3]
+    assert np.array_equal(spoken(first), ramp(0.5))
+    assert np.array_equal(spoken(last), ramp(0.21))
+    assert [each for each in first if each.type == "frame"][-1].fields["endsUtterance"]
+
+
+@pytest.mark.parametrize("moment", [0, 0.015, 0.03])
+async def test_interrupted_counts_the_sound_before_it_and_none_follows(served, moment):
+    async with served() as http, socket_call(http) as agent:
+        await agent.say(ramp(30), RATE)
+        await agent.tell("end", id="cut short")
+        before = [each for _ in range(6) for each in await agent.until("frame")]
+        await asyncio.sleep(moment)
+        await agent.tell("interrupt")
+        await agent.say(-ramp(0.1), RATE)
+        await agent.tell("end", id="next")
+        before += await agent.until("interrupted")
+        after = await agent.until("played")
+    assert before[-1].fields["seconds"] == pytest.approx(len(spoken(before)) / RATE)
+    assert after[-1].fields["id"] == "next"
+    assert np.array_equal(spoken(after), -ramp(0.1))
+
+
+async def test_size_and_avatar_change_in_the_middle_of_a_sentence(served):
+    async with served() as http, socket_call(http, picture="rgba") as agent:
+        await agent.say(ramp(1), RATE)
+        await agent.tell("end")
+        await agent.tell("settings", settings={"size": 5000})
+        await agent.tell("settings", settings={"size": 96}, avatar="mio")
+        await agent.tell("settings", settings={"mirror": True})
+        messages = await agent.until("played")
+        while len([each for each in messages if each.type == "settings"]) < 2:
+            messages.append(await agent.receive())
+        await agent.until("frame")
+        frame = (await agent.until("frame"))[-1]
+    error, _, reply = (each.fields for each in messages if each.type in ("error", "settings"))
+    assert (error["code"], error["fatal"]) == ("invalid", False)
+    assert (reply["avatar"], reply["settings"]["size"], reply["settings"]["mirror"]) == (
+        "mio",
+        96,
+        True,
+    )
+    assert np.frombuffer(parts(frame)[1], np.uint8).reshape(96, 96, 4)[0, 0, 3] == 0
+    assert np.array_equal(spoken(messages), ramp(1))
+
+
+@pytest.mark.parametrize("form", ["jpeg", "rgba", "rgb", "i420"])
+def test_each_form_of_picture_holds_the_frame(character, form):
+    (frame,) = Animator(character, size=255).feed(ramp(0.08), RATE)
+    message = Message.parse(encode_frame(frame, StartMessage(picture=form)))
+    _, picture, alpha = parts(message)
+    width, height = message.fields["width"], message.fields["height"]
+    if form == "jpeg":
+        matte = np.asarray(Image.open(io.BytesIO(alpha)).convert("RGBA"))[..., 3]
+        assert np.array_equal(matte, frame.image[..., 3])
+        image = np.dstack([Image.open(io.BytesIO(picture)), matte])
+    elif form == "i420":
+        planes = np.frombuffer(picture, np.uint8).reshape(height * 3 // 2, width)
+        image = cv2.cvtColor(planes, cv2.COLOR_YUV2RGB_I420)[:255, :255]
+    else:
+        image = np.frombuffer(picture, np.uint8).reshape(height, width, len(form)).copy()
+    assert cv2.PSNR(opaque(image), opaque(frame.image)) > (30 if form in ("jpeg", "i420") else 100)
+
+
+async def test_a_client_with_a_window_gets_no_more_until_it_has_shown_one(served):
+    async with served() as http, socket_call(http, window=2) as page:
+        await page.say(ramp(2), RATE)
+        await page.tell("end")
+        messages = await page.until("stats") + await page.until("stats")
+        frames = [each.fields["index"] for each in messages if each.type == "frame"]
+        assert len(frames) == 2
+        await page.tell("shown", index=frames[-1])
+        while messages[-1].type != "played":
+            messages.append(await page.receive())
+            await page.tell("shown", index=messages[-1].fields.get("index"))
+    assert np.array_equal(spoken(messages), ramp(2))
+
+
+async def test_a_live_call_that_is_fed_too_fast_is_drawn_no_faster(served):
+    async def hurry():
+        while True:
+            await page.say(ramp(0.08), RATE)
+            await asyncio.sleep(0.004)
+
+    async with served() as http, socket_call(http, live=True) as page:
+        hurrying = asyncio.create_task(hurry())
+        assert (await page.next("stats"))["fps"] < 40
+        hurrying.cancel()
+
+
+async def test_a_live_call_idles_and_follows_a_webcam(served, footage):
+    async with served() as http, socket_call(http, live=True) as page:
+        await page.send(
+            pack_message({"type": "camera"}, encode_image(np.zeros((8, 4000, 3), "u1"), "JPEG"))
+        )
+        assert "1280" in (await page.next("error"))["message"]
+        while not (await page.receive()).fields.get("seen"):
+            await page.send(pack_message({"type": "camera"}, encode_image(footage[0], "JPEG")))
+
+
+@pytest.mark.parametrize(
+    ("start", "code"),
+    [
+        ({"version": 2}, "version"),
+        ({"avatar": "../../tokens"}, "not_found"),
+        ({"settings": {"size": None}}, "invalid"),
+        ({"settings": {"colour": 1}}, "invalid"),
+        ({"picture": "gif"}, "invalid"),
+        ({"widow": 3}, "invalid"),
+    ],
+)
+async def test_a_bad_start_ends_the_call(served, emptied, start, code):
+    async with served() as http, socket_call(http, **start) as agent:
+        assert (agent.started["code"], agent.started["fatal"]) == (code, True)
+        with pytest.raises(ConnectionError):
+            await agent.receive()
+        await emptied(http)
+
+
+async def test_too_much_waiting_sound_is_refused_and_the_call_goes_on(served, monkeypatch):
+    monkeypatch.setattr(call, "_MAX_WAITING_BYTES", ramp(15).nbytes)
+    async with served() as http, socket_call(http) as agent:
+        for _ in range(2):
+            await agent.say(ramp(14), RATE)
+        assert "waiting" in (await agent.next("error"))["message"]
+        await agent.tell("interrupt")
+        await agent.say(ramp(14), RATE)
+        await agent.tell("ping")
+        assert "error" not in [each.type for each in await agent.until("pong")]
+
+
+def rubbish(chance):
+    """A message that is wrong in any of the ways that one can be, or by chance right."""
+    values = [None, True, -1, 0, 1, 2, 16, 0.5, 3, 1e30, 1e999, float("nan"), 10**400, 8000, 44100]
+    values += ["", "s16", "f32", "mio", "\ud800", "x" * 300, "wink", "transparent", [], [[]], {}]
+    names = {
+        "audio": ["rate", "channels", "format"],
+        "end": ["id"],
+        "ping": ["id"],
+        "shown": ["index"],
+        "settings": ["avatar", "settings"],
+        "interrupt": ["id"],
+        "camera": ["rate"],
+        "start": ["version"],
+    }
+    settings = [
+        "size",
+        "zoom",
+        "head",
+        "mouth",
+        "blinks",
+        "aspect",
+        "background",
+        "expression",
+        "x",
+    ]
+    kind = chance.choice(list(names))
+    fields = {"type": kind if chance.random() < 0.9 else chance.choice(values)}
+    if kind == "audio":
+        fields |= {"rate": chance.choice([8000, 11025, 192000]), "format": "f32"}
+    if kind == "settings":
+        fields["settings"] = {chance.choice(settings): chance.choice(values)}
+    fields |= {name: chance.choice(values) for name in names[kind] if chance.random() < 0.25}
+    data = pack_message(fields, chance.randbytes(chance.choice([0, 1, 4, 4000])))
+    cut = chance.randrange(len(data))
+    broken = [data[:cut], data[:cut] + chance.randbytes(3) + data[cut:], "[" * 5000, ""]
+    return chance.choice([data, data, data, json.dumps(fields), chance.choice(broken)])
+
+
+async def test_rubbish_gets_errors_and_harms_no_call(served):
+    chance = random.Random(0)
+    async with served() as http, socket_call(http) as other, socket_call(http) as vandal:
+        await other.say(ramp(1), RATE)
+        await other.tell("end")
+        errors = []
+        for _ in range(30):
+            for _ in range(40):
+                await vandal.send(rubbish(chance))
+            await vandal.tell("ping", id="still there?")
+            while (reply := await vandal.receive()).fields.get("id") != "still there?":
+                errors += [reply.fields] * (reply.type == "error")
+            await vandal.until("frame")
+        assert np.array_equal(spoken(await other.until("played")), ramp(1))
+    assert len(errors) > 400
+    assert not any(error["fatal"] or "\n" in error["message"] for error in errors)
+
+
+async def test_a_client_that_stops_reading_or_never_starts_is_cut_off(served, emptied, monkeypatch):
+    monkeypatch.setattr(websocket, "HEARTBEAT", 0.5)
+    monkeypatch.setattr(calls, "START_TIMEOUT", 0.3)
+    async with served() as http, http.ws_connect("/calls") as silent:
+        assert "start" in (await silent.receive_json())["message"]
+        monkeypatch.setattr(calls, "START_TIMEOUT", 60)
+        async with socket_call(http, picture="rgba", settings={"size": 512}):
+            await emptied(http)
+
+
+async def test_a_flood_of_settings_or_a_huge_message_ends_its_own_call(served, emptied):
+    async with served() as http, socket_call(http) as other:
+        async with socket_call(http) as flooder:
+            for _ in range(900):
+                await flooder.tell("settings", settings={"mute": True})
+            assert (await flooder.next("error"))["code"] == "flood"
+        async with socket_call(http) as flooder:
+            await flooder.send(bytes(websocket.MAX_MESSAGE_BYTES + 2))
+            error = await flooder.next("error")
+            assert error["fatal"] and "4 MB at most" in error["message"]
+            with pytest.raises(ConnectionError):
+                await flooder.until("pong")
+        await emptied(http, left=1)
+        await other.tell("ping")
+        await other.until("pong")
+
+
+async def test_an_unreadable_first_message_gets_an_error_and_the_right_close_code(served):
+    async with served() as http, http.ws_connect("/calls") as socket:
+        await socket.send_frame(b"\xff", aiohttp.WSMsgType.TEXT)
+        assert "UTF-8" in (await socket.receive_json())["message"]
+        assert (await socket.receive()).data == aiohttp.WSCloseCode.INVALID_TEXT
+
+
+def test_null_is_the_same_as_no_field_and_a_needless_field_is_named():
+    assert (
+        StartMessage.from_message(Message({"version": 1, **dict.fromkeys(StartMessage.__slots__)}))
+        == StartMessage()
+    )
+    with pytest.raises(InputError, match=r"there is no field 'id' here$"):
+        Message({"type": "interrupt", "id": 1}).allow_only()

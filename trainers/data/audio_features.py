@@ -1,0 +1,53 @@
+"""Whole recordings through the streaming features and the streaming driver."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ...engine.arrays import Floats
+from ...engine.audio.features import (
+    BLOCK_SIZE,
+    COEFFICIENTS,
+    MEL_FILTERBANK,
+    ROWS_PER_BLOCK,
+    SAMPLE_RATE,
+    WINDOW_ROWS,
+    FeatureExtractor,
+)
+from ...engine.drivers.voice import VoiceDriver
+from ...engine.face import layout
+from ...engine.motion import Motion
+from ...engine.weights import Weights
+
+LOOK_AHEAD = 1  # blocks: what the networks say on hearing block i + 1 is frame i
+
+
+def extract_features(sound: Floats, filterbank: Floats = MEL_FILTERBANK) -> tuple[Floats, Floats]:
+    """MFCC windows (blocks, WINDOW_ROWS, COEFFICIENTS) and cues (blocks, CUES) of 16 kHz sound."""
+    rows, cues = FeatureExtractor(filterbank)(sound)
+    rows = np.pad(rows, ((WINDOW_ROWS - ROWS_PER_BLOCK, 0), (0, 0)))
+    return sliding_window_view(rows, (WINDOW_ROWS, COEFFICIENTS))[::ROWS_PER_BLOCK, 0], cues
+
+
+def pad_look_ahead(sound: Floats) -> Floats:
+    """Whole blocks of `sound`, then the silence that its last frame waits for."""
+    return np.pad(sound[: len(sound) // BLOCK_SIZE * BLOCK_SIZE], (0, LOOK_AHEAD * BLOCK_SIZE))
+
+
+def frame_windows(sound: Floats) -> Floats:
+    """Each frame's MFCC window, which ends with the frame's look-ahead."""
+    return extract_features(pad_look_ahead(sound))[0][LOOK_AHEAD:].copy()
+
+
+def predict_motion(sound: Floats, weights: Weights | None = None, seed: int = 0) -> list[Motion]:
+    """Each frame's motion of the training faces' mean."""
+    weights = weights or Weights.load()
+    jacobians = np.tile(np.eye(2, dtype=np.float32), (layout.KEYPOINTS, 1, 1))
+    neutral = Motion(np.zeros(6, np.float32), weights.mean_face, jacobians)
+    driver = VoiceDriver(weights, neutral, seed=seed)
+    blocks = pad_look_ahead(sound).reshape(-1, BLOCK_SIZE)
+    return [driver.step(block, SAMPLE_RATE) for block in blocks][LOOK_AHEAD:]
+
+
+def predict_lip_gap(sound: Floats, weights: Weights | None = None) -> Floats:
+    heights = np.array([motion.keypoints[:, 1] for motion in predict_motion(sound, weights)])
+    return heights[:, layout.LOWER_LIP_MIDDLE] - heights[:, layout.UPPER_LIP_MIDDLE]

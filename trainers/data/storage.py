@@ -1,0 +1,35 @@
+"""Writing a dataset's or a run's files, whole or not at all."""
+
+import io
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...engine.outputs import atomic
+
+
+def atomic_path(path: Path) -> AbstractContextManager[Path]:
+    """`atomic.replacing`, in a folder that is made if need be."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return atomic.atomic_replace(path)
+
+
+@contextmanager
+def atomic_buffer(path: Path) -> Iterator[io.BytesIO]:
+    """A file in memory that replaces `path` after the block.
+
+    The zip writers of torch and numpy turn a failed write into an unrelated error or a traceback.
+    """
+    yield (memory := io.BytesIO())
+    with atomic_path(path) as draft:
+        draft.write_bytes(memory.getvalue())
+
+
+def save_array(path: Path, array: NDArray) -> None:
+    with atomic_path(path) as draft, draft.open("wb") as file:
+        # Given a real file, numpy writes through C's stdio, and loses the cause of a failure.
+        np.lib.format.write_array(SimpleNamespace(write=file.write), np.asanyarray(array))

@@ -1,0 +1,85 @@
+"""Random instrumental music, played by FluidSynth, for the gate to learn to ignore."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import mido
+import numpy as np
+
+from ...engine.audio.features import SAMPLE_RATE
+from ...engine.errors import InputError
+
+_SECONDS = 12
+_SUNG = {52, 53, 54, 85, 91, 94, 121, 126}  # General MIDI programs made from voices
+_PROGRAMS = [program for program in range(128) if program not in _SUNG]
+_SCALES = [[0, 2, 4, 5, 7, 9, 11], [0, 2, 3, 5, 7, 8, 10], [0, 3, 5, 6, 7, 10], list(range(12))]
+_DRUMS = 9  # the channel
+_TICKS = 960  # a second, at a MIDI file's default tempo and resolution
+_Event = tuple[float, mido.Message]
+
+
+def write_music(path: Path, rng: np.random.Generator, soundfont: Path) -> None:
+    """Write a WAV file of one to five parts, on a General MIDI sound font's instruments."""
+    if not shutil.which("fluidsynth"):
+        raise InputError("--soundfont needs fluidsynth on the PATH")
+    beat = rng.uniform(0.25, 0.9)
+    scale = np.array(_SCALES[rng.integers(len(_SCALES))]) + rng.integers(12)
+    notes = np.sort(np.add.outer(np.arange(24, 96, 12), scale).ravel()).tolist()
+    events: list[_Event] = []
+    for channel in range(rng.choice([1, 1, 1, 2, 2, 3, 4])):
+        events += _part(channel, notes, beat, rng)
+    if rng.random() < 0.35:
+        events += _drums(beat, rng)
+    track, now = mido.MidiTrack(), 0
+    for seconds, message in sorted(events, key=lambda event: event[0]):
+        track.append(message.copy(time=round(seconds * _TICKS) - now))
+        now = round(seconds * _TICKS)
+    score = path.with_suffix(".mid")
+    mido.MidiFile(tracks=[track]).save(score)
+    options = ["-niq", "-o", "synth.dynamic-sample-loading=1", "-g", "0.6", "-r", str(SAMPLE_RATE)]
+    command = ["fluidsynth", *options, "-F", path, soundfont.resolve(), score]
+    played = subprocess.run(command, capture_output=True, check=False)
+    if played.returncode or b"not a SoundFont" in played.stderr:
+        raise InputError(f"{soundfont}: FluidSynth cannot play this sound font")
+
+
+def _part(channel: int, notes: list[int], beat: float, rng: np.random.Generator) -> list[_Event]:
+    def message(kind: str, **fields: int) -> mido.Message:
+        numbers = {name: int(value) for name, value in fields.items()}
+        return mido.Message.from_dict({"type": kind, "channel": channel, **numbers})
+
+    events = [
+        (0.0, message("program_change", program=rng.choice(_PROGRAMS))),
+        (0.0, message("control_change", control=1, value=rng.choice([0, 0, 40, 110]))),  # vibrato
+        (0.0, message("control_change", control=91, value=rng.choice([0, 40, 120]))),  # reverb
+    ]
+    chord = [0, 2, 4][: rng.choice([1, 1, 1, 2, 3])]
+    pace, legato, slides = rng.choice([0.25, 0.5, 0.5, 1, 2]), rng.uniform(0.4, 1), rng.random()
+    now, place = 0.0, int(rng.integers(len(notes) // 8, 3 * len(notes) // 4))
+    while now < _SECONDS:
+        length = beat * pace * rng.choice([0.5, 1, 1, 1, 2, 3])
+        place = int(np.clip(place + rng.integers(-3, 4), 0, len(notes) - 5))
+        for step in chord if rng.random() < 0.88 else []:
+            note = notes[place + step]
+            events.append((now, message("note_on", note=note, velocity=rng.integers(50, 127))))
+            events.append((now + length * legato, message("note_off", note=note)))
+        if slides < 0.3:
+            bends = np.linspace(rng.integers(-8000, 8000), rng.integers(-3000, 3000), 12)
+            times = now + np.linspace(0, min(length, rng.uniform(0.08, 0.5)), 12, endpoint=False)
+            events += [
+                (t, message("pitchwheel", pitch=b)) for t, b in zip(times, bends, strict=True)
+            ]
+        now += length
+    return events
+
+
+def _drums(beat: float, rng: np.random.Generator) -> list[_Event]:
+    events = []
+    for drum in [36, 38, 42, *rng.integers(35, 78, 3).tolist()]:
+        bar = rng.random(16) < rng.uniform(0.05, 0.5)
+        for step in np.flatnonzero(np.resize(bar, int(4 * _SECONDS / beat))):
+            force = int(rng.integers(50, 127))
+            hit = mido.Message("note_on", channel=_DRUMS, note=drum, velocity=force)
+            events.append((float(step * beat / 4), hit))
+    return events

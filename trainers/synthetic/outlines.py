@@ -1,0 +1,40 @@
+"""Where landmarks fall on the two sides of an eye or a mouth."""
+
+import numpy as np
+
+from ...engine.arrays import Floats
+
+ACROSS = -np.cos(np.linspace(0, np.pi, 41))  # from corner to corner, finest where it is steep
+
+# Shares of the width, near those at which mediapipe's points lie on a photo.
+_UPPER_LID = (0, 0.22, 0.5, 0.78, 1)
+_LOWER_LID = (0.92, 0.72, 0.5, 0.28, 0.08)
+_UPPER_LIP = (0, 0.15, 0.38, 0.62, 0.85, 1)
+_LOWER_LIP = (0.85, 0.62, 0.38, 0.15)
+
+
+def arch(roundness: float, peak: float = 0) -> Floats:
+    """Heights over `ACROSS`, 0 at the corners and 1 at the crest, which `peak` moves right."""
+    skewed = ACROSS - peak * (1 - ACROSS**2)
+    return np.maximum(1 - skewed**2, 0) ** roundness
+
+
+def eye_loop(upper: Floats, lower: Floats) -> Floats:
+    """The ten landmarks, from two lids that run from left to right."""
+    return np.vstack([_at(upper, _UPPER_LID), _at(lower, _LOWER_LID)])
+
+
+def mouth_loop(upper: Floats, lower: Floats) -> Floats:
+    return np.vstack([_at(upper, _UPPER_LIP), _at(lower, _LOWER_LIP)])
+
+
+def resample_curve(curve: Floats, count: int) -> Floats:
+    """Points at equal steps along a curve, with both its ends."""
+    run = np.concatenate([[0], np.linalg.norm(np.diff(curve, axis=0), axis=1).cumsum()])
+    steps = np.linspace(0, run[-1], count)
+    return np.column_stack([np.interp(steps, run, axis) for axis in curve.T])
+
+
+def _at(side: Floats, shares: tuple[float, ...]) -> Floats:
+    x = side[0, 0] + np.array(shares) * (side[-1, 0] - side[0, 0])
+    return np.column_stack([x, np.interp(x, side[:, 0], side[:, 1])])

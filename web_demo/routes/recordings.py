@@ -1,0 +1,130 @@
+"""`POST /recordings`: remuxes a browser's recording, which has no duration or index."""
+
+import asyncio
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import IO
+
+import av
+from aiohttp import web
+from av.container import InputContainer, OutputContainer
+from av.error import FFmpegError
+from av.filter import Graph
+
+from ...engine import InputError
+from ...engine.outputs.video import SYNTHETIC_TAG
+from ..app_state import AppState
+
+# MERGED:
+# The request that gives a recording from the studio back, remuxed. Nothing is kept.
+
+
+MAX_HOSTED_BYTES = 2_000_000_000  # A personal server takes what its disk holds.
+_FORMATS = {"video/mp4": "mp4", "video/webm": "webm"}
+_PIECE = 2**20  # bytes
+_STALL = 120  # seconds for which an upload may send nothing
+
+
+def recording_routes(app_state: AppState) -> list[web.RouteDef]:
+    async def finish(request: web.Request) -> web.StreamResponse:
+        user = app_state.user(request)
+        if not (form := _FORMATS.get(request.content_type)):
+            raise web.HTTPUnsupportedMediaType(text=f"A recording is {' or '.join(_FORMATS)}.")
+        async with user.uploads:
+            with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as finished:
+                await _receive(request, given, is_limited=not app_state.config.is_personal)
+                if not await asyncio.to_thread(remux, given, finished, form):
+                    raise web.HTTPUnprocessableEntity(text="The recording has no picture.")
+                return await _send(request, finished)
+
+    return [web.post("/recordings", finish)]
+
+
+async def _receive(request: web.Request, file: IO[bytes], *, is_limited: bool) -> None:
+    try:
+        while piece := await asyncio.wait_for(request.content.read(_PIECE), _STALL):
+            if is_limited and max(request.content_length or 0, file.tell()) > MAX_HOSTED_BYTES:
+                text = f"The recording is over this server's {MAX_HOSTED_BYTES / 1e9:g} GB."
+                raise web.HTTPRequestEntityTooLarge(MAX_HOSTED_BYTES, 0, text=text)
+            await asyncio.to_thread(file.write, piece)
+    except (TimeoutError, ConnectionError):
+        raise web.HTTPRequestTimeout(text="The recording's upload did not finish.") from None
+    except OSError as error:
+        text = f"The server cannot hold the recording: {error.strerror}."
+        raise web.HTTPInsufficientStorage(text=text) from None
+
+
+async def _send(request: web.Request, file: IO[bytes]) -> web.StreamResponse:
+    response = web.StreamResponse()
+    response.content_type, response.content_length = request.content_type, file.seek(0, 2)
+    file.seek(0)
+    with suppress(ConnectionError):
+        await response.prepare(request)
+        while piece := await asyncio.to_thread(file.read, _PIECE):
+            await response.write(piece)
+    return response
+
+
+# MERGED:
+# Remuxing a recording that a browser wrote as a stream, with no duration or index.
+#
+# The video is copied as it is.
+
+
+_AAC_BIT_RATE = 192_000
+
+
+def remux(given: IO[bytes], finished: IO[bytes], form: str) -> int:
+    """Returns the number of pictures. An MP4's sound becomes AAC, which every player has."""
+    given.seek(0)
+    try:
+        with av.open(given, "r", form) as source, av.open(finished, "w", form) as target:
+            target.metadata["comment"] = SYNTHETIC_TAG
+            return _copy(source, target, needs_aac=form == "mp4")
+    except (FFmpegError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise InputError(f"the recording cannot be remuxed as {form}: {cause}") from None
+
+
+def _copy(source: InputContainer, target: OutputContainer, *, needs_aac: bool) -> int:
+    copies, transcoders, pictures = {}, {}, 0
+    for stream in (*source.streams.video[:1], *source.streams.audio[:1]):
+        if needs_aac and isinstance(stream, av.AudioStream) and stream.name != "aac":
+            transcoders[stream] = _AacTranscoder(stream, target)
+        else:
+            copies[stream] = target.add_stream_from_template(stream, opaque=True)
+            copies[stream].metadata.update(stream.metadata)  # WebM's flag for alpha is there.
+    for packet in source.demux(*copies, *transcoders):
+        if transcoder := transcoders.get(packet.stream):
+            transcoder.write(packet.decode())
+        elif packet.size:
+            pictures += packet.stream.type == "video"
+            packet.stream = copies[packet.stream]
+            target.mux(packet)
+    for transcoder in transcoders.values():
+        transcoder.write([None])
+    return pictures
+
+
+class _AacTranscoder:
+    def __init__(self, stream: av.AudioStream, target: OutputContainer) -> None:
+        self._target, self._graph = target, Graph()
+        self._encoder = target.add_stream("aac", stream.rate, layout=stream.layout.name)
+        self._encoder.bit_rate, self._encoder.options = _AAC_BIT_RATE, {"aac_coder": "fast"}
+        # A browser stamps sound by the wall clock. `async` removes that jitter, and keeps gaps.
+        self._graph.link_nodes(
+            self._graph.add_abuffer(template=stream),
+            self._graph.add("aresample", "async=1:first_pts=0"),
+            self._graph.add("abuffersink"),
+        ).configure()
+
+    def write(self, sounds: Iterable[av.AudioFrame | None]) -> None:
+        """None ends the stream."""
+        for sound in sounds:
+            self._graph.push(sound)
+            with suppress(BlockingIOError, EOFError):
+                while isinstance(even := self._graph.pull(), av.AudioFrame):
+                    self._target.mux(self._encoder.encode(even))
+            if sound is None:
+                self._target.mux(self._encoder.encode(None))
