@@ -64,7 +64,7 @@ async def _watch(service: AvatarService) -> tuple[list[float], list[list[float]]
             await page.add_init_script(f"{PROBE.read_text()}\n{{{_STAMP}}}")
             await page.goto(url)
             await page.get_by_role("button", name="Start").click()
-            await page.wait_for_selector("#figures")
+            await page.wait_for_selector("#stats")
             await page.evaluate(f"latencyProbe.watch({BITS}, {BAR_HEIGHT})")
             await asyncio.sleep(_PAUSE)
             await go_on(_LOSS, 3 * _PAUSE)

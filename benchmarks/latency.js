@@ -65,9 +65,9 @@ probe.watch = (bits, barHeight) => {
     probe.shown.push([read(), Math.max(now, expectedDisplayTime)]);
   };
   video.requestVideoFrameCallback(onFrame);
-  const figures = document.getElementById("figures");
-  const note = () => probe.estimates.push(Number(figures.textContent.match(/(\d+) ms/)[1]));
-  new MutationObserver(note).observe(figures, { childList: true });
+  const stats = document.getElementById("stats");
+  const note = () => probe.estimates.push(Number(stats.textContent.match(/(\d+) ms/)[1]));
+  new MutationObserver(note).observe(stats, { childList: true });
 };
 
 probe.report = () => {

@@ -93,7 +93,7 @@ async def _watch_call(service: AvatarService, seconds: float) -> dict[str, Any]:
         await page.add_init_script(path=PROBE)
         await page.goto(url)
         await page.get_by_role("button", name="Start").click()
-        await page.wait_for_selector("#figures")
+        await page.wait_for_selector("#stats")
         await asyncio.sleep(_SETTLE)
         await page.evaluate(f"latencyProbe.watch({BITS}, {BAR_HEIGHT})")
         await asyncio.sleep(seconds)

@@ -1,60 +1,63 @@
-// The studio's one state. Each part of the page reports its facts here, and status.js and
-// outlets.js derive every message from them, so that none outlives its cause.
+// The studio's state store. Each module writes its facts here, and studio/status.js and studio/outputs.js
+// derive every message from them, so that no message outlives its cause.
 
-/** The fields that belong to one connection, as they are with none. */
+/** The per-connection fields, with their values while there is no connection. */
 export const DISCONNECTED = {
-  figures: null, // { transport, fps, latency, overlayDelayMs }, renewed each second
-  callProblem: null, // the server's last complaint, until a change has worked
-  drainsAt: null, // when a stopping server will end the call, on `performance.now()`
+  stats: null, // { transport, fps, latency, overlayDelayMs }, renewed each second
+  callError: null, // the server's last non-fatal error, until a change succeeds
+  drainDeadline: null, // when a stopping server will end the call, on `performance.now()`
   leads: true, // false while a newer studio moves the overlay and the virtual camera
-  seesFace: null, // as the server last said
+  seesFace: null, // whether the server's tracker finds a face in the webcam's frames
 };
 
 export const state = {
   reachable: true, // whether the last request was answered
-  stage: null, // the server's, with this page's changes laid over it
-  hasUnsent: false, // whether the server has yet to take some of those changes
-  applying: false, // whether the picture has yet to show them
+  stage: null, // the server's stage, with this page's pending changes applied
+  hasPendingChanges: false, // whether the server has yet to confirm some of those changes
+  applying: false, // whether the preview has yet to show them
   call: "off", // or "connecting", "live", "stalled" or "reconnecting"
   dropReason: "",
   ...DISCONNECTED,
   devices: { microphone: [], webcam: [] }, // the `[id, name]` of each that is plugged in
-  chosen: { microphone: "", webcam: "" }, // ids; empty for the default
+  selected: { microphone: "", webcam: "" }, // ids; empty for the default
   microphone: { status: "off" }, // or "opening", "on", or "failed" with a `problem`
   webcam: { status: "off" },
-  soundFlows: true, // false where the browser runs no audio without speakers
-  fromFile: false,
+  audioRunning: true, // false where the browser runs no audio without speakers
+  fromFile: false, // whether the audio source is `file`, in place of the microphone
   file: null,
   playback: "stopped", // of the file; or "queued", "playing" or "finished"
   recording: null, // { seconds, keepsAlpha }; both are absent until it has begun
-  saving: 0, // recordings
+  saving: 0, // how many recordings are being saved
   uploading: false,
-  notice: null, // { text, isProblem }: the outcome of the user's last action, until their next
+  notice: null, // { text, isError }: the outcome of the user's last action, until their next
 };
 
-const watchers = new Set();
+const subscribers = new Set();
 
-export function update(changes) {
+export function setState(changes) {
   if (Object.entries(changes).every(([name, value]) => state[name] === value)) return;
   Object.assign(state, changes);
-  for (const watcher of watchers) watcher(state);
+  for (const subscriber of subscribers) subscriber(state);
 }
 
-/** Calls `watcher` now, and after each change until `signal` aborts. */
-export function watch(watcher, signal) {
-  watchers.add(watcher);
-  signal?.addEventListener("abort", () => watchers.delete(watcher));
-  watcher(state);
+/** Calls `subscriber` now, and after each change until `signal` aborts. */
+export function subscribe(subscriber, signal) {
+  subscribers.add(subscriber);
+  signal?.addEventListener("abort", () => subscribers.delete(subscriber));
+  subscriber(state);
 }
 
 export function notify(text) {
-  update({ notice: { text, isProblem: false } });
+  setState({ notice: { text, isError: false } });
 }
 
-/** Reports a failed action. The server's absence has a line of its own, which ends when it does. */
+/**
+ * Reports a failed action. An unreachable server has its own status line, which clears when the server
+ * returns.
+ */
 export function notifyFailure({ message, isUnreachable }) {
   const text = isUnreachable ? "That did not reach the server, and was not done." : message;
-  update({ notice: { text, isProblem: true } });
+  setState({ notice: { text, isError: true } });
 }
 
 /** "voice", "camera" or "both". */

@@ -56,8 +56,8 @@ class Visitor:
         await self.is_live(transport)
 
     async def is_live(self, transport=""):
-        await expect(self.page.locator("#figures")).to_be_visible()
-        await expect(self.page.locator("#figures")).to_contain_text(f"ms · {transport}")
+        await expect(self.page.locator("#stats")).to_be_visible()
+        await expect(self.page.locator("#stats")).to_contain_text(f"ms · {transport}")
 
     async def upload(self, file):
         await self.page.get_by_label("Picture", exact=True).set_input_files(file)

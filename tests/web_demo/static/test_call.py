@@ -69,7 +69,7 @@ def test_a_call_that_loses_its_udp_says_so_and_goes_on_by_websocket(visit, sessi
         path.loss = 1
         await user.shown("No signal")
         await user.told("Nothing is coming from the server")
-        await expect(user.page.locator("#figures")).to_be_hidden()
+        await expect(user.page.locator("#stats")).to_be_hidden()
         await user.page.clock.fast_forward(6000)
         await user.page.clock.resume()
         await user.is_live("WebSocket")

@@ -130,7 +130,7 @@ def test_the_commands_picture_opens_the_editor_which_loads_a_file_and_loses_no_w
         page, editor, questions = user.page, user.page.locator("#editor"), []
         page.on("dialog", lambda question: questions.append(question.type) or question.dismiss())
         await expect(editor).to_contain_text("No face was found")
-        await expect(page.locator("#rehearsal")).to_have_attribute("aria-busy", "false")
+        await expect(page.locator("#edit-preview")).to_have_attribute("aria-busy", "false")
         await load(page, b'{"kind": "drawing", "points": [[1, 2]]}')
         await expect(page.locator("#note.problem")).to_contain_text("mine.json: ")
         await load(page, text.encode("utf-16"))

@@ -32,7 +32,7 @@ def test_a_dropped_picture_is_kept_until_deleted_and_markup_in_a_name_stays_text
         await user.until(user.stage, lambda stage: stage["avatar"] != "default")
         await page.reload()
         await expect(page.get_by_role("radio", name=MARKUP)).to_be_checked()
-        await expect(page.locator("#chosen-name")).to_have_text(MARKUP)
+        await expect(page.locator("#selected-name")).to_have_text(MARKUP)
         await expect(page.locator("i, img[src=x]")).to_have_count(0)
 
         page.once("dialog", lambda question: question.accept())

@@ -38,12 +38,12 @@ WATCH_MOUTH = """([left, top, width, height, blocks]) => new Promise((resolve) =
 })"""
 # The peak of what is sent for a tone of each frequency, at each rate of the microphone.
 CUT_TONES = """async ([rates, tones]) => {
-  const { blockCutter } = await import("./static/blocks.js");
+  const { createPacketizer } = await import("./static/media/packetizer.js");
   return rates.map((rate) => tones.map((tone) => {
     const sent = [];
     const wave = (_, at) => Math.sin((2 * Math.PI * tone * at) / rate) / 2;
     const samples = Float32Array.from({ length: rate }, wave);
-    blockCutter(rate, ({ block }) => sent.push(Math.max(...block) / 16384))(samples);
+    createPacketizer(rate, ({ block }) => sent.push(Math.max(...block) / 16384))(samples);
     return [sent.length, sent.at(-1)];
   }));
 }"""

@@ -29,7 +29,7 @@ RTCPeerConnection.prototype.createDataChannel = function (...given) {
 PRESS_TWICE = """async () => {
   const button = document.getElementById("record");
   button.click();
-  while (document.getElementById("recorded").hidden) await null;
+  while (document.getElementById("recording-badge").hidden) await null;
   button.click();
 }"""
 
@@ -80,7 +80,7 @@ async def green_then_transparent(user, sessions):
     page = user.page
     await choose_green(user)
     await page.get_by_role("button", name="Record").dblclick()  # which is one press
-    await expect(page.locator("#recorded")).to_be_visible()
+    await expect(page.locator("#recording-badge")).to_be_visible()
     loud = sessions[-1].loud
     await page.evaluate(DRAWN, 12)
     await page.get_by_label("Transparent").check()

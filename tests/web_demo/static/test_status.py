@@ -39,7 +39,7 @@ def test_a_dead_server_is_not_called_live_and_changes_wait_for_its_return(
             await page.route("**/*", lambda route: route.fulfill(status=502, body="proxy"))
             await user.shown("Reconnecting")
         await user.told("The server cannot be reached")
-        for stale in ("#figures", "#overlays"):
+        for stale in ("#stats", "#overlays"):
             await expect(page.locator(stale)).to_be_hidden()
 
     async def change_meanwhile(user):
@@ -88,7 +88,7 @@ def test_start_and_the_webcam_wait_for_a_server_that_is_away(visit):
         await page.context.set_offline(False)
         await user.is_live()
 
-        await page.route("**/shutter.js", lambda route: route.abort(), times=1)
+        await page.route("**/jpeg-worker.js", lambda route: route.abort(), times=1)
         await page.get_by_label("Both").check()
         await user.shown("The webcam sees no face")
 

@@ -1,0 +1,227 @@
+// The landmark editor's dialog: its undo history, its buttons and its notes to the user.
+
+import { fetchJson, request } from "../api/http.js";
+import { addRadio, byId, download, showDialog } from "../browser/dom.js";
+import { shortcutOf } from "../browser/shortcuts.js";
+import { LandmarkCanvas } from "./landmark-canvas.js";
+import { EditPreview } from "./preview.js";
+
+const dialog = byId("editor");
+const panel = byId("panel");
+
+const ADVICE = {
+  none: "No face was found. Drag the box over it and stretch it by its corners, then fit each part.",
+  unsure: "These landmarks are in doubt. Check that they lie on the eyes and the mouth.",
+  pasted: "You are on air, so a pasted picture waits here. Press Use to show it.",
+  sure: "Eyes and mouth trace their openings: where they are shut, the two sides meet.",
+};
+
+const deepEqual = (a, b) => JSON.stringify(a) === JSON.stringify(b);
+
+function adviceFor({ found, unsure, draft }) {
+  if (!found) return ADVICE.none;
+  if (unsure) return ADVICE.unsure;
+  return draft ? ADVICE.pasted : ADVICE.sure;
+}
+
+/**
+ * Resolves to the avatar to use, or to null if the user cancels. Editing starts from `landmarkFile`, if
+ * given. `resend` uploads the image again, in case the server has lost its draft.
+ */
+export async function editLandmarks(avatar, { landmarkFile, resend } = {}) {
+  const sheet = await fetchJson(`avatars/${avatar.id}/sheet`);
+  if (dialog.open) return null;
+  const [controller, closed] = [new AbortController(), showDialog(dialog)];
+  const editor = new Editor(avatar, sheet, resend, controller.signal);
+  if (landmarkFile) editor.load(landmarkFile);
+  await closed;
+  controller.abort();
+  return editor.result;
+}
+
+class Editor {
+  result = null;
+  #history;
+  #historyIndex = 0;
+  #savedVersions; // the landmarks that exist elsewhere: the avatar's own, and those in the user's files
+  #isSaving = false;
+  #avatar;
+  #resend;
+  #signal;
+  #canvas;
+  #preview;
+
+  constructor(avatar, sheet, resend, signal) {
+    [this.#avatar, this.#resend, this.#signal] = [avatar, resend, signal];
+    [this.#history, this.#savedVersions] = [[sheet.landmarks], [sheet.landmarks]];
+    const { width, height, turns } = sheet;
+    const image = { href: `avatars/${avatar.id}/picture`, width, height, transform: `rotate(${-90 * turns})` };
+    for (const entry of Object.entries(image)) byId("original").setAttribute(...entry);
+
+    const all = [...sheet.landmarks.points.keys()];
+    const groups = [{ name: "Whole face", line: all, others: [] }, ...sheet.parts];
+    byId("parts").replaceChildren();
+    const radios = groups.map(({ name, line, others }) =>
+      addRadio(byId("parts"), "part", [...line, ...others].join(), name),
+    );
+    const on = {
+      change: () => this.#pushHistory(),
+      select: (indices) => radios.forEach((input) => (input.checked = input.value === indices.join())),
+    };
+    const canvas = (this.#canvas = new LandmarkCanvas(byId("points"), sheet, on, signal));
+    const render = (landmarks) => this.#post("rehearsal", landmarks);
+    const showNote = (problem) => this.#showNote(problem);
+    this.#preview = new EditPreview(byId("edit-preview"), render, sheet.rehearsalSize, showNote, signal);
+    this.#goTo(0);
+    let whole = !avatar.found || avatar.draft; // The user sees all of a new image before Use.
+    canvas.fit(whole);
+    canvas.select(avatar.found ? [] : all);
+    showNote();
+
+    const actions = {
+      undo: () => this.#goTo(this.#historyIndex - 1),
+      redo: () => this.#goTo(this.#historyIndex + 1),
+      template: () => {
+        this.#pushHistory(sheet.template);
+        canvas.select(all);
+        canvas.fit((whole = true));
+      },
+      "zoom-in": () => canvas.zoomBy(1.5),
+      "zoom-out": () => canvas.zoomBy(1 / 1.5),
+      fit: () => canvas.fit((whole = !whole)),
+      "save-points": () => this.#download("json", (landmarks) => new Blob([JSON.stringify(landmarks)])),
+      "save-avatar": () => this.#download("avatar", async (landmarks) => (await this.#post("file", landmarks)).blob()),
+      cancel: () => this.#cancel(),
+      use: () => this.#use(),
+    };
+    for (const [id, action] of Object.entries(actions)) {
+      const run = () => Promise.resolve(action()).catch((error) => showNote(error.message));
+      byId(id).addEventListener("click", run, { signal });
+    }
+    this.#addListeners();
+  }
+
+  /** Loads the landmarks of a `.json` file, as one undoable step. */
+  async load(file) {
+    const query = new URLSearchParams({ name: file.name });
+    try {
+      const landmarks = await fetchJson(`landmarks?${query}`, { method: "POST", body: file, signal: this.#signal });
+      this.#savedVersions.push(landmarks);
+      this.#pushHistory(landmarks);
+      this.#canvas.fit(false);
+    } catch (error) {
+      this.#showNote(error.message);
+    }
+  }
+
+  get #current() {
+    return this.#history[this.#historyIndex];
+  }
+
+  get #isUnsaved() {
+    return !this.#savedVersions.some((landmarks) => deepEqual(landmarks, this.#current));
+  }
+
+  #addListeners() {
+    const listen = (target, type, listener) => target.addEventListener(type, listener, { signal: this.#signal });
+    listen(panel, "change", ({ target }) => {
+      if (target.name === "part") this.#canvas.select(target.value.split(",").map(Number));
+      else if (target.name === "kind") this.#pushHistory();
+      else if (target.files.length) {
+        this.load(target.files[0]);
+        target.value = ""; // so that the same file can be chosen again
+      }
+    });
+    // A clicked radio button would keep the arrow keys. A click that the keyboard makes has no `detail`.
+    listen(panel, "click", ({ target, detail }) => target.type === "radio" && detail && byId("points").focus());
+    listen(panel, "submit", (event) => event.preventDefault());
+    listen(dialog, "drop", ({ dataTransfer: { files } }) => files.length && this.load(files[0]));
+    listen(dialog, "cancel", (event) => {
+      event.preventDefault();
+      this.#cancel();
+    });
+    listen(window, "keydown", (event) => this.#handleKey(event) && event.preventDefault());
+    listen(window, "beforeunload", (event) => this.#isUnsaved && event.preventDefault());
+  }
+
+  /** Returns whether the key was handled. */
+  #handleKey(event) {
+    if (document.querySelector("#login[open]")) return false;
+    const [key, isCommand] = [shortcutOf(event), event.ctrlKey || event.metaKey];
+    if (this.#isSaving) return key === "Escape";
+    if (isCommand && ["Z", "Y"].includes(key)) {
+      this.#goTo(this.#historyIndex + (key === "Y" || event.shiftKey ? 1 : -1));
+      return true;
+    }
+    if (key === "Escape" && this.#isUnsaved) {
+      this.#canvas.select([]); // The editor stays open, so that a slip loses no work.
+      return true;
+    }
+    const belongsElsewhere = isCommand || event.altKey || event.target.type === "radio";
+    return !belongsElsewhere && this.#canvas.handleKey(key, event.shiftKey);
+  }
+
+  #pushHistory(landmarks = { kind: panel.elements.kind.value, points: this.#canvas.points }) {
+    this.#history.splice(this.#historyIndex + 1, Infinity, landmarks);
+    this.#goTo(this.#historyIndex + 1);
+  }
+
+  #goTo(step) {
+    if (!this.#history[step]) return;
+    this.#historyIndex = step;
+    panel.elements.kind.value = this.#current.kind;
+    byId("undo").disabled = step === 0;
+    byId("redo").disabled = step === this.#history.length - 1;
+    this.#canvas.points = this.#current.points;
+    this.#canvas.draw();
+    this.#preview.show(this.#current);
+  }
+
+  #showNote(problem) {
+    if (this.#signal.aborted) return;
+    byId("note").textContent = problem ?? adviceFor(this.#avatar);
+    byId("note").classList.toggle("problem", Boolean(problem));
+  }
+
+  #cancel() {
+    if (this.#isSaving) return;
+    if (!this.#isUnsaved || confirm("Discard your changes to the landmarks?")) dialog.close();
+  }
+
+  async #use() {
+    const avatar = this.#avatar;
+    const isUnchanged = avatar.found && !avatar.draft && deepEqual(this.#current, this.#history[0]);
+    this.#showSaving(true);
+    try {
+      this.result = isUnchanged ? avatar : await (await this.#post("edits", this.#current)).json();
+      dialog.close();
+    } finally {
+      this.#showSaving(false);
+    }
+  }
+
+  /** A save cannot be aborted, so Cancel and further edits wait for it. */
+  #showSaving(isSaving) {
+    this.#isSaving = byId("landmark-canvas").inert = panel.inert = isSaving;
+    byId("use").textContent = isSaving ? "Saving…" : "Use";
+  }
+
+  async #post(part, landmarks) {
+    const options = { method: "POST", body: JSON.stringify(landmarks), signal: this.#signal };
+    const post = () => request(`avatars/${this.#avatar.id}/${part}`, options);
+    try {
+      return await post();
+    } catch (error) {
+      if (error.status !== 404 || !this.#resend) throw error;
+      await this.#resend();
+      return post();
+    }
+  }
+
+  /** `fileOf(landmarks)` gives a Blob, or a promise of one. */
+  async #download(suffix, fileOf) {
+    const landmarks = this.#current;
+    download(await fileOf(landmarks), `${this.#avatar.name.replace(/\.\w{1,6}$/, "")}.${suffix}`);
+    this.#savedVersions.push(landmarks);
+  }
+}

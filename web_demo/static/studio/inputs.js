@@ -1,0 +1,79 @@
+// The "Moved by" card: the driver, the input devices, the audio file's controls, the level meter and
+// Recentre.
+
+import { request } from "../api/http.js";
+import { stage } from "../api/stage.js";
+import { byId, setOptions, setText } from "../browser/dom.js";
+import { preferences, savePreferences } from "../browser/preferences.js";
+import { listDevices, selectedDevice } from "../media/devices.js";
+import { driverOf, notify, notifyFailure, setState, state, subscribe } from "../state.js";
+
+const FILE = "file"; // the audio file's entry in the list of microphones
+const FLOOR_DB = -60; // dBFS
+const form = byId("input");
+let level = FLOOR_DB;
+
+const isPlaying = ({ call, playback }) => call !== "off" && ["queued", "playing"].includes(playback);
+
+/** `startCall` starts a call if none is running. */
+export function initInputs(startCall) {
+  form.onchange = ({ target }) => {
+    const { name, value, files } = target;
+    if (name === "driver") {
+      selectDriver(value);
+    } else if (files) {
+      if (files.length) playAudioFile(files[0]);
+      target.value = ""; // so that the same file can be chosen again
+    } else if (value === FILE) {
+      setState({ fromFile: true });
+    } else {
+      savePreferences({ [name]: value });
+      setState({ selected: { ...state.selected, [name]: value }, fromFile: state.fromFile && name === "webcam" });
+    }
+  };
+  byId("play").onclick = () => {
+    if (isPlaying(state)) return setState({ playback: "stopped" });
+    setState({ playback: "queued" });
+    startCall();
+  };
+  byId("recentre").onclick = () =>
+    request("stage/recentre", { method: "POST" }).then(() => notify("Recentred."), notifyFailure);
+  setState({ selected: { microphone: preferences.microphone ?? "", webcam: preferences.webcam ?? "" } });
+  navigator.mediaDevices?.addEventListener("devicechange", listDevices);
+  listDevices();
+  subscribe(render);
+}
+
+function selectDriver(driver) {
+  const lips = driver === "camera" ? "camera" : "voice";
+  stage.change({ settings: { lips }, page: { webcam: driver !== "voice" } });
+}
+
+/** Queues an audio file, which then drives the lips in place of the microphone or the webcam. */
+export function playAudioFile(file) {
+  if (driverOf(state.stage) === "camera") selectDriver("both");
+  setState({ file, fromFile: true, playback: "queued" });
+}
+
+/** Updates the peak meter from a block of int16 samples, or clears it for null. */
+export function showLevel(block) {
+  const peak = block?.reduce((most, sample) => Math.max(most, Math.abs(sample)), 0);
+  level = block ? Math.max(20 * Math.log10(peak / 32768), level - 3, FLOOR_DB) : FLOOR_DB;
+  byId("meter").ariaValueNow = Math.round(level);
+  byId("meter").style.setProperty("--level", `${100 * (1 - level / FLOOR_DB)}%`);
+}
+
+function render(state) {
+  const { devices, fromFile, file } = state;
+  const driver = (form.elements.driver.value = driverOf(state.stage));
+  const microphones = [["", "Default microphone"], ...devices.microphone, [FILE, "Sound file"]];
+  setOptions(form.elements.microphone, microphones, fromFile ? FILE : selectedDevice("microphone"));
+  setOptions(form.elements.webcam, [["", "Default webcam"], ...devices.webcam], selectedDevice("webcam"));
+  byId("voice").hidden = driver === "camera";
+  byId("webcam-row").hidden = driver === "voice";
+  byId("recentre").disabled = state.call !== "live" || state.webcam.status !== "on";
+  byId("audio-file-row").hidden = !fromFile;
+  setText(byId("audio-file-name"), file?.name ?? "Choose a file to play");
+  setText(byId("play"), isPlaying(state) ? "Stop file" : "Play file");
+  byId("play").hidden = !file;
+}

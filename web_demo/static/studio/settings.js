@@ -1,0 +1,61 @@
+// The controls of the stage's settings: framing, background, motion, expression and mute.
+
+import { stage } from "../api/stage.js";
+import { addRadio, byId, createElement } from "../browser/dom.js";
+
+const form = byId("settings");
+
+export function initSettings({ sizes, expressions }) {
+  for (const size of sizes) addRadio(byId("sizes"), "size", size, String(size));
+  byId("expressions").append(...expressions.map(expressionButton));
+  for (const input of form.querySelectorAll('[type="radio"][value^="#"]')) {
+    input.parentElement.style.backgroundColor = input.value;
+  }
+  form.addEventListener("input", ({ target }) => stage.set({ [target.name]: valueOf(target) }));
+  byId("reset").onclick = () => stage.set({ mouth: 1, head: 1, blinks: 1 });
+  byId("mute").onclick = () => stage.set({ mute: !stage.current.settings.mute });
+  stage.subscribe(render);
+}
+
+function valueOf({ type, name, value, checked }) {
+  if (type === "checkbox") return checked;
+  return ["framing", "background"].includes(name) ? value : JSON.parse(value);
+}
+
+/** A toggle: a second press returns to the neutral expression. */
+function expressionButton(name, key) {
+  const icon = byId("mute").querySelector("svg").cloneNode(true);
+  icon.firstElementChild.setAttribute("href", `static/icons.svg#${name}`);
+  const onclick = () => stage.set({ expression: stage.current.settings.expression === name ? "neutral" : name });
+  const button = {
+    type: "button",
+    className: "round",
+    value: name,
+    ariaKeyShortcuts: key,
+    onclick,
+  };
+  return createElement("button", button, icon, name, createElement("kbd", { ariaHidden: true }, key));
+}
+
+function render({ settings }) {
+  for (const input of form.querySelectorAll("input")) {
+    const value = settings[input.name];
+    if (input.type === "radio") input.checked = valueOf(input) === value;
+    else if (input.type === "checkbox") input.checked = value;
+    else if (input.type === "range") showSlider(input, value);
+  }
+  const [customColour, { background }] = [byId("custom-colour"), settings];
+  const isCustom = !form.querySelector('[name="background"]:checked');
+  customColour.classList.toggle("chosen", isCustom);
+  customColour.style.setProperty("--colour", isCustom ? background : null);
+  if (isCustom) customColour.firstElementChild.value = background;
+
+  for (const button of byId("expressions").children) button.ariaPressed = button.value === settings.expression;
+  byId("mute").ariaPressed = settings.mute;
+}
+
+function showSlider(input, value) {
+  input.value = value;
+  input.style.setProperty("--filled", `${(100 * (value - input.min)) / (input.max - input.min)}%`);
+  input.ariaValueText = input.previousElementSibling.textContent = `${Math.round(100 * value)}%`;
+}
