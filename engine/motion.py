@@ -83,10 +83,6 @@ def _same_skin() -> Floats:
 _SAME_SKIN = _same_skin()
 
 
-# MERGED:
-# Changing and limiting a value without a jump.
-
-
 _SHARE, _NEAR = 0.2, 1e-3
 
 

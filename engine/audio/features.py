@@ -12,13 +12,6 @@ from scipy.fft import dct, irfft, rfft
 from ..arrays import Floats
 from ..media import FPS
 
-# MERGED:
-# What the networks hear. Training and serving both go through `FeatureExtractor`.
-#
-# Each 40 ms block of 16 kHz sound gives four rows of MFCCs, which slide through FONT's 28x12 window,  # noqa: E501
-# and a vector of cues for what twelve coefficients blur: level, voicing and the finer spectrum.
-
-
 SAMPLE_RATE = 16000
 BLOCK_SIZE = SAMPLE_RATE // FPS
 ROWS_PER_BLOCK = 4  # of MFCCs in a block
@@ -170,10 +163,6 @@ _COMBS = _columns(
     / np.exp(_HERTZ / 1000)
 )
 _OCTAVES_FROM_MIDDLE = np.log2(_PITCHES / 160).astype(np.float32)
-
-
-# MERGED:
-# From a stream's blocks, at any sample rate, to the networks' inputs.
 
 
 class FeatureStream:

@@ -13,10 +13,6 @@ from ..arrays import Floats
 from ..errors import InputError
 from ..media import FPS
 
-# MERGED:
-# The caller's sound, checked and cut into one block for each frame.
-
-
 Samples = NDArray[Any]  # int16 or float32; (samples,) or (samples, channels)
 
 MIN_RATE, MAX_RATE = 8_000, 192_000
@@ -133,10 +129,6 @@ def _converted(rest: Samples, old_rate: int, like: Samples, rate: int) -> Sample
     converted = np.empty((len(mono), *like.shape[1:]), like.dtype)
     converted.T[:] = mono
     return converted
-
-
-# MERGED:
-# From the caller's channels to the one that the lips listen to.
 
 
 _OFFSET_BLOCKS = 25  # over which an offset is told from the voice's own lowest tones

@@ -12,9 +12,6 @@ from typing import Generic, Self, TypeVar
 
 from ..errors import InputError
 
-# MERGED:
-# Picking a device by what a user typed.
-
 
 @dataclass(frozen=True, slots=True)
 class DeviceInfo:
@@ -63,10 +60,6 @@ def select_device(devices: Sequence[DeviceInfo], wanted: str | None, kind: str) 
     if not found:
         raise InputError(f"no {kind} is called {wanted!r}. This machine has {listed or 'none'}")
     return found[0]
-
-
-# MERGED:
-# A device that is read on a thread of its own, and opened again when it vanishes.
 
 
 Piece = TypeVar("Piece")

@@ -141,10 +141,6 @@ def _sounddevice() -> ModuleType:
     return sounddevice
 
 
-# MERGED:
-# Whether macOS lets this process record. Without permission, CoreAudio delivers only zeros.
-
-
 _AVFOUNDATION = "/System/Library/Frameworks/AVFoundation.framework/AVFoundation"
 _OBJC = "/usr/lib/libobjc.A.dylib"
 

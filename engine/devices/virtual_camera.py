@@ -11,6 +11,7 @@ from ..arrays import Pixels
 from ..avatar import Avatar
 from ..errors import InputError
 from ..media import FPS
+from ..media.affine import letterbox
 from ..media.alpha import opaque
 from ..settings import Settings
 from .camera_support import LOOPBACKS, pyvirtualcam
@@ -67,26 +68,7 @@ class VirtualCamera:
             image = opaque(image)
         elif image.shape[2] == 3:
             image = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2RGBA), np.uint8)
-        self._camera.send(self._fitted(image))
-
-    def _fitted(self, image: Pixels) -> Pixels:
-        height, width = image.shape[:2]
-        if (width, height) == (self.width, self.height):
-            return image
-        scale = min(self.width / width, self.height / height)
-        width, height = max(round(width * scale), 1), max(round(height * scale), 1)
-        left, top = (self.width - width) // 2, (self.height - height) // 2
-        frame = np.zeros((self.height, self.width, image.shape[2]), np.uint8)
-        frame[top : top + height, left : left + width] = cv2.resize(
-            image, (width, height), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-        )
-        return frame
-
-
-# MERGED:
-# What to do, on each system, when pyvirtualcam finds no virtual camera to feed.
-#
-# pyvirtualcam raises one kind of error, so its faults are told apart by their words.
+        self._camera.send(letterbox(image, self.width, self.height))
 
 
 _HELD = (

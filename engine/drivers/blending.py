@@ -35,7 +35,7 @@ class MotionBlender:
         self._presence = 1.0  # a face that is there from the first frame needs no fade
         self._sight: BlenderInput = None
         self._driver: TrackingDriver | None = None
-        self._recentring = False
+        self._recentre_requests: deque[TrackedFace | None] = deque(maxlen=1)
         self.set_avatar(avatar)
 
     def set_avatar(self, avatar: "Avatar") -> None:
@@ -45,9 +45,9 @@ class MotionBlender:
         if self._driver:
             self._driver.set_neutral(avatar.neutral, avatar.kind)
 
-    def recentre(self) -> None:
+    def recentre(self, neutral: TrackedFace | None = None) -> None:
         """Start again from the next sight. Any thread may call this."""
-        self._recentring = True
+        self._recentre_requests.append(neutral)
 
     def forget_landmarks(self) -> None:
         """They are places in one avatar's picture, and would give another its proportions."""
@@ -96,15 +96,17 @@ class MotionBlender:
         sight = self._sight if self._age <= _STALE else None
         self._missed = 0 if sight else self._missed + 1
         if isinstance(sight, TrackedFace):
-            # After a cut this may be another person, in another place.
-            if sight.cuts != self._cuts or self._recentring:
-                self._driver, self._cuts, self._recentring = None, sight.cuts, False
+            first = sight
+            if self._recentre_requests:
+                self._driver, first = None, self._recentre_requests.pop() or sight
+            if sight.cuts != self._cuts:  # After a cut this may be another person, elsewhere.
+                self._driver, self._cuts = None, sight.cuts
             self._driver = self._driver or TrackingDriver(
                 self._avatar.neutral,
-                sight.mesh,
+                first.mesh,
                 kind=self._avatar.kind,
-                shoulders=sight.shoulders,
-                start=sight.head,
+                shoulders=first.shoulders,
+                start=first.head,
             )
             self._driver.head_gain = head
             self._tracked = self._driver.step(

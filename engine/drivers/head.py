@@ -13,10 +13,6 @@ from ..motion import PITCH, ROLL, SHIFT_X, SHIFT_Y, YAW, Motion
 from ..weights import Weights
 from .blendshapes import POSE_UNITS
 
-# MERGED:
-# Head and body: clips sampled from the pose model, chained into one endless motion.
-
-
 POSE_LIMITS = np.array([0.15, 0.2, 0.15, 0.04, 0.15, 0.15], np.float32)
 _RETURN = 1 / (2.5 * FPS)  # the share of its way home that the head goes in a frame
 _FORGET = 1 / (12 * FPS)  # of a steady push, which would else hold the head to one side
@@ -106,10 +102,6 @@ class ShoulderMotion:
         return offsets
 
 
-# MERGED:
-# Blinks and gaze. Sound says little of either, so they are drawn at random.
-
-
 # How shut the lids are in each frame of a blink: they fall fast and rise slowly.
 _BLINKS = ((0.55, 1.0, 0.85, 0.45, 0.18, 0.05), (0.35, 0.9, 1.0, 1.0, 0.65, 0.33, 0.13, 0.04))
 _BLINK_SECONDS, _BLINK_SPREAD = 2.6, 0.55  # the median wait, and its logarithm's deviation
@@ -164,10 +156,6 @@ class EyeMotion:
             wait = 0.15
         blink = _BLINKS[self._rng.random() < 0.3]
         self._wait, self._lids = int(FPS * wait), list(reversed(blink))
-
-
-# MERGED:
-# Loose hair: it trails the head, swings and settles.
 
 
 _SPEED = 2 * math.pi * 1.2 / FPS  # radians of a free swing in a frame

@@ -105,10 +105,6 @@ def _ramp(value: float, low: float, high: float) -> float:
     return min(max((value - low) / (high - low), 0.0), 1.0)
 
 
-# MERGED:
-# The lower lip tucks under the upper teeth for "f" and "v".
-
-
 LABIODENTAL_LOGITS = (0.5, 1.3)  # over which the shape is taken
 # Lengths are in eye distances.
 _LEAST_GAP = 0.024  # It shows the teeth's edge. A wider gap is left as the predictor gave it.

@@ -16,10 +16,6 @@ from ..rig.neutral import neutral_keypoints
 from .blendshapes import mouth_scale
 from .head import ShoulderMotion, shut_lids
 
-# MERGED:
-# Learning a tracked person's face at rest, without asking them to hold still.
-
-
 _EVERY, _KEPT = 5, 300  # every fifth frame of the last minute
 _CALMEST = 1 / 3  # the share of them that the resting face is taken from
 _EASE = 0.15
@@ -82,10 +78,6 @@ def eye_heights(keypoints: Floats) -> Floats:
 def _effort(keypoints: Floats) -> float:
     """How far the mouth is from rest: open, or wider or narrower than most are."""
     return abs(lip_gap(keypoints)) + 0.2 * abs(mouth_scale(keypoints) - 0.97)
-
-
-# MERGED:
-# A person's expression and pose, fitted to one avatar's proportions.
 
 
 # The tracker never sees lids meet. Between these shares of its open height, an eye is shutting.
@@ -179,10 +171,6 @@ def _gaze(keypoints: Floats) -> Floats:
     return (keypoints[layout.PUPILS] - keypoints[layout.EYE_CORNERS].mean(axis=1)) / _widths(
         keypoints
     )
-
-
-# MERGED:
-# The landmark driver: a tracked face moves an avatar.
 
 
 # The tracker's noise. A change of this size is half taken at once, and a large one wholly.

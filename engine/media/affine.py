@@ -1,4 +1,4 @@
-"""Affine maps of the picture plane, and resampling through them."""
+"""Affine transforms (2, 3) of the image plane, and resampling through them."""
 
 import cv2
 import numpy as np
@@ -8,12 +8,12 @@ from ..arrays import Floats, Pixels
 
 
 def transform(affine: Floats, points: Floats) -> Floats:
-    """Points (..., 2) through an affine map (2, 3)."""
+    """Points (..., 2) under an affine transform (2, 3)."""
     return points @ affine[:, :2].T + affine[:, 2]
 
 
 def transform_with_depth(similarity: Floats, points: Floats) -> Floats:
-    """Points (n, 2 or 3) through a similarity (2, 3). Depths take its scale."""
+    """Points (n, 2 or 3) under a similarity transform (2, 3). Depths take its scale."""
     depths = points[:, 2:] * np.hypot(*similarity[0, :2])
     return np.hstack([transform(similarity, points[:, :2]), depths])
 
@@ -23,16 +23,16 @@ def inverse(affine: Floats) -> Floats:
 
 
 def compose(second: Floats, first: Floats) -> Floats:
-    """The map that applies `first` (2, n), then `second` (2, 3)."""
+    """The transform that applies `first` (2, n), then `second` (2, 3)."""
     product = second[:, :2] @ first
     product[:, -1] += second[:, 2]
     return product
 
 
 def crop_transform(corner: ArrayLike, scale: float) -> Floats:
-    """The map into a view that is `scale` times as fine, with its top left at `corner`.
+    """The transform into a crop that has its top left at `corner` and is enlarged by `scale`.
 
-    That is measured from the picture's own corner, half a pixel from the first pixel's centre.
+    `corner` is measured from the image's own corner, half a pixel from the first pixel's centre.
     """
     shift = (np.full(2, 0.5) - np.asarray(corner)) * scale - 0.5
     return np.column_stack([np.eye(2) * scale, shift])
@@ -44,21 +44,21 @@ def rotate_quarters(image: Pixels, turns: int) -> Pixels:
 
 
 def rotation_transform(image: Pixels, turns: int) -> Floats:
-    """The map from `image` into `rotate_quarters(image, turns)`."""
+    """The transform from `image`'s pixels to those of `rotate_quarters(image, turns)`."""
     bottom, right = np.subtract(image.shape[:2], 1)
-    maps = [
+    transforms = [
         [[1, 0, 0], [0, 1, 0]],
         [[0, 1, 0], [-1, 0, right]],
         [[-1, 0, right], [0, -1, bottom]],
         [[0, -1, bottom], [1, 0, 0]],
     ]
-    return np.array(maps[turns % 4], float)
+    return np.array(transforms[turns % 4], float)
 
 
 def resample(
     image: Pixels, affine: Floats, width: int, height: int, border: int = cv2.BORDER_REPLICATE
 ) -> Pixels:
-    """`image` seen through `affine`: sharp where that enlarges, free of aliasing where not."""
+    """`image` warped by `affine`: bicubic, after an area filter against aliasing if it shrinks."""
     scale = np.sqrt(abs(np.linalg.det(affine[:, :2])))
     if scale < 0.99:
         corners = np.array([[x, y] for x in (-3, width + 2) for y in (-3, height + 2)])
@@ -71,5 +71,22 @@ def resample(
         image = cv2.resize(image, size, interpolation=cv2.INTER_AREA).astype(np.uint8, copy=False)
         x, y = columns / size[0], rows / size[1]
         affine = compose(affine, np.array([[x, 0, left + (x - 1) / 2], [0, y, top + (y - 1) / 2]]))
-    seen = cv2.warpAffine(image, affine, (width, height), flags=cv2.INTER_CUBIC, borderMode=border)
-    return seen.astype(np.uint8, copy=False)
+    warped = cv2.warpAffine(
+        image, affine, (width, height), flags=cv2.INTER_CUBIC, borderMode=border
+    )
+    return warped.astype(np.uint8, copy=False)
+
+
+def letterbox(image: Pixels, width: int, height: int) -> Pixels:
+    """`image` scaled to fit this size and centred, between black or transparent bars."""
+    rows, columns, channels = image.shape
+    if (columns, rows) == (width, height):
+        return image
+    scale = min(width / columns, height / rows)
+    columns, rows = max(round(columns * scale), 1), max(round(rows * scale), 1)
+    left, top = (width - columns) // 2, (height - rows) // 2
+    boxed = np.zeros((height, width, channels), np.uint8)
+    boxed[top : top + rows, left : left + columns] = cv2.resize(
+        image, (columns, rows), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+    )
+    return boxed

@@ -20,10 +20,6 @@ from ..media import FPS
 from .atomic import atomic_write
 from .yuv import YuvConverter
 
-# MERGED:
-# Frames to a video file with sound.
-
-
 SYNTHETIC_TAG = "Synthetic video: a still picture animated by lipflap"
 _AHEAD = 4  # frames that may wait for the encoder
 _BITS_PER_CHANNEL = 128_000
@@ -176,10 +172,6 @@ class _Encoder:
 
 def _layout(frame: Frame) -> str:
     return "stereo" if frame.audio.shape[1:] == (2,) else "mono"
-
-
-# MERGED:
-# An open file, as FFmpeg's muxers use one.
 
 
 class _FileCursor:

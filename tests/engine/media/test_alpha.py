@@ -5,8 +5,8 @@ from lipflap.engine.media.alpha import composite_over
 
 
 @pytest.mark.parametrize("backdrop", [208, np.array([40.5, 130, 255])])
-def test_a_picture_is_mixed_with_its_backdrop_by_its_alpha(backdrop):
-    picture = np.random.default_rng(0).integers(256, size=(30, 20, 4), dtype=np.uint8)
-    share = picture[..., 3:] / 255
-    mixed = picture[..., :3] * share + backdrop * (1 - share)
-    assert abs(composite_over(picture, backdrop) - mixed).max() <= 1
+def test_an_image_is_composited_over_a_grey_or_a_colour(backdrop):
+    image = np.random.default_rng(0).integers(256, size=(30, 20, 4), dtype=np.uint8)
+    alpha = image[..., 3:] / 255
+    mixed = image[..., :3] * alpha + backdrop * (1 - alpha)
+    assert abs(composite_over(image, backdrop) - mixed).max() <= 1
