@@ -1,4 +1,4 @@
-"""A picture made ready to move."""
+"""The avatar: an image rigged for animation."""
 
 import io
 from collections.abc import Sequence
@@ -37,7 +37,11 @@ from .weights import Weights
 
 
 class Avatar:
-    """All that is worked out once per picture. It never changes, so sessions can share it."""
+    """All that is computed once per image. An avatar is immutable, so sessions can share it.
+
+    `source` is the `Motion` that reproduces the image, and `neutral` the rest pose, with lips shut
+    and eyes open. `skin` holds the skinning weights of `mesh`.
+    """
 
     def __init__(self, portrait: Portrait, name: str = "picture") -> None:
         require_type("an Avatar's portrait", portrait, Portrait, "Avatar.load(path) reads a file")
@@ -49,19 +53,19 @@ class Avatar:
         self.face = face = Face.of(portrait.points)
         source = face.points[:, :2].astype(np.float32)
         self.openings: tuple[Opening, ...] = ()  # a photo's mouth and eyes
-        self.parts: tuple[DrawnPart, ...] = ()  # a drawing's
+        self.parts: tuple[DrawnPart, ...] = ()  # a drawing's mouth and eyes
         if portrait.kind == "photo":
-            picture, neutral = over_mid_grey(portrait.image), neutral_keypoints(source)
-            eyes = (eye_openings(picture, face, neutral, side) for side in range(len(layout.EYES)))
-            self.openings = (mouth_opening(picture, face, neutral), *chain(*eyes))
+            image, neutral = over_mid_grey(portrait.image), neutral_keypoints(source)
+            eyes = (eye_openings(image, face, neutral, side) for side in range(len(layout.EYES)))
+            self.openings = (mouth_opening(image, face, neutral), *chain(*eyes))
             self.mesh = photo_mesh(face)
         else:
             self.parts, neutral = drawn_parts(portrait, face)
             self.mesh = drawn_mesh(face, self.parts)
         self.skin = skin_mesh(face, self.mesh, loose_hair=portrait.kind == "drawing")
-        still, jacobians = np.zeros(6, np.float32), JacobianFit(neutral)
-        self.source = Motion(still, source, jacobians(source))
-        self.neutral = Motion(still, neutral, jacobians(neutral))
+        rest_pose, jacobians = np.zeros(6, np.float32), JacobianFit(neutral)
+        self.source = Motion(rest_pose, source, jacobians(source))
+        self.neutral = Motion(rest_pose, neutral, jacobians(neutral))
 
     @classmethod
     def load(
@@ -73,23 +77,23 @@ class Avatar:
         weights: Weights | None = None,
         kind: Kind | None = None,
     ) -> "Avatar":
-        """From a picture or an `.avatar` file. Raises `InputError` if it cannot be used.
+        """From an image or an `.avatar` file. Raises `InputError` if the file cannot be used.
 
-        `landmarks` stand in for those that would be found. `expressions` are more pictures of a
-        drawn character in the same pose, such as with its eyes shut or its mouth open.
-        `weights` hold the detector of drawn faces. `kind` overrides the choice between the photo's
-        rig, which parts the picture's own lips, and the drawing's, which redraws the mouth.
+        `landmarks` replace detection. `expressions` are more images of a drawn character in the
+        same pose, such as with its eyes shut or its mouth open. `weights` hold the landmark
+        detector. `kind` overrides the choice between the photo rig, which parts the image's own
+        lips, and the drawing rig, which redraws the mouth.
         """
         advice = "Avatar.from_bytes and Avatar.from_pixels take a picture in memory"
         require_type("the picture", path, str | PathLike, advice)
         others = validate_paths("expressions", expressions)
         options = RigOptions(landmarks, weights, kind)
-        with _opened(path) as file:
-            portrait = _read(file, str(path), options)
+        with _open(path) as file:
+            portrait = _load_portrait(file, str(path), options)
         for other in others:
-            with _opened(other) as file:
-                picture = read_image(file, str(other))
-            portrait = analysis.with_expression(portrait, picture, str(other), weights)
+            with _open(other) as file:
+                image = read_image(file, str(other))
+            portrait = analysis.with_expression(portrait, image, str(other), weights)
         return cls(portrait, str(path))
 
     @classmethod
@@ -102,10 +106,12 @@ class Avatar:
         weights: Weights | None = None,
         kind: Kind | None = None,
     ) -> "Avatar":
-        """As `load`, from a file's contents. Messages call it `name`."""
+        """As `load`, from a file's contents. `name` stands for the file in error messages."""
         advice = "Avatar.load takes a path"
         require_type("the file's contents", data, bytes | bytearray | memoryview, advice)
-        return cls(_read(io.BytesIO(data), str(name), RigOptions(landmarks, weights, kind)), name)
+        return cls(
+            _load_portrait(io.BytesIO(data), str(name), RigOptions(landmarks, weights, kind)), name
+        )
 
     @classmethod
     def from_pixels(
@@ -126,7 +132,7 @@ class Avatar:
         return cls(analysis.analyse(picture, name, options), name)
 
     def with_landmarks(self, landmarks: Landmarks, name: str = "picture") -> "Avatar":
-        """The same picture, rigged on other landmarks."""
+        """The same image, rigged on other landmarks."""
         return Avatar(analysis.with_landmarks(self.portrait, landmarks, name), name)
 
     def save(self, path: FilePath) -> None:
@@ -135,12 +141,12 @@ class Avatar:
 
     @property
     def picture(self) -> Pixels:
-        """RGB or RGBA. A rotated picture has been set upright, and a very large one reduced."""
+        """RGB or RGBA (height, width, 3 or 4), set upright, and downscaled if very large."""
         return self.portrait.image
 
     @cached_property
     def portrait_with_alpha(self) -> Portrait:
-        """`portrait` with its cut-out's alpha, which is slow to find and so is computed lazily."""
+        """`portrait` with its exact alpha. Matting is slow, so the alpha is computed lazily."""
         return with_alpha(self.portrait, self.face)
 
     @cached_property
@@ -154,17 +160,17 @@ class Avatar:
 
     @property
     def faces(self) -> int:
-        """How many faces the picture has. The largest one moves."""
+        """The number of faces in the image. The largest is animated."""
         return self.portrait.faces
 
     @property
     def unsure(self) -> bool:
-        """Whether the landmarks that were found should be checked by eye."""
+        """Whether the user should check the detected landmarks."""
         return self.portrait.unsure
 
     @property
     def landmarks(self) -> Floats:
-        """The 60 character landmarks (60, 2), in the pixels of the picture as it was given."""
+        """The 60 character landmarks (60, 2), in the original image's pixels."""
         return self.portrait.original_landmarks
 
 
@@ -172,7 +178,7 @@ def require_avatar(avatar: object) -> None:
     require_type("the avatar", avatar, Avatar, "Avatar.load(path) makes one")
 
 
-def _opened(path: FilePath) -> IO[bytes]:
+def _open(path: FilePath) -> IO[bytes]:
     try:
         if Path(path).is_fifo():  # A pipe cannot seek.
             return io.BytesIO(Path(path).read_bytes())
@@ -183,7 +189,7 @@ def _opened(path: FilePath) -> IO[bytes]:
         raise InputError(f"{path!r}: cannot be opened ({error})") from None
 
 
-def _read(file: IO[bytes], name: str, options: RigOptions) -> Portrait:
+def _load_portrait(file: IO[bytes], name: str, options: RigOptions) -> Portrait:
     if not is_avatar_file(file, name):
         return analysis.analyse_file(file, name, options)
     portrait, landmarks, kind = read_portrait(file, name), options.landmarks, options.kind

@@ -1,7 +1,7 @@
-"""The `.avatar` file: a zip of `avatar.json`, the picture, its mattes and its expressions.
+"""The `.avatar` file: a zip of `avatar.json`, the image, its mattes and its expression images.
 
-It holds what took a model or a person to find. The mesh, its weights and the layers follow from
-that in a moment, so a stored avatar gains from every later change to them.
+The file holds only what a model or the user had to supply. The mesh, skinning weights and layers
+are rebuilt on loading, so a stored avatar gains from every later change to the rig.
 """
 
 import io
@@ -21,12 +21,12 @@ from .face.geometry import is_riggable
 from .face.landmarks import LANDMARK_COUNT
 from .media.image_file import read_image, read_image_size
 from .outputs.atomic import atomic_write
-from .rig.portrait import MAX_EXPRESSIONS, MAX_SIDE, ExpressionImage, Portrait, lies_in
+from .rig.portrait import MAX_EXPRESSIONS, MAX_SIDE, ExpressionImage, Portrait, lies_within
 
 VERSION = 1
-_FACTS = "avatar.json"
-_FACTS_BYTES, _PICTURE_BYTES = 2**20, 5 * MAX_SIDE**2  # No more is unpacked.
-_LEAST_SCALE = 1e-4
+_METADATA = "avatar.json"
+_MAX_METADATA_BYTES, _MAX_IMAGE_BYTES = 2**20, 5 * MAX_SIDE**2  # limits against zip bombs
+_MIN_SCALE = 1e-4
 _SHAPES = {"photo": (layout.MESH_POINTS, 3), "drawing": (LANDMARK_COUNT, 2)}
 
 
@@ -41,7 +41,7 @@ def is_avatar_file(file: IO[bytes], name: str) -> bool:
 
 
 def write_portrait(portrait: Portrait, path: Path) -> None:
-    facts = {
+    metadata = {
         "version": VERSION,
         "kind": portrait.kind,
         "faces": portrait.faces,
@@ -51,12 +51,12 @@ def write_portrait(portrait: Portrait, path: Path) -> None:
         "points": portrait.points.tolist(),
         "expressions": [other.points.tolist() for other in portrait.expressions],
     }
-    pictures = {"picture": portrait.image, "matte": portrait.matte}
-    pictures |= {} if portrait.alpha is None else {"alpha": portrait.alpha}
-    pictures |= {f"expression-{i}": other.image for i, other in enumerate(portrait.expressions)}
-    with atomic_write(path) as whole, zipfile.ZipFile(whole, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_FACTS), json.dumps(facts))
-        for member, pixels in pictures.items():
+    images = {"picture": portrait.image, "matte": portrait.matte}
+    images |= {} if portrait.alpha is None else {"alpha": portrait.alpha}
+    images |= {f"expression-{i}": other.image for i, other in enumerate(portrait.expressions)}
+    with atomic_write(path) as output, zipfile.ZipFile(output, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_METADATA), json.dumps(metadata))
+        for member, pixels in images.items():
             with archive.open(f"{member}.png", "w") as file:
                 Image.fromarray(pixels).save(file, "PNG", compress_level=3)
 
@@ -64,9 +64,9 @@ def write_portrait(portrait: Portrait, path: Path) -> None:
 def read_portrait(file: IO[bytes], name: str) -> Portrait:
     try:
         with zipfile.ZipFile(file) as archive:
-            if _FACTS not in archive.namelist():
+            if _METADATA not in archive.namelist():
                 raise InputError(f"{name}: a zip archive, but neither an .avatar nor a picture")
-            return _unpacked(archive, name)
+            return _unpack(archive, name)
     except InputError:
         raise
     except _DamageError as error:
@@ -75,31 +75,31 @@ def read_portrait(file: IO[bytes], name: str) -> Portrait:
         cause = "it was cut short or overwritten"
     # RuntimeError stands for encrypted members, and for JSON nested too deep.
     except (KeyError, TypeError, ValueError, OverflowError, RuntimeError):
-        cause = f"its {_FACTS} cannot be read"
+        cause = f"its {_METADATA} cannot be read"
     raise InputError(f"{name}: the .avatar file is damaged: {cause}. Rig its picture again")
 
 
-def _member(archive: zipfile.ZipFile, name: str, most: int) -> bytes:
+def _read_member(archive: zipfile.ZipFile, name: str, max_bytes: int) -> bytes:
     if name not in archive.namelist():
         raise _DamageError(f"{name} is missing")
     member = archive.getinfo(name)
-    # Python unpacks the other methods whole, however little is asked for.
+    # zipfile inflates other methods whole, whatever size is asked for.
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise _DamageError(f"{name} is packed by an unknown method")
-    if member.file_size > most:
+    if member.file_size > max_bytes:
         raise _DamageError(f"{name} is too large")
     with archive.open(member) as file:
-        return file.read(most)
+        return file.read(max_bytes)
 
 
-def _unpacked(archive: zipfile.ZipFile, name: str) -> Portrait:
-    facts = json.loads(_member(archive, _FACTS, _FACTS_BYTES))
-    if facts["version"] > VERSION:
+def _unpack(archive: zipfile.ZipFile, name: str) -> Portrait:
+    metadata = json.loads(_read_member(archive, _METADATA, _MAX_METADATA_BYTES))
+    if metadata["version"] > VERSION:
         raise InputError(f"{name}: made by a newer lipflap; upgrade to open it")
     sizes = set()
 
-    def picture(member: str) -> Pixels:
-        file = io.BytesIO(_member(archive, f"{member}.png", _PICTURE_BYTES))
+    def read_png(member: str) -> Pixels:
+        file = io.BytesIO(_read_member(archive, f"{member}.png", _MAX_IMAGE_BYTES))
         try:
             if max(read_image_size(file, member)) > MAX_SIDE:
                 raise _DamageError("a picture in it is too large")
@@ -111,29 +111,29 @@ def _unpacked(archive: zipfile.ZipFile, name: str) -> Portrait:
             raise _DamageError("its pictures have the wrong size")
         return pixels
 
-    def face(listed: list[list[float]], kind: str) -> Floats:
+    def read_points(listed: list[list[float]], kind: str) -> Floats:
         points = np.array(listed, float).reshape(_SHAPES[kind])
-        if not (np.isfinite(points).all() and lies_in(points, own) and is_riggable(points)):
+        if not (np.isfinite(points).all() and lies_within(points, image) and is_riggable(points)):
             raise _DamageError("its points are not those of a face in its picture")
         return points
 
-    own, scale, others = picture("picture"), float(facts["scale"]), facts["expressions"]
+    image, scale, others = read_png("picture"), float(metadata["scale"]), metadata["expressions"]
     # Files from before 0.4.0 have no turns and no alpha.
-    faces, turns = int(facts["faces"]), int(facts.get("turns", 0)) % 4
+    faces, turns = int(metadata["faces"]), int(metadata.get("turns", 0)) % 4
     has_alpha = "alpha.png" in archive.namelist()
-    if not _LEAST_SCALE < scale <= 1 or faces < 1 or len(others) > MAX_EXPRESSIONS:
+    if not _MIN_SCALE < scale <= 1 or faces < 1 or len(others) > MAX_EXPRESSIONS:
         raise _DamageError("its scale, or its number of faces or pictures, is out of range")
     return Portrait(
-        own,
-        picture("matte")[..., 0].copy(),
-        face(facts["points"], facts["kind"]),
+        image,
+        read_png("matte")[..., 0].copy(),
+        read_points(metadata["points"], metadata["kind"]),
         faces,
         scale,
-        bool(facts["unsure"]),
+        bool(metadata["unsure"]),
         tuple(
-            ExpressionImage(picture(f"expression-{i}"), face(listed, "drawing"))
+            ExpressionImage(read_png(f"expression-{i}"), read_points(listed, "drawing"))
             for i, listed in enumerate(others)
         ),
         turns,
-        picture("alpha")[..., 0].copy() if has_alpha else None,
+        read_png("alpha")[..., 0].copy() if has_alpha else None,
     )

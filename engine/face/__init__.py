@@ -1,5 +1,6 @@
-"""Faces: their landmarks, and the frame of reference that moves with the head."""
+"""Face analysis: detection, landmarks, head pose, and tracking through video."""
 
 from typing import Literal
 
-Kind = Literal["photo", "drawing"]  # the rig: lips and lids cut apart, or redrawn in ink
+# A photo's mesh is cut at lips and lids; a drawing's mouth and eyes are redrawn.
+Kind = Literal["photo", "drawing"]

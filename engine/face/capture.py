@@ -1,4 +1,4 @@
-"""What a camera shows of one person, frame after frame."""
+"""Markerless face capture: the face mesh, head pose and shoulders in each frame of a video."""
 
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -25,68 +25,74 @@ _CLOSE_VIEW = 4  # face widths
 
 @dataclass(frozen=True, slots=True)
 class TrackedFace:
-    mesh: Floats  # (478, 3), picture space, less the camera's motion
-    shoulders: Floats | None = None  # (2, 2): their shifts since the first, in its eye distances
-    head: Head | None = None  # steadier than the mesh's own
-    cuts: int = 0  # how many the video has had so far
+    mesh: Floats  # (478, 3), image space, with the camera's motion removed
+    shoulders: Floats | None = None  # (2, 2): shifts since the first frame, in its eye distances
+    head: Head | None = None  # refined by optical flow, so steadier than `Head.of(mesh)`
+    cuts: int = 0  # the number of shot boundaries so far
     unstabilised: bool = False  # whether the camera's motion is unknown, as before a plain wall
 
 
 class FaceCapture:
-    """Tracks face, skull and shoulders. Use it from one thread at a time, and close it."""
+    """Tracks one person's face, head and shoulders. Not thread-safe; call `close` after use."""
 
     def __init__(self) -> None:
-        self._held = ExitStack()
-        self._faces = self._held.enter_context(FaceTracker())
-        self._body: tuple[Stabiliser, ShoulderTracker, RigidHeadTracker] | None = None
-        self._close_view: Floats | None = None
-        self._misses = self._cuts = 0
-        self._is_cut = CutDetector()
+        self._resources = ExitStack()
+        self._tracker = self._resources.enter_context(FaceTracker())
+        self._flow_trackers: tuple[Stabiliser, ShoulderTracker, RigidHeadTracker] | None = None
+        self._close_crop: Floats | None = None
+        self._misses = self._cut_count = 0
+        self._cut_detector = CutDetector()
 
     def __call__(self, view: CameraView) -> TrackedFace | None:
-        """For what `validate_view` returned."""
+        """Track the next view, from `validate_view`. Returns None if there is no face."""
         if view is None:
             return None
         if view.dtype != np.uint8:
             return TrackedFace(np.asarray(view, np.float32))
         image = np.asarray(view, np.uint8)
-        mesh = self._mesh(image)
+        mesh = self._track(image)
         if mesh is None and self._misses % FPS == 0:
-            self._close_view = _search(image)
-            mesh = self._mesh(image)
+            self._close_crop = _find_close_crop(image)
+            mesh = self._track(image)
         if mesh is None:
             self._misses += 1
             return None
         self._misses = 0
         grey = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), np.uint8)
-        if self._is_cut(grey, mesh):
-            self._body, self._cuts = None, self._cuts + 1
-        elif self._is_cut.is_stale:
+        if self._cut_detector(grey, mesh):
+            self._flow_trackers, self._cut_count = None, self._cut_count + 1
+        elif self._cut_detector.is_stale:
             return None
-        if self._body is None:
+        if self._flow_trackers is None:
             person = (segment_person([image])[0] > 0.5) * np.uint8(255)
             first = grey, mesh, person
-            self._body = Stabiliser(*first), ShoulderTracker(*first), RigidHeadTracker(*first)
-        stabiliser, shoulders, skull = self._body
-        steady = stabiliser(grey, mesh)
-        mesh = transform_with_depth(steady, mesh)
-        head, unstabilised = skull(grey, steady, mesh), not stabiliser.sees_background
-        return TrackedFace(mesh, shoulders(grey, steady), head, self._cuts, unstabilised)
+            self._flow_trackers = (
+                Stabiliser(*first),
+                ShoulderTracker(*first),
+                RigidHeadTracker(*first),
+            )
+        stabiliser, shoulders, rigid_head = self._flow_trackers
+        stabilisation = stabiliser(grey, mesh)
+        mesh = transform_with_depth(stabilisation, mesh)
+        head, unstabilised = rigid_head(grey, stabilisation, mesh), not stabiliser.sees_background
+        return TrackedFace(
+            mesh, shoulders(grey, stabilisation), head, self._cut_count, unstabilised
+        )
 
     def close(self) -> None:
-        self._held.close()
+        self._resources.close()
 
-    def _mesh(self, image: Pixels) -> Floats | None:
-        if self._close_view is None:
-            return self._faces(image)
-        view = resample(image, self._close_view, _CLOSE_SIDE, _CLOSE_SIDE, cv2.BORDER_CONSTANT)
-        if (mesh := self._faces(view)) is None:
+    def _track(self, image: Pixels) -> Floats | None:
+        if self._close_crop is None:
+            return self._tracker(image)
+        view = resample(image, self._close_crop, _CLOSE_SIDE, _CLOSE_SIDE, cv2.BORDER_CONSTANT)
+        if (mesh := self._tracker(view)) is None:
             return None
-        return transform_with_depth(inverse(self._close_view), mesh)
+        return transform_with_depth(inverse(self._close_crop), mesh)
 
 
 def validate_view(view: CameraView) -> CameraView:
-    """A copy of an image or a mesh. A mesh that has no shape counts as no face."""
+    """Check and copy an image or a mesh. A degenerate mesh counts as no face."""
     if view is None:
         return None
     if isinstance(view, np.ndarray) and view.size:
@@ -103,12 +109,12 @@ def validate_view(view: CameraView) -> CameraView:
     )
 
 
-def _search(image: Pixels) -> Floats | None:
-    """The map into a close view of the largest face. The tracker alone misses distant ones."""
+def _find_close_crop(image: Pixels) -> Floats | None:
+    """A crop round the largest face, or None if no face is small enough to need cropping."""
     side = max(image.shape[:2])
-    into_search = crop_transform(0, _SEARCH_SIDE / side)
+    to_search = crop_transform(0, _SEARCH_SIDE / side)
     (faces,) = detect_faces(
-        [resample(image, into_search, _SEARCH_SIDE, _SEARCH_SIDE, cv2.BORDER_CONSTANT)]
+        [resample(image, to_search, _SEARCH_SIDE, _SEARCH_SIDE, cv2.BORDER_CONSTANT)]
     )
     if not len(faces):
         return None

@@ -1,7 +1,8 @@
-"""Finding the 60 landmarks of the largest face in a picture, and whether its mouth is line art.
+"""The landmark detector: 60 landmarks of the largest face, by coarse-to-fine heatmap regression.
 
-One network sees four views: the whole picture for faces, the face for its outline, the eyes and
-the mouth for theirs, and the mouth alone for its kind. The last three are also seen mirrored.
+One network runs on four inputs: the whole image, to find faces; a face crop, for all landmarks; a
+crop of the eyes and mouth, to refine theirs; and a mouth crop, to classify line art. The three
+crops use horizontal flips as test-time augmentation.
 """
 
 from collections.abc import Callable
@@ -16,42 +17,50 @@ from ..media.affine import crop_transform, inverse, transform
 from ..weights import Weights
 from . import crops, layout
 
-Network = Callable[..., list[Floats]]  # views (batch, 3, height, width) to cells and heat maps
+# Maps `views` (batch, 3, height, width) to the detection grid and the heatmaps' logits.
+Network = Callable[..., list[Floats]]
 
-_SIDES = (48, 128, 352)  # The picture is searched with its longer side at each of these,
-_FINEST = 960  # and at this if they show no clear face.
-_POSSIBLE, _CLEAR = 0.15, 0.7  # a face's score
-_BLURRED = 0.165  # a mean doubt, in face sizes, that real faces stay under
-_SMALL = 11  # pixels: a face under this size is left to a finer search, which sees it better
-_HALF_SURE, _STEEPNESS = 0.195, 5  # how doubt becomes confidence; fitted on held-out artists
-_MOST_CHECKED = 6  # faces that get a look of their own
-_AGREEMENT = 0.1  # face sizes between two models' eyes and mouths, on average
-_PEAK = 2.6 * crops.HEATMAP_STRIDE  # the radius of a heat map's peak
+_PYRAMID_SIDES = (48, 128, 352)  # pixels: the image's longer side at each level of the search
+_FALLBACK_SIDE = 960  # a further level, used if the pyramid finds no clear face
+_MIN_SCORE, _CLEAR_SCORE = 0.15, 0.7  # thresholds of the face probability
+_MAX_UNCERTAINTY = 0.165  # face sizes; the mean uncertainty of real faces stays below this
+_MIN_COARSE_SIZE = 11  # pixels; a smaller face is left to a finer level
+# The log-logistic curve from uncertainty to confidence, fitted on held-out artists.
+_HALF_CONFIDENCE, _STEEPNESS = 0.195, 5
+_MAX_CANDIDATES = 6  # detections that get a face crop
+_MAX_DISAGREEMENT = 0.1  # face sizes: the mean distance between two models' eyes and mouths
+_PEAK_RADIUS = 2.6 * crops.HEATMAP_STRIDE  # pixels
 
 
 @dataclass(frozen=True, eq=False)
 class CharacterDetection:
-    points: Floats  # (60, 2), in the picture's pixels
-    drawing: float  # the probability that the mouth is line art, and has no shaded lips
-    confidence: float  # under 0.5, someone should check the points
-    faces: int
+    points: Floats  # (60, 2), image space
+    drawing: float  # the probability that the mouth is line art, without shaded lips
+    confidence: float  # 0 to 1; under 0.5, the user should check the points
+    faces: int  # the number of clear faces, at least 1
 
 
 @dataclass(frozen=True, eq=False)
-class _Look:
-    points: Floats  # (60, 2), in the picture's pixels
-    doubts: Floats  # (60,): how far off each may be, in face sizes
-    score: float  # the probability that this is a face
-    drawing: float  # a logit
+class _Estimate:
+    """The network's result on one crop."""
+
+    points: Floats  # (60, 2), image space
+    uncertainty: Floats  # (60,): each heatmap's spread, in face sizes
+    score: float  # the face probability
+    drawing: float  # the logit of line art
+
+    @property
+    def mean_uncertainty(self) -> float:
+        return float(np.mean(_mean_by_part(self.uncertainty)))
 
     @property
     def clear(self) -> bool:
-        """Buttons and folds can score as a face does, but they have no sharp eyes and mouth."""
-        return self.score > _CLEAR and float(np.mean(_by_part(self.doubts))) < _BLURRED
+        """Buttons and folds can score like a face, but give no sharp heatmaps of eyes and mouth."""
+        return self.score > _CLEAR_SCORE and self.mean_uncertainty < _MAX_UNCERTAINTY
 
 
 def find_character(picture: Pixels, weights: Weights | None = None) -> CharacterDetection | None:
-    """`picture` is RGB, or RGBA with straight alpha. None if it shows nothing like a face."""
+    """Detect the largest face in RGB or straight-alpha RGBA. Returns None if there is no face."""
     if picture.dtype != np.uint8 or picture.shape[2:] not in ((3,), (4,)) or not picture.size:
         raise InputError(
             f"a picture must be uint8 (height, width, 3 or 4), not {picture.dtype} {picture.shape}"
@@ -59,134 +68,146 @@ def find_character(picture: Pixels, weights: Weights | None = None) -> Character
     return search_character((weights or Weights.load()).detector, crops.premultiply(picture))
 
 
-def search_character(network: Network, picture: Pixels) -> CharacterDetection | None:
-    """The same, in a premultiplied picture."""
-    picture_side = max(picture.shape[:2])
-    looks, unchecked = _faces(network, picture, _SIDES)
-    if picture_side > 1.5 * _SIDES[-1] and not any(look.clear for look in looks):
-        finer, unchecked = _faces(network, picture, (min(_FINEST, picture_side),))
-        looks += finer
-    clear = [look for look in looks if look.clear]
+def search_character(network: Network, image: Pixels) -> CharacterDetection | None:
+    """`find_character` with any network, on a premultiplied image."""
+    image_side = max(image.shape[:2])
+    estimates, unchecked = _find_candidates(network, image, _PYRAMID_SIDES)
+    if image_side > 1.5 * _PYRAMID_SIDES[-1] and not any(estimate.clear for estimate in estimates):
+        finer, unchecked = _find_candidates(network, image, (min(_FALLBACK_SIDE, image_side),))
+        estimates += finer
+    clear = [estimate for estimate in estimates if estimate.clear]
     if clear:
-        first = max(clear, key=lambda look: crops.face_box(look.points)[1])
-    elif looks:
-        first = max(looks, key=lambda look: look.score / np.mean(_by_part(look.doubts)))
+        first = max(clear, key=lambda estimate: crops.face_box(estimate.points)[1])
+    elif estimates:
+        first = max(estimates, key=lambda estimate: estimate.score / estimate.mean_uncertainty)
     else:
         return None
     centre, size, roll = crops.face_box(first.points)
-    whole = _look(network, picture, centre, size * crops.FACE_SPAN, roll, mirror=True)
-    if whole.score < _POSSIBLE:
+    coarse = _estimate(network, image, centre, size * crops.FACE_SPAN, roll, mirror=True)
+    if coarse.score < _MIN_SCORE:
         return None
-    roll = crops.face_box(whole.points)[2]
-    close = _look(network, picture, *crops.inner_face_box(whole.points), roll, mirror=True)
-    points, features = whole.points.copy(), crops.EYES_AND_MOUTH
-    # Each look counts by its precision, so a close look that has lost its way counts for little.
-    share = (1 / (1 + 0.5 * (close.doubts / whole.doubts) ** 2))[features, None]
-    points[features] += share * (close.points - whole.points)[features]
-    # Large eyes and glossy hair say nothing of the lips, so the kind is read from the mouth alone.
-    mouth = _look(network, picture, *crops.mouth_box(points), roll, mirror=True)
+    roll = crops.face_box(coarse.points)[2]
+    fine = _estimate(network, image, *crops.inner_face_box(coarse.points), roll, mirror=True)
+    points, features = coarse.points.copy(), crops.EYES_AND_MOUTH
+    # Inverse-variance weighting, so that a failed refinement counts for little.
+    weight = (1 / (1 + 0.5 * (fine.uncertainty / coarse.uncertainty) ** 2))[features, None]
+    points[features] += weight * (fine.points - coarse.points)[features]
+    # Large eyes and glossy hair say nothing of the lips, so only the mouth is classified.
+    mouth = _estimate(network, image, *crops.mouth_box(points), roll, mirror=True)
     faces = max(len(clear), 1) + unchecked
-    return CharacterDetection(points, float(expit(mouth.drawing)), _confidence(whole, close), faces)
+    return CharacterDetection(points, float(expit(mouth.drawing)), _confidence(coarse, fine), faces)
 
 
-def confirms_face(picture: Pixels, points: Floats, weights: Weights | None = None) -> bool:
-    """Whether the detector sees eyes and a mouth where another model put these 60 landmarks.
+def confirms_face(image: Pixels, points: Floats, weights: Weights | None = None) -> bool:
+    """Whether the detector finds eyes and a mouth where another model put these 60 landmarks.
 
-    `picture` is premultiplied.
+    `image` is premultiplied.
     """
     centre, size, roll = crops.face_box(points)
     network = (weights or Weights.load()).detector
-    look = _look(network, picture, centre, size * crops.FACE_SPAN, roll, mirror=True)
-    apart = np.linalg.norm(look.points - points, axis=1)[crops.EYES_AND_MOUTH].mean() / size
-    return bool(look.score > _POSSIBLE and apart < _AGREEMENT)
+    estimate = _estimate(network, image, centre, size * crops.FACE_SPAN, roll, mirror=True)
+    disagreement = (
+        np.linalg.norm(estimate.points - points, axis=1)[crops.EYES_AND_MOUTH].mean() / size
+    )
+    return bool(estimate.score > _MIN_SCORE and disagreement < _MAX_DISAGREEMENT)
 
 
-def _confidence(whole: _Look, close: _Look) -> float:
-    """A face is as sure as the least sure of its eyes and its mouth."""
-    _, size, _ = crops.face_box(whole.points)
-    apart = np.linalg.norm(whole.points - close.points, axis=1) / size
-    doubt = max(_by_part((whole.doubts + close.doubts) / 2 + apart))
-    return float(whole.score / (1 + (doubt / _HALF_SURE) ** _STEEPNESS))
+def _confidence(coarse: _Estimate, fine: _Estimate) -> float:
+    """The face probability, reduced by the uncertainty of the worst of the eyes and the mouth."""
+    _, size, _ = crops.face_box(coarse.points)
+    disagreement = np.linalg.norm(coarse.points - fine.points, axis=1) / size
+    worst = max(_mean_by_part((coarse.uncertainty + fine.uncertainty) / 2 + disagreement))
+    return float(coarse.score / (1 + (worst / _HALF_CONFIDENCE) ** _STEEPNESS))
 
 
-def _by_part(doubts: Floats) -> list[float]:
-    return [float(doubts[part].mean()) for part in (*layout.LANDMARK_EYES, layout.LANDMARK_MOUTH)]
+def _mean_by_part(uncertainty: Floats) -> list[float]:
+    return [
+        float(uncertainty[part].mean()) for part in (*layout.LANDMARK_EYES, layout.LANDMARK_MOUTH)
+    ]
 
 
-def _faces(network: Network, picture: Pixels, sides: tuple[int, ...]) -> tuple[list[_Look], int]:
-    """A first look at each distinct face, and the count of a crowd's faces that got none."""
+def _find_candidates(
+    network: Network, image: Pixels, sides: tuple[int, ...]
+) -> tuple[list[_Estimate], int]:
+    """A first estimate for each face after non-maximum suppression, and the count of the rest."""
     found = np.vstack(
-        [_scan(network, picture, side, _SMALL * (side < sides[-1])) for side in sides]
+        [
+            _detect_cells(network, image, side, _MIN_COARSE_SIZE * (side < sides[-1]))
+            for side in sides
+        ]
     )
     distinct: list[Floats] = []
     for face in found[np.argsort(-found[:, 0])]:
         if all(np.hypot(*(face - other)[1:3]) > max(face[3], other[3]) for other in distinct):
             distinct.append(face)
-    distinct.sort(key=lambda face: -face[3] if face[0] > _CLEAR else 1 - face[0])
+    distinct.sort(key=lambda face: -face[3] if face[0] > _CLEAR_SCORE else 1 - face[0])
     checked = [
-        _look(network, picture, face[1:3], face[3] * crops.FACE_SPAN, 0, mirror=False)
-        for face in distinct[:_MOST_CHECKED]
+        _estimate(network, image, face[1:3], face[3] * crops.FACE_SPAN, 0, mirror=False)
+        for face in distinct[:_MAX_CANDIDATES]
     ]
-    looks: list[_Look] = []
-    # A look beside a face finds that face too, with a low score.
-    for look in sorted(checked, key=lambda look: -look.score):
-        centre, size, _ = crops.face_box(look.points)
-        seen = (np.hypot(*(crops.face_box(other.points)[0] - centre)) < size for other in looks)
-        if not any(seen):
-            looks.append(look)
-    crowd = distinct[_MOST_CHECKED:] if sum(look.clear for look in looks) > 1 else []
-    return looks, sum(bool(face[0] > _CLEAR) for face in crowd)
+    estimates: list[_Estimate] = []
+    # A crop beside a face finds that face too, with a lower score: suppress the duplicate.
+    for estimate in sorted(checked, key=lambda estimate: -estimate.score):
+        centre, size, _ = crops.face_box(estimate.points)
+        overlaps = (
+            np.hypot(*(crops.face_box(other.points)[0] - centre)) < size for other in estimates
+        )
+        if not any(overlaps):
+            estimates.append(estimate)
+    crowd = distinct[_MAX_CANDIDATES:] if sum(estimate.clear for estimate in estimates) > 1 else []
+    return estimates, sum(bool(face[0] > _CLEAR_SCORE) for face in crowd)
 
 
-def _scan(network: Network, picture: Pixels, side: int, least_size: float) -> Floats:
-    """Rows of score, x, y and size, one for each cell that may hold a face."""
-    extent = np.array(picture.shape[1::-1])
+def _detect_cells(network: Network, image: Pixels, side: int, min_size: float) -> Floats:
+    """Rows (n, 4) of score, x, y and size, for each grid cell that may hold a face."""
+    extent = np.array(image.shape[1::-1])
     scale = side / extent.max()
     width, height = size = (np.ceil(extent * scale / crops.CELL).astype(int) + 1) * crops.CELL
-    into_view = crop_transform((extent - size / scale) / 2, scale)
-    seen = crops.crop(picture, into_view, (int(width), int(height)))
-    cells = network(views=np.ascontiguousarray(seen.transpose(2, 0, 1)[None]))[0][0]
+    to_crop = crop_transform((extent - size / scale) / 2, scale)
+    crop = crops.crop(image, to_crop, (int(width), int(height)))
+    cells = network(views=np.ascontiguousarray(crop.transpose(2, 0, 1)[None]))[0][0]
     scores, sizes = expit(cells[crops.FACE]), np.exp(cells[crops.SIZE]) * crops.CELL
-    rows, columns = np.nonzero((scores > _POSSIBLE) & (sizes > least_size))
+    rows, columns = np.nonzero((scores > _MIN_SCORE) & (sizes > min_size))
     centres = crops.cell_centres(max(scores.shape), crops.CELL)[np.column_stack([columns, rows])]
     cells = cells[:, rows, columns]
-    centres = transform(inverse(into_view), centres + cells[crops.OFFSET].T * crops.CELL)
+    centres = transform(inverse(to_crop), centres + cells[crops.OFFSET].T * crops.CELL)
     return np.column_stack([scores[rows, columns], centres, sizes[rows, columns] / scale])
 
 
-def _look(
-    network: Network, picture: Pixels, centre: Floats, span: float, roll: float, *, mirror: bool
-) -> _Look:
-    into_view = crops.crop_transform(centre, span, roll)
-    seen = crops.crop(picture, into_view).transpose(2, 0, 1)
-    cells, maps = network(views=np.array([seen, seen[..., ::-1]][: 1 + mirror]))
-    heat = softmax(maps, axis=(2, 3))
+def _estimate(
+    network: Network, image: Pixels, centre: Floats, span: float, roll: float, *, mirror: bool
+) -> _Estimate:
+    to_crop = crops.crop_transform(centre, span, roll)
+    crop = crops.crop(image, to_crop).transpose(2, 0, 1)
+    cells, logits = network(views=np.array([crop, crop[..., ::-1]][: 1 + mirror]))
+    heatmaps = softmax(logits, axis=(2, 3))
     if mirror:
-        heat[1] = heat[1, layout.LANDMARK_MIRROR, :, ::-1]
-    points, spreads = _peaks(heat.mean(axis=0))
+        heatmaps[1] = heatmaps[1, layout.LANDMARK_MIRROR, :, ::-1]
+    points, spreads = _decode_heatmaps(heatmaps.mean(axis=0))
     middle = cells.shape[-1] // 2
     cells = cells[..., middle - 1 : middle + 2, middle - 1 : middle + 2].reshape(
         *cells.shape[:2], -1
     )
     best = cells[np.arange(len(cells)), :, cells[:, crops.FACE].argmax(axis=1)].mean(axis=0)
-    return _Look(
-        transform(inverse(into_view), points),
+    return _Estimate(
+        transform(inverse(to_crop), points),
         spreads / max(crops.face_box(points)[1], 1),
         float(expit(best[crops.FACE])),
         float(cells[:, crops.DRAWING].mean()),
     )
 
 
-def _peaks(heat: Floats) -> tuple[Floats, Floats]:
-    """The centre of each map's highest peak, and the mean distance of all its heat from there."""
-    along = crops.cell_centres(heat.shape[-1], crops.HEATMAP_STRIDE)
-    places, heat = np.dstack(np.meshgrid(along, along)).reshape(-1, 2), heat.reshape(len(heat), -1)
+def _decode_heatmaps(heatmaps: Floats) -> tuple[Floats, Floats]:
+    """Each heatmap's peak (60, 2), by mean shift, and its mean distance (60,) from that peak."""
+    along = crops.cell_centres(heatmaps.shape[-1], crops.HEATMAP_STRIDE)
+    positions = np.dstack(np.meshgrid(along, along)).reshape(-1, 2)
+    heatmaps = heatmaps.reshape(len(heatmaps), -1)
 
     def distances(points: Floats) -> Floats:
-        return np.hypot(places[:, 0] - points[:, :1], places[:, 1] - points[:, 1:])
+        return np.hypot(positions[:, 0] - points[:, :1], positions[:, 1] - points[:, 1:])
 
-    points = places[heat.argmax(axis=1)]
+    points = positions[heatmaps.argmax(axis=1)]
     for _ in range(2):
-        peak = heat * (distances(points) < _PEAK)
-        points = peak @ places / peak.sum(axis=1, keepdims=True)
-    return points, (heat * distances(points)).sum(axis=1)
+        peak = heatmaps * (distances(points) < _PEAK_RADIUS)
+        points = peak @ positions / peak.sum(axis=1, keepdims=True)
+    return points, (heatmaps * distances(points)).sum(axis=1)

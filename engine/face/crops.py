@@ -1,4 +1,4 @@
-"""What the character detector sees and says, for its training and its use alike."""
+"""The landmark detector's input crops and output layout, shared by training and inference."""
 
 import cv2
 import numpy as np
@@ -7,13 +7,13 @@ from ..arrays import Floats, Pixels
 from ..media.affine import resample
 from . import layout
 
-SIDE = 112  # of a view of one face
-CELL = 16  # The detector looks for a face in each square of this side.
-FACE, OFFSET, SIZE, DRAWING = 0, slice(1, 3), 3, 4  # what it says of each cell
-HEATMAP_STRIDE = 4  # pixels to a step of a landmark's heat map
-FACE_SPAN = 3.3  # a view of the whole face, in face sizes
-MOUTH_SPAN = 1.15  # a view of the mouth alone, in face sizes
-BACKDROP = 208  # the grey behind transparent pixels and round the picture
+SIDE = 112  # pixels along a face crop's side
+CELL = 16  # pixels: the stride of the detection grid
+FACE, OFFSET, SIZE, DRAWING = 0, slice(1, 3), 3, 4  # a grid cell's output channels
+HEATMAP_STRIDE = 4  # pixels
+FACE_SPAN = 3.3  # the side of the face crop, in face sizes
+MOUTH_SPAN = 1.15  # the side of the mouth crop, in face sizes
+BACKDROP = 208  # the grey level behind transparency and padding; the detector is trained on it
 
 EYES_AND_MOUTH = np.concatenate(
     [*layout.LANDMARK_EYES, layout.LANDMARK_PUPILS, layout.LANDMARK_MOUTH]
@@ -21,7 +21,7 @@ EYES_AND_MOUTH = np.concatenate(
 
 
 def face_box(points: Floats) -> tuple[Floats, float, float]:
-    """The centre, size and roll of 60 landmarks. The size is about the eye distance."""
+    """The centre, size and roll (radians) of 60 landmarks. The size is about the eye distance."""
     left, right, mouth = (
         points[part].mean(axis=0) for part in (*layout.LANDMARK_EYES, layout.LANDMARK_MOUTH)
     )
@@ -37,30 +37,30 @@ def crop_transform(centre: Floats, span: float, roll: float) -> Floats:
     return np.column_stack([linear, (SIDE - 1) / 2 - linear @ centre])
 
 
-def premultiply(picture: Pixels) -> Pixels:
-    """RGBA, with no colour left where there is no alpha."""
-    code = cv2.COLOR_RGBA2mRGBA if picture.shape[2] == 4 else cv2.COLOR_RGB2RGBA
-    return np.asarray(cv2.cvtColor(np.ascontiguousarray(picture), code), np.uint8)
+def premultiply(image: Pixels) -> Pixels:
+    """RGB or straight-alpha RGBA to premultiplied RGBA."""
+    code = cv2.COLOR_RGBA2mRGBA if image.shape[2] == 4 else cv2.COLOR_RGB2RGBA
+    return np.asarray(cv2.cvtColor(np.ascontiguousarray(image), code), np.uint8)
 
 
 def crop(
-    picture: Pixels,
-    into_view: Floats,
+    image: Pixels,
+    to_crop: Floats,
     size: tuple[int, int] = (SIDE, SIDE),
     backdrop: Floats | float = BACKDROP,
 ) -> Floats:
-    """A premultiplied picture over a backdrop, as RGB (height, width, 3) from 0 to 255."""
-    seen = resample(picture, into_view, *size, cv2.BORDER_CONSTANT).astype(np.float32)
-    return seen[..., :3] + (1 - seen[..., 3:] / 255) * backdrop
+    """A crop of a premultiplied image over a backdrop: RGB (height, width, 3) from 0 to 255."""
+    rgba = resample(image, to_crop, *size, cv2.BORDER_CONSTANT).astype(np.float32)
+    return rgba[..., :3] + (1 - rgba[..., 3:] / 255) * backdrop
 
 
 def cell_centres(count: int, step: int) -> Floats:
-    """The centres of `count` cells along a view's side."""
+    """The coordinates of the centres of `count` grid cells, `step` pixels apart."""
     return ((np.arange(count) + 0.5) * step - 0.5).astype(np.float32)
 
 
 def inner_face_box(points: Floats) -> tuple[Floats, float]:
-    """The centre and span of a view that the eyes and the mouth fill."""
+    """The centre and span of a crop that the eyes and the mouth fill."""
     _, size, roll = face_box(points)
     upright = crop_transform(np.zeros(2), SIDE, roll)[:, :2]
     features = points[EYES_AND_MOUTH] @ upright.T
@@ -69,10 +69,10 @@ def inner_face_box(points: Floats) -> tuple[Floats, float]:
 
 
 def mouth_box(points: Floats) -> tuple[Floats, float]:
-    """The centre and span of a view of the mouth, without the eyes."""
+    """The centre and span of a crop of the mouth, without the eyes."""
     return points[layout.LANDMARK_MOUTH].mean(axis=0), MOUTH_SPAN * face_box(points)[1]
 
 
 def mirror_landmarks(points: Floats) -> Floats:
-    """The landmarks of a view's mirror image."""
+    """The landmarks of a horizontally flipped crop."""
     return points[layout.LANDMARK_MIRROR] * [-1, 1] + np.array([SIDE - 1, 0])

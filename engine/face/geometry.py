@@ -1,4 +1,4 @@
-"""One picture's face: its keypoints in three dimensions, and flat views of it."""
+"""The 3D geometry of the face in one image, and its projections."""
 
 from dataclasses import dataclass
 
@@ -16,19 +16,23 @@ _SHOULDERS = np.column_stack([layout.SHOULDERS_AT_REST, np.full(2, layout.NECK_P
 
 @dataclass(frozen=True)
 class Face:
-    surface: Floats  # (n, 3), picture space: points on the skin
-    oval: Floats  # (n, 3), picture space: the outline of the skin, clockwise
+    surface: Floats  # (n, 3), image space: points on the skin
+    oval: Floats  # (n, 3), image space: the outline of the skin, clockwise
     head: Head
     points: Floats  # (KEYPOINTS, 3), head space
 
     @classmethod
     def of(cls, points: Floats) -> "Face":
         """From a photo's mesh (478, 3) or a drawing's landmarks (60, 2)."""
-        return cls._tracked(points) if len(points) == layout.MESH_POINTS else cls._drawn(points)
+        return (
+            cls._from_mesh(points)
+            if len(points) == layout.MESH_POINTS
+            else cls._from_landmarks(points)
+        )
 
     @classmethod
-    def _drawn(cls, landmarks: Floats) -> "Face":
-        """A drawing has no depth to measure, so its face is flat and looks straight ahead."""
+    def _from_landmarks(cls, landmarks: Floats) -> "Face":
+        """A drawing has no measurable depth, so its face is planar and frontal."""
         flat = landmarks_to_keypoints(landmarks)
         corners = flat[layout.EYE_CORNERS.ravel()]
         across = corners[-1] - corners[0]
@@ -49,17 +53,17 @@ class Face:
         return cls(surface, oval, head, np.concatenate([points, _SHOULDERS]))
 
     @classmethod
-    def _tracked(cls, mesh: Floats) -> "Face":
+    def _from_mesh(cls, mesh: Floats) -> "Face":
         head = Head.of(mesh)
-        seen = mesh[layout.MESH_OF_KEYPOINT]
-        points = head.to_head(seen)
-        # Points that meet when lips or lids shut get one depth, so that they meet in any pose.
-        # They slide along the line of sight, which leaves them where they are in the picture.
-        sight = head.axes[2]
+        tracked = mesh[layout.MESH_OF_KEYPOINT]
+        points = head.to_head(tracked)
+        # Opposite points of lips and lids share one depth, so that they meet in any pose.
+        # The shift is along the view axis, which keeps their position in the image.
+        view_axis = head.axes[2]
         for loop in (layout.INNER_LIPS, *layout.EYES):
             pair = np.stack([layout.upper(loop), layout.lower(loop)])
             depths = points[pair, 2]
-            points[pair] += ((depths.mean(axis=0) - depths) / sight[2])[..., None] * sight
+            points[pair] += ((depths.mean(axis=0) - depths) / view_axis[2])[..., None] * view_axis
         return cls(mesh, mesh[layout.MESH_OVAL], head, np.concatenate([points, _SHOULDERS]))
 
     @property
@@ -69,33 +73,34 @@ class Face:
 
     @property
     def unit(self) -> float:
+        """Pixels per eye distance."""
         return float(self.head.unit)
 
     @property
     def projection(self) -> Floats:
-        """The map (2, 4) from head space to the picture."""
+        """The orthographic projection (2, 4) from head space to the image."""
         return np.column_stack([self.head.axes[:2] * self.unit, self.head.origin[:2]])
 
     def plane(self, depth: float) -> Floats:
-        """The map (2, 3) from head space's x and y, at one depth, to the picture."""
+        """The map (2, 3) to the image from the plane of head space at `depth`."""
         x, y, z, origin = self.projection.T
         return np.column_stack([x, y, origin + depth * z])
 
     def on_plane(self, points: Floats, depth: float) -> Floats:
-        """Where head-space points (..., 3) appear on that plane, seen from the camera."""
+        """Head-space points (..., 3), projected along the view axis onto the plane at `depth`."""
         return transform(inverse(self.plane(depth)), self.head.to_image(points)[..., :2])
 
     @property
     def upright(self) -> Floats:
-        """The map (2, 3) from the upright view to the picture.
+        """The map (2, 3) from the upright frame to the image.
 
-        That view has head space's origin and unit and level eyes, but is only a rotation of the
-        picture, so hair and shoulders have a place in it.
+        The upright frame has head space's origin and unit, and level eyes. Only roll is undone, so
+        hair and shoulders have coordinates in the frame too.
         """
         return self.head.upright
 
     def to_upright(self, points: Floats) -> Floats:
-        """Picture-space points (..., 3) in the upright view, with their depth in its unit."""
+        """Image-space points (..., 3) in the upright frame, with depth in eye distances."""
         depth = (points[..., 2:] - self.head.origin[2]) / self.unit
         return np.concatenate([transform(inverse(self.upright), points[..., :2]), depth], axis=-1)
 
@@ -105,7 +110,7 @@ class Face:
 
 
 def is_riggable(points: Floats) -> bool:
-    """Whether a mesh or landmarks have the parts of a face in their places, seen from the front."""
+    """Whether a mesh or landmarks form a roughly frontal face with its parts in order."""
     with np.errstate(all="ignore"):
         face = Face.of(points)
         extent = abs(face.head.to_head(face.surface)).max()

@@ -14,8 +14,8 @@ from ..errors import InputError
 from ..media import FPS
 from .landmarks import LANDMARK_COUNT, Kind, Landmarks
 
-_RATES = (0.1, 1000)
-_FARTHEST = 1e6  # pixels
+_FPS_RANGE = (0.1, 1000)
+_MAX_COORDINATE = 1e6  # pixels
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,15 @@ class LandmarkSequence:
         return max(round(len(self.frames) * FPS / self.fps), 1)
 
     def __iter__(self) -> Iterator[Landmarks]:
-        """The landmarks at 25 fps."""
+        """The landmarks, resampled linearly to 25 fps."""
         last = len(self.frames) - 1
         for index in range(len(self)):
-            whole, part = divmod(min(index * self.fps / FPS, last), 1)
-            before, after = self.frames[int(whole)], self.frames[min(int(whole) + 1, last)]
-            yield Landmarks(self.kind, before + part * (after - before))
+            before_index, fraction = divmod(min(index * self.fps / FPS, last), 1)
+            before, after = (
+                self.frames[int(before_index)],
+                self.frames[min(int(before_index) + 1, last)],
+            )
+            yield Landmarks(self.kind, before + fraction * (after - before))
 
 
 def read_landmarks(path: str | os.PathLike[str]) -> Landmarks | LandmarkSequence:
@@ -44,23 +47,26 @@ def read_landmarks(path: str | os.PathLike[str]) -> Landmarks | LandmarkSequence
 
 
 def parse_landmarks(data: bytes, name: str) -> Landmarks | LandmarkSequence:
-    """From UTF-8, -16 or -32, with or without a byte order mark, or from a Windows code page."""
+    """Parse UTF-8, -16 or -32, with or without a byte order mark, or a Windows code page."""
     try:
-        facts = json.loads(data.decode(json.detect_encoding(data), "replace"))
+        document = json.loads(data.decode(json.detect_encoding(data), "replace"))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name}: not a JSON file ({error})") from None
-    if not isinstance(facts, dict) or facts.get("kind") not in get_args(Kind):
+    if not isinstance(document, dict) or document.get("kind") not in get_args(Kind):
         raise InputError(f'{name}: a landmark file needs "kind": "photo" or "drawing"')
-    if "frames" not in facts:
-        return Landmarks(facts["kind"], _points([facts.get("points")], f'{name}: "points"')[0])
-    fps, (slowest, fastest) = facts.get("fps"), _RATES
+    if "frames" not in document:
+        return Landmarks(
+            document["kind"], _parse_points([document.get("points")], f'{name}: "points"')[0]
+        )
+    fps, (slowest, fastest) = document.get("fps"), _FPS_RANGE
     if not isinstance(fps, int | float) or not slowest <= fps <= fastest:
         raise InputError(f'{name}: "frames" needs an "fps" from {slowest} to {fastest}')
-    frames = _points(facts["frames"], f'{name}: each of the "frames"')
-    return LandmarkSequence(facts["kind"], frames, fps)
+    frames = _parse_points(document["frames"], f'{name}: each of the "frames"')
+    return LandmarkSequence(document["kind"], frames, fps)
 
 
 def single(landmarks: Landmarks | LandmarkSequence, name: str) -> Landmarks:
+    """Return one set of landmarks; raise `InputError` for a sequence."""
     if isinstance(landmarks, LandmarkSequence):
         raise InputError(f'{name}: this needs one set of "points", not a sequence of "frames"')
     return landmarks
@@ -70,11 +76,11 @@ def as_json(landmarks: Landmarks) -> dict[str, object]:
     return {"kind": landmarks.kind, "points": landmarks.points.astype(float).round(2).tolist()}
 
 
-def _points(sets: object, what: str) -> Floats:
+def _parse_points(sets: object, what: str) -> Floats:
     try:
         points = np.array(sets, float)
     except (ValueError, TypeError, OverflowError):
         points = np.zeros(0)
-    if points.shape[1:] != (LANDMARK_COUNT, 2) or not (abs(points) < _FARTHEST).all():
+    if points.shape[1:] != (LANDMARK_COUNT, 2) or not (abs(points) < _MAX_COORDINATE).all():
         raise InputError(f"{what} must be {LANDMARK_COUNT} pairs [x, y] of pixels")
     return points

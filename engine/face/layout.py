@@ -1,13 +1,18 @@
-"""Coordinates and landmark indices. No other file holds a bare index.
+"""Coordinate conventions and landmark indices. No other file holds a bare index.
 
-Picture space: pixels, x right, y down, z away from the camera; pixel (0, 0) has its centre at 0, 0.
+Three point sets describe a face: mediapipe's 478-point *mesh*; the 110 *keypoints* that drive an
+avatar (108 mesh points and two shoulders); and the 60 *landmarks*, a subset of the keypoints that
+can be placed on a drawing. `MESH_*` constants index the mesh, `LANDMARK_*` the landmarks, and the
+rest the keypoints.
+
+Image space: pixels, x right, y down, z away from the camera; pixel (0, 0) has its centre at 0, 0.
 
 Head space: fixed to the skull. The origin lies midway between the eye corners, x runs to the
-picture's right, y to the chin, z into the head. The unit is the distance between the outer corners
+image's right, y to the chin, z into the head. The unit is the distance between the outer corners
 of the eyes, so the distance between two inner-lip keypoints is the lip gap.
 
-Left and right are the picture's. A loop starts at its left corner and runs clockwise: along the top
-to the right corner, then back along the bottom.
+Left and right are the image's. A *loop* is the closed contour of an eye or of the lips. A loop
+starts at its left corner and runs clockwise: along the top, then back along the bottom.
 """
 
 import numpy as np
@@ -47,7 +52,7 @@ CHEEKS = _part("cheeks")
 OUTER_LIPS = _part("outer_lips")
 INNER_LIPS = _part("inner_lips")
 LIPS = np.concatenate([OUTER_LIPS, INNER_LIPS])
-SHOULDERS = len(MESH_OF_KEYPOINT) + np.arange(2)  # The tracker does not see these.
+SHOULDERS = len(MESH_OF_KEYPOINT) + np.arange(2)  # mediapipe's mesh has no shoulders.
 KEYPOINTS = len(MESH_OF_KEYPOINT) + len(SHOULDERS)
 
 CHIN = int(CONTOUR[8])
@@ -80,29 +85,29 @@ MOUTH_CORNERS = corners(OUTER_LIPS).tolist()
 UPPER_LIP_MIDDLE = middle(upper(INNER_LIPS))
 LOWER_LIP_MIDDLE = middle(lower(INNER_LIPS))
 
-# The 60 character landmarks of Stricker et al. (2018), as keypoints.
+# The keypoint index of each of the 60 character landmarks of Stricker et al. (2018).
 _EYE_LANDMARKS = [0, 2, 4, 6, 8, 9, 11, 12, 13, 15]
 LANDMARKS = np.concatenate(
     [CONTOUR, *BROWS, *(eye[_EYE_LANDMARKS] for eye in EYES), PUPILS, NOSE[1:2], INNER_LIPS[::2]]
 )
 
-# The parts of those 60. Eyes and mouth trace their openings, whose sides coincide when shut.
+# The parts of the landmarks. Eyes and mouth trace their openings, whose sides coincide when shut.
 LANDMARK_CONTOUR = np.arange(17)
 LANDMARK_BROWS = (np.arange(17, 22), np.arange(22, 27))
 LANDMARK_EYES = (np.arange(27, 37), np.arange(37, 47))  # corner, 3 above, corner, 5 below
 LANDMARK_PUPILS = np.arange(47, 49)
 LANDMARK_NOSE = 49
 LANDMARK_MOUTH = np.arange(50, 60)  # corner, 4 above, corner, 4 below
-# Landmarks of an upper lid or lip, and under them those that they meet as it shuts.
+# Row 0: landmarks of an upper lid or lip. Row 1: the lower landmark that each meets on closing.
 LANDMARK_FACING = np.array(
     [[28, 29, 30, 38, 39, 40, 51, 52, 53, 54], [35, 34, 33, 45, 44, 43, 59, 58, 57, 56]]
 )
-# For each landmark, the one that takes its place in a mirror.
+# The index permutation of a horizontal flip.
 LANDMARK_MIRROR = np.r_[
     16:-1:-1, 26:16:-1, 41:36:-1, 46:41:-1, 31:26:-1, 36:31:-1, 48, 47, 49, 55:49:-1, 59:55:-1
 ]
 
-# Mesh points that speech and blinks hardly move, from which head space is taken.
+# Rigid mesh points, which speech and blinks hardly move. These define head space.
 MESH_RIGID_LEFT = [33, 133, 127, 234, 162, 21, 54, 103, 143, 116]
 MESH_RIGID_RIGHT = [263, 362, 356, 454, 389, 251, 284, 332, 372, 345]
 MESH_RIGID_TOP = [10, 109, 338, 67, 297, 151]
@@ -114,7 +119,7 @@ MESH_OVAL = [10, 338, 297, 332, 284, 251, 389, 356, 454, 323, 361, 288, 397, 365
 
 
 def as_landmarks(points: Floats) -> Floats:
-    """The 60 landmarks (..., 60, 2), of meshes (..., 478, 3) or of such landmarks."""
+    """The landmarks (..., 60, 2) of meshes (..., 478, 3). Landmarks pass through unchanged."""
     is_mesh = points.shape[-2] == MESH_POINTS
     return points[..., MESH_OF_KEYPOINT[LANDMARKS], :2] if is_mesh else points
 

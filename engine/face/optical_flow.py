@@ -1,4 +1,7 @@
-"""Sparse optical flow (Lucas-Kanade) for the rigid head and the shoulders."""
+"""Sparse optical flow (Lucas-Kanade), and the trackers of the rigid head and the shoulders.
+
+Features are always matched against the first frame, so that errors do not accumulate.
+"""
 
 import cv2
 import numpy as np
@@ -8,185 +11,171 @@ from ..media.affine import compose, crop_transform, inverse, resample, transform
 from . import layout
 from .head import Head, rotation
 
-# MERGED:
-# Finding spots of a first view again in later ones, so that no error adds up.
+_TEXELS = 32  # pixels per eye distance, in a crop
+_MAX_FEATURES = 60
 
+# Lengths are in eye distances, from the point between the eyes.
+_HEAD_CORNER, _HEAD_EXTENT = np.array([-1.8, -1.9]), np.array([3.6, 3.2])  # the head crop
+_RIGID_BOTTOM = 0.8  # Below this the jaw moves the skin, and hair rests on the shoulders.
+_SKULL_CENTRE = np.array([[0, 0, 0.7]])
+_HEAD_RESIDUAL = 0.015  # the residual at which a feature's Cauchy weight is one half
+_PRIOR_WEIGHT = 0.5 * np.eye(6)  # The mesh's own pose weighs as much as half a feature.
+_HEAD_SUPPORT = (0.15, 0.35)  # the mean feature weight over which the correction fades in
+_SCALE_ERROR = 0.06  # Expression changes the log scale of mediapipe's mesh by up to this much.
 
-DETAIL = 32  # pixels per eye distance, in a view
-_SPOTS = 60
+_CHEST_CORNER, _CHEST_EXTENT = np.array([-3.0, 0.6]), np.array([6.0, 3.2])  # the chest crop
+_CHEST = np.array([[-2.4, 1.2], [-1.1, 1.2], [-0.5, 1.8], [0.5, 1.8], [1.1, 1.2], [2.4, 1.2],
+                   [2.4, 3.4], [-2.4, 3.4]])  # fmt: skip
+_MIN_FEATURES = 3
+_CHEST_RESIDUAL = 0.02  # the residual at which a feature's Cauchy weight is one half
+_MIN_CHEST_INLIERS = 0.3  # With a smaller fraction of inliers, the shoulders count as lost.
 
 
 class FeatureTracker:
-    """Views are grey images of one size."""
+    """Tracks Shi-Tomasi corners of `first`, within `mask`, into grey images of the same size."""
 
-    def __init__(self, first: Pixels, mask: Pixels, spacing: float = DETAIL / 10) -> None:
-        self._first = _unshaded(first)
-        found = cv2.goodFeaturesToTrack(self._first, _SPOTS, 0.001, spacing, mask=mask)
-        self.places: Floats = np.asarray([] if found is None else found, np.float32).reshape(-1, 2)
+    def __init__(self, first: Pixels, mask: Pixels, spacing: float = _TEXELS / 10) -> None:
+        self._first = _high_pass(first)
+        found = cv2.goodFeaturesToTrack(self._first, _MAX_FEATURES, 0.001, spacing, mask=mask)
+        self.points: Floats = np.asarray([] if found is None else found, np.float32).reshape(-1, 2)
 
-    def find(self, view: Pixels, guesses: Floats) -> tuple[Floats, Floats]:
-        """Where each spot is now, and 1 for those that were found."""
-        found, seen, _ = cv2.calcOpticalFlowPyrLK(
+    def track(self, crop: Pixels, initial: Floats) -> tuple[Floats, Floats]:
+        """Each feature's position (n, 2), searched from `initial`, and 1 (n,) if it was found."""
+        found, status, _ = cv2.calcOpticalFlowPyrLK(
             self._first,
-            _unshaded(view),
-            self.places,
-            guesses.astype(np.float32),
+            _high_pass(crop),
+            self.points,
+            initial.astype(np.float32),
             winSize=(15, 15),
             maxLevel=2,
             flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
         )
-        return np.asarray(found, np.float32), np.asarray(seen, np.float32).ravel()
+        return np.asarray(found, np.float32), np.asarray(status, np.float32).ravel()
 
 
-def _unshaded(view: Pixels) -> Pixels:
-    """Without its broad shading, which a camera's exposure keeps changing."""
-    return np.asarray(cv2.addWeighted(view, 1, cv2.blur(view, (21, 21)), -1, 128), np.uint8)
-
-
-# MERGED:
-# Following the rigid part of a head. The face tracker's pose sways with the expression.
-
-
-# Lengths are in eye distances, from between the eyes.
-_HEAD_CORNER, _HEAD_EXTENT = (
-    np.array([-1.8, -1.9]),
-    np.array([3.6, 3.2]),
-)  # the part that is looked at
-_LOWEST = 0.8  # Below this the jaw moves the skin, and hair rests on the shoulders.
-_CENTRE = np.array([[0, 0, 0.7]])
-_HEAD_RESIDUAL = 0.015  # A spot this far from the fit counts half.
-_TRUST = 0.5 * np.eye(6)  # The tracker's own pose counts for half a spot.
-_HEAD_SUPPORT = (0.15, 0.35)  # the spots' mean weight over which they come to be believed
-_SWELLING = 0.06  # The tracker's face swells and shrinks by up to this much with expression.
+def _high_pass(crop: Pixels) -> Pixels:
+    """Remove the low frequencies, which a camera's auto-exposure keeps changing."""
+    return np.asarray(cv2.addWeighted(crop, 1, cv2.blur(crop, (21, 21)), -1, 128), np.uint8)
 
 
 class RigidHeadTracker:
-    """Corrects each mesh's head by spots of the first image's hair, ears and upper face."""
+    """Refines the head pose by optical flow on the hair, ears and upper face.
+
+    The pose of mediapipe's mesh drifts with the expression. `person` is the first frame's mask.
+    """
 
     def __init__(self, grey: Pixels, mesh: Floats, person: Pixels) -> None:
         self._start = head = Head.of(mesh)
-        into_view = _into_view(head)
-        mask = np.asarray(cv2.erode(_view(person, into_view), np.ones((3, 3))) > 127, np.uint8)
-        mask[round((_LOWEST - _HEAD_CORNER[1]) * DETAIL) :] = 0
-        skin = transform(into_view, mesh[:, :2])
+        to_crop = _to_crop(head)
+        mask = np.asarray(cv2.erode(_crop(person, to_crop), np.ones((3, 3))) > 127, np.uint8)
+        mask[round((_RIGID_BOTTOM - _HEAD_CORNER[1]) * _TEXELS) :] = 0
+        skin = transform(to_crop, mesh[:, :2])
         for eye, brow in zip(layout.EYES, layout.BROWS, strict=True):
             corners = skin[np.take(layout.MESH_OF_KEYPOINT, np.append(eye, brow))]
             cv2.fillConvexPoly(mask, cv2.convexHull(np.rint(corners).astype(np.int32)), (0,))
-        self._spots = FeatureTracker(_view(grey, into_view), mask)
+        self._features = FeatureTracker(_crop(grey, to_crop), mask)
 
-        # As in the rig, hair falls away from the face to the depth of the skull's centre.
-        apart = np.linalg.norm(self._spots.places[:, None] - skin, axis=-1) / DETAIL
-        beyond = np.clip(2 * apart.min(axis=1) - 0.1, 0, 1)
-        near, far = mesh[apart.argmin(axis=1), 2], head.to_image(_CENTRE)[0, 2]
-        places = transform(inverse(into_view), self._spots.places)
-        self._points = head.to_head(np.column_stack([places, near + beyond * (far - near)]))
+        # As in the rig, the depth of hair falls from the face's to that of the skull's centre.
+        distances = np.linalg.norm(self._features.points[:, None] - skin, axis=-1) / _TEXELS
+        beyond = np.clip(2 * distances.min(axis=1) - 0.1, 0, 1)
+        near, far = mesh[distances.argmin(axis=1), 2], head.to_image(_SKULL_CENTRE)[0, 2]
+        positions = transform(inverse(to_crop), self._features.points)
+        self._head_points = head.to_head(np.column_stack([positions, near + beyond * (far - near)]))
 
-    def __call__(self, grey: Pixels, steady: Floats, mesh: Floats) -> Head:
-        """`steady` takes the camera's motion out of `grey`. `mesh` has been through it."""
+    def __call__(self, grey: Pixels, stabilisation: Floats, mesh: Floats) -> Head:
+        """Fit the pose by iteratively reweighted least squares.
+
+        `stabilisation` (2, 3) removes the camera's motion from `grey`; `mesh` is already
+        stabilised.
+        """
         head = damp_scale(Head.of(mesh), self._start)
-        if not len(self._points):
+        if not len(self._head_points):
             return head
-        into_view, points = _into_view(head), head.to_image(self._points)
-        view = _view(grey, compose(into_view, steady))
-        found, seen = self._spots.find(view, transform(into_view, points[:, :2]))
-        misses = (transform(inverse(into_view), found) - points[:, :2]) / head.unit
+        to_crop, points = _to_crop(head), head.to_image(self._head_points)
+        crop = _crop(grey, compose(to_crop, stabilisation))
+        found, status = self._features.track(crop, transform(to_crop, points[:, :2]))
+        residuals = (transform(inverse(to_crop), found) - points[:, :2]) / head.unit
         x, y, z = ((points - head.origin) / head.unit).T
-        none, one = np.zeros_like(x), np.ones_like(x)
-        # How each spot moves with a small pitch, yaw, roll, scale and shift.
-        slopes = np.array([[none, z, -y, x, one, none], [-z, none, x, y, none, one]])
-        change, weights = np.zeros(6), seen
-        for stray in (3 * _HEAD_RESIDUAL, 2 * _HEAD_RESIDUAL, _HEAD_RESIDUAL, _HEAD_RESIDUAL):
-            errors = ((misses.T - change @ slopes) ** 2).sum(axis=0)
-            weights = seen / (1 + errors / stray**2)
-            weighted = slopes * weights
-            normal = (weighted @ slopes.swapaxes(1, 2)).sum(axis=0) + _TRUST
-            change = np.linalg.solve(normal, np.einsum("akn,na->k", weighted, misses))
+        zero, one = np.zeros_like(x), np.ones_like(x)
+        # (2, 6, n): each feature's x and y by pitch, yaw, roll, log scale and shift
+        jacobian = np.array([[zero, z, -y, x, one, zero], [-z, zero, x, y, zero, one]])
+        change, weights = np.zeros(6), status
+        for annealing in (3, 2, 1, 1):
+            errors = ((residuals.T - change @ jacobian) ** 2).sum(axis=0)
+            weights = status / (1 + errors / (annealing * _HEAD_RESIDUAL) ** 2)
+            weighted = jacobian * weights
+            normal = (weighted @ jacobian.swapaxes(1, 2)).sum(axis=0) + _PRIOR_WEIGHT
+            change = np.linalg.solve(normal, np.einsum("akn,na->k", weighted, residuals))
         change *= np.interp(weights.mean(), _HEAD_SUPPORT, [0, 1])
         origin = head.origin + np.append(change[4:], 0) * head.unit
         return Head(rotation(*change[:3]) @ head.axes, origin, head.unit * np.exp(change[3]))
 
 
 def damp_scale(head: Head, start: Head) -> Head:
-    """With most of a small change of size taken back."""
-    swelling = _SWELLING * np.tanh(np.log(head.unit / start.unit) / _SWELLING)
-    return Head(head.axes, head.origin, head.unit * np.exp(-0.8 * swelling))
+    """Undo most of a small change of scale, which is more often expression than motion."""
+    scale_error = _SCALE_ERROR * np.tanh(np.log(head.unit / start.unit) / _SCALE_ERROR)
+    return Head(head.axes, head.origin, head.unit * np.exp(-0.8 * scale_error))
 
 
-def _into_view(head: Head) -> Floats:
-    """Views have level eyes and one scale, so that spots look the same in each."""
-    return compose(crop_transform(_HEAD_CORNER, DETAIL), inverse(head.upright))
+def _to_crop(head: Head) -> Floats:
+    """Crops have level eyes and a fixed scale, so that features keep their appearance."""
+    return compose(crop_transform(_HEAD_CORNER, _TEXELS), inverse(head.upright))
 
 
-def _view(grey: Pixels, into_view: Floats) -> Pixels:
-    return resample(grey, into_view, *np.rint(_HEAD_EXTENT * DETAIL).astype(int).tolist())
-
-
-# MERGED:
-# Following a person's shoulders through a video, which the face tracker does not see.
-
-
-# Lengths are in eye distances, from between the eyes.
-_CHEST_CORNER, _CHEST_EXTENT = (
-    np.array([-3.0, 0.6]),
-    np.array([6.0, 3.2]),
-)  # the part that is looked at
-_CHEST = np.array([[-2.4, 1.2], [-1.1, 1.2], [-0.5, 1.8], [0.5, 1.8], [1.1, 1.2], [2.4, 1.2],
-                   [2.4, 3.4], [-2.4, 3.4]])  # fmt: skip
-_FEWEST = 3
-_CHEST_RESIDUAL = 0.02  # A spot this far from the fit counts half.
-_MIN_CHEST_INLIERS = (
-    0.3  # With a smaller share of the spots on the fit, the shoulders are not seen.
-)
+def _crop(grey: Pixels, to_crop: Floats) -> Pixels:
+    return resample(grey, to_crop, *np.rint(_HEAD_EXTENT * _TEXELS).astype(int).tolist())
 
 
 class ShoulderTracker:
-    """Follows spots of the clothes. `person` is 255 on them in the first image."""
+    """Tracks features on the clothes. `person` is the first frame's mask, 255 on the person."""
 
     def __init__(self, grey: Pixels, mesh: Floats, person: Pixels) -> None:
         head = Head.of(mesh)
         self._unit = float(head.unit)
-        self._into_view = crop_transform(
-            head.origin[:2] + _CHEST_CORNER * self._unit, DETAIL / self._unit
+        self._to_crop = crop_transform(
+            head.origin[:2] + _CHEST_CORNER * self._unit, _TEXELS / self._unit
         )
-        person = self._view(person, np.eye(2, 3), cv2.BORDER_CONSTANT)
-        outline = np.rint((_CHEST - _CHEST_CORNER) * DETAIL).astype(np.int32)
+        person = self._crop(person, np.eye(2, 3), cv2.BORDER_CONSTANT)
+        outline = np.rint((_CHEST - _CHEST_CORNER) * _TEXELS).astype(np.int32)
         chest = cv2.fillPoly(np.zeros_like(person), [outline], (255,))
-        self._spots = FeatureTracker(
-            self._view(grey, np.eye(2, 3)), np.where(person > 127, chest, 0)
+        self._features = FeatureTracker(
+            self._crop(grey, np.eye(2, 3)), np.where(person > 127, chest, 0)
         )
         span = layout.SHOULDERS_AT_REST[1, 0]
         right = np.clip(
-            (self._spots.places[:, 0] / DETAIL + _CHEST_CORNER[0] + span) / (2 * span), 0, 1
+            (self._features.points[:, 0] / _TEXELS + _CHEST_CORNER[0] + span) / (2 * span), 0, 1
         )
-        self._shares = np.column_stack([1 - right, right])
+        self._side_weights = np.column_stack([1 - right, right])
         self._shifts = np.zeros((2, 2))
 
-    def __call__(self, grey: Pixels, steady: Floats) -> Floats | None:
-        """How far each shoulder has moved (2, 2) in eye distances, or None if that is not seen.
+    def __call__(self, grey: Pixels, stabilisation: Floats) -> Floats | None:
+        """Each shoulder's shift (2, 2) in eye distances, or None if tracking is lost.
 
-        `steady` takes the camera's motion out of `grey`.
+        `stabilisation` (2, 3) removes the camera's motion from `grey`.
         """
-        if len(self._spots.places) < _FEWEST:
+        if len(self._features.points) < _MIN_FEATURES:
             return None
-        places = self._spots.places
-        found, seen = self._spots.find(
-            self._view(grey, steady), places + self._shares @ self._shifts * DETAIL
+        points = self._features.points
+        found, status = self._features.track(
+            self._crop(grey, stabilisation), points + self._side_weights @ self._shifts * _TEXELS
         )
-        moved = (found - places) / DETAIL
-        shifts, weights = np.tile(np.median(moved, axis=0), (2, 1)), seen
-        for _ in range(4):  # Hands, hair and the room move otherwise, and are weighed down.
-            weights = seen / (
-                1 + ((moved - self._shares @ shifts) ** 2).sum(axis=1) / _CHEST_RESIDUAL**2
-            )
-            weighted = self._shares.T * weights
-            together = 0.1 * np.array([[1.01, -1], [-1, 1.01]])  # for a side that has no spots
-            shifts = np.linalg.solve(weighted @ self._shares + together, weighted @ moved)
+        flow = (found - points) / _TEXELS
+        shifts, weights = np.tile(np.median(flow, axis=0), (2, 1)), status
+        # Iteratively reweighted least squares: hands, hair and room are outliers.
+        for _ in range(4):
+            errors = ((flow - self._side_weights @ shifts) ** 2).sum(axis=1)
+            weights = status / (1 + errors / _CHEST_RESIDUAL**2)
+            weighted = self._side_weights.T * weights
+            coupling = 0.1 * np.array([[1.01, -1], [-1, 1.01]])  # regularises a featureless side
+            shifts = np.linalg.solve(weighted @ self._side_weights + coupling, weighted @ flow)
         if np.mean(weights > 0.3) < _MIN_CHEST_INLIERS:
             self._shifts *= 0.8
             return None
         self._shifts = shifts
         return shifts.astype(np.float32)
 
-    def _view(self, grey: Pixels, steady: Floats, border: int = cv2.BORDER_REPLICATE) -> Pixels:
-        width, height = np.rint(_CHEST_EXTENT * DETAIL).astype(int).tolist()
-        return resample(grey, compose(self._into_view, steady), width, height, border)
+    def _crop(
+        self, grey: Pixels, stabilisation: Floats, border: int = cv2.BORDER_REPLICATE
+    ) -> Pixels:
+        width, height = np.rint(_CHEST_EXTENT * _TEXELS).astype(int).tolist()
+        return resample(grey, compose(self._to_crop, stabilisation), width, height, border)

@@ -1,4 +1,4 @@
-"""All use of mediapipe: the face mesh, the face detector and the person mask."""
+"""The mediapipe wrapper: face mesh tracking, face detection and person segmentation."""
 
 import locale
 import os
@@ -15,24 +15,24 @@ import numpy as np
 from ..arrays import Floats, Pixels
 
 _STDERR = 2
-_starting = threading.Lock()
+_startup_lock = threading.Lock()
 
 
 @contextmanager
 def _solutions() -> Iterator[Any]:
-    """mediapipe's solutions, with the notes that a starting graph prints kept off the terminal.
+    """Yield mediapipe's solutions, with stderr silenced while a graph starts.
 
-    They come from C++ and no setting reaches them. Faults still arrive as exceptions.
+    The start-up logs come from C++, and no setting turns them off. Errors still raise.
     """
-    with _starting, open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-        with _pyplot_deferred():
+    with _startup_lock, open(os.devnull, "wb") as devnull:  # noqa: PTH123
+        with _defer_pyplot():
             from mediapipe.python import solutions
         if sys.platform == "win32" and not solutions.__file__.isascii():
             # mediapipe hands UTF-8 paths to the C runtime, which would take them for a code page.
             locale.setlocale(locale.LC_CTYPE, ".UTF-8")
 
         terminal = os.dup(_STDERR)
-        os.dup2(nowhere.fileno(), _STDERR)
+        os.dup2(devnull.fileno(), _STDERR)
         try:
             yield solutions
         finally:
@@ -41,23 +41,23 @@ def _solutions() -> Iterator[Any]:
 
 
 @contextmanager
-def _pyplot_deferred() -> Iterator[None]:
-    """mediapipe imports pyplot, for a plot that we never draw. That is most of its start-up."""
+def _defer_pyplot() -> Iterator[None]:
+    """Stub out pyplot, which mediapipe imports for an unused plot: most of its start-up time."""
     if "matplotlib" in sys.modules or "mediapipe" in sys.modules:
         yield
         return
-    stand_ins = {name: _Deferred(name) for name in ("matplotlib", "matplotlib.pyplot")}
-    vars(stand_ins["matplotlib"])["pyplot"] = stand_ins["matplotlib.pyplot"]
-    sys.modules.update(stand_ins)
+    stubs = {name: _LazyModule(name) for name in ("matplotlib", "matplotlib.pyplot")}
+    vars(stubs["matplotlib"])["pyplot"] = stubs["matplotlib.pyplot"]
+    sys.modules.update(stubs)
     try:
         yield
     finally:
-        for name in stand_ins:
+        for name in stubs:
             del sys.modules[name]
 
 
-class _Deferred(ModuleType):
-    """Imports the real module if a program does use it."""
+class _LazyModule(ModuleType):
+    """A stub that imports the real module on first use."""
 
     def __getattr__(self, name: str) -> object:
         if sys.modules.get(self.__name__) is self:
@@ -66,19 +66,19 @@ class _Deferred(ModuleType):
 
 
 class FaceTracker:
-    """Follows one face through the frames of a video, or finds one in each `still` picture."""
+    """Tracks one face through a video, or with `still` detects a face in each image anew."""
 
     def __init__(self, *, still: bool = False) -> None:
         self._still = still
         self._graph: Any = None
-        self._seen_a_face = False
+        self._has_found_face = False
 
     def __call__(self, image: Pixels) -> Floats | None:
-        """The mesh (478, 3) of the face in an RGB image, in picture space."""
+        """The mesh (478, 3) of the face in an RGB image, in image space."""
         image = np.ascontiguousarray(image)
-        if self._seen_a_face:
+        if self._has_found_face:
             faces = self._graph.process(image).multi_face_landmarks
-        else:  # The graph prints until its first face has gone through it.
+        else:  # The graph logs until it has processed its first face.
             with _solutions() as solutions:
                 self._graph = self._graph or solutions.face_mesh.FaceMesh(
                     static_image_mode=self._still, refine_landmarks=True
@@ -86,7 +86,7 @@ class FaceTracker:
                 faces = self._graph.process(image).multi_face_landmarks
         if not faces:
             return None
-        self._seen_a_face = True
+        self._has_found_face = True
         height, width = image.shape[:2]
         points = np.array([(p.x, p.y, p.z) for p in faces[0].landmark])
         return (points * [width, height, width] - [0.5, 0.5, 0]).astype(np.float32)
@@ -102,7 +102,7 @@ class FaceTracker:
 
 
 def detect_faces(images: list[Pixels]) -> list[Floats]:
-    """For each square RGB image, its faces (n, 3): centre and width as shares of its side."""
+    """For each square RGB image, its faces (n, 3): centre and width as fractions of the side."""
     with (
         _solutions() as solutions,
         solutions.face_detection.FaceDetection(model_selection=1) as graph,
@@ -118,6 +118,6 @@ def detect_faces(images: list[Pixels]) -> list[Floats]:
 
 
 def segment_person(images: list[Pixels]) -> list[Floats]:
-    """For each RGB image, how likely each of its pixels is to belong to a person."""
+    """For each RGB image, the probability (height, width) that a pixel belongs to a person."""
     with _solutions() as solutions, solutions.selfie_segmentation.SelfieSegmentation() as graph:
         return [graph.process(image).segmentation_mask.copy() for image in images]

@@ -1,1 +1,1 @@
-"""All that is worked out once per picture."""
+"""Rigging: the per-image analysis, mesh, skinning weights and layers that an `Avatar` holds."""

@@ -1,4 +1,4 @@
-"""From a picture to a portrait: the face found or placed, set upright, scaled and matted."""
+"""From an image to a `Portrait`: face detection, orientation, scaling and matting."""
 
 import logging
 from dataclasses import replace
@@ -21,82 +21,87 @@ from ..weights import Weights
 from .inpaint import inpaint_smooth
 from .lips import refine_lips
 from .matting import motion_matte
-from .portrait import MAX_EXPRESSIONS, MAX_SIDE, ExpressionImage, Portrait, lies_in
+from .portrait import MAX_EXPRESSIONS, MAX_SIDE, ExpressionImage, Portrait, lies_within
 
 MIN_FACE_WIDTH = 48  # pixels
-_SAME_POSE = 0.07  # eye distances by which a character's jaw may lie elsewhere in another picture
+_MAX_POSE_SHIFT = 0.07  # eye distances: the jaw's mean shift between a character's images
 _ROUNDING = 0.01  # pixels: landmark files hold two decimals
 _NEARLY_MAX_SIDE = 4000  # half the side of a phone's 48-megapixel photo
-_FULL_SIDE = 2048  # A picture keeps this many pixels along its longer side,
-_FULL_FACE_WIDTH = 650  # and more, up to MAX_SIDE, where its face would have fewer than this.
+_FULL_SIDE = 2048  # pixels that an image keeps along its longer side
+_FULL_FACE_WIDTH = 650  # An image keeps more, up to MAX_SIDE, to leave its face this wide.
 
 _log = logging.getLogger(__name__)
 
 
 def analyse(
-    picture: Pixels, name: str, options: RigOptions, given_side: int | None = None
+    image: Pixels, name: str, options: RigOptions, original_side: int | None = None
 ) -> Portrait:
-    """`given_side` is the longer side that the picture had, if it has been reduced since."""
-    given_side = given_side or max(picture.shape[:2])
-    picture = _shrunk(picture, MAX_SIDE)
-    side, landmarks = max(picture.shape[:2]), options.landmarks
+    """`original_side` is the image's longer side before any downscaling by the caller."""
+    original_side = original_side or max(image.shape[:2])
+    image = _downscale(image, MAX_SIDE)
+    side, landmarks = max(image.shape[:2]), options.landmarks
     if landmarks:
-        found = Detection(_checked(landmarks, crop_transform(0, side / given_side), picture, name))
+        found = Detection(
+            _map_user_landmarks(landmarks, crop_transform(0, side / original_side), image, name)
+        )
     else:
-        found = detect(picture, name, options.weights, options.kind)
-    turns, picture, points = _upright(picture, found.points)
+        found = detect(image, name, options.weights, options.kind)
+    turns, image, points = _set_upright(image, found.points)
     if landmarks and (options.kind or landmarks.kind) == "photo":
-        points = _mesh_on(points, picture, name)
+        points = _fit_mesh(points, image, name)
     if not is_riggable(points):
         raise NoFaceError(f"{name}: the face is turned too far; use one seen more from the front")
     width = Face.of(points).width
-    if (given := width * given_side / side) < MIN_FACE_WIDTH:
-        raise InputError(f"{name}: the face is {int(given)} pixels wide and needs {MIN_FACE_WIDTH}")
+    if (original_width := width * original_side / side) < MIN_FACE_WIDTH:
+        raise InputError(
+            f"{name}: the face is {int(original_width)} pixels wide and needs {MIN_FACE_WIDTH}"
+        )
     if found.faces > 1:
         _log.warning("%s: %d faces found; using the largest", name, found.faces)
 
-    picture = _cleaned(_shrunk(picture, max(round(side * _FULL_FACE_WIDTH / width), _FULL_SIDE)))
-    points = transform_with_depth(crop_transform(0, max(picture.shape[:2]) / side), points)
+    image = _bleed_colours(
+        _downscale(image, max(round(side * _FULL_FACE_WIDTH / width), _FULL_SIDE))
+    )
+    points = transform_with_depth(crop_transform(0, max(image.shape[:2]) / side), points)
     if len(points) == layout.MESH_POINTS and not landmarks:
-        points = refine_lips(over_mid_grey(picture), points)
-    scale, matte = max(picture.shape[:2]) / given_side, _matte(picture, points)
-    return Portrait(picture, matte, points, found.faces, scale, found.unsure, turns=turns)
+        points = refine_lips(over_mid_grey(image), points)
+    scale, matte = max(image.shape[:2]) / original_side, _compute_matte(image, points)
+    return Portrait(image, matte, points, found.faces, scale, found.unsure, turns=turns)
 
 
 def analyse_file(file: IO[bytes], name: str, options: RigOptions) -> Portrait:
-    picture, given_side = read_reduced_image(file, name, _NEARLY_MAX_SIDE)
-    return analyse(picture, name, options, given_side)
+    image, original_side = read_reduced_image(file, name, _NEARLY_MAX_SIDE)
+    return analyse(image, name, options, original_side)
 
 
 def with_landmarks(portrait: Portrait, landmarks: Landmarks, name: str) -> Portrait:
     """`portrait` with its landmarks moved. No model runs unless its kind or orientation changes."""
-    placed = _checked(landmarks, portrait.from_original, portrait.image, name)
-    turns, picture, points = _upright(portrait.image, placed)
+    placed = _map_user_landmarks(landmarks, portrait.from_original, portrait.image, name)
+    turns, image, points = _set_upright(portrait.image, placed)
     keeps_rig = landmarks.kind == portrait.kind and not turns
     if landmarks.kind == "photo":
-        points = _mesh_on(points, picture, name, portrait.points if keeps_rig else None)
+        points = _fit_mesh(points, image, name, portrait.points if keeps_rig else None)
     if keeps_rig:
         # The cut-out includes the face's oval, so a moved face needs a new one.
         is_moved = abs(placed - portrait.landmarks).max() > _ROUNDING
         alpha = None if is_moved else portrait.alpha
         return replace(portrait, points=points, unsure=False, alpha=alpha)
-    into_upright = rotation_transform(portrait.image, turns)
+    to_upright = rotation_transform(portrait.image, turns)
     expressions = tuple(
         ExpressionImage(
-            rotate_quarters(other.image, turns), transform_with_depth(into_upright, other.points)
+            rotate_quarters(other.image, turns), transform_with_depth(to_upright, other.points)
         )
         for other in portrait.expressions
         if landmarks.kind == "drawing"
     )
-    matte, turns = _matte(picture, points), (portrait.turns + turns) % 4
-    return Portrait(
-        picture, matte, points, portrait.faces, portrait.scale, False, expressions, turns
-    )
+    matte, turns = _compute_matte(image, points), (portrait.turns + turns) % 4
+    return Portrait(image, matte, points, portrait.faces, portrait.scale, False, expressions, turns)
 
 
 def with_expression(
-    portrait: Portrait, picture: Pixels, name: str, weights: Weights | None
+    portrait: Portrait, image: Pixels, name: str, weights: Weights | None
 ) -> Portrait:
+    """`portrait` with a further image of its drawn character."""
     if portrait.kind != "drawing":
         raise InputError(
             f"{name}: only a drawn character takes more pictures; the first is rigged as a photo, "
@@ -104,46 +109,48 @@ def with_expression(
         )
     if len(portrait.expressions) >= MAX_EXPRESSIONS:
         raise InputError(f"{name}: a character takes {MAX_EXPRESSIONS} more pictures at most")
-    picture, (height, width) = rotate_quarters(picture, portrait.turns), portrait.image.shape[:2]
+    image, (height, width) = rotate_quarters(image, portrait.turns), portrait.image.shape[:2]
     rounding = 0 if portrait.scale == 1 else 1.5
-    if abs(np.multiply(picture.shape[:2], portrait.scale) - [height, width]).max() > rounding:
+    if abs(np.multiply(image.shape[:2], portrait.scale) - [height, width]).max() > rounding:
         raise InputError(f"{name}: must have the size of the character's first picture")
-    picture = _cleaned(_resized(picture, width, height))
-    points = detect(picture, name, weights, "drawing").points
+    image = _bleed_colours(_resize(image, width, height))
+    points = detect(image, name, weights, "drawing").points
     moved = (points - portrait.points)[layout.LANDMARK_CONTOUR].mean(axis=0)
-    if np.linalg.norm(moved) > _SAME_POSE * Face.of(portrait.points).unit:
+    if np.linalg.norm(moved) > _MAX_POSE_SHIFT * Face.of(portrait.points).unit:
         raise InputError(f"{name}: must show the character in the pose of its first picture")
-    return replace(portrait, expressions=(*portrait.expressions, ExpressionImage(picture, points)))
+    return replace(portrait, expressions=(*portrait.expressions, ExpressionImage(image, points)))
 
 
-def _upright(picture: Pixels, points: Floats) -> tuple[int, Pixels, Floats]:
-    """The quarter turns that set a face upright, and the picture and the points after them."""
+def _set_upright(image: Pixels, points: Floats) -> tuple[int, Pixels, Floats]:
+    """The quarter turns that set a face upright, and the rotated image and points."""
     turns = quarter_turns(points)
     return (
         turns,
-        rotate_quarters(picture, turns),
-        transform_with_depth(rotation_transform(picture, turns), points),
+        rotate_quarters(image, turns),
+        transform_with_depth(rotation_transform(image, turns), points),
     )
 
 
-def _checked(landmarks: Landmarks, from_given: Floats, picture: Pixels, name: str) -> Floats:
-    """Landmarks that someone has placed, in `picture`."""
+def _map_user_landmarks(
+    landmarks: Landmarks, from_original: Floats, image: Pixels, name: str
+) -> Floats:
+    """Check a user's landmarks, and map them from the original into `image`."""
     points = validate_landmarks(landmarks)
     if points.shape != (LANDMARK_COUNT, 2) or not is_riggable(
-        points := transform_with_depth(from_given, points)
+        points := transform_with_depth(from_original, points)
     ):
         raise InputError(
-            f"{name}: the landmarks are not a face's; it needs {LANDMARK_COUNT}, with its eyes apart and "  # noqa: E501
-            "its mouth between them and the chin"
+            f"{name}: the landmarks are not a face's; it needs {LANDMARK_COUNT}, with its eyes "
+            "apart and its mouth between them and the chin"
         )
-    if not lies_in(points, picture):
+    if not lies_within(points, image):
         raise InputError(f"{name}: the landmarks lie outside the picture")
     return points
 
 
-def _mesh_on(points: Floats, picture: Pixels, name: str, mesh: Floats | None = None) -> Floats:
-    """The picture's face mesh, bent onto 60 landmarks."""
-    mesh = find_face_mesh(over_mid_grey(picture))[0] if mesh is None else mesh
+def _fit_mesh(points: Floats, image: Pixels, name: str, mesh: Floats | None = None) -> Floats:
+    """The image's face mesh, warped onto 60 landmarks."""
+    mesh = find_face_mesh(over_mid_grey(image))[0] if mesh is None else mesh
     if mesh is None:
         raise InputError(f"{name}: no photographed face found; give its landmarks as a drawing's")
     if not is_riggable(moved := warp_mesh(mesh, points)):
@@ -151,30 +158,30 @@ def _mesh_on(points: Floats, picture: Pixels, name: str, mesh: Floats | None = N
     return moved
 
 
-def _matte(picture: Pixels, points: Floats) -> Pixels:
-    if picture.shape[2] == 4:
-        return np.ascontiguousarray(picture[..., 3])
+def _compute_matte(image: Pixels, points: Floats) -> Pixels:
+    if image.shape[2] == 4:
+        return np.ascontiguousarray(image[..., 3])
     if len(points) == layout.MESH_POINTS:
-        return motion_matte(picture, Face.of(points))
-    # No model here knows a drawing's outline, so what lies round it stretches with it.
-    return np.full(picture.shape[:2], 255, np.uint8)
+        return motion_matte(image, Face.of(points))
+    # No segmenter handles drawings, so an opaque drawing's background stretches with the head.
+    return np.full(image.shape[:2], 255, np.uint8)
 
 
-def _shrunk(picture: Pixels, side: int) -> Pixels:
-    height, width = picture.shape[:2]
+def _downscale(image: Pixels, side: int) -> Pixels:
+    height, width = image.shape[:2]
     scale = side / max(height, width)
     if scale >= 1:
-        return picture
-    return _resized(picture, max(round(width * scale), 1), max(round(height * scale), 1))
+        return image
+    return _resize(image, max(round(width * scale), 1), max(round(height * scale), 1))
 
 
-def _resized(picture: Pixels, width: int, height: int) -> Pixels:
-    # Pillow weighs colours by their alpha.
-    return np.asarray(Image.fromarray(picture).resize((width, height), Image.Resampling.BICUBIC))
+def _resize(image: Pixels, width: int, height: int) -> Pixels:
+    # Pillow resamples with premultiplied alpha.
+    return np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BICUBIC))
 
 
-def _cleaned(picture: Pixels) -> Pixels:
-    """A copy without the junk of hidden pixels, which a warp would mix into the edge."""
-    if picture.shape[2] == 3:
-        return picture.copy()
-    return np.dstack([inpaint_smooth(picture[..., :3], picture[..., 3] > 0), picture[..., 3]])
+def _bleed_colours(image: Pixels) -> Pixels:
+    """A copy with transparent pixels inpainted, so that a warp mixes no stray colour into edges."""
+    if image.shape[2] == 3:
+        return image.copy()
+    return np.dstack([inpaint_smooth(image[..., :3], image[..., 3] > 0), image[..., 3]])

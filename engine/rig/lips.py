@@ -9,30 +9,26 @@ from ..face.geometry import Face
 from ..face.layout import lip_gap, lower, upper
 from .opening import TEXELS, Canvas, luma, redness
 
-# MERGED:
-# Moving the tracker's inner lips onto the picture's own, where the mesh is cut.
-
-
 # Lengths are in eye distances.
-_SHUT = 0.022  # The tracker reports up to this gap for lips that touch.
-_MISSED = 0.07  # It can take this much of the teeth for lip.
+_SHUT_GAP = 0.022  # The tracker reports up to this gap for lips that touch.
+_MAX_TEETH_ERROR = 0.07  # The tracker can mistake this much of the teeth for lip.
 _MARGIN = 0.009  # Parted lips are cut this far out, so that no sliver of tooth stays on them.
 _SHADOW = 0.006  # Shut lips are cut this far under their seam, which shades the upper lip.
 
 
-def refine_lips(picture: Pixels, mesh: Floats) -> Floats:
-    """`mesh` with its inner lips fitted to an RGB picture."""
+def refine_lips(image: Pixels, mesh: Floats) -> Floats:
+    """`mesh` (478, 3) with its inner lips fitted to an RGB image."""
     face = Face.of(mesh)
     canvas = Canvas(face, layout.INNER_LIPS, 0.0, np.array([[-0.42, -0.15], [0.42, 0.4]]))
     rows = [upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)]
-    top, bottom = (canvas.place(face.points[row]) for row in rows)
-    own = canvas.pixels(picture)
-    tooth = _tooth_likeness(canvas, own)
-    rise = _teeth_beyond(canvas, tooth, canvas.top, -1)
-    drop = _teeth_beyond(canvas, tooth, canvas.bottom, 1)
-    if lip_gap(face.points) + rise + drop < _SHUT:
+    top, bottom = (canvas.project(face.points[row]) for row in rows)
+    texture = canvas.sample(image)
+    tooth = _tooth_score(canvas, texture)
+    rise = _teeth_overhang(canvas, tooth, canvas.top, -1)
+    drop = _teeth_overhang(canvas, tooth, canvas.bottom, 1)
+    if lip_gap(face.points) + rise + drop < _SHUT_GAP:
         top = bottom = (top + bottom) / 2
-        top[:, 1] = np.interp(top[:, 0], canvas.x, _seam(canvas, own)) + _SHADOW
+        top[:, 1] = np.interp(top[:, 0], canvas.x, _find_seam(canvas, texture)) + _SHADOW
     else:
         arch = np.sin(np.linspace(0, np.pi, len(top)))
         bottom[:, 1] = np.maximum(bottom[:, 1] + drop * arch, top[:, 1])
@@ -48,34 +44,34 @@ def refine_lips(picture: Pixels, mesh: Floats) -> Floats:
     return refined
 
 
-def _tooth_likeness(canvas: Canvas, own: Pixels) -> Floats:
-    """Positive where bright and paler than the flesh round the mouth, and about 0 in the dark."""
+def _tooth_score(canvas: Canvas, texture: Pixels) -> Floats:
+    """Positive where bright and less red than the flesh round the mouth; about 0 in the dark."""
     middle = abs(canvas.x - canvas.centre[0]) < 0.2
     near = canvas.between(canvas.top - 0.1, canvas.bottom + 0.12) & middle
-    flesh = own[near & ~canvas.between(canvas.top, canvas.bottom)]
+    flesh = texture[near & ~canvas.between(canvas.top, canvas.bottom)]
     red = float(np.percentile(redness(flesh), 35))
     if red < 0.04:  # Without colour, teeth cannot be told from the shine on a lip.
         return np.full(canvas.shape, -1, np.float32)
-    lit = smoothstep(0.7, 1.0, luma(own) / (np.median(luma(flesh)) + 1))
-    return lit * (smoothstep(0.8 * red, 0.45 * red, redness(own)) - 0.35) - 0.06
+    lit = smoothstep(0.7, 1.0, luma(texture) / (np.median(luma(flesh)) + 1))
+    return lit * (smoothstep(0.8 * red, 0.45 * red, redness(texture)) - 0.35) - 0.06
 
 
-def _teeth_beyond(canvas: Canvas, tooth: Floats, edge: Floats, way: int) -> float:
-    """How far the front teeth reach past a lip's tracked edge; `way` is 1 for down."""
+def _teeth_overhang(canvas: Canvas, tooth: Floats, edge: Floats, sign: int) -> float:
+    """How far the front teeth reach past a lip's tracked edge; `sign` is 1 for down."""
     front = np.flatnonzero(abs(canvas.x - canvas.centre[0]) < 0.14)
-    steps = np.arange(round(_MISSED * TEXELS))[:, None]
-    rows = np.rint((edge[front] - canvas.y[0]) * TEXELS).astype(int) + way * steps
+    steps = np.arange(round(_MAX_TEETH_ERROR * TEXELS))[:, None]
+    rows = np.rint((edge[front] - canvas.y[0]) * TEXELS).astype(int) + sign * steps
     evidence = np.cumsum(tooth[rows.clip(0, len(tooth) - 1), front].mean(axis=1))
     past_a_lip = np.minimum.accumulate(evidence) < -0.005 * TEXELS
     return float(np.where(past_a_lip, 0, evidence.clip(0)).argmax()) / TEXELS
 
 
-def _seam(canvas: Canvas, own: Pixels) -> Floats:
-    """The dark line between shut lips."""
-    grey = np.log(luma(own) + 10)
+def _find_seam(canvas: Canvas, texture: Pixels) -> Floats:
+    """The y (width,) of the dark line between shut lips, by a difference of Gaussians."""
+    grey = np.log(luma(texture) + 10)
     fine, broad = (cv2.GaussianBlur(grey, (0, 0), size * TEXELS) for size in (0.005, 0.02))
-    astray = (canvas.y - (canvas.top + canvas.bottom) / 2) / 0.03
-    seam = canvas.y[best_path(broad - fine - 0.1 * astray**2, bend=0.03), 0]
+    offset = (canvas.y - (canvas.top + canvas.bottom) / 2) / 0.03
+    seam = canvas.y[_best_path(broad - fine - 0.1 * offset**2, step_cost=0.03), 0]
     return cv2.GaussianBlur(seam[None], (0, 0), 0.02 * TEXELS)[0]
 
 
@@ -91,21 +87,17 @@ def _keep_outer_lips_outside(mesh: Floats, face: Face) -> None:
     mesh[outer, :2] += np.maximum(0.026 - thickness, 0)[:, None] * outwards
 
 
-# MERGED:
-# Tracing an edge across an image.
-
-
-def best_path(reward: Floats, bend: float) -> Ints:
-    """Each column's row on the path with the most reward. A step up or down costs `bend`."""
+def _best_path(reward: Floats, step_cost: float) -> Ints:
+    """Each column's row on the path with the most reward, by dynamic programming (Viterbi)."""
     height, width = reward.shape
     total = np.full((width, height + 2), -np.inf)
     total[0, 1:-1] = reward[:, 0]
     for column in range(1, width):
         before = total[column - 1]
-        best = np.maximum(before[1:-1], np.maximum(before[:-2], before[2:]) - bend)
+        best = np.maximum(before[1:-1], np.maximum(before[:-2], before[2:]) - step_cost)
         total[column, 1:-1] = best + reward[:, column]
     path = [int(total[-1].argmax())]
     for before in total[-2::-1]:
         row = path[-1]
-        path.append(row - 1 + int((before[row - 1 : row + 2] - [bend, 0, bend]).argmax()))
+        path.append(row - 1 + int((before[row - 1 : row + 2] - [step_cost, 0, step_cost]).argmax()))
     return np.array(path[::-1]) - 1

@@ -1,4 +1,4 @@
-"""The layers behind the lips: cavity, tongue, lower teeth and upper teeth."""
+"""A photo's mouth interior, as layers: cavity, tongue, lower teeth and upper teeth."""
 
 from dataclasses import dataclass, replace
 
@@ -12,17 +12,17 @@ from ..face.geometry import Face
 from ..face.layout import lip_gap, lower, upper
 from . import teeth
 from .inpaint import inpaint_smooth
-from .opening import TEXELS, Canvas, Opening, as_layer, luma, mix, redness, to_rgb_tuple
+from .opening import TEXELS, Canvas, Opening, luma, mix, redness, rgba_layer, to_rgb_tuple
 
 # Lengths are in eye distances.
 _OVERBITE = 0.02  # how far the upper teeth reach below the line of the shut lips
-_SHOWS_TEETH = 0.04  # the height of tooth from which the picture's own are used
-_CUT = 0.009  # Pixels this close to a lip belong to it.
+_MIN_TOOTH_HEIGHT = 0.04  # the visible height from which the image's own teeth are used
+_LIP_INSET = 0.009  # Pixels this close to a lip belong to the lip.
 
 
 @dataclass(frozen=True)
 class _Palette:
-    """The mouth's colours, all taken from the face so that they share its light and its tint."""
+    """The mouth's RGB colours, all derived from the face so that they share its lighting."""
 
     cavity: Floats
     shadow: Floats
@@ -33,32 +33,39 @@ class _Palette:
     lining: Floats
 
 
-def mouth_opening(picture: Pixels, face: Face, neutral: Floats) -> Opening:
+def mouth_opening(image: Pixels, face: Face, neutral: Floats) -> Opening:
     canvas = Canvas(face, layout.INNER_LIPS, 0.03, np.array([[-0.46, -0.2], [0.46, 0.5]]))
-    own = canvas.pixels(picture)
-    blur = float(np.clip(0.6 / face.unit, 0.003, 0.012))  # as soft as the picture
-    palette = _palette(own, canvas, face, _black(picture, face))
+    texture = canvas.sample(image)
+    blur = float(np.clip(0.6 / face.unit, 0.003, 0.012))  # matches the image's sharpness
+    palette = _estimate_palette(texture, canvas, face, _black_level(image, face))
 
     row = upper(layout.INNER_LIPS)
-    seam = canvas.place(np.column_stack([neutral[row], face.points[row, 2]]))
+    seam = canvas.project(np.column_stack([neutral[row], face.points[row, 2]]))
     centre = seam[len(seam) // 2]
     x = canvas.x - centre[0]
-    curve, lean, _ = np.polyfit(seam[:, 0] - centre[0], seam[:, 1], 2)
-    bite = centre[1] + _OVERBITE + 0.7 * lean * x + np.clip(curve - 0.2, -1, 0) * x**2
+    curve, slope, _ = np.polyfit(seam[:, 0] - centre[0], seam[:, 1], 2)
+    biting_edge = centre[1] + _OVERBITE + 0.7 * slope * x + np.clip(curve - 0.2, -1, 0) * x**2
 
     breadth = float(np.clip(np.ptp(seam[:, 0]) / 0.5, 0.9, 1.25)) ** 0.6  # of the arches
     found = None
-    if (enamel := _own_enamel(own, canvas, palette)) is not None:
+    if (enamel := _measure_enamel(texture, canvas, palette)) is not None:
         palette = replace(palette, enamel=enamel)
-        found = _own_teeth(own, canvas, x, centre[1] + 1.9 * _OVERBITE)
-    front, bite = found or (
-        _row(teeth.UPPER, x / breadth, bite - canvas.y, blur, palette, 1.0),
-        bite,
+        found = _extract_teeth(texture, canvas, x, centre[1] + 1.9 * _OVERBITE)
+    front, biting_edge = found or (
+        _teeth_layer(teeth.UPPER, x / breadth, biting_edge - canvas.y, blur, palette, 1.0),
+        biting_edge,
     )
-    below = canvas.y - (bite - 0.012)
-    jaw = _row(teeth.LOWER, x / breadth, below, blur, palette, 0.88)
-    layers = np.stack([_cavity(canvas, x, bite, palette), _tongue(x, below, palette), jaw, front])
-    carried = np.array([[0, 0, 0], [0.3, 0.6, 0.05], [0.3, 0.64, 0.03], [0, 0, -0.03]])
+    below = canvas.y - (biting_edge - 0.012)
+    jaw = _teeth_layer(teeth.LOWER, x / breadth, below, blur, palette, 0.88)
+    layers = np.stack(
+        [
+            _cavity_layer(canvas, x, biting_edge, palette),
+            _tongue_layer(x, below, palette),
+            jaw,
+            front,
+        ]
+    )
+    layer_motion = np.array([[0, 0, 0], [0.3, 0.6, 0.05], [0.3, 0.64, 0.03], [0, 0, -0.03]])
 
     parted = float(smoothstep(0.005, 0.04, lip_gap(face.points)))
     shading = Shading(
@@ -68,56 +75,56 @@ def mouth_opening(picture: Pixels, face: Face, neutral: Floats) -> Opening:
         lining_depth=0.012, dark=to_rgb_tuple(palette.shadow), lining=to_rgb_tuple(palette.lining),
     )  # fmt: skip
     loop = layout.INNER_LIPS
-    return Opening(layers, canvas.corner, loop, layout.LOWER_LIP_MIDDLE, carried, shading)
+    return Opening(layers, canvas.corner, loop, layout.LOWER_LIP_MIDDLE, layer_motion, shading)
 
 
-def _black(picture: Pixels, face: Face) -> float:
-    """The darkest grey round the eyes, which tells a picture with deep shadows from a hazy one."""
+def _black_level(image: Pixels, face: Face) -> float:
+    """The darkest grey round the eyes, which tells deep shadows from a hazy image."""
     extent = np.array([[-0.25, -0.12], [0.25, 0.12]])
-    eyes = [Canvas(face, eye, 0.0, extent).pixels(picture) for eye in layout.EYES]
+    eyes = [Canvas(face, eye, 0.0, extent).sample(image) for eye in layout.EYES]
     return float(np.percentile(luma(np.vstack(eyes)), 0.5))
 
 
-def _palette(own: Pixels, canvas: Canvas, face: Face, black: float) -> _Palette:
+def _estimate_palette(texture: Pixels, canvas: Canvas, face: Face, black: float) -> _Palette:
     middle = abs(canvas.x - canvas.centre[0]) < 0.16
     above = canvas.curve(face.points[upper(layout.OUTER_LIPS)])
     under = canvas.curve(face.points[lower(layout.OUTER_LIPS)])
-    lip = np.median(own[canvas.between(canvas.bottom, under + 0.01) & middle], axis=0)
-    around = own[canvas.between(above - 0.12, under + 0.15) & ~canvas.between(above, under)]
+    lip = np.median(texture[canvas.between(canvas.bottom, under + 0.01) & middle], axis=0)
+    around = texture[canvas.between(above - 0.12, under + 0.15) & ~canvas.between(above, under)]
     grey = luma(around)
     skin = around[grey >= np.percentile(grey, 60)].mean(axis=0)
 
-    colourful = smoothstep(0.03, 0.15, np.ptp(skin) / max(skin.max(), 1))  # 0 in black and white
+    colourful = smoothstep(0.03, 0.15, np.ptp(skin) / max(skin.max(), 1))  # 0 in greyscale
     flesh = 0.35 * lip + 0.65 * skin
 
-    def tinted(level: float, hue: list[float]) -> Floats:
+    def tint(level: float, hue: list[float]) -> Floats:
         base = flesh / max(float(luma(flesh)), 1)
         return level * (base + (np.array(hue) - base) * 0.6 * colourful)
 
     level = float(luma(flesh))
-    # Dark skin has teeth as bright as any, but a dim picture has dim teeth.
-    white = min(0.72 * float(luma(skin)) + 0.2 * np.percentile(luma(own), 99) + 38, 230)
+    # Dark skin has teeth as bright as any, but a dim image has dim teeth.
+    white = min(0.72 * float(luma(skin)) + 0.2 * np.percentile(luma(texture), 99) + 38, 230)
     enamel = white * (0.4 * skin / max(float(luma(skin)), 1) + 0.6)
     enamel *= 1 + colourful * np.array([0.0, 0.01, -0.01])
     depth = 0.075 * level + 0.5 * black  # by regression, on real mouths wide open
     return _Palette(
-        cavity=tinted(depth, [1.9, 0.62, 0.66]),
-        shadow=tinted(depth + 0.06 * level, [1.9, 0.62, 0.62]),
-        tongue=tinted(0.68 * level + 10, [1.62, 0.72, 0.74]),
-        gum=tinted(0.65 * level + 15, [1.45, 0.8, 0.85]),
+        cavity=tint(depth, [1.9, 0.62, 0.66]),
+        shadow=tint(depth + 0.06 * level, [1.9, 0.62, 0.62]),
+        tongue=tint(0.68 * level + 10, [1.62, 0.72, 0.74]),
+        gum=tint(0.65 * level + 15, [1.45, 0.8, 0.85]),
         enamel=enamel,
         lip=lip,
-        lining=0.55 * lip + 0.35 * tinted(level, [1.5, 0.78, 0.82]),
+        lining=0.55 * lip + 0.35 * tint(level, [1.5, 0.78, 0.82]),
     )
 
 
-def _cavity(canvas: Canvas, x: Floats, bite: Floats, palette: _Palette) -> Pixels:
-    throat = np.exp(-((x / 0.2) ** 2) - ((canvas.y - bite - 0.04) / 0.12) ** 2)
+def _cavity_layer(canvas: Canvas, x: Floats, biting_edge: Floats, palette: _Palette) -> Pixels:
+    throat = np.exp(-((x / 0.2) ** 2) - ((canvas.y - biting_edge - 0.04) / 0.12) ** 2)
     cheek = 0.8 * palette.shadow + 0.2 * palette.gum
-    return as_layer(mix(cheek, palette.cavity * 0.7, throat), 1.0)
+    return rgba_layer(mix(cheek, palette.cavity * 0.7, throat), 1.0)
 
 
-def _tongue(x: Floats, below: Floats, palette: _Palette) -> Pixels:
+def _tongue_layer(x: Floats, below: Floats, palette: _Palette) -> Pixels:
     down = below + 0.085 - 1.5 * x**2
     groove = 1 - 0.15 * np.exp(-((x / 0.03) ** 2))
     light = smoothstep(-0.02, 0.09, down) * groove * smoothstep(0.3, 0.05, abs(x))
@@ -128,58 +135,61 @@ def _tongue(x: Floats, below: Floats, palette: _Palette) -> Pixels:
     shine = np.asarray(spots * np.maximum(0.14 + 0.4 * mottle, 0), np.float32)
     colours = mix(palette.cavity, palette.tongue, light * (1 + 0.3 * mottle))
     colours = mix(colours, palette.enamel, shine)
-    return as_layer(colours, smoothstep(-0.01, 0.02, down))
+    return rgba_layer(colours, smoothstep(-0.01, 0.02, down))
 
 
-def _row(
+def _teeth_layer(
     arch: teeth.Arch, x: Floats, rise: Floats, blur: float, palette: _Palette, lit: float
 ) -> Pixels:
-    cover, light, gum = teeth.draw_teeth(arch, x, rise, blur)
+    alpha, light, gum = teeth.draw_teeth(arch, x, rise, blur)
     # Teeth in shade are lit by the flesh round them, so they turn red before they turn dark.
     light = light * lit
     colours = mix(palette.gum, mix(palette.enamel, palette.gum, gum), smoothstep(0.0, 0.9, light))
-    return as_layer(mix(palette.cavity, colours, light**0.7), cover)
+    return rgba_layer(mix(palette.cavity, colours, light**0.7), alpha)
 
 
-def _own_enamel(own: Pixels, canvas: Canvas, palette: _Palette) -> Floats | None:
-    """The colour of the picture's upper teeth, if it shows them."""
+def _measure_enamel(texture: Pixels, canvas: Canvas, palette: _Palette) -> Floats | None:
+    """The colour of the image's upper teeth, or None if they are hidden."""
     front = canvas.between(canvas.top + 0.006, np.minimum(canvas.bottom - 0.01, canvas.top + 0.08))
-    seen = own[front & (abs(canvas.x - canvas.centre[0]) < 0.1)]
-    if len(seen) < 0.2 * _SHOWS_TEETH / 2 * TEXELS**2:
+    samples = texture[front & (abs(canvas.x - canvas.centre[0]) < 0.1)]
+    if len(samples) < 0.2 * _MIN_TOOTH_HEIGHT / 2 * TEXELS**2:
         return None
-    grey = luma(seen)
-    enamel = seen[grey >= np.percentile(grey, 60)].mean(axis=0)
+    grey = luma(samples)
+    enamel = samples[grey >= np.percentile(grey, 60)].mean(axis=0)
     redder_than_teeth = redness(enamel) > 0.6 * redness(palette.lip) + 0.4 * redness(palette.enamel)
     if luma(enamel) < 0.75 * luma(palette.enamel) or redder_than_teeth:
         return None
     return enamel
 
 
-def _own_teeth(
-    own: Pixels, canvas: Canvas, x: Floats, lowest: float
+def _extract_teeth(
+    texture: Pixels, canvas: Canvas, x: Floats, lowest: float
 ) -> tuple[Pixels, Floats] | None:
-    """The picture's upper teeth as a layer, and their biting edge, if enough of them shows."""
-    # The edge is the smooth arc along which bright turns dark going down, or the lower lip begins.
-    grey = luma(own)
-    shown = np.where(canvas.y < canvas.bottom - _CUT, grey, 0.7 * grey).astype(np.float32)
+    """The image's upper teeth as a layer, and their biting edge, or None if too little shows."""
+    # Grid search for the parabola with the strongest bright-to-dark vertical gradient. The lower
+    # lip is darkened, so that its border counts as an edge too.
+    grey = luma(texture)
+    shown = np.where(canvas.y < canvas.bottom - _LIP_INSET, grey, 0.7 * grey).astype(np.float32)
     drop = -np.gradient(cv2.GaussianBlur(shown, (0, 0), 0.007 * TEXELS), axis=0)
     drop *= canvas.between(canvas.top + 0.015, canvas.bottom + 0.01)
     front = np.flatnonzero(abs(x) < 0.17)
-    lean = np.polyfit(x[front], (canvas.top + canvas.bottom)[front] / 2, 1)[0]
+    slope = np.polyfit(x[front], (canvas.top + canvas.bottom)[front] / 2, 1)[0]
     top = canvas.top[abs(x).argmin()]
-    lengths, leans, curves = np.meshgrid(
-        np.arange(0.02, 0.17, 0.004), lean + np.linspace(-0.06, 0.06, 5), np.linspace(-1, 0.1, 12)
+    lengths, slopes, curves = np.meshgrid(
+        np.arange(0.02, 0.17, 0.004), slope + np.linspace(-0.06, 0.06, 5), np.linspace(-1, 0.1, 12)
     )
-    arcs = top + np.column_stack([lengths.flat, leans.flat, curves.flat]) @ [x**0, x, x**2]
+    arcs = top + np.column_stack([lengths.flat, slopes.flat, curves.flat]) @ [x**0, x, x**2]
     rows = np.rint((arcs[:, front] - canvas.y[0]) * TEXELS).astype(int).clip(0, len(drop) - 1)
     edge = arcs[drop[rows, front].sum(axis=1).argmax()]
 
-    row = canvas.between(canvas.top + _CUT, np.minimum(edge + 0.004, canvas.bottom - _CUT))
-    if row[:, abs(x) < 0.1].sum(axis=0).mean() < _SHOWS_TEETH * TEXELS:
+    row = canvas.between(
+        canvas.top + _LIP_INSET, np.minimum(edge + 0.004, canvas.bottom - _LIP_INSET)
+    )
+    if row[:, abs(x) < 0.1].sum(axis=0).mean() < _MIN_TOOTH_HEIGHT * TEXELS:
         return None
-    cover = smoothstep(0.007, -0.005, canvas.y - edge)
-    cover = cover * smoothstep(0.01, 0.05, canvas.bottom - canvas.top)
-    layer = as_layer(inpaint_smooth(own, row).astype(np.float32), cover)
-    # Teeth that hang lower than this would hide the dark gap by which speech is seen.
+    alpha = smoothstep(0.007, -0.005, canvas.y - edge)
+    alpha = alpha * smoothstep(0.01, 0.05, canvas.bottom - canvas.top)
+    layer = rgba_layer(inpaint_smooth(texture, row).astype(np.float32), alpha)
+    # Teeth below `lowest` would hide the dark gap that makes speech visible.
     lift = max(round((edge[abs(x).argmin()] - lowest) * TEXELS), 0)
     return np.pad(layer[lift:], ((0, lift), (0, 0), (0, 0)), "edge"), edge - lift / TEXELS

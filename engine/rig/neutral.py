@@ -1,4 +1,4 @@
-"""The neutral face: the picture's own, with its lips shut and its eyes open."""
+"""The rest pose of a photo: the image's own face, with lips shut and eyes open."""
 
 import numpy as np
 
@@ -8,11 +8,12 @@ from ..face.layout import lip_gap, lower, upper
 
 # Lengths are in eye distances.
 _RESTING_WIDTH = 0.56  # of the mouth
-_TEETH = 0.10  # Lips can part this far over teeth that touch; any more is the jaw's doing.
+_MAX_CLENCHED_GAP = 0.10  # Lips part this far over clenched teeth; a wider gap opens the jaw.
 OPEN_EYE = 0.07  # Narrower eyes are opened towards this height.
 
 
 def neutral_keypoints(source: Floats) -> Floats:
+    """The rest pose (KEYPOINTS, 2) of the head-space keypoints `source`."""
     keypoints = source.copy()
     _shut_lips(keypoints)
     _ease_smile(keypoints, lip_gap(source))
@@ -25,18 +26,19 @@ def neutral_keypoints(source: Floats) -> Floats:
     return keypoints
 
 
-def jaw_opening(keypoints: Floats) -> float:
-    """How far the teeth are apart, as far as the lips tell."""
+def _jaw_opening(keypoints: Floats) -> float:
+    """The gap between the teeth, estimated from the lips."""
     gap = lip_gap(keypoints)
-    return max(gap - _TEETH * (0.5 + 0.5 * _smile(keypoints)), 0.0) * 0.8
+    return max(gap - _MAX_CLENCHED_GAP * (0.5 + 0.5 * _smile(keypoints)), 0.0) * 0.8
 
 
-def upper_lip_lift(keypoints: Floats) -> float:
+def _upper_lip_lift(keypoints: Floats) -> float:
     """How far the upper lip's middle lies above the line on which the lips would shut."""
-    return (lip_gap(keypoints) - jaw_opening(keypoints)) * (0.35 + 0.15 * _smile(keypoints))
+    return (lip_gap(keypoints) - _jaw_opening(keypoints)) * (0.35 + 0.15 * _smile(keypoints))
 
 
 def _smile(keypoints: Floats) -> float:
+    """From 0 to 1, by the mouth's width."""
     width = np.ptp(keypoints[layout.OUTER_LIPS, 0])
     return float(smoothstep(_RESTING_WIDTH - 0.02, _RESTING_WIDTH + 0.1, width))
 
@@ -44,25 +46,25 @@ def _smile(keypoints: Floats) -> float:
 def _shut_lips(keypoints: Floats) -> None:
     top, bottom = upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)
     gaps = keypoints[bottom] - keypoints[top]
-    share = np.clip(upper_lip_lift(keypoints) / max(lip_gap(keypoints), 1e-6), 0.1, 0.5)
-    jaw = jaw_opening(keypoints)
+    upper_fraction = np.clip(_upper_lip_lift(keypoints) / max(lip_gap(keypoints), 1e-6), 0.1, 0.5)
+    jaw = _jaw_opening(keypoints)
     # An open mouth pulls its corners down, unless a smile holds them up.
     lift = 0.2 * lip_gap(keypoints) * (1 - _smile(keypoints)) * np.linspace(-1, 1, len(top)) ** 2
     keypoints[layout.JAW, 1] -= jaw * np.sin(np.linspace(0.3, np.pi - 0.3, len(layout.JAW)))
-    keypoints[top] += share * gaps
+    keypoints[top] += upper_fraction * gaps
     keypoints[bottom] = keypoints[top]
     # Lips that were stretched thin grow fuller as they shut.
-    keypoints[upper(layout.OUTER_LIPS)] += 0.8 * share * gaps
-    keypoints[lower(layout.OUTER_LIPS)] -= 0.95 * (1 - share) * gaps
+    keypoints[upper(layout.OUTER_LIPS)] += 0.8 * upper_fraction * gaps
+    keypoints[lower(layout.OUTER_LIPS)] -= 0.95 * (1 - upper_fraction) * gaps
     for lips in (layout.INNER_LIPS, layout.OUTER_LIPS):
         keypoints[lips, 1] -= np.concatenate([lift, lift[1:-1]])
 
 
 def _ease_smile(keypoints: Floats, gap: float) -> None:
-    """Narrow and level a grin a little: shut, it would look strained. The cheeks still smile."""
+    """Narrow and level a grin, which would look strained when shut. The cheeks still smile."""
     lips = layout.LIPS
     left, right = keypoints[layout.OUTER_LIPS, 0].min(), keypoints[layout.OUTER_LIPS, 0].max()
-    excess = max(right - left - _RESTING_WIDTH, 0) * min(gap / _TEETH, 1)
+    excess = max(right - left - _RESTING_WIDTH, 0) * min(gap / _MAX_CLENCHED_GAP, 1)
     across = (2 * keypoints[lips, 0] - left - right) / (right - left)
     keypoints[lips, 0] -= 0.22 * excess * across
     keypoints[lips, 1] += 0.18 * excess * across**2

@@ -1,4 +1,4 @@
-"""A picture and what was found in it: all that a rig is built from, and all that is stored."""
+"""An analysed image: the input of rigging, and the contents of an `.avatar` file."""
 
 from dataclasses import dataclass
 
@@ -15,23 +15,23 @@ MAX_EXPRESSIONS = 6
 
 @dataclass(frozen=True)
 class ExpressionImage:
-    """Another picture of a drawn character, of the same size and in the same pose."""
+    """An artist's further image of a drawn character, of the same size and in the same pose."""
 
-    image: Pixels
+    image: Pixels  # (height, width, 3 or 4)
     points: Floats  # (60, 2)
 
 
 @dataclass(frozen=True)
 class Portrait:
     image: Pixels  # (height, width, 3 or 4)
-    matte: Pixels  # (height, width): 255 on the person
-    points: Floats  # picture space: a photo's mesh (478, 3), or a drawing's landmarks (60, 2)
+    matte: Pixels  # (height, width): 255 on what moves with the person
+    points: Floats  # image space: a photo's mesh (478, 3), or a drawing's landmarks (60, 2)
     faces: int = 1
-    scale: float = 1.0  # the size of `picture` over that of the picture as it was given
-    unsure: bool = False  # whether the detector doubted its landmarks
+    scale: float = 1.0  # the size of `image` over that of the original
+    unsure: bool = False  # whether the user should check the landmarks
     expressions: tuple[ExpressionImage, ...] = ()
-    turns: int = 0  # anticlockwise quarter turns from the picture as it was given
-    alpha: Pixels | None = None  # (height, width): an opaque picture's exact cut-out, once found
+    turns: int = 0  # anticlockwise quarter turns from the original
+    alpha: Pixels | None = None  # (height, width): an opaque image's exact alpha, once computed
 
     def __post_init__(self) -> None:
         for array in (self.image, self.matte, self.points):
@@ -43,7 +43,7 @@ class Portrait:
 
     @property
     def has_alpha(self) -> bool:
-        """Whether the person can be cut out with no model: by the picture's alpha, or `alpha`."""
+        """Whether a cut-out needs no segmentation, as `image` is RGBA or `alpha` is set."""
         return self.alpha is not None or self.image.shape[2] == 4
 
     @property
@@ -52,12 +52,12 @@ class Portrait:
 
     @property
     def unrotated_image(self) -> Pixels:
-        """A view of `picture` in the orientation that it was given in."""
+        """A view of `image` in the original's orientation."""
         return np.rot90(self.image, -self.turns)
 
     @property
     def from_original(self) -> Floats:
-        """The map (2, 3) from the picture as it was given to `picture`."""
+        """The map (2, 3) from the original image to `image`."""
         return compose(
             rotation_transform(self.unrotated_image, self.turns), crop_transform(0, self.scale)
         )
@@ -67,7 +67,7 @@ class Portrait:
         return transform(inverse(self.from_original), self.landmarks)
 
 
-def lies_in(points: Floats, picture: Pixels) -> bool:
-    """Whether a face's middle is in the picture, and none of it is far outside."""
-    centre, size = points[:, :2].mean(axis=0), np.array(picture.shape[1::-1])
+def lies_within(points: Floats, image: Pixels) -> bool:
+    """Whether a face's centre is inside the image, and no point is far outside."""
+    centre, size = points[:, :2].mean(axis=0), np.array(image.shape[1::-1])
     return bool(((centre >= 0) & (centre < size)).all() and abs(points).max() <= 2 * size.max())

@@ -1,4 +1,4 @@
-"""The weights by which the mesh follows the keypoints, the head and the shoulders."""
+"""Skinning weights: how each vertex follows the keypoints, the head and the shoulders."""
 
 import numpy as np
 
@@ -8,9 +8,9 @@ from ..face import layout
 from ..face.geometry import Face
 from .mesh import MESH_BOUNDS, Mesh, distance_outside
 
-_FAINT = 1e-3  # Smaller masks are dropped.
-_STEEPEST = 1.2  # the slope of the face's depth
-_NECK = 0.42  # Over this share of the face's length, the head's motion fades into the body's.
+_MIN_WEIGHT = 1e-3  # Smaller weights are dropped.
+_MAX_SLOPE = 1.2  # of the face's depth
+_NECK = 0.42  # the fraction of the face's length over which head motion fades into the body's
 
 
 def skin_mesh(face: Face, mesh: Mesh, *, loose_hair: bool) -> Skin:
@@ -20,43 +20,51 @@ def skin_mesh(face: Face, mesh: Mesh, *, loose_hair: bool) -> Skin:
 
     # Hair and ears lie on the skull, which falls away from the face to the depth of its centre.
     centre = face.to_upright(face.head.to_image(np.array([[0, 0, 0.7]])))[0, 2]
-    depths = _harmonic(laplacian, np.where(distance > 0.5, centre, mesh.depths)[:, None])
-    depths = _gentle(mesh, depths[:, 0])
+    depths = _harmonic_interpolate(
+        laplacian, np.where(distance > 0.5, centre, mesh.depths)[:, None]
+    )
+    depths = _limit_slope(mesh, depths[:, 0])
     vertices = face.head.to_head(face.from_upright(np.column_stack([mesh.points, depths])))
 
-    # A free vertex v blends the first-order motions of the tied vertices c round it, with harmonic
-    # weights w: sum of w (d_c + J_c (v - c)). Both terms are linear in the keypoints' d and J.
-    flat, ties = vertices[:, :2], mesh.ties
-    spread = _harmonic(laplacian, np.hstack([ties, ties * flat[:, :1], ties * flat[:, 1:]]))
-    weights, moment_x, moment_y = np.split(spread, 3, axis=1)
+    # A free vertex v blends the first-order motions of the bound vertices c round it, with
+    # harmonic weights w: sum of w (d_c + J_c (v - c)), for displacement d and Jacobian J. Both
+    # terms are linear in the keypoints' d and J.
+    flat, bindings = vertices[:, :2], mesh.bindings
+    interpolated = _harmonic_interpolate(
+        laplacian, np.hstack([bindings, bindings * flat[:, :1], bindings * flat[:, 1:]])
+    )
+    weights, moment_x, moment_y = np.split(interpolated, 3, axis=1)
     arms = [weights * flat[:, :1] - moment_x, weights * flat[:, 1:] - moment_y]
     masks = np.stack([weights, *arms], axis=-1)
-    owners, keypoints = np.nonzero(abs(weights) > _FAINT)
+    vertex_indices, keypoints = np.nonzero(abs(weights) > _MIN_WEIGHT)
     return Skin(
         vertices.astype(np.float32),
-        np.searchsorted(owners, np.arange(len(vertices) + 1)).astype(np.int32),
+        np.searchsorted(vertex_indices, np.arange(len(vertices) + 1)).astype(np.int32),
         keypoints.astype(np.int32),
-        masks[owners, keypoints].astype(np.float32),
-        _follows(mesh.points, oval, distance * loose_hair).astype(np.float32),
+        masks[vertex_indices, keypoints].astype(np.float32),
+        _body_weights(mesh.points, oval, distance * loose_hair).astype(np.float32),
     )
 
 
-def _gentle(mesh: Mesh, depths: Floats) -> Floats:
-    """Depths with their cliffs sloped, but for those of the lips and lids.
+def _limit_slope(mesh: Mesh, depths: Floats) -> Floats:
+    """Limit the depth's slope (a Lipschitz envelope), keeping the depths of lips and lids.
 
-    A turn stretches the picture by its angle times the slope, and the far cheek of a head that is
+    A head turn stretches the image by its angle times the slope, so the far cheek of a head that is
     already turned would smear.
     """
-    climb = _STEEPEST * np.linalg.norm(mesh.points[:, None] - mesh.points, axis=-1)
+    max_rise = _MAX_SLOPE * np.linalg.norm(mesh.points[:, None] - mesh.points, axis=-1)
     fixed = np.array([vertex for edges in mesh.openings for vertex in edges.flat], int)
-    nearest = (depths[fixed] - climb[:, fixed]).max(axis=1, initial=-np.inf)
-    sloped = np.clip(depths, nearest, (depths[fixed] + climb[:, fixed]).min(axis=1, initial=np.inf))
-    sloped = ((sloped - climb).max(axis=1) + (sloped + climb).min(axis=1)) / 2
+    nearest = (depths[fixed] - max_rise[:, fixed]).max(axis=1, initial=-np.inf)
+    sloped = np.clip(
+        depths, nearest, (depths[fixed] + max_rise[:, fixed]).min(axis=1, initial=np.inf)
+    )
+    sloped = ((sloped - max_rise).max(axis=1) + (sloped + max_rise).min(axis=1)) / 2
     sloped[fixed] = depths[fixed]
     return sloped
 
 
-def _follows(points: Floats, oval: Floats, from_face: Floats) -> Floats:
+def _body_weights(points: Floats, oval: Floats, from_face: Floats) -> Floats:
+    """Each vertex's weights (V, 4) for the head, the two shoulders and loose hair."""
     x, y = points.T
     chin = oval[:, 1].max()
     ears = np.array([[1.25, 0.38 * chin], [2.2, -0.6], [2.2, -2.4]])
@@ -70,8 +78,8 @@ def _follows(points: Floats, oval: Floats, from_face: Floats) -> Floats:
     rightness = smoothstep(-span, span, x)
     body = 1 - head
     hair = smoothstep(0.05, 0.5, from_face) * smoothstep(-1.5, 0.5, y) * head
-    shares = [head, body * (1 - rightness), body * rightness, hair]
-    return moving[:, None] * np.column_stack(shares)
+    weights = [head, body * (1 - rightness), body * rightness, hair]
+    return moving[:, None] * np.column_stack(weights)
 
 
 def _laplacian(mesh: Mesh) -> Floats:
@@ -89,8 +97,8 @@ def _laplacian(mesh: Mesh) -> Floats:
     return np.diag(edges.sum(axis=1)) - edges
 
 
-def _harmonic(laplacian: Floats, values: Floats) -> Floats:
-    """`values` (V, n) with its rows of NaN replaced by the smoothest blend of the others."""
+def _harmonic_interpolate(laplacian: Floats, values: Floats) -> Floats:
+    """Solve Laplace's equation for the NaN rows of `values` (V, n), with the other rows fixed."""
     free = np.isnan(values[:, 0])
     filled = values.copy()
     pull = laplacian[np.ix_(free, ~free)] @ values[~free]

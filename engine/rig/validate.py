@@ -1,4 +1,4 @@
-"""Refusing points that pass for a face's at first sight, but that no rig can be built on."""
+"""Validation of landmarks that pass `is_riggable` but give no usable rig."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,15 +12,18 @@ from ..face import layout
 from ..face.geometry import Face
 from .portrait import Portrait
 
-_NARROWEST_MOUTH = 0.02  # eye distances
+_MIN_MOUTH_WIDTH = 0.02  # eye distances
 
 
 @contextmanager
 def validate_rig(portrait: Portrait, name: str) -> Iterator[None]:
-    """Build the rig inside this. A file or an editor can put a lid or a lip anywhere at all."""
+    """Check `portrait`, and turn numerical failures of the enclosed rigging into `InputError`.
+
+    A file or the landmark editor can put a lid or a lip anywhere.
+    """
     face = Face.of(portrait.points)
     left, right = face.points[layout.MOUTH_CORNERS, 0]
-    if right - left < _NARROWEST_MOUTH:
+    if right - left < _MIN_MOUTH_WIDTH:
         raise InputError(f"{name}: the landmarks of the mouth's corners must be left, then right")
     (left, top), (right, bottom) = np.percentile(portrait.landmarks, [25, 75], axis=0).clip(0)
     middle = np.s_[int(top) : int(bottom) + 1, int(left) : int(right) + 1]

@@ -23,8 +23,8 @@ def pupils(avatar):
     return avatar.landmarks[np.isin(layout.LANDMARKS, layout.PUPILS)]
 
 
-def enlarged(picture, scale):
-    return cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
+def enlarge(image, scale):
+    return cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
 
 
 def test_the_sixty_landmarks_lie_on_the_face(avatar):
@@ -34,7 +34,7 @@ def test_the_sixty_landmarks_lie_on_the_face(avatar):
 
 
 def test_a_tight_crop_is_rigged():
-    avatar = Avatar.from_pixels(enlarged(PHOTO[75:180, 178:272], 3))
+    avatar = Avatar.from_pixels(enlarge(PHOTO[75:180, 178:272], 3))
     np.testing.assert_allclose(pupils(avatar) / 3 + [178, 75], PUPILS, atol=2.5)
 
 
@@ -44,14 +44,14 @@ def test_a_small_face_in_a_large_picture_is_found():
 
 
 def test_a_very_large_picture_is_scaled_down_but_its_landmarks_are_not():
-    avatar = Avatar.from_pixels(enlarged(PHOTO[:300, 100:350], 15))
+    avatar = Avatar.from_pixels(enlarge(PHOTO[:300, 100:350], 15))
     assert 2048 <= max(avatar.picture.shape) < 2200
     np.testing.assert_allclose(pupils(avatar) / 15 + [100, 0], PUPILS, atol=2.5)
 
 
 def test_the_largest_of_several_faces_is_taken_and_that_is_said(caplog):
     small = np.pad(PHOTO[:256, 100:356], ((64, 64), (0, 0), (0, 0)))
-    group = np.hstack([small, enlarged(PHOTO[:256, 100:356], 1.5), small])
+    group = np.hstack([small, enlarge(PHOTO[:256, 100:356], 1.5), small])
     avatar = Avatar.from_pixels(group, "group.jpg")
     assert avatar.faces == 3
     np.testing.assert_allclose((pupils(avatar) - [256, 0]) / 1.5 + [100, 0], PUPILS, atol=2.5)
@@ -59,11 +59,11 @@ def test_the_largest_of_several_faces_is_taken_and_that_is_said(caplog):
 
 
 @pytest.mark.parametrize(
-    "picture", [data.coffee(), np.zeros((1, 1, 3), np.uint8), np.zeros((2, 900, 4), np.uint8)]
+    "image", [data.coffee(), np.zeros((1, 1, 3), np.uint8), np.zeros((2, 900, 4), np.uint8)]
 )
-def test_a_picture_with_no_face_is_refused(picture):
+def test_a_picture_with_no_face_is_refused(image):
     with pytest.raises(InputError, match=r"cup\.png: no face found"):
-        Avatar.from_pixels(picture, "cup.png")
+        Avatar.from_pixels(image, "cup.png")
 
 
 def test_a_tiny_face_is_refused():
@@ -114,17 +114,17 @@ def test_a_saved_avatar_loads_unchanged(avatar, stored):
 
 
 @pytest.mark.parametrize(
-    ("name", "pupil", "looks"),
+    ("name", "pupil", "variants"),
     [("photo", [37.92, 50.65], []), ("drawing", [26.66, 44.11], [1, 2, 2])],
 )
-def test_avatars_of_the_first_format_open_whole(name, pupil, looks):
+def test_avatars_of_the_first_format_open_whole(name, pupil, variants):
     avatar = Avatar.load(Path(__file__).with_name("stored") / f"{name}-1.avatar")
     assert avatar.kind == name
     np.testing.assert_allclose(pupils(avatar)[0], pupil)
-    assert [len(feature.variants) for feature in avatar.parts] == looks
+    assert [len(part.variants) for part in avatar.parts] == variants
 
 
-def rewritten(path, **changes):
+def rewrite(path, **changes):
     file = io.BytesIO()
     with zipfile.ZipFile(path) as old, zipfile.ZipFile(file, "w") as new:
         new.writestr("avatar.json", json.dumps(json.loads(old.read("avatar.json")) | changes))
@@ -173,7 +173,7 @@ def test_a_stored_cut_out_is_found_anew_only_for_a_moved_face(stored):
 
 def test_an_avatar_from_a_later_release_is_refused_by_name(stored):
     with pytest.raises(InputError, match=r"me\.avatar: made by a newer lipflap"):
-        Avatar.from_bytes(rewritten(stored, version=2), "me.avatar")
+        Avatar.from_bytes(rewrite(stored, version=2), "me.avatar")
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,7 @@ def test_an_avatar_from_a_later_release_is_refused_by_name(stored):
 )
 def test_an_avatar_with_impossible_contents_is_refused(stored, changes):
     with pytest.raises(InputError, match=r"me\.avatar: .* damaged"):
-        Avatar.from_bytes(rewritten(stored, **changes), "me.avatar")
+        Avatar.from_bytes(rewrite(stored, **changes), "me.avatar")
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -1,4 +1,4 @@
-"""Hostile `.avatar` files. FUZZ_CASES sets how many bent faces are tried."""
+"""Hostile `.avatar` files. FUZZ_CASES sets how many distorted faces are tried."""
 
 import io
 import json
@@ -21,7 +21,7 @@ def members(kind):
         return {name: archive.read(name) for name in archive.namelist()}
 
 
-def packed(contents, method=zipfile.ZIP_STORED):
+def pack(contents, method=zipfile.ZIP_STORED):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w", method) as archive:
         for name, content in contents.items():
@@ -29,7 +29,7 @@ def packed(contents, method=zipfile.ZIP_STORED):
     return file.getvalue()
 
 
-def with_facts(kind, /, **changes):
+def with_metadata(kind, /, **changes):
     contents = members(kind)
     return contents | {"avatar.json": json.dumps(json.loads(contents["avatar.json"]) | changes)}
 
@@ -44,7 +44,7 @@ def blank(mode, size):
     return file.getvalue()
 
 
-def bent(points, rng):
+def distort(points, rng):
     size, (count, axes) = points[:, 0].std(), points.shape
     one = points[rng.integers(count)].copy()
     near = np.linalg.norm(points - one, axis=1)[:, None] < size * rng.uniform(0.1, 0.8)
@@ -60,12 +60,12 @@ def bent(points, rng):
 
 @pytest.mark.filterwarnings("ignore:Mean of empty slice")
 @pytest.mark.parametrize("kind", ["photo", "drawing"])
-def test_a_bent_face_is_animated_or_refused_by_name(kind, speech):
+def test_a_distorted_face_is_animated_or_refused_by_name(kind, speech):
     outcomes = set()
     for seed in range(CASES):
-        points = bent(points_of(kind), np.random.default_rng(seed))
+        points = distort(points_of(kind), np.random.default_rng(seed))
         try:
-            avatar = Avatar.from_bytes(packed(with_facts(kind, points=points.tolist())), "me")
+            avatar = Avatar.from_bytes(pack(with_metadata(kind, points=points.tolist())), "me")
         except InputError as error:
             outcomes.add(str(error)[:3])
         else:
@@ -77,13 +77,13 @@ def test_a_bent_face_is_animated_or_refused_by_name(kind, speech):
     ("contents", "cause"),
     [
         (
-            with_facts("photo", points=np.add(points_of("photo"), [200, 0, 0]).tolist()),
+            with_metadata("photo", points=np.add(points_of("photo"), [200, 0, 0]).tolist()),
             "its points",
         ),
-        (with_facts("drawing", points=(points_of("drawing") * 1e300).tolist()), "its points"),
-        (with_facts("photo", scale=1e-320), "its scale"),
-        (with_facts("photo", faces=-1), "number of faces"),
-        (with_facts("photo", kind=[]), "damaged"),
+        (with_metadata("drawing", points=(points_of("drawing") * 1e300).tolist()), "its points"),
+        (with_metadata("photo", scale=1e-320), "its scale"),
+        (with_metadata("photo", faces=-1), "number of faces"),
+        (with_metadata("photo", kind=[]), "damaged"),
         (members("photo") | {"avatar.json": "[" * 10**5}, "damaged"),
         (members("photo") | {"matte.png": blank("L", (120, 140))}, "blank"),
         (members("photo") | {"picture.png": blank("RGBA", (120, 140))}, "blank"),
@@ -94,15 +94,15 @@ def test_a_bent_face_is_animated_or_refused_by_name(kind, speech):
 )
 def test_impossible_contents_are_refused_with_their_cause(contents, cause):
     with pytest.raises(InputError, match=f"^me: .*{cause}"):
-        Avatar.from_bytes(packed(contents), "me")
+        Avatar.from_bytes(pack(contents), "me")
 
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
 def test_a_zip_bomb_that_lies_about_its_size_is_never_unpacked(method):
-    bomb = bytearray(packed({"avatar.json": bytes(2**24)}, method))
+    bomb = bytearray(pack({"avatar.json": bytes(2**24)}, method))
     size = bomb.rindex(b"PK\x01\x02") + 24
     bomb[size : size + 4] = (100).to_bytes(4, "little")
-    Avatar.from_bytes(packed(members("photo")))  # so that imports are not counted
+    Avatar.from_bytes(pack(members("photo")))  # so that imports are not counted
     tracemalloc.start()
     with pytest.raises(InputError, match=r"^me: .*damaged"):
         Avatar.from_bytes(bytes(bomb), "me")

@@ -1,1 +1,1 @@
-"""The rig of a drawn face, whose mouth and eyes are redrawn in its own manner."""
+"""The rig of a drawing, whose mouth and eyes are redrawn in the artist's style."""

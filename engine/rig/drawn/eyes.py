@@ -1,4 +1,4 @@
-"""A drawn eye."""
+"""A drawing's eye."""
 
 import numpy as np
 
@@ -7,84 +7,95 @@ from ...face import layout
 from ...face.geometry import Face
 from ...face.layout import lower, upper
 from ..inpaint import inpaint_smooth
-from ..opening import Canvas, as_layer, luma, mix
+from ..opening import Canvas, luma, mix, rgba_layer
 from .segmentation import Segmentation, segment_part
 from .variant import Anchor, Layer, Variant, build_variant, max_gap, soften
 
-_SHUT = 0.18  # of its width: an eye no higher than this shows no eyeball
-_OPEN = (0.62, 0.42)  # and is opened to this, in a child's face and in a long one
+_SHUT_ASPECT = 0.18  # height over width, under which an eye shows no eyeball
+# the aspect to which a shut eye opens, in a round face and a long face
+_OPEN_ASPECTS = (0.62, 0.42)
 
 
 def is_shut(keypoints: Floats, side: int) -> bool:
     """Of two narrow eyes, both are shut or neither is."""
-    shapes = [max_gap(keypoints, eye) / np.ptp(keypoints[eye, 0]) for eye in layout.EYES]
-    return bool((np.mean(shapes) if max(shapes) < 2 * _SHUT else shapes[side]) < _SHUT)
+    aspects = [max_gap(keypoints, eye) / np.ptp(keypoints[eye, 0]) for eye in layout.EYES]
+    return bool(
+        (np.mean(aspects) if max(aspects) < 2 * _SHUT_ASPECT else aspects[side]) < _SHUT_ASPECT
+    )
 
 
-def opened(keypoints: Floats, side: int) -> Floats:
-    """`keypoints` with this eye open, round the line that was drawn if it was shut."""
+def open_eye(keypoints: Floats, side: int) -> Floats:
+    """`keypoints` with this eye open. A shut eye opens round its drawn line."""
     if not is_shut(keypoints, side):
         return keypoints
     eye, keypoints = layout.EYES[side], keypoints.copy()
     left, right = keypoints[layout.corners(eye)]
     angles = np.linspace(0, np.pi, len(upper(eye)))[:, None]
     line = left + (right - left) * (1 - np.cos(angles)) / 2
-    height = np.interp(keypoints[layout.CHIN, 1], [0.85, 1.25], _OPEN)
+    height = np.interp(keypoints[layout.CHIN, 1], [0.85, 1.25], _OPEN_ASPECTS)
     arch = np.sin(angles) * [0, height * (right[0] - left[0])]
     keypoints[upper(eye)], keypoints[lower(eye)] = line - 0.6 * arch, line + 0.4 * arch
     keypoints[layout.PUPILS[side]] = keypoints[eye].mean(axis=0)
     return keypoints
 
 
-def eye_look(picture: Pixels, face: Face, side: int) -> Variant:
+def eye_variant(image: Pixels, face: Face, side: int) -> Variant:
     eye, keypoints = layout.EYES[side], face.points[:, :2]
     width = float(np.ptp(keypoints[eye, 0]))
-    wide = opened(keypoints, side)
+    wide = open_eye(keypoints, side)
     corners = keypoints[layout.corners(eye)].mean(axis=0)
     bounds = np.vstack([wide[eye], keypoints[eye]]) - corners
     canvas = Canvas(
         face, eye, 0.0, np.array([bounds.min(axis=0) - 0.18, bounds.max(axis=0) + 0.16])
     )
-    own = canvas.pixels(picture)
+    texture = canvas.sample(image)
 
     # The cheek is the likeliest place to be bare.
     inwards = (canvas.x - canvas.centre[0]) * (1 - 2 * side) > -width / 4
-    tone = np.median(
-        own[canvas.between(canvas.bottom + 0.04, canvas.bottom + 0.15) & inwards], axis=0
+    skin_tone = np.median(
+        texture[canvas.between(canvas.bottom + 0.04, canvas.bottom + 0.15) & inwards], axis=0
     )
     room = canvas.top.min() - keypoints[layout.BROWS[side], 1].mean()
     lashes = float(np.clip(0.65 * room, 0.06, 0.12))
     height = smoothstep(0.05, -0.05, canvas.y - (canvas.top + canvas.bottom) / 2)
-    marks = segment_part(canvas, own, tone, 0.06 + (lashes - 0.06) * height)
+    segmentation = segment_part(canvas, texture, skin_tone, 0.06 + (lashes - 0.06) * height)
 
     if is_shut(keypoints, side):
-        eyeball = _new_eyeball(canvas, wide[layout.PUPILS[side]], width, marks)
+        eyeball = _synthesise_eyeball(canvas, wide[layout.PUPILS[side]], width, segmentation)
     else:
         eyeball = inpaint_smooth(
-            own, canvas.between(canvas.top + 0.008, canvas.bottom - 0.004)
+            texture, canvas.between(canvas.top + 0.008, canvas.bottom - 0.004)
         ).astype(np.float32)
-    inside = [Layer(as_layer(eyeball, 1.0), Anchor.GAZE, inside=True)]
+    inside = [Layer(rgba_layer(eyeball, 1.0), Anchor.GAZE, inside=True)]
     if is_shut(keypoints, side):
         inside = [soften(layer, canvas) for layer in inside]
     return build_variant(
-        canvas, keypoints, marks, inside, float(np.clip(marks.line_width, 0.02, 0.045))
+        canvas,
+        keypoints,
+        segmentation,
+        inside,
+        float(np.clip(segmentation.line_width, 0.02, 0.045)),
     )
 
 
-def _new_eyeball(canvas: Canvas, pupil: Floats, width: float, marks: Segmentation) -> Floats:
+def _synthesise_eyeball(
+    canvas: Canvas, pupil: Floats, width: float, segmentation: Segmentation
+) -> Floats:
     """For an eye that was drawn shut: an iris of the line's own hue, with a pupil and a glint."""
     x, y = (canvas.x - pupil[0]) / width, (canvas.y - pupil[1]) / width
-    white = np.full(3, max(float(luma(marks.tone)), 235.0))
+    white = np.full(3, max(float(luma(segmentation.skin_tone)), 235.0))
     edge = 0.004 / width
 
     def disc(centre_x: float, centre_y: float, radius: float, tall: float) -> Floats:
         return smoothstep(edge, -edge, np.hypot(x - centre_x, (y - centre_y) / tall) - radius)
 
     iris = mix(
-        marks.ink, 0.55 * marks.ink + 0.45 * marks.tone * 0.85, smoothstep(-0.15, 0.25, y + 0 * x)
+        segmentation.ink,
+        0.55 * segmentation.ink + 0.45 * segmentation.skin_tone * 0.85,
+        smoothstep(-0.15, 0.25, y + 0 * x),
     )
     ball = mix(white, 0.8 * white, smoothstep(-0.12, -0.3, y + 0 * x))
-    ball = mix(ball, marks.ink, disc(0, -0.06, 0.3, 1.15))
+    ball = mix(ball, segmentation.ink, disc(0, -0.06, 0.3, 1.15))
     ball = mix(ball, iris, disc(0, -0.06, 0.275, 1.15))
-    ball = mix(ball, 0.6 * marks.ink, disc(0, -0.06, 0.12, 1.25))
+    ball = mix(ball, 0.6 * segmentation.ink, disc(0, -0.06, 0.12, 1.25))
     return mix(ball, white, disc(-0.1, -0.12, 0.06, 1.0))

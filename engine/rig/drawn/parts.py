@@ -1,4 +1,4 @@
-"""A drawing's mouth and eyes, each in every way that its pictures draw it."""
+"""A drawing's mouth and eyes, each with the variants that the character's images provide."""
 
 from dataclasses import dataclass, replace
 
@@ -16,50 +16,53 @@ from ..portrait import Portrait
 from . import eyes, mouth
 from .variant import Variant, max_gap
 
-_DISTINCT = 0.04  # eye distances of gap by which another picture's part must differ to be used
+_MIN_GAP_DIFFERENCE = 0.04  # eye distances by which a further variant's gap must differ
 
 
 @dataclass(frozen=True)
 class DrawnPart:
-    loop: Ints  # the keypoints of its edge
-    pupil: int | None  # for an eye
-    variants: tuple[Variant, ...]  # The first is the main picture's.
+    loop: Ints  # the keypoints of the part's edge
+    pupil: int | None  # the pupil's keypoint; None for the mouth
+    variants: tuple[Variant, ...]  # The first is the main image's.
 
     @property
-    def extent(self) -> Floats:
-        """An outline, in head space, of all that the first look hides."""
-        look = self.variants[0]
-        hull = cv2.convexHull(cv2.findNonZero(look.skin.pixels[..., 3].copy()))
+    def outline(self) -> Floats:
+        """The convex outline (n, 2), in head space, of all that the first variant hides."""
+        variant = self.variants[0]
+        hull = cv2.convexHull(cv2.findNonZero(variant.skin.pixels[..., 3].copy()))
         outline = cv2.approxPolyDP(hull, 0.006 * TEXELS, closed=True)[:, 0]
-        return np.asarray(outline, float) / TEXELS + look.corner[:2]
+        return np.asarray(outline, float) / TEXELS + variant.corner[:2]
 
 
 def drawn_parts(portrait: Portrait, face: Face) -> tuple[tuple[DrawnPart, ...], Floats]:
-    """The features, and the neutral keypoints: the most shut mouth and the most open eyes."""
-    pictures = [(over_mid_grey(portrait.image), face)]
+    """The parts, and the rest pose's keypoints: the most shut mouth and open eyes."""
+    sources = [(over_mid_grey(portrait.image), face)]
     for other in portrait.expressions:
         points = face.points.copy()
         seen = landmarks_to_keypoints(other.points)
         points[: len(seen), :2] = transform(inverse(face.upright), seen)
-        pictures.append((over_mid_grey(other.image), replace(face, points=points)))
+        sources.append((over_mid_grey(other.image), replace(face, points=points)))
 
     def distinct(loop: Ints) -> list[tuple[np.ndarray, Face]]:
-        kept = pictures[:1]
-        for picture, other in pictures[1:]:
+        kept = sources[:1]
+        for image, other in sources[1:]:
             gaps = np.array([max_gap(seen.points, loop) for _, seen in kept])
-            if abs(gaps - max_gap(other.points, loop)).min() > _DISTINCT:
-                kept.append((picture, other))
+            if abs(gaps - max_gap(other.points, loop)).min() > _MIN_GAP_DIFFERENCE:
+                kept.append((image, other))
         return kept
 
     lips = layout.INNER_LIPS
-    variants = tuple(mouth.mouth_look(*picture) for picture in distinct(lips))
-    features, neutral = [DrawnPart(lips, None, variants)], face.points[:, :2].copy()
-    neutral[lips] = min((look.keypoints for look in variants), key=lambda k: max_gap(k, lips))[lips]
-    neutral = mouth.shut(neutral)
+    variants = tuple(mouth.mouth_variant(*source) for source in distinct(lips))
+    parts, neutral = [DrawnPart(lips, None, variants)], face.points[:, :2].copy()
+    most_shut = min(variants, key=lambda variant: max_gap(variant.keypoints, lips))
+    neutral[lips] = most_shut.keypoints[lips]
+    neutral = mouth.shut_lips(neutral)
     for side, eye in enumerate(layout.EYES):
         pupil = int(layout.PUPILS[side])
-        variants = tuple(eyes.eye_look(*picture, side) for picture in distinct(eye))
-        features.append(DrawnPart(eye, pupil, variants))
-        open_ones = [look.keypoints for look in variants if not eyes.is_shut(look.keypoints, side)]
-        neutral[[*eye, pupil]] = [*open_ones, eyes.opened(neutral, side)][0][[*eye, pupil]]
-    return tuple(features), neutral.astype(np.float32)
+        variants = tuple(eyes.eye_variant(*source, side) for source in distinct(eye))
+        parts.append(DrawnPart(eye, pupil, variants))
+        open_keypoints = [
+            variant.keypoints for variant in variants if not eyes.is_shut(variant.keypoints, side)
+        ]
+        neutral[[*eye, pupil]] = [*open_keypoints, eyes.open_eye(neutral, side)][0][[*eye, pupil]]
+    return tuple(parts), neutral.astype(np.float32)

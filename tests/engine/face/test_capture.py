@@ -9,19 +9,19 @@ from lipflap.engine.face.capture import FaceCapture, validate_view
 
 
 def test_shoulders_are_followed_apart_from_the_head_though_the_exposure_changes(footage):
-    with closing(FaceCapture()) as watcher:
-        mesh = watcher(footage[0]).mesh
+    with closing(FaceCapture()) as capture:
+        mesh = capture(footage[0]).mesh
         neck, moved = int(mesh[:, 1].max()) + 5, footage[0].copy()
         moved[neck:] = np.roll(moved[neck:], 12, axis=1)
-        shoulders = [watcher((moved * 0.8).astype(np.uint8)) for _ in range(2)][-1].shoulders
+        shoulders = [capture((moved * 0.8).astype(np.uint8)) for _ in range(2)][-1].shoulders
     assert shoulders * layout.eye_distance(mesh) == pytest.approx(np.tile([12, 0], (2, 1)), abs=2)
 
 
 def test_a_distant_face_is_found_where_it_is(avatar):
     room = np.full((720, 1280, 3), 128, np.uint8)
     room[200:712, 700:1212] = avatar.picture
-    with closing(FaceCapture()) as watcher:
-        mesh = [watcher(room) for _ in range(3)][-1].mesh
+    with closing(FaceCapture()) as capture:
+        mesh = [capture(room) for _ in range(3)][-1].mesh
     points = mesh[layout.MESH_OF_KEYPOINT[layout.LANDMARKS], :2]
     assert abs(points - (700, 200) - avatar.landmarks).mean() < 2
 

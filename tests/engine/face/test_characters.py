@@ -1,4 +1,4 @@
-"""The shipped detector. It was trained on none of these pictures."""
+"""The shipped detector. It was trained on none of these images."""
 
 import json
 import subprocess
@@ -22,8 +22,8 @@ from lipflap.trainers.synthetic.drawer import draw_character
 
 
 def load(name="mio"):
-    picture, landmarks = characters.paths(name)
-    return np.array(Image.open(picture)), np.array(json.loads(landmarks.read_text())["points"])
+    image, landmarks = characters.paths(name)
+    return np.array(Image.open(image)), np.array(json.loads(landmarks.read_text())["points"])
 
 
 def error(found, truth):
@@ -34,8 +34,8 @@ def error(found, truth):
 
 @pytest.mark.parametrize("name", characters.NAMES)
 def test_our_characters_are_found_as_drawings(name):
-    picture, truth = load(name)
-    found = find_character(picture)
+    image, truth = load(name)
+    found = find_character(image)
     assert error(found, truth) < 0.025
     assert (found.drawing > 0.9, found.confidence > 0.8, found.faces) == (True, True, 1)
 
@@ -51,17 +51,17 @@ def test_our_characters_are_found_as_drawings(name):
     ids=["face alone", "small in a large picture", "thumbnail", "tilted"],
 )
 def test_a_drawing_is_found_in_any_framing(into, width, height):
-    picture, truth = load("ren")
-    found = find_character(resample(picture, into, width, height, cv2.BORDER_CONSTANT))
+    image, truth = load("ren")
+    found = find_character(resample(image, into, width, height, cv2.BORDER_CONSTANT))
     assert error(found, transform(into, truth)) < 0.04
     assert found.confidence > 0.5
 
 
 def test_colour_under_transparent_pixels_changes_nothing():
-    picture, _ = load()
-    junk, clear = picture.copy(), picture[..., 3] == 0
+    image, _ = load()
+    junk, clear = image.copy(), image[..., 3] == 0
     junk[clear, :3] = np.random.default_rng(0).integers(256, size=(clear.sum(), 3))
-    assert (find_character(junk).points == find_character(picture).points).all()
+    assert (find_character(junk).points == find_character(image).points).all()
 
 
 @pytest.mark.parametrize("grey", [False, True])
@@ -75,8 +75,8 @@ def test_a_photo_is_not_a_drawing_and_its_landmarks_agree_with_mediapipe(grey):
 
 def test_a_whole_figure_is_found():
     placing = np.array([[70.0, 0, 220], [0, 70, 190]])
-    picture, truth = draw_character(*CAST["nika"], (440, 1050), placing)
-    found = find_character(picture)
+    image, truth = draw_character(*CAST["nika"], (440, 1050), placing)
+    found = find_character(image)
     assert error(found, truth) < 0.03
     assert found.faces == 1
 
@@ -86,8 +86,8 @@ def test_shut_eyes_and_an_open_mouth_are_traced_as_they_are():
         eyes_open=(0, 0), shut_curve=-0.1, mouth_width=0.2, mouth_open=0.2
     )
     placing = np.array([[120.0, 0, 256], [0, 120, 280]])
-    picture, truth = draw_character(CAST["mio"][0], laughing, (512, 512), placing)
-    found = find_character(picture).points
+    image, truth = draw_character(CAST["mio"][0], laughing, (512, 512), placing)
+    found = find_character(image).points
     above, below = layout.LANDMARK_FACING
     assert found[below, 1] - found[above, 1] == pytest.approx(
         truth[below, 1] - truth[above, 1], abs=4
@@ -103,7 +103,7 @@ def test_the_larger_of_two_faces_is_taken():
 
 
 @pytest.mark.parametrize(
-    "picture",
+    "image",
     [
         data.coffee(),
         data.rocket(),
@@ -114,15 +114,15 @@ def test_the_larger_of_two_faces_is_taken():
     ],
     ids=["coffee", "rocket", "transparent", "one pixel", "a strip", "noise"],
 )
-def test_a_picture_with_no_face_gives_nothing_sure(picture):
-    found = find_character(picture)
+def test_a_picture_with_no_face_gives_nothing_sure(image):
+    found = find_character(image)
     assert found is None or found.confidence < 0.5
 
 
-@pytest.mark.parametrize("picture", [np.zeros((9, 9), np.uint8), np.zeros((9, 9, 3))])
-def test_other_arrays_are_refused(picture):
+@pytest.mark.parametrize("image", [np.zeros((9, 9), np.uint8), np.zeros((9, 9, 3))])
+def test_other_arrays_are_refused(image):
     with pytest.raises(InputError, match="uint8"):
-        find_character(picture)
+        find_character(image)
 
 
 def test_finding_needs_neither_torch_nor_mediapipe():

@@ -36,8 +36,8 @@ def test_a_rotated_photo_gives_the_avatar_of_the_upright_one(upright, turns):
     assert (avatar.kind, avatar.unsure) == ("photo", False)
     np.testing.assert_array_equal(avatar.picture, PHOTO)
     np.testing.assert_allclose(avatar.portrait.points, upright.portrait.points, atol=0.05)
-    as_given = transform(rotation_transform(PHOTO, turns), upright.landmarks)
-    np.testing.assert_allclose(avatar.landmarks, as_given, atol=0.05)
+    in_original = transform(rotation_transform(PHOTO, turns), upright.landmarks)
+    np.testing.assert_allclose(avatar.landmarks, in_original, atol=0.05)
 
 
 def test_an_inverted_drawing_is_set_upright(drawing):
@@ -51,7 +51,7 @@ def test_a_tilted_head_does_not_turn_the_picture():
     np.testing.assert_array_equal(Avatar.from_pixels(tilted).picture, tilted)
 
 
-def test_landmarks_of_a_rotated_picture_stay_in_its_pixels_as_given(upright, tmp_path):
+def test_landmarks_of_a_rotated_image_stay_in_the_originals_pixels(upright, tmp_path):
     sideways = np.rot90(PHOTO)
     placed = Landmarks("photo", transform(rotation_transform(PHOTO, 1), upright.landmarks))
     Avatar.from_pixels(sideways, landmarks=placed).save(tmp_path / "a.avatar")
@@ -62,8 +62,8 @@ def test_landmarks_of_a_rotated_picture_stay_in_its_pixels_as_given(upright, tmp
     opened[layout.LANDMARK_MOUTH[6:], 0] += 3
     animator, reference = (Animator(each, size=96) for each in (avatar, upright))
     in_upright = transform(rotation_transform(sideways, 3), opened)
-    made = animator.still(Landmarks("photo", opened))
-    assert cv2.PSNR(made, reference.still(Landmarks("photo", in_upright))) > 33
+    generated = animator.still(Landmarks("photo", opened))
+    assert cv2.PSNR(generated, reference.still(Landmarks("photo", in_upright))) > 33
 
 
 def test_landmarks_that_are_turned_over_in_the_editor_turn_the_picture(character):
@@ -74,38 +74,38 @@ def test_landmarks_that_are_turned_over_in_the_editor_turn_the_picture(character
 
 
 def test_a_mesh_that_mediapipe_fits_to_a_badge_is_no_second_face(monkeypatch):
-    picture = data.astronaut()
-    mesh, _ = detection.find_face_mesh(picture)
+    image = data.astronaut()
+    mesh, _ = detection.find_face_mesh(image)
     on_the_suit = transform_with_depth(crop_transform([100, -140], 1.2), mesh)
     meshes = iter([on_the_suit, mesh])
     monkeypatch.setattr(detection, "_detect_boxes", lambda *_: [None, None])
-    monkeypatch.setattr(detection, "_mesh", lambda *_: next(meshes))
-    found, faces = detection.find_face_mesh(picture)
+    monkeypatch.setattr(detection, "_track_box", lambda *_: next(meshes))
+    found, faces = detection.find_face_mesh(image)
     assert faces == 1
     np.testing.assert_array_equal(found, mesh)
 
 
-def illustrated(avatar):
+def illustrate(avatar):
     """The photo as a glossy illustration: flat skin, large inked eyes and red lips."""
-    picture = cv2.resize(avatar.picture, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
+    image = cv2.resize(avatar.picture, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
     points = 2 * avatar.face.head.to_image(avatar.face.points)[:, :2]
-    picture = cv2.edgePreservingFilter(picture, sigma_s=30, sigma_r=0.25)
-    lips = np.zeros(picture.shape[:2], np.uint8)
+    image = cv2.edgePreservingFilter(image, sigma_s=30, sigma_r=0.25)
+    lips = np.zeros(image.shape[:2], np.uint8)
     for loop, level in ((layout.OUTER_LIPS, 255), (layout.INNER_LIPS, 0)):
         cv2.fillPoly(lips, [np.rint(points[loop]).astype(np.int32)], level, cv2.LINE_AA)
-    share = cv2.blur(lips, (3, 3))[..., None] / 255
-    picture = (picture * (1 - share * [0, 0.6, 0.5])).astype(np.uint8)
+    weight = cv2.blur(lips, (3, 3))[..., None] / 255
+    image = (image * (1 - weight * [0, 0.6, 0.5])).astype(np.uint8)
     for eye, pupil in zip(layout.EYES, points[layout.PUPILS], strict=True):
         outline = np.rint(pupil + (points[eye] - pupil) * [1.3, 2]).astype(np.int32)
-        cv2.fillPoly(picture, [outline], (255, 255, 255), cv2.LINE_AA)
-        cv2.circle(picture, np.rint(pupil).astype(int), 9, (40, 110, 200), -1, cv2.LINE_AA)
-        cv2.circle(picture, np.rint(pupil).astype(int), 4, (0, 0, 0), -1, cv2.LINE_AA)
-        cv2.polylines(picture, [outline], True, (20, 10, 10), 2, cv2.LINE_AA)
-    return picture
+        cv2.fillPoly(image, [outline], (255, 255, 255), cv2.LINE_AA)
+        cv2.circle(image, np.rint(pupil).astype(int), 9, (40, 110, 200), -1, cv2.LINE_AA)
+        cv2.circle(image, np.rint(pupil).astype(int), 4, (0, 0, 0), -1, cv2.LINE_AA)
+        cv2.polylines(image, [outline], True, (20, 10, 10), 2, cv2.LINE_AA)
+    return image
 
 
 def test_an_illustration_with_painted_lips_parts_its_own(upright):
-    assert Avatar.from_pixels(illustrated(upright)).kind == "photo"
+    assert Avatar.from_pixels(illustrate(upright)).kind == "photo"
 
 
 def test_large_eyes_are_cut_along_their_own_outline_and_a_photos_along_the_mesh(
@@ -114,10 +114,10 @@ def test_large_eyes_are_cut_along_their_own_outline_and_a_photos_along_the_mesh(
     mesh, _ = detection.find_face_mesh(PHOTO)
     eye = layout.LANDMARK_EYES[0]
     np.testing.assert_allclose(upright.landmarks[eye], layout.as_landmarks(mesh)[eye])
-    seen = detection.find_character(PHOTO)
-    seen.points[eye] += (seen.points[eye] - seen.points[eye].mean(axis=0)) * [0.2, 1]
-    monkeypatch.setattr(detection, "find_character", lambda *_: seen)
-    np.testing.assert_allclose(Avatar.from_pixels(PHOTO).landmarks[eye], seen.points[eye])
+    detected = detection.find_character(PHOTO)
+    detected.points[eye] += (detected.points[eye] - detected.points[eye].mean(axis=0)) * [0.2, 1]
+    monkeypatch.setattr(detection, "find_character", lambda *_: detected)
+    np.testing.assert_allclose(Avatar.from_pixels(PHOTO).landmarks[eye], detected.points[eye])
 
 
 @pytest.mark.parametrize("name", characters.NAMES)

@@ -14,9 +14,9 @@ def first(avatar):
 
 def test_the_picture_corrects_a_mesh_that_has_slipped(avatar, first):
     grey, mesh = first
-    skull = RigidHeadTracker(grey, mesh, avatar.portrait.matte)
+    tracker = RigidHeadTracker(grey, mesh, avatar.portrait.matte)
     moved, slipped = np.roll(grey, 6, axis=1), mesh + np.array([8, -2, 0])
-    pose = skull(moved, np.eye(2, 3), slipped).pose_from(Head.of(mesh))
+    pose = tracker(moved, np.eye(2, 3), slipped).pose_from(Head.of(mesh))
     expected = np.zeros(6)
     expected[SHIFT_X] = 6 / avatar.face.unit
     assert abs(Head.of(slipped).pose_from(Head.of(mesh)) - expected).max() > 0.03

@@ -14,43 +14,43 @@ PHOTO, FRAMES = data.astronaut(), 30
 WAVE = np.sin(np.arange(FRAMES) * 0.45)
 
 
-def poses(avatar, pictures):
+def poses(avatar, images):
     animator = Animator(avatar, size=64, lips="camera")
-    for picture in pictures:
-        animator.watch(picture)
+    for image in images:
+        animator.watch(image)
     takes = animator.drive(np.zeros((FRAMES + 1) * 640, np.int16), 16000)
     return np.array([take.motion.pose for take in takes])
 
 
-def shaken(picture):
+def shake(image):
     for wave, other in zip(WAVE, np.roll(WAVE, 4) - WAVE[-4], strict=True):
         camera = cv2.getRotationMatrix2D((256, 256), 2 * other, 1.1 + 0.05 * wave)
         camera[0, 2] += 8 * wave
-        yield cv2.warpAffine(picture, camera, (512, 512), borderMode=cv2.BORDER_REFLECT)
+        yield cv2.warpAffine(image, camera, (512, 512), borderMode=cv2.BORDER_REFLECT)
 
 
-def before(avatar, background, shift=0):
+def composite(avatar, background, shift=0):
     person = np.roll(avatar.cutout, shift, axis=1)
-    share = person[..., 3:] / 255
-    return (share * person[..., :3] + (1 - share) * background).astype(np.uint8)
+    alpha = person[..., 3:] / 255
+    return (alpha * person[..., :3] + (1 - alpha) * background).astype(np.uint8)
 
 
 def test_a_shaking_camera_leaves_the_head_still(avatar):
-    assert (poses(avatar, shaken(PHOTO)).std(axis=0)[ROLL:] < [0.01, 0.006, 0.02, 0.02]).all()
+    assert (poses(avatar, shake(PHOTO)).std(axis=0)[ROLL:] < [0.01, 0.006, 0.02, 0.02]).all()
 
 
 def test_before_a_plain_wall_the_head_does_not_swell_with_the_camera(avatar):
-    assert poses(avatar, shaken(before(avatar, 170)))[:, SCALE].std() < 0.006
+    assert poses(avatar, shake(composite(avatar, 170)))[:, SCALE].std() < 0.006
 
 
 @pytest.mark.parametrize("scrolling", [0, 2])
 def test_a_person_who_sways_is_followed_even_if_a_screen_behind_them_moves(avatar, scrolling):
     wall, shifts = cv2.cvtColor(data.gravel(), cv2.COLOR_GRAY2RGB), np.rint(8 * WAVE).astype(int)
-    pictures = (
-        before(avatar, np.roll(wall, scrolling * frame, axis=0), shift)
+    images = (
+        composite(avatar, np.roll(wall, scrolling * frame, axis=0), shift)
         for frame, shift in enumerate(shifts)
     )
-    followed = poses(avatar, pictures)[:, SHIFT_X:]
+    followed = poses(avatar, images)[:, SHIFT_X:]
     expected = np.column_stack([shifts / avatar.face.unit, 0 * shifts])
     np.testing.assert_allclose(followed, expected, atol=0.04)
 
@@ -61,6 +61,6 @@ def test_before_a_plain_wall_a_tilting_person_is_not_taken_for_the_camera(avatar
     stabiliser = Stabiliser(grey, mesh, person)
     for degrees in range(20):
         tilt = cv2.getRotationMatrix2D((225, 200), degrees, 1)
-        picture = cv2.warpAffine(grey, tilt, (512, 512), borderValue=170)
-        steady = stabiliser(picture, transform_with_depth(tilt, mesh))
-    np.testing.assert_allclose(steady, np.eye(2, 3), atol=1e-6)
+        image = cv2.warpAffine(grey, tilt, (512, 512), borderValue=170)
+        stabilisation = stabiliser(image, transform_with_depth(tilt, mesh))
+    np.testing.assert_allclose(stabilisation, np.eye(2, 3), atol=1e-6)

@@ -5,11 +5,11 @@ from lipflap.engine.rig.opening import luma
 
 
 def test_the_throat_is_as_dark_as_the_pictures_own_shadows(avatar):
-    def throat(picture):
-        cavity = mouth_opening(picture, avatar.face, avatar.neutral.keypoints).layers[0]
+    def throat(image):
+        cavity = mouth_opening(image, avatar.face, avatar.neutral.keypoints).layers[0]
         return luma(cavity[..., :3]).min()
 
-    picture = avatar.picture[..., :3]
-    hazy = (80 + picture * (175 / 255)).astype(np.uint8)
-    assert throat(picture) < 20
+    image = avatar.picture[..., :3]
+    hazy = (80 + image * (175 / 255)).astype(np.uint8)
+    assert throat(image) < 20
     assert throat(hazy) > 35
