@@ -9,18 +9,18 @@ import numpy as np
 from ..arrays import Floats, Pixels
 from ..errors import InputError
 from ..media import FPS
-from ..media.affine import crop_transform, inverse, resample, transform_with_depth
+from ..media.affine import crop_transform, resample, transform_with_depth
 from . import layout
 from .cuts import CutDetector
 from .head import Head
 from .optical_flow import RigidHeadTracker, ShoulderTracker
 from .stabiliser import Stabiliser
-from .tracker import FaceTracker, detect_faces, segment_person
+from .tracker import CloseCrop, FaceTracker, detect_faces, segment_person
 
 CameraView = Pixels | Floats | None  # an RGB image, a mesh (478, 3) in its pixels, or no face
 
-_SEARCH_SIDE, _CLOSE_SIDE = 192, 384  # pixels
-_CLOSE_VIEW = 4  # face widths
+_SEARCH_SIDE = 192  # pixels
+_CLOSE_SPAN = 4  # face widths
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,7 @@ class FaceCapture:
         self._resources = ExitStack()
         self._tracker = self._resources.enter_context(FaceTracker())
         self._flow_trackers: tuple[Stabiliser, ShoulderTracker, RigidHeadTracker] | None = None
-        self._close_crop: Floats | None = None
+        self._close_crop: CloseCrop | None = None
         self._misses = self._cut_count = 0
         self._cut_detector = CutDetector()
 
@@ -85,10 +85,7 @@ class FaceCapture:
     def _track(self, image: Pixels) -> Floats | None:
         if self._close_crop is None:
             return self._tracker(image)
-        view = resample(image, self._close_crop, _CLOSE_SIDE, _CLOSE_SIDE, cv2.BORDER_CONSTANT)
-        if (mesh := self._tracker(view)) is None:
-            return None
-        return transform_with_depth(inverse(self._close_crop), mesh)
+        return self._close_crop.track(self._tracker, image)
 
 
 def validate_view(view: CameraView) -> CameraView:
@@ -109,7 +106,7 @@ def validate_view(view: CameraView) -> CameraView:
     )
 
 
-def _find_close_crop(image: Pixels) -> Floats | None:
+def _find_close_crop(image: Pixels) -> CloseCrop | None:
     """A crop round the largest face, or None if no face is small enough to need cropping."""
     side = max(image.shape[:2])
     to_search = crop_transform(0, _SEARCH_SIDE / side)
@@ -119,9 +116,5 @@ def _find_close_crop(image: Pixels) -> Floats | None:
     if not len(faces):
         return None
     x, y, width = faces[faces[:, 2].argmax()] * side
-    extent = _CLOSE_VIEW * width
-    return (
-        crop_transform([x - extent / 2, y - extent / 2], _CLOSE_SIDE / extent)
-        if extent < side
-        else None
-    )
+    span = _CLOSE_SPAN * width
+    return CloseCrop(np.array([x, y]), span) if span < side else None

@@ -31,7 +31,7 @@ def face_box(points: Floats) -> tuple[Floats, float, float]:
 
 
 def crop_transform(centre: Floats, span: float, roll: float) -> Floats:
-    """The map into a view that shows `span` pixels round `centre`, with `roll` undone."""
+    """The map (2, 3) into a crop of `span` pixels round `centre`, with `roll` undone."""
     cos, sin = np.array([np.cos(roll), np.sin(roll)]) * SIDE / span
     linear = np.array([[cos, sin], [-sin, cos]])
     return np.column_stack([linear, (SIDE - 1) / 2 - linear @ centre])

@@ -21,14 +21,13 @@ from . import crops, layout
 from .characters import CharacterDetection, confirms_face, find_character
 from .geometry import is_riggable
 from .landmarks import Kind, warp_mesh
-from .tracker import FaceTracker, detect_faces
+from .tracker import CloseCrop, FaceTracker, detect_faces
 
 # Thresholds of the landmark detector's confidence
 _MIN_CONFIDENCE, _SURE, _CERTAIN = 0.15, 0.5, 0.7
 _MAX_ROLL = np.radians(60)  # A face with more roll is in a rotated image.
 _EYE_AREA_MARGIN = 0.012  # square face sizes by which a detected eye must exceed the mesh's
 _DETECTOR_SIDE = 192  # pixels: the input of mediapipe's detector
-_MESH_SIDE = 384
 _MAX_MESHES = 8  # the rest of a crowd is only counted
 _PASSES = 3  # mediapipe crops each pass by the previous pass's mesh.
 
@@ -162,7 +161,9 @@ def _detect_boxes(image: Pixels, sides: list[float]) -> list[Floats]:
             for left in _window_starts(width, side):
                 corners.append((left, top, side))
                 to_window = crop_transform([left * scale, top * scale], 1)
-                windows.append(_view(small, to_window, _DETECTOR_SIDE))
+                windows.append(
+                    resample(small, to_window, _DETECTOR_SIDE, _DETECTOR_SIDE, cv2.BORDER_CONSTANT)
+                )
     found = [
         face * side + [left, top, 0]
         for (left, top, side), faces in zip(corners, detect_faces(windows), strict=True)
@@ -182,22 +183,18 @@ def _window_starts(length: int, side: float) -> Floats:
     return np.linspace(0, length - side, int(np.ceil(1.5 * (length - side) / side)) + 1)
 
 
-def _view(image: Pixels, to_window: Floats, side: int) -> Pixels:
-    return resample(image, to_window, side, side, cv2.BORDER_CONSTANT)
-
-
 def _track_box(image: Pixels, face: Floats) -> Floats | None:
+    """The mesh (478, 3) of the face in a detected box (x, y, width)."""
     x, y, width = face
-    for side in (2.4 * width, 1.5 * width):  # The closer look shuts a neighbour out.
-        scale = _MESH_SIDE / side
-        to_window = crop_transform(face[:2] - side / 2, scale)
-        view = _view(image, to_window, _MESH_SIDE)
+    for span in (2.4 * width, 1.5 * width):  # The tighter crop excludes a neighbour.
+        crop = CloseCrop(face[:2], span)
+        pixels = crop.extract(image)
         with FaceTracker() as tracker:
-            passes = [mesh for _ in range(_PASSES) if (mesh := tracker(view)) is not None]
+            passes = [mesh for _ in range(_PASSES) if (mesh := tracker(pixels)) is not None]
         if passes:
             # Prefer the widest gap: open lips that are rigged as shut could never close.
             mesh = max(passes, key=lambda mesh: float(layout.mesh_lip_gap(mesh)))
-            mesh = transform_with_depth(inverse(to_window), mesh)
+            mesh = crop.to_image(mesh)
             if np.linalg.norm(mesh[:, :2].mean(axis=0) - [x, y]) < width / 2:
                 return mesh
     return None

@@ -131,10 +131,19 @@ def eye_distance(mesh: Floats) -> Floats:
 
 
 def mesh_lip_gap(mesh: Floats) -> Floats:
-    """The distance between the inner lips' middles of meshes (..., 478, 3), in eye distances."""
+    """The 3D distance (...) between the inner lips of meshes (..., 478, 3), in eye distances."""
     top, bottom = MESH_OF_KEYPOINT[[UPPER_LIP_MIDDLE, LOWER_LIP_MIDDLE]]
     return np.linalg.norm(mesh[..., top, :] - mesh[..., bottom, :], axis=-1) / eye_distance(mesh)
 
 
+def lip_gaps(keypoints: Floats) -> Floats:
+    """The lip gaps (...) of head-space keypoints (..., KEYPOINTS, 2), in eye distances.
+
+    The gap is vertical and signed: negative where the lips overlap.
+    """
+    return keypoints[..., LOWER_LIP_MIDDLE, 1] - keypoints[..., UPPER_LIP_MIDDLE, 1]
+
+
 def lip_gap(keypoints: Floats) -> float:
-    return float(keypoints[LOWER_LIP_MIDDLE, 1] - keypoints[UPPER_LIP_MIDDLE, 1])
+    """`lip_gaps` of a single face (KEYPOINTS, 2)."""
+    return float(lip_gaps(keypoints))

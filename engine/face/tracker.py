@@ -6,13 +6,16 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType, TracebackType
 from typing import Any, Self
 
+import cv2
 import numpy as np
 
 from ..arrays import Floats, Pixels
+from ..media.affine import crop_transform, inverse, resample, transform_with_depth
 
 _STDERR = 2
 _startup_lock = threading.Lock()
@@ -99,6 +102,32 @@ class FaceTracker:
     ) -> None:
         if self._graph:
             self._graph.close()
+
+
+@dataclass(frozen=True)
+class CloseCrop:
+    """A square crop round a small face. `FaceTracker` finds only a face that is large in frame."""
+
+    centre: Floats  # (2,), image space
+    span: float  # the side, in the image's pixels
+    side: int = 384  # the side, in the crop's pixels
+    border: int = cv2.BORDER_CONSTANT  # OpenCV's padding mode
+
+    def extract(self, image: Pixels) -> Pixels:
+        return resample(image, self._to_crop, self.side, self.side, self.border)
+
+    def to_image(self, mesh: Floats) -> Floats:
+        """A mesh (478, 3) from the crop's pixels to the image's."""
+        return transform_with_depth(inverse(self._to_crop), mesh)
+
+    def track(self, tracker: FaceTracker, image: Pixels) -> Floats | None:
+        """The mesh (478, 3) of the face in this crop of an RGB image, in image space."""
+        mesh = tracker(self.extract(image))
+        return None if mesh is None else self.to_image(mesh)
+
+    @property
+    def _to_crop(self) -> Floats:
+        return crop_transform(self.centre - self.span / 2, self.side / self.span)
 
 
 def detect_faces(images: list[Pixels]) -> list[Floats]:
