@@ -22,11 +22,10 @@ from .media.image_file import read_image
 from .media.spooling import FilePath
 from .motion import JacobianFit, Motion
 from .rig import analysis
-from .rig.drawn.mesh import drawn_mesh
 from .rig.drawn.parts import DrawnPart, drawn_parts
 from .rig.eyes import eye_openings
 from .rig.matting import cut_out, with_alpha
-from .rig.mesh import photo_mesh
+from .rig.mesh import drawn_mesh, photo_mesh
 from .rig.mouth import mouth_opening
 from .rig.neutral import neutral_keypoints
 from .rig.opening import Opening
@@ -61,7 +60,7 @@ class Avatar:
             self.mesh = photo_mesh(face)
         else:
             self.parts, neutral = drawn_parts(portrait, face)
-            self.mesh = drawn_mesh(face, self.parts)
+            self.mesh = drawn_mesh(face, [part.outline for part in self.parts])
         self.skin = skin_mesh(face, self.mesh, loose_hair=portrait.kind == "drawing")
         rest_pose, jacobians = np.zeros(6, np.float32), JacobianFit(neutral)
         self.source = Motion(rest_pose, source, jacobians(source))

@@ -26,7 +26,7 @@ from .portrait import MAX_EXPRESSIONS, MAX_SIDE, ExpressionImage, Portrait, lies
 MIN_FACE_WIDTH = 48  # pixels
 _MAX_POSE_SHIFT = 0.07  # eye distances: the jaw's mean shift between a character's images
 _ROUNDING = 0.01  # pixels: landmark files hold two decimals
-_NEARLY_MAX_SIDE = 4000  # half the side of a phone's 48-megapixel photo
+_DECODE_SIDE = 4000  # pixels that decoding keeps at least: half a 48-megapixel photo's side
 _FULL_SIDE = 2048  # pixels that an image keeps along its longer side
 _FULL_FACE_WIDTH = 650  # An image keeps more, up to MAX_SIDE, to leave its face this wide.
 
@@ -70,7 +70,7 @@ def analyse(
 
 
 def analyse_file(file: IO[bytes], name: str, options: RigOptions) -> Portrait:
-    image, original_side = read_reduced_image(file, name, _NEARLY_MAX_SIDE)
+    image, original_side = read_reduced_image(file, name, _DECODE_SIDE)
     return analyse(image, name, options, original_side)
 
 
@@ -82,7 +82,7 @@ def with_landmarks(portrait: Portrait, landmarks: Landmarks, name: str) -> Portr
     if landmarks.kind == "photo":
         points = _fit_mesh(points, image, name, portrait.points if keeps_rig else None)
     if keeps_rig:
-        # The cut-out includes the face's oval, so a moved face needs a new one.
+        # The alpha includes the face's oval, so a moved face needs a new alpha.
         is_moved = abs(placed - portrait.landmarks).max() > _ROUNDING
         alpha = None if is_moved else portrait.alpha
         return replace(portrait, points=points, unsure=False, alpha=alpha)

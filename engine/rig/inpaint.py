@@ -15,11 +15,11 @@ _MARCH_STEPS = 14
 def inpaint_smooth(image: Pixels, known: np.ndarray) -> Pixels:
     """Fill `image` smoothly where the mask `known` (height, width) is false."""
     weight = known.astype(np.float32)[..., None]
-    smooth = pull_push(image * weight, weight)
+    smooth = _pull_push(image * weight, weight)
     return np.where(known[..., None], image, np.rint(smooth).clip(0, 255).astype(np.uint8))
 
 
-def pull_push(weighted: np.ndarray, weight: np.ndarray) -> Floats:
+def _pull_push(weighted: np.ndarray, weight: np.ndarray) -> Floats:
     """Pull-push interpolation of premultiplied values (height, width, n).
 
     Each pyramid level fills its holes from the next coarser level.
@@ -28,7 +28,7 @@ def pull_push(weighted: np.ndarray, weight: np.ndarray) -> Floats:
     colours = weighted / np.maximum(weight, 1e-6)
     if max(height, width) <= 1:
         return colours
-    coarse = pull_push(np.atleast_3d(cv2.pyrDown(weighted)), np.atleast_3d(cv2.pyrDown(weight)))
+    coarse = _pull_push(np.atleast_3d(cv2.pyrDown(weighted)), np.atleast_3d(cv2.pyrDown(weight)))
     guess = np.atleast_3d(cv2.resize(coarse, (width, height), interpolation=cv2.INTER_LINEAR))
     return guess + (colours - guess) * np.minimum(12 * weight, 1)
 
@@ -87,4 +87,4 @@ def _structure_tensor(image: Pixels, known: np.ndarray) -> np.ndarray:
         np.atleast_3d(cv2.GaussianBlur(field, (0, 0), _TENSOR_SIGMA)) * valid
         for field in (tensor * valid, valid)
     )
-    return pull_push(*near)
+    return _pull_push(*near)

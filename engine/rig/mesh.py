@@ -1,5 +1,6 @@
-"""Triangulation of a face, its hair and its shoulders. A photo's mesh is cut at lips and lids."""
+"""Triangulation of a face, its hair and its shoulders."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,15 +10,17 @@ from scipy.spatial import Delaunay
 
 from ..arrays import Floats, Ints
 from ..face import layout
-from ..face.geometry import Face
+from ..face.geometry import DRAWN_DEPTH, Face
 from ..face.landmarks import subdivision
 from ..face.layout import lower, upper
 
 # Lengths are in eye distances, in the upright frame.
 MESH_BOUNDS = np.array([[-3.6, -3.3], [3.6, 4.8]])  # the corners of all that can move
-_LIP_STEPS = 3
-_LASH_WIDTH = 0.024  # This much of a lid moves with its edge; the skin beyond it stretches.
+_LIP_SUBDIVISIONS = 3
+_LASH_WIDTH = 0.024  # the strip of lid that moves with the lid's edge; the skin beyond stretches
 _LID_HEIGHT = 0.085
+_BROW_WEIGHT = 0.6  # Drawn brows move less than their keypoints, as a fringe moves with them.
+_DOME_SLOPE = 1.0  # of a drawn head's depth, from the flat middle of the face to its outline
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,10 @@ class Mesh:
 
 
 def photo_mesh(face: Face) -> Mesh:
+    """A mesh that is cut open at the lips and the lids."""
     keypoints = face.to_upright(face.head.to_image(face.points))
     surface = face.to_upright(face.surface)
-    builder = MeshBuilder()
+    builder = _MeshBuilder()
     openings = [_add_mouth(builder, keypoints)]
     for eye, brow in zip(layout.EYES, layout.BROWS, strict=True):
         openings.extend(_add_eye(builder, keypoints, eye, brow))
@@ -48,7 +52,7 @@ def photo_mesh(face: Face) -> Mesh:
 
     oval = face.to_upright(face.oval)
     builder.add_points(oval, np.zeros(layout.KEYPOINTS), clearance=0.12)
-    skin = grid(np.array([oval.min(axis=0), oval.max(axis=0)])[:, :2], 0.1)
+    skin = _grid(np.array([oval.min(axis=0), oval.max(axis=0)])[:, :2], 0.1)
     skin = skin[distance_outside(oval[:, :2], skin) < 0]
     builder.add_points(
         np.column_stack([skin, _smooth_depths(surface, skin)]), None, clearance=0.055
@@ -57,13 +61,40 @@ def photo_mesh(face: Face) -> Mesh:
     return builder.triangulate(tuple(openings))
 
 
+def drawn_mesh(face: Face, outlines: Sequence[Floats]) -> Mesh:
+    """An uncut mesh that is rigid inside the `outlines` of mouth and eyes, which are redrawn."""
+    flat = cv2.convexHull(np.vstack(outlines).astype(np.float32))[:, 0]
+    keypoints, identity = face.points[:, :2], np.eye(layout.KEYPOINTS)
+    builder, pinned = _MeshBuilder(), np.zeros(layout.KEYPOINTS)
+
+    def add(points: np.ndarray, bindings: np.ndarray | None, clearance: float) -> None:
+        depths = DRAWN_DEPTH + _DOME_SLOPE * np.maximum(distance_outside(flat, points), 0)
+        builder.add_points(np.column_stack([points, np.minimum(depths, 0.5)]), bindings, clearance)
+
+    def clear_of_parts(points: np.ndarray) -> np.ndarray:
+        return np.min([distance_outside(outline, points) for outline in outlines], axis=0) > 0.02
+
+    for outline in outlines:
+        add(outline, pinned, 0.03)
+    for row, weight in ((layout.CONTOUR, 1.0), *((brow, _BROW_WEIGHT) for brow in layout.BROWS)):
+        bindings = subdivision(len(row), 2) @ identity[row]
+        bindings = bindings[clear_of_parts(bindings @ keypoints)]
+        add(bindings @ keypoints, weight * bindings, 0.04)
+    oval = face.to_upright(face.oval)[:, :2]
+    add(oval, pinned, 0.15)
+    skin = _grid(np.array([oval.min(axis=0), oval.max(axis=0)]), 0.14)
+    add(skin[(distance_outside(oval, skin) < 0) & clear_of_parts(skin)], None, 0.07)
+    builder.add_surroundings(oval)
+    return builder.triangulate(())
+
+
 def distance_outside(outline: np.ndarray, points: Floats) -> Floats:
-    """Each point's distance from a closed outline, negative inside it."""
+    """The signed distance (n,) of points (n, 2) from a polygon, negative inside."""
     outline = outline.astype(np.float32)
     return -np.array([cv2.pointPolygonTest(outline, point, True) for point in points.tolist()])
 
 
-def grid(corners: Floats, spacing: float) -> Floats:
+def _grid(corners: Floats, spacing: float) -> Floats:
     x, y = (np.linspace(low, high, round((high - low) / spacing) + 1) for low, high in corners.T)
     return np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
 
@@ -83,12 +114,15 @@ def _loop_bindings(loop: Ints, steps: int) -> Floats:
     return np.vstack([curve @ identity[upper(loop)], (curve @ identity[lower(loop)])[-2:0:-1]])
 
 
-def _add_mouth(builder: "MeshBuilder", keypoints: Floats) -> Ints:
-    bindings = [_loop_bindings(lips, _LIP_STEPS) for lips in (layout.INNER_LIPS, layout.OUTER_LIPS)]
+def _add_mouth(builder: "_MeshBuilder", keypoints: Floats) -> Ints:
+    bindings = [
+        _loop_bindings(lips, _LIP_SUBDIVISIONS) for lips in (layout.INNER_LIPS, layout.OUTER_LIPS)
+    ]
     return _edges(builder.add_rings([(ring @ keypoints, ring) for ring in bindings])[0])
 
 
-def _add_eye(builder: "MeshBuilder", keypoints: Floats, eye: Ints, brow: Ints) -> list[Ints]:
+def _add_eye(builder: "_MeshBuilder", keypoints: Floats, eye: Ints, brow: Ints) -> list[Ints]:
+    """Add an eye's three rings. Returns the edges (2, n) of the lid and of the eye's opening."""
     bindings = _loop_bindings(eye, 1)
     edge = keypoints[eye]
     angles = np.linspace(0, 2 * np.pi, len(eye), endpoint=False)
@@ -106,7 +140,7 @@ def _edges(loop: Ints) -> Ints:
     return np.stack([upper(loop), lower(loop)])
 
 
-class MeshBuilder:
+class _MeshBuilder:
     """Collects rings, joined by triangle strips, and points, joined by Delaunay triangulation."""
 
     def __init__(self) -> None:
@@ -129,8 +163,8 @@ class MeshBuilder:
     def add_points(self, vertices: Floats, bindings: Floats | None, clearance: float) -> None:
         """Add the `vertices` that lie at least `clearance` from all earlier vertices."""
         points = vertices[:, :2]
-        apart = np.linalg.norm(points[:, None] - self._vertices[self._unjoined, :2], axis=-1)
-        clear = (apart.min(axis=1, initial=np.inf) > clearance) & self._clear_of_holes(
+        distances = np.linalg.norm(points[:, None] - self._vertices[self._unjoined, :2], axis=-1)
+        clear = (distances.min(axis=1, initial=np.inf) > clearance) & self._clear_of_holes(
             points, clearance
         )
         bindings = np.broadcast_to(
@@ -141,7 +175,7 @@ class MeshBuilder:
     def add_surroundings(self, oval: Floats) -> None:
         """Add grids beyond the face. The neck deforms with the jaw; the rest is rigid."""
         for corners, spacing in ((np.array([[-1.8, -1.7], [1.8, 2.7]]), 0.2), (MESH_BOUNDS, 0.45)):
-            around = grid(corners, spacing)
+            around = _grid(corners, spacing)
             distance = distance_outside(oval, around)
             around = np.column_stack([around, np.full(len(around), np.nan)])
             self.add_points(around[(distance > 0) & (distance < 0.4)], None, spacing / 2)
@@ -149,13 +183,13 @@ class MeshBuilder:
 
     def triangulate(self, openings: tuple[Ints, ...]) -> Mesh:
         points, depths = self._vertices[:, :2], self._vertices[:, 2]
-        between = self._unjoined[Delaunay(points[self._unjoined]).simplices]
+        triangles = self._unjoined[Delaunay(points[self._unjoined]).simplices]
         for hole in self._holes:
-            spanning = np.flatnonzero(np.isin(between, hole).all(axis=1))
-            inside = distance_outside(points[hole], points[between[spanning]].mean(axis=1)) <= 0
-            between = np.delete(between, spanning[inside], axis=0)
+            spanning = np.flatnonzero(np.isin(triangles, hole).all(axis=1))
+            inside = distance_outside(points[hole], points[triangles[spanning]].mean(axis=1)) <= 0
+            triangles = np.delete(triangles, spanning[inside], axis=0)
         return Mesh(
-            points, depths, self._bindings, np.vstack([between, *self._triangles]), openings
+            points, depths, self._bindings, np.vstack([triangles, *self._triangles]), openings
         )
 
     def _add(self, vertices: Floats, bindings: Floats) -> Ints:

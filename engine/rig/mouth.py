@@ -10,7 +10,6 @@ from ..arrays import Floats, Pixels, smoothstep
 from ..face import layout
 from ..face.geometry import Face
 from ..face.layout import lip_gap, lower, upper
-from . import teeth
 from .inpaint import inpaint_smooth
 from .opening import TEXELS, Canvas, Opening, luma, mix, redness, rgba_layer, to_rgb_tuple
 
@@ -33,7 +32,35 @@ class _Palette:
     lining: Floats
 
 
+@dataclass(frozen=True)
+class _Arch:
+    """Half a dental arch seen from the front, from the midline outwards, in real proportions."""
+
+    widths: tuple[float, ...]
+    shortfalls: tuple[float, ...]  # how far each tooth stops short of the biting edge
+    roundings: tuple[float, ...]  # how far each tooth's corners are rounded off
+    lights: tuple[float, ...]  # Teeth further back get less light.
+    height: float
+
+
+_UPPER_ARCH = _Arch(
+    widths=(0.088, 0.062, 0.052, 0.04, 0.034, 0.04, 0.2),
+    shortfalls=(0.0, 0.007, 0.002, 0.008, 0.012, 0.016, 0.02),
+    roundings=(0.007, 0.011, 0.018, 0.016, 0.014, 0.01, 0.01),
+    lights=(1.0, 0.93, 0.83, 0.66, 0.5, 0.34, 0.15),
+    height=0.105,
+)
+_LOWER_ARCH = _Arch(
+    widths=(0.052, 0.055, 0.055, 0.048, 0.042, 0.045, 0.2),
+    shortfalls=(0.001, 0.003, -0.002, 0.002, 0.002, 0.0, 0.0),
+    roundings=(0.005, 0.006, 0.014, 0.014, 0.012, 0.01, 0.01),
+    lights=(1.0, 0.95, 0.84, 0.64, 0.46, 0.3, 0.12),
+    height=0.09,
+)
+
+
 def mouth_opening(image: Pixels, face: Face, neutral: Floats) -> Opening:
+    """The mouth's layers, from an RGB image and the rest pose's keypoints `neutral`."""
     canvas = Canvas(face, layout.INNER_LIPS, 0.03, np.array([[-0.46, -0.2], [0.46, 0.5]]))
     texture = canvas.sample(image)
     blur = float(np.clip(0.6 / face.unit, 0.003, 0.012))  # matches the image's sharpness
@@ -46,25 +73,19 @@ def mouth_opening(image: Pixels, face: Face, neutral: Floats) -> Opening:
     curve, slope, _ = np.polyfit(seam[:, 0] - centre[0], seam[:, 1], 2)
     biting_edge = centre[1] + _OVERBITE + 0.7 * slope * x + np.clip(curve - 0.2, -1, 0) * x**2
 
-    breadth = float(np.clip(np.ptp(seam[:, 0]) / 0.5, 0.9, 1.25)) ** 0.6  # of the arches
-    found = None
+    arch_scale = float(np.clip(np.ptp(seam[:, 0]) / 0.5, 0.9, 1.25)) ** 0.6
+    extracted = None
     if (enamel := _measure_enamel(texture, canvas, palette)) is not None:
         palette = replace(palette, enamel=enamel)
-        found = _extract_teeth(texture, canvas, x, centre[1] + 1.9 * _OVERBITE)
-    front, biting_edge = found or (
-        _teeth_layer(teeth.UPPER, x / breadth, biting_edge - canvas.y, blur, palette, 1.0),
+        extracted = _extract_teeth(texture, canvas, x, centre[1] + 1.9 * _OVERBITE)
+    upper_teeth, biting_edge = extracted or (
+        _teeth_layer(_UPPER_ARCH, x / arch_scale, biting_edge - canvas.y, blur, palette, 1.0),
         biting_edge,
     )
     below = canvas.y - (biting_edge - 0.012)
-    jaw = _teeth_layer(teeth.LOWER, x / breadth, below, blur, palette, 0.88)
-    layers = np.stack(
-        [
-            _cavity_layer(canvas, x, biting_edge, palette),
-            _tongue_layer(x, below, palette),
-            jaw,
-            front,
-        ]
-    )
+    lower_teeth = _teeth_layer(_LOWER_ARCH, x / arch_scale, below, blur, palette, 0.88)
+    cavity = _cavity_layer(canvas, x, biting_edge, palette)
+    layers = np.stack([cavity, _tongue_layer(x, below, palette), lower_teeth, upper_teeth])
     layer_motion = np.array([[0, 0, 0], [0.3, 0.6, 0.05], [0.3, 0.64, 0.03], [0, 0, -0.03]])
 
     parted = float(smoothstep(0.005, 0.04, lip_gap(face.points)))
@@ -139,13 +160,39 @@ def _tongue_layer(x: Floats, below: Floats, palette: _Palette) -> Pixels:
 
 
 def _teeth_layer(
-    arch: teeth.Arch, x: Floats, rise: Floats, blur: float, palette: _Palette, lit: float
+    arch: _Arch, x: Floats, rise: Floats, blur: float, palette: _Palette, exposure: float
 ) -> Pixels:
-    alpha, light, gum = teeth.draw_teeth(arch, x, rise, blur)
+    alpha, light, gum = _draw_teeth(arch, x, rise, blur)
     # Teeth in shade are lit by the flesh round them, so they turn red before they turn dark.
-    light = light * lit
+    light = light * exposure
     colours = mix(palette.gum, mix(palette.enamel, palette.gum, gum), smoothstep(0.0, 0.9, light))
     return rgba_layer(mix(palette.cavity, colours, light**0.7), alpha)
+
+
+def _draw_teeth(arch: _Arch, x: Floats, rise: Floats, blur: float) -> tuple[Floats, Floats, Floats]:
+    """The row's alpha, shading and gum fraction, each (height, width).
+
+    `x` (width,) runs from the midline, and `rise` from the biting edge towards the gum.
+    """
+    bounds = np.concatenate([[0], np.cumsum(arch.widths)])
+    tooth = np.minimum(np.searchsorted(bounds, abs(x), side="right"), len(arch.widths)) - 1
+    width = np.take(arch.widths, tooth)
+    to_gap = np.minimum(abs(x) - bounds[tooth], bounds[tooth + 1] - abs(x)).clip(0)
+    off_centre = 1 - 2 * to_gap / width
+    # No two teeth are alike, and a mirrored row looks false.
+    jitter = np.sin(tooth * 2.4 + np.sign(x) * 1.3)
+    tip = np.take(arch.shortfalls, tooth) + np.take(arch.roundings, tooth) * off_centre**4
+    up = rise - tip - 0.0015 * jitter
+    alpha = smoothstep(-blur, blur, up)
+
+    light = np.interp(abs(x), (bounds[:-1] + bounds[1:]) / 2, arch.lights) * (1 + 0.025 * jitter)
+    light = light * (1 - 0.07 * off_centre**2)
+    light = light * (
+        1 - 0.2 * np.exp(-((to_gap / (0.002 + blur * 0.6)) ** 2)) * 0.006 / (0.003 + blur * 0.6)
+    )
+    light = light * (0.88 + 0.12 * smoothstep(0, 0.025, up))  # The biting edge is translucent.
+    gum = smoothstep(-0.008, 0.008, rise - arch.height * (1 - 0.3 * off_centre**2))
+    return alpha, light, gum
 
 
 def _measure_enamel(texture: Pixels, canvas: Canvas, palette: _Palette) -> Floats | None:

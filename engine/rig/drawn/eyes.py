@@ -12,16 +12,14 @@ from .segmentation import Segmentation, segment_part
 from .variant import Anchor, Layer, Variant, build_variant, max_gap, soften
 
 _SHUT_ASPECT = 0.18  # height over width, under which an eye shows no eyeball
-# the aspect to which a shut eye opens, in a round face and a long face
-_OPEN_ASPECTS = (0.62, 0.42)
+_OPEN_ASPECTS = (0.62, 0.42)  # of a shut eye once opened, in a round face and in a long face
 
 
 def is_shut(keypoints: Floats, side: int) -> bool:
-    """Of two narrow eyes, both are shut or neither is."""
+    """Whether an eye is drawn shut. Two narrow eyes are judged together, by their mean aspect."""
     aspects = [max_gap(keypoints, eye) / np.ptp(keypoints[eye, 0]) for eye in layout.EYES]
-    return bool(
-        (np.mean(aspects) if max(aspects) < 2 * _SHUT_ASPECT else aspects[side]) < _SHUT_ASPECT
-    )
+    aspect = np.mean(aspects) if max(aspects) < 2 * _SHUT_ASPECT else aspects[side]
+    return bool(aspect < _SHUT_ASPECT)
 
 
 def open_eye(keypoints: Floats, side: int) -> Floats:
@@ -40,6 +38,7 @@ def open_eye(keypoints: Floats, side: int) -> Floats:
 
 
 def eye_variant(image: Pixels, face: Face, side: int) -> Variant:
+    """Separate an eye of an RGB image into layers. `side` is 0 for the image's left eye."""
     eye, keypoints = layout.EYES[side], face.points[:, :2]
     width = float(np.ptp(keypoints[eye, 0]))
     wide = open_eye(keypoints, side)
@@ -69,13 +68,8 @@ def eye_variant(image: Pixels, face: Face, side: int) -> Variant:
     inside = [Layer(rgba_layer(eyeball, 1.0), Anchor.GAZE, inside=True)]
     if is_shut(keypoints, side):
         inside = [soften(layer, canvas) for layer in inside]
-    return build_variant(
-        canvas,
-        keypoints,
-        segmentation,
-        inside,
-        float(np.clip(segmentation.line_width, 0.02, 0.045)),
-    )
+    line_width = float(np.clip(segmentation.line_width, 0.02, 0.045))
+    return build_variant(canvas, keypoints, segmentation, inside, line_width)
 
 
 def _synthesise_eyeball(

@@ -38,11 +38,10 @@ def shut_lips(keypoints: Floats) -> Floats:
 
 
 def mouth_variant(image: Pixels, face: Face) -> Variant:
+    """Separate the mouth of an RGB image into layers."""
     keypoints = face.points[:, :2]
-    lips, corners = (
-        keypoints[layout.INNER_LIPS],
-        keypoints[layout.corners(layout.INNER_LIPS)].mean(axis=0),
-    )
+    lips = keypoints[layout.INNER_LIPS]
+    corners = keypoints[layout.corners(layout.INNER_LIPS)].mean(axis=0)
     extent = np.array([lips.min(axis=0) - [0.16, 0.15], lips.max(axis=0) + np.array([0.16, 0.28])])
     canvas = Canvas(face, layout.INNER_LIPS, 0.0, extent - corners)
     texture = canvas.sample(image)
@@ -58,31 +57,21 @@ def mouth_variant(image: Pixels, face: Face) -> Variant:
 
     gap = lip_gap(keypoints)
     interior = canvas.between(canvas.top + 0.008, canvas.bottom - 0.008)
-    # A grin of mostly teeth has no usable interior either.
+    # The drawn interior is reused unless it is small, or a grin of mostly teeth.
     if (
         gap >= _MIN_INTERIOR_GAP
         and (luma(texture[interior]) < 0.85 * luma(skin_tone)).mean() > 0.72
     ):
-        inside = [
-            Layer(
-                rgba_layer(inpaint_smooth(texture, interior).astype(np.float32), 1.0),
-                Anchor.TOP,
-                inside=True,
-            )
-        ]
+        filled = inpaint_smooth(texture, interior).astype(np.float32)
+        inside = [Layer(rgba_layer(filled, 1.0), Anchor.TOP, inside=True)]
     else:
         inside = [soften(layer, canvas) for layer in _synthesise_interior(canvas, segmentation)]
     segmentation = replace(
         segmentation,
         occluder=segmentation.occluder * ~canvas.between(canvas.top - 0.03, canvas.bottom + 0.03),
     )
-    variant = build_variant(
-        canvas,
-        keypoints,
-        segmentation,
-        inside,
-        float(np.clip(segmentation.line_width, 0.007, 0.022)),
-    )
+    line_width = float(np.clip(segmentation.line_width, 0.007, 0.022))
+    variant = build_variant(canvas, keypoints, segmentation, inside, line_width)
     if gap < SHUT_GAP or variant.has_lips:
         return variant
     # An open mouth's outline would smudge when flattened, so the renderer draws a new line.
