@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from ..kernels.cuda import INSTALL, NO_DRIVER, GpuError
+from . import fomm
 from .backends import gpu_networks
 from .backends.gpu_networks import FOMM_BATCH, PAINTER_BATCH
 from .errors import InputError, require_choice
@@ -63,9 +64,7 @@ def generator_for(weights: "Weights", backend: Backend = "cpu") -> "Generator[An
 def gpu_generator(weights: "Weights", gpu: "Gpu") -> "Generator[Any]":
     """A new one, which has not been tried."""
     if weights.fomm:
-        from .fomm.gpu_generator import GpuFommGenerator
-
-        return GpuFommGenerator(weights.fomm, gpu)
+        return fomm.create_generator(weights, gpu)
     from .render.gpu_warp import GpuWarpGenerator
     from .render.tiles import TILES
 
@@ -83,9 +82,7 @@ def _has_networks(weights: "Weights") -> bool:
 @lru_cache(maxsize=4)
 def _cpu_generator(weights: "Weights") -> "Generator[Any]":
     if weights.fomm:
-        from .fomm.generator import FommGenerator
-
-        return FommGenerator(weights.fomm)
+        return fomm.create_generator(weights)
     from .render.tiles import TILES
     from .render.warp import WarpGenerator
 
@@ -149,7 +146,7 @@ def build_engines(weights: Weights) -> Iterator[str]:
     if not builds:
         raise GpuError(lack)
     if weights.fomm:
-        paths, most, packed = weights.fomm.on_gpu.values(), FOMM_BATCH, True
+        paths, most, packed = weights.fomm.per_frame_networks.values(), FOMM_BATCH, True
     else:
         paths, most, packed = [one.path for one in weights.painters.values()], PAINTER_BATCH, False
     for library, cards in builds:

@@ -60,5 +60,7 @@ def mid_word(avatar: Avatar, keypoints: int, seed: int = 0) -> Motion:
     points[[*layout.lower(layout.INNER_LIPS)[1:-1], *layout.lower(layout.OUTER_LIPS)[1:-1]], 1] += (
         0.08
     )
-    pose, learnt = (0.05 * rng.standard_normal(shape, np.float32) for shape in (6, (keypoints, 6)))
-    return replace(avatar.neutral, pose=pose, keypoints=points, learnt=learnt)
+    pose, fomm_offsets = (
+        0.05 * rng.standard_normal(shape, np.float32) for shape in (6, (keypoints, 6))
+    )
+    return replace(avatar.neutral, pose=pose, keypoints=points, fomm_offsets=fomm_offsets)

@@ -27,7 +27,7 @@ class FontDriver:
         """Move this face from now on."""
         square = head_crop(avatar, self._models.side)
         (self._face,) = self._models.models["face"](
-            picture=to_nchw(square), source=self._models.find(square)
+            picture=to_nchw(square), source=self._models.detect_keypoints(square)
         )
 
     def step(self, window: Floats, motion: Motion) -> Motion:

@@ -93,8 +93,8 @@ class FommGenerator:
         frames, models = [], self._models
         for scene, motion in batch:
             driving, *maps = scene.place(motion)
-            keypoints = driving if models.sees == FONT else models.find(driving)  # pyright: ignore[reportArgumentType]
-            frames.append(paste(scene.surround, models.paint(scene.source, keypoints), *maps))  # pyright: ignore[reportArgumentType]
+            keypoints = driving if models.sees == FONT else models.detect_keypoints(driving)  # pyright: ignore[reportArgumentType]
+            frames.append(paste(scene.surround, models.generate(scene.source, keypoints), *maps))  # pyright: ignore[reportArgumentType]
         return frames
 
     def _build(self, avatar: "Avatar", shot: Shot) -> FommScene:

@@ -58,7 +58,8 @@ class GpuFommGenerator:
         self._kernels = FommKernels(gpu, self._stream, keypoints, (quarter[0], quarter[1]))
         network = network or partial(open_network, gpu)
         self._networks = {
-            part: network(path, self.max_batch, packed=True) for part, path in models.on_gpu.items()
+            part: network(path, self.max_batch, packed=True)
+            for part, path in models.per_frame_networks.items()
         }
 
         # What the host writes for each frame, and its place on the device.

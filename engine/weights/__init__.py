@@ -1,4 +1,4 @@
-"""The shipped weights, and the loading of any folder like this one."""
+"""The shipped weights, and the loader of any weights folder."""
 
 from .folder import Weights
 

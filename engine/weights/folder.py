@@ -1,33 +1,94 @@
-"""A weights folder: a manifest, and the models that belong together."""
+"""The weights folder format: a manifest, and the ONNX models and arrays that it lists."""
 
 import json
 import os
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any, Self
 from zipfile import BadZipFile
 
 import numpy as np
 
 from ..arrays import Floats
 from ..backends.onnx import OnnxModel
-from ..drivers.blendshapes import BLENDSHAPES
 from ..errors import InputError
-from ..face import layout
 
 FORMAT = 1
-FOMM_FORMAT = 2  # adds a generator's models, which a reader of format 1 would pass over
+FOMM_FORMAT = 2  # adds a FOMM generator, which a reader of format 1 would silently ignore
 SHIPPED = Path(__file__).parent
 MANIFEST = "manifest.json"
 POSE, KEYPOINTS, SHAPE_FIELDS = "pose.onnx", "keypoints.onnx", "shapes.npz"
-LABIODENTAL = "bite.npz"  # reads "f" and "v" off the predictor's state
+LABIODENTAL = "bite.npz"  # a linear probe of the keypoint model's state for the f/v viseme
 EVAL_SYNC_NET = "judge.onnx"  # the lip-sync discriminator of `lipflap eval`
-DETECTOR = "detector.onnx"  # of the 60 character landmarks
-PAINTERS = {"painter": "mouth", "lids": "eyes"}  # A folder may have each stage, for its tile.
+DETECTOR = "detector.onnx"  # finds the 60 character landmarks
+PAINTERS = {"painter": "mouth", "lids": "eyes"}  # optional models: training stage -> tile name
 INPUTS = {
     POSE: ["audio", "face", "sample", "phase", "state"],
     KEYPOINTS: ["windows", "cues", "pose", "face", "state"],
 }
+# The sizes of the arrays in SHAPE_FIELDS.
+BLENDSHAPES = 8
+KEYPOINT_COUNT = 110  # equals `face.layout.KEYPOINTS`
+
+FOMM_KEY = "generator"  # the manifest's entry in FOMM_FORMAT, and the prefix of the file names
+FONT = "font"
+# For each value of the manifest's `sees`: whether the motion module takes a landmark image in
+# place of the RGB image, for the source and for the driving frame.
+SEES_LANDMARK_IMAGES = {
+    FONT: (False, False),
+    "base": (False, True),
+    "ll": (True, True),
+    "ii": (False, False),
+}
+# Each model's input names. On a GPU, CUDA kernels replace `planes` and `warp`.
+FOMM_INPUTS = {
+    "encoder": ["picture", "guide"],
+    "finder": ["image"],  # the keypoint detector
+    "planes": ["small_guide", "source", "driving"],
+    "masks": ["planes"],  # the dense motion network
+    "warp": ["features", "logits", "source", "driving"],
+    "decoder": ["warped"],
+}
+FONT_INPUTS = {"face": ["picture", "source"], "predictor": ["windows", "pose", "face", "state"]}
+
+
+@dataclass(frozen=True, eq=False)
+class FommWeights:
+    """The models that FOMM_FORMAT adds. `engine.fomm` runs them."""
+
+    name: str  # of the preset
+    sees: str  # a key of SEES_LANDMARK_IMAGES
+    fold: int  # the cross-validation fold that training held out; 0 for none
+    models: dict[str, OnnxModel]  # by the keys of FOMM_INPUTS, and of FONT_INPUTS for FONT
+
+    @classmethod
+    def read(cls, folder: Path, entry: Any, threads: int = 0) -> Self:  # noqa: ANN401
+        """`entry` is the manifest's FOMM_KEY value. `threads` is as in `OnnxModel`."""
+        try:
+            name, sees, fold = str(entry["name"]), str(entry["sees"]), int(entry["fold"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{folder}: its manifest does not describe a generator") from error
+        if sees not in SEES_LANDMARK_IMAGES:
+            raise InputError(f"{folder}: this lipflap does not know the generator {name!r}")
+        models = {}
+        for part, inputs in (FOMM_INPUTS | (FONT_INPUTS if sees == FONT else {})).items():
+            path = folder / fomm_file_name(part)
+            models[part] = OnnxModel(path, threads if part in FOMM_INPUTS else 1)
+            if list(models[part].inputs) != inputs:
+                raise InputError(f"{path}: not the {part} of {name}")
+        return cls(name, sees, fold, models)
+
+    @property
+    def side(self) -> int:
+        """The side of the square that the networks generate, in pixels."""
+        return self.models["finder"].inputs["image"][-1]
+
+    @property
+    def per_frame_networks(self) -> dict[str, Path]:
+        """The ONNX files that a GPU runs. FONT's driver gives keypoints, so needs no detector."""
+        parts = ["masks", "decoder"] if self.sees == FONT else ["finder", "masks", "decoder"]
+        return {part: self.models[part].path for part in parts}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,20 +97,21 @@ class Weights:
     clip_frames: int  # the length of the clips that the pose model decodes
     samples_pose: bool  # false for the ablation with no VAE
     keypoints: OnnxModel
-    basis: Floats  # (SHAPES, KEYPOINTS, 2): the offsets that each of the predictor's shapes weighs
-    mean_face: Floats  # (KEYPOINTS, 2): the training faces' mean, at rest
-    labiodental: Floats | None  # the weights of the predictor's state, then a bias
-    painters: dict[str, OnnxModel]  # by the name of their tile
+    basis: Floats  # (BLENDSHAPES, KEYPOINT_COUNT, 2): each blendshape's keypoint offsets
+    mean_face: Floats  # (KEYPOINT_COUNT, 2): the mean of the training faces at rest
+    labiodental: Floats | None  # the linear probe's weights, then its bias
+    painters: dict[str, OnnxModel]  # by tile name; empty for the shipped weights
     folder: Path
-    fomm: object = None  # the papers' generator, in place of the shipped one
+    fomm: FommWeights | None = None  # replaces the mesh generator when present
 
     @property
     def has_generator_networks(self) -> bool:
+        """Whether rendering runs a neural network, which on a GPU needs TensorRT or torch."""
         return bool(self.fomm or self.painters)
 
     @cached_property
     def detector(self) -> OnnxModel:
-        """Loaded when first used. It suits any other models, so the shipped one can stand in."""
+        """Loaded on first use. A folder without a detector falls back on the shipped one."""
         path = (self.folder if (self.folder / DETECTOR).exists() else SHIPPED) / DETECTOR
         model = OnnxModel(path)
         if list(model.inputs) != ["views"]:
@@ -58,21 +120,24 @@ class Weights:
 
     @staticmethod
     def load(folder: str | os.PathLike[str] | None = None) -> "Weights":
-        """What `lipflap export` wrote, or the shipped weights. Callers share one copy."""
+        """Loads a folder from `lipflap export`, or the shipped weights. Callers share one copy."""
         path = SHIPPED if folder is None else Path(folder)
         try:
-            written = (path / MANIFEST).stat().st_mtime_ns
+            mtime = (path / MANIFEST).stat().st_mtime_ns
         except OSError as error:
             raise InputError(
                 f"{path}: not a weights folder, as it has no {MANIFEST}; `lipflap export` makes one"
             ) from error
-        return _read(path.resolve(), written)
+        return _read_folder(path.resolve(), mtime)
+
+
+def fomm_file_name(part: str) -> str:
+    return f"{FOMM_KEY}-{part}.onnx"
 
 
 @lru_cache(maxsize=4)
-def _read(folder: Path, _written: int) -> Weights:
-    from ..fomm.models import FommModels
-
+def _read_folder(folder: Path, _mtime: int) -> Weights:
+    """`_mtime` is part of the cache key, so a folder that is exported again is read again."""
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
         version = manifest["format"]
@@ -91,16 +156,16 @@ def _read(folder: Path, _written: int) -> Weights:
     for name, model in models.items():
         if list(model.inputs) != INPUTS[name]:
             raise InputError(f"{folder / name}: not lipflap's {name.removesuffix('.onnx')} model")
-    basis = _array(folder / SHAPE_FIELDS, "basis", BLENDSHAPES, layout.KEYPOINTS, 2)
-    mean_face = _array(folder / SHAPE_FIELDS, "mean_face", layout.KEYPOINTS, 2)
-    _, layers, _, width = models[KEYPOINTS].inputs["state"]
-    bite = (
-        _array(folder / LABIODENTAL, "read_out", layers * width + 1) if "bite" in manifest else None
-    )
+    basis = _read_array(folder / SHAPE_FIELDS, "basis", BLENDSHAPES, KEYPOINT_COUNT, 2)
+    mean_face = _read_array(folder / SHAPE_FIELDS, "mean_face", KEYPOINT_COUNT, 2)
+    labiodental = None
+    if "bite" in manifest:
+        _, layers, _, width = models[KEYPOINTS].inputs["state"]
+        labiodental = _read_array(folder / LABIODENTAL, "read_out", layers * width + 1)
     painters = {
-        tile: _painter(folder / f"{stage}.onnx")
-        for stage, tile in PAINTERS.items()
-        if stage in manifest
+        tile: _read_painter(folder / f"{key}.onnx")
+        for key, tile in PAINTERS.items()
+        if key in manifest
     }
     return Weights(
         models[POSE],
@@ -109,14 +174,14 @@ def _read(folder: Path, _written: int) -> Weights:
         models[KEYPOINTS],
         basis,
         mean_face,
-        bite,
+        labiodental,
         painters,
         folder,
-        FommModels.read(folder, manifest.get(FOMM_KEY)) if version == FOMM_FORMAT else None,
+        FommWeights.read(folder, manifest.get(FOMM_KEY)) if version == FOMM_FORMAT else None,
     )
 
 
-def _array(path: Path, name: str, *shape: int) -> Floats:
+def _read_array(path: Path, name: str, *shape: int) -> Floats:
     try:
         with np.load(path) as arrays:
             return arrays[name].reshape(shape)
@@ -124,41 +189,8 @@ def _array(path: Path, name: str, *shape: int) -> Floats:
         raise InputError(f"{path}: missing or damaged") from error
 
 
-def _painter(path: Path) -> OnnxModel:
+def _read_painter(path: Path) -> OnnxModel:
     model = OnnxModel(path)
     if list(model.inputs) != ["planes"]:
         raise InputError(f"{path}: not one of lipflap's painters")
     return model
-
-
-FOMM_KEY = "generator"  # the manifest's key
-
-
-FONT = "font"
-
-
-# Whether the motion module sees landmark images, not pictures: of the source, and of the target.
-SEES_LANDMARK_IMAGES = {
-    FONT: (False, False),
-    "base": (False, True),
-    "ll": (True, True),
-    "ii": (False, False),
-}
-
-
-# Each model's inputs. The GPU has kernels in place of `planes` and `warp`.
-FOMM_INPUTS = {
-    "encoder": ["picture", "guide"],
-    "finder": ["image"],  # FOMM's keypoint detector
-    "planes": ["small_guide", "source", "driving"],
-    "masks": ["planes"],
-    "warp": ["features", "logits", "source", "driving"],
-    "decoder": ["warped"],
-}
-
-
-FONT_INPUTS = {"face": ["picture", "source"], "predictor": ["windows", "pose", "face", "state"]}
-
-
-def fomm_file_name(part: str) -> str:
-    return f"{FOMM_KEY}-{part}.onnx"

@@ -22,7 +22,7 @@ def by_onnx_runtime(model, images):
 @pytest.mark.parametrize("run", [by_torch, by_onnx_runtime])
 @pytest.mark.parametrize("part", ["finder", "masks", "decoder", "painter"])
 def test_a_batch_in_fp16_is_within_40_db_of_each_item_in_fp32(papers, painter, part, run):
-    path, packed = papers.fomm.on_gpu.get(part, painter), part != "painter"
+    path, packed = papers.fomm.per_frame_networks.get(part, painter), part != "painter"
     full, model = OnnxModel(path), half_graph(path, packed=packed)
     onnx.checker.check_model(model, full_check=True)
     ((name, shape),) = full.inputs.items()
@@ -36,7 +36,7 @@ def test_a_batch_in_fp16_is_within_40_db_of_each_item_in_fp32(papers, painter, p
 
 def test_convolutions_are_fp16_and_the_keypoints_arithmetic_is_fp32(papers):
     graph = onnx.shape_inference.infer_shapes(
-        half_graph(papers.fomm.on_gpu["finder"], packed=True)
+        half_graph(papers.fomm.per_frame_networks["finder"], packed=True)
     ).graph
     types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
     found = {(node.op_type, types.get(node.output[0])) for node in graph.node}

@@ -73,7 +73,7 @@ def test_export_builds_a_folders_engines_with_no_torch_and_no_gpu(rtx, papers):
     command = [sys.executable, "-P", "-c", program, "export", "-o", papers.folder, "--tensorrt"]
     subprocess.run(command, check=True, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
     assert (papers.folder / MANIFEST).read_bytes() == before
-    for path in papers.fomm.on_gpu.values():
+    for path in papers.fomm.per_frame_networks.values():
         for arch in ("sm_75", "sm_86", "sm_120"):
             assert rtx.engine_path(path, rtx.target(card(arch)), FOMM_BATCH, packed=True).exists()
 

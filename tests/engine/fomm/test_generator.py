@@ -34,10 +34,10 @@ class Unmoving:
         self.encoded.append((picture, guide))
         return EncodedSource(picture / np.float32(255), guide, np.zeros((1, 1, 6), np.float32))
 
-    def find(self, image):
+    def detect_keypoints(self, image):
         self.found.append(image)
 
-    def paint(self, source, driving):
+    def generate(self, source, driving):
         return source.features
 
 
@@ -65,7 +65,7 @@ def test_the_square_lands_on_its_own_place_in_every_shot(anyone, sees):
 
 def test_the_frame_shows_what_the_networks_paint(avatar):
     models = Unmoving("font")
-    models.paint = lambda *_: np.full((256, 256, 3), [0, 0.2, 1], np.float32)
+    models.generate = lambda *_: np.full((256, 256, 3), [0, 0.2, 1], np.float32)
     frame = drawn(FommGenerator(models), avatar, Shot(100), avatar.neutral)
     assert (frame == [0, 51, 255]).all()
 

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from lipflap.engine.errors import InputError
+from lipflap.engine.face import layout
 from lipflap.engine.weights import Weights
 from lipflap.engine.weights.folder import KEYPOINTS, MANIFEST, POSE, SHAPE_FIELDS, SHIPPED
 
@@ -14,6 +15,10 @@ def folder(tmp_path):
 
 def test_sessions_share_one_copy_of_the_weights():
     assert Weights.load() is Weights.load(SHIPPED)
+
+
+def test_the_basis_has_an_offset_for_every_keypoint_of_the_layout():
+    assert Weights.load().basis.shape[1:] == (layout.KEYPOINTS, 2)
 
 
 def test_a_folder_with_no_manifest_is_refused_by_name(tmp_path):
