@@ -1,1 +1,1 @@
-"""The speed figures of `lipflap bench`."""
+"""The speed metrics of `lipflap bench`. Each `*_metrics` function yields its lines of text."""

@@ -1,4 +1,4 @@
-"""What `lipflap serve` carries: WebRTC calls at once, their memory, and WebSocket frames."""
+"""Load tests of `lipflap serve`: concurrent calls, their memory, and drift over an hour."""
 
 import asyncio
 import time
@@ -14,28 +14,30 @@ from threadpoolctl import threadpool_limits
 from ..engine import Avatar, InputError, characters
 from ..engine.media import FPS
 from ..engine.weights import Weights
-from ..testing.clients import peer_call, server_process, socket_call
+from ..testing.clients import Caller, peer_call, server_process, socket_call
 from ..testing.samples import load_speech
 from ..web_demo.call import LATE
-from ..web_demo.tasks import cancel_all
+from ..web_demo.tasks import cancel_all, run_until_first
 from .timing import cpu_reference_ms
 
-_SETTLE = 3  # seconds
+_WARM_UP = 3  # seconds
+_ODD_RATE = 22_051  # Hz; not a multiple of 25, so rounding errors could accumulate
+_WINDOWS = 12  # measurements during the long calls
 
 
 @dataclass(frozen=True, slots=True)
-class Load:
-    late: float  # the share of frames that were skipped, or took over 40 ms from sound to client
-    median: float  # ms from a frame's last sound leaving the client to its picture arriving
-    p99: float
+class LoadResult:
+    late: float  # the share of frames that were skipped, or took over 40 ms from audio to client
+    median: float  # ms from a frame's last sample leaving the client to that frame's arrival
+    p99: float  # ms
     cores: float  # that the server kept busy
     megabytes: list[float]  # the server's, with one call and with all
 
 
-def call_figures(picture: Path, folder: Path | None) -> Iterator[str]:
-    arguments = serve_arguments(picture, folder)
+def call_metrics(image: Path, weights_folder: Path | None) -> Iterator[str]:
+    arguments = serve_arguments(image, weights_folder)
     with threadpool_limits(1):
-        yield f"Yardstick: {cpu_reference_ms():.1f} ms"
+        yield f"CPU reference: {cpu_reference_ms():.1f} ms"
     load = asyncio.run(measure_load(arguments, calls := 12))
     one, many = load.megabytes
     yield (
@@ -46,16 +48,16 @@ def call_figures(picture: Path, folder: Path | None) -> Iterator[str]:
     for processes in (1, 2):
         load = asyncio.run(measure_load([*arguments, "--processes", processes], calls := 15, 15))
         yield f"{calls} calls with --processes {processes}: {load.late:.1%} of frames late"
-    yield from asyncio.run(_socket_figures(arguments))
+    yield from asyncio.run(_websocket_metrics(arguments))
 
 
-def serve_arguments(picture: Path, folder: Path | None) -> list[object]:
-    if Avatar.load(picture, weights=Weights.load(folder)).unsure:  # The server would show another.
-        raise InputError(f"{picture}: its landmarks are in doubt; measure with another picture")
-    return [picture, *(["--weights", folder] if folder else [])]
+def serve_arguments(image: Path, weights_folder: Path | None) -> list[object]:
+    if Avatar.load(image, weights=Weights.load(weights_folder)).unsure:  # It would not be served.
+        raise InputError(f"{image}: its landmarks are in doubt; measure with another picture")
+    return [image, *(["--weights", weights_folder] if weights_folder else [])]
 
 
-async def measure_load(arguments: list[object], calls: int, seconds: float = 30) -> Load:
+async def measure_load(arguments: list[object], calls: int, seconds: float = 30) -> LoadResult:
     """Each call is a live 48 kHz microphone. The clients share this machine, and do not decode."""
     async with (
         server_process(*arguments, "--max-calls", 10 * calls) as server,
@@ -65,52 +67,117 @@ async def measure_load(arguments: list[object], calls: int, seconds: float = 30)
         logs, tasks, megabytes = [], [], []
         stack.push_async_callback(cancel_all, tasks)
         for number in range(calls):
-            caller = await stack.enter_async_context(peer_call(http, live=True))
+            client = await stack.enter_async_context(peer_call(http, live=True))
             logs.append(log := ([], {}))
-            caller.note_frames(log[1])
-            tasks.append(asyncio.create_task(caller.talk(log[0])))
-            await asyncio.sleep(0.3 if number else _SETTLE)
+            client.note_frames(log[1])
+            tasks.append(asyncio.create_task(client.talk(log[0])))
+            await asyncio.sleep(0.3 if number else _WARM_UP)
             megabytes = megabytes or [server.usage()[1]]
-        await asyncio.sleep(_SETTLE)
-        began, (busy, _) = time.monotonic(), server.usage()
+        await asyncio.sleep(_WARM_UP)
+        start, (cpu_before, _) = time.monotonic(), server.usage()
         await asyncio.sleep(seconds)
-        ended, (busy_after, memory) = time.monotonic(), server.usage()
+        end, (cpu_after, memory) = time.monotonic(), server.usage()
         await asyncio.sleep(0.5)
         await cancel_all(tasks)
-    delays = np.concatenate([frame_delays(sent, came, began, ended) for sent, came in logs])
+    delays = np.concatenate([frame_delays(sent, arrivals, start, end) for sent, arrivals in logs])
     median, p99 = np.percentile(delays.clip(max=1), [50, 99]) * 1000
-    cores = (busy_after - busy) / (ended - began)
-    return Load(float(np.mean(delays > LATE)), median, p99, cores, [*megabytes, memory])
+    cores = (cpu_after - cpu_before) / (end - start)
+    return LoadResult(float(np.mean(delays > LATE)), median, p99, cores, [*megabytes, memory])
 
 
 def frame_delays(
-    sent: list[float], arrivals: dict[int, float], began: float, ended: float
+    sent: list[float], arrivals: dict[int, float], start: float, end: float
 ) -> np.ndarray:
-    """For each block sent in that time, the seconds until its frame came; infinite if none did.
+    """Per block sent in that time, the seconds until its frame arrived; infinite if lost.
 
     The server idles before the first block, so blocks are matched to frames by the least shift
-    that has no frame arrive before its sound was sent.
+    that has no frame arrive before its audio was sent.
     """
-    frames = {index: at for index, at in arrivals.items() if began <= at <= ended}
+    frames = {index: at for index, at in arrivals.items() if start <= at <= end}
     shift = max(index - int(np.searchsorted(sent, at)) + 1 for index, at in frames.items())
-    blocks = range(*np.searchsorted(sent, [began, ended]))
+    blocks = range(*np.searchsorted(sent, [start, end]))
     return np.array([arrivals.get(block + shift, np.inf) - sent[block] for block in blocks])
 
 
-async def _socket_figures(arguments: list[object]) -> list[str]:
+async def _websocket_metrics(arguments: list[object]) -> list[str]:
     lines = []
     async with server_process(*arguments) as server, aiohttp.ClientSession(server.url) as http:
-        picture = (await (await http.get("/stage")).json())["avatar"]
-        for name, avatar in (("picture", picture), ("drawing", characters.NAMES[0])):
-            for form in ("jpeg", "rgba"):
-                times = [await _frame_time(http, avatar, size, form) for size in (256, 512, 1024)]
+        given_id = (await (await http.get("/stage")).json())["avatar"]
+        for name, avatar in (("picture", given_id), ("drawing", characters.NAMES[0])):
+            for encoding in ("jpeg", "rgba"):
+                times = [
+                    await _websocket_frame_ms(http, avatar, size, encoding)
+                    for size in (256, 512, 1024)
+                ]
                 shown = ", ".join(f"{time:.1f}" for time in times)
-                lines.append(f"WebSocket, {name} as {form} at 256, 512, 1024: {shown} ms a frame")
+                lines.append(
+                    f"WebSocket, {name} as {encoding} at 256, 512, 1024: {shown} ms a frame"
+                )
     return lines
 
 
-async def _frame_time(http: aiohttp.ClientSession, avatar: str, size: int, form: str) -> float:
-    """The median, in ms, from a frame's being due to its leaving, while the avatar speaks."""
-    async with socket_call(http, avatar=avatar, settings={"size": size}, picture=form) as caller:
-        await caller.say(load_speech(16_000)[: 75 * 16_000 // FPS], 16_000)
-        return float(np.median([(await caller.next("stats"))["delayMs"] for _ in range(3)]))
+async def _websocket_frame_ms(
+    http: aiohttp.ClientSession, avatar: str, size: int, encoding: str
+) -> float:
+    """Median ms from a frame's due time to its sending, while the avatar speaks."""
+    async with socket_call(
+        http, avatar=avatar, settings={"size": size}, picture=encoding
+    ) as client:
+        await client.say(load_speech(16_000)[: 75 * 16_000 // FPS], 16_000)
+        return float(np.median([(await client.next("stats"))["delayMs"] for _ in range(3)]))
+
+
+def long_call_metrics(
+    image: Path, weights_folder: Path | None, minutes: float = 60
+) -> Iterator[str]:
+    """Two calls for an hour: a microphone's over WebRTC, and an agent's over a WebSocket."""
+    yield from asyncio.run(
+        _measure_long_calls(serve_arguments(image, weights_folder), 60 * minutes / _WINDOWS)
+    )
+
+
+async def _measure_long_calls(arguments: list[object], window: float) -> list[str]:
+    sent, arrivals, drifts = list[float](), dict[int, float](), list[float]()
+    megabytes, delays = [], []
+
+    async def sample() -> None:
+        for _ in range(_WINDOWS):
+            await asyncio.sleep(window)
+            now = time.monotonic()
+            megabytes.append(server.usage()[1])
+            delays.append(1000 * np.median(frame_delays(sent, arrivals, now - 20, now - 1)))
+
+    async with (
+        server_process(*arguments) as server,
+        aiohttp.ClientSession(server.url, timeout=aiohttp.ClientTimeout()) as http,
+        peer_call(http, live=True) as microphone,
+        socket_call(http) as agent,
+    ):
+        microphone.note_frames(arrivals)
+        await run_until_first(sample(), microphone.talk(sent), _speak_and_check_sync(agent, drifts))
+    return [
+        f"Every {window / 60:.0f} minutes, MB: {', '.join(f'{each:.0f}' for each in megabytes)}",
+        f"WebRTC, ms from audio to its frame: {', '.join(f'{each:.0f}' for each in delays)}",
+        f"WebSocket, the largest A/V drift in {len(drifts)} frames: {1000 * max(drifts):.3f} ms",
+    ]
+
+
+async def _speak_and_check_sync(agent: Caller, drifts: list[float]) -> None:
+    """Sends one endless utterance, checks the returned audio, and records each frame's drift."""
+    voice = (load_speech(_ODD_RATE) * 32767).astype(np.int16)
+    sent = received = 0
+    first = None  # the index at which the utterance began
+    while True:
+        if sent - received < len(voice):
+            await agent.say(voice, _ODD_RATE)
+            sent += len(voice)
+        frame = (await agent.until("frame"))[-1]
+        if spoken := frame.fields["spoken"]:
+            audio = np.frombuffer(frame.payload[: frame.fields["audioBytes"]], np.int16)[-spoken:]
+            if not np.array_equal(
+                audio, voice.take(range(received, received + spoken), mode="wrap")
+            ):
+                raise RuntimeError("the returned audio differs from the audio that was sent")
+            received, end = received + spoken, frame.fields["index"] + 1
+            first = end - round(spoken * FPS / _ODD_RATE) if first is None else first
+            drifts.append(abs((end - first) / FPS - received / _ODD_RATE))

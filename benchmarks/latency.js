@@ -1,8 +1,8 @@
-// Loaded into the page before its own scripts. It watches, and changes nothing.
+// Loaded into the page before its own scripts. The probe only observes.
 
-const probe = (window.latencyProbe = { heard: [], sent: [], shown: [], estimates: [] });
+const probe = (window.latencyProbe = { captured: [], sent: [], shown: [], estimates: [] });
 
-// Sound as it enters the page, read from a copy of the microphone's track.
+// Audio as it enters the page, read from a copy of the microphone's track.
 const getUserMedia = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
 navigator.mediaDevices.getUserMedia = async (constraints) => {
   const stream = await getUserMedia(constraints);
@@ -11,8 +11,8 @@ navigator.mediaDevices.getUserMedia = async (constraints) => {
     const time = performance.now();
     const samples = new Float32Array(data.numberOfFrames);
     data.copyTo(samples, { planeIndex: 0, format: "f32-planar" });
-    probe.heardRate = data.sampleRate;
-    probe.heard.push({ time, samples });
+    probe.capturedRate = data.sampleRate;
+    probe.captured.push({ time, samples });
     data.close();
   };
   const processor = new MediaStreamTrackProcessor({ track, maxBufferSize: 1000 });
@@ -20,7 +20,7 @@ navigator.mediaDevices.getUserMedia = async (constraints) => {
   return stream;
 };
 
-// The blocks of sound that go up, on a data channel or a WebSocket.
+// The audio blocks that are sent, on a data channel or a WebSocket.
 for (const { prototype } of [RTCDataChannel, WebSocket]) {
   const { send } = prototype;
   prototype.send = function (data) {
@@ -31,7 +31,7 @@ for (const { prototype } of [RTCDataChannel, WebSocket]) {
   };
 }
 
-// Returns a function that reads a frame's number from the bars along its top edge.
+// Returns a function that reads a frame's number from the barcode along its top edge.
 function numberReader(source, width, bits, barHeight) {
   const canvas = new OffscreenCanvas(width, 1).getContext("2d", { willReadFrequently: true });
   return () => {
@@ -45,13 +45,13 @@ function numberReader(source, width, bits, barHeight) {
   };
 }
 
-// The number on the overlay's canvas, each time that the browser composes the page.
+// The number on the overlay's canvas, each time that the browser composites the page.
 probe.watchOverlay = (bits, barHeight) => {
   const canvas = document.querySelector("canvas");
   const read = numberReader(canvas, canvas.width, bits, barHeight);
   const { drawImage } = CanvasRenderingContext2D.prototype;
-  CanvasRenderingContext2D.prototype.drawImage = function (...given) {
-    drawImage.apply(this, given);
+  CanvasRenderingContext2D.prototype.drawImage = function (...args) {
+    drawImage.apply(this, args);
     requestAnimationFrame(() => probe.shown.push([read(), performance.timeOrigin + performance.now()]));
   };
 };
@@ -66,15 +66,15 @@ probe.watch = (bits, barHeight) => {
   };
   video.requestVideoFrameCallback(onFrame);
   const stats = document.getElementById("stats");
-  const note = () => probe.estimates.push(Number(stats.textContent.match(/(\d+) ms/)[1]));
-  new MutationObserver(note).observe(stats, { childList: true });
+  const logEstimate = () => probe.estimates.push(Number(stats.textContent.match(/(\d+) ms/)[1]));
+  new MutationObserver(logEstimate).observe(stats, { childList: true });
 };
 
 probe.report = () => {
-  const packed = ({ time, samples }) => [
+  const encode = ({ time, samples }) => [
     time,
     btoa(String.fromCharCode(...new Uint8Array(samples.buffer))),
   ];
-  const { heardRate, shown, estimates } = probe;
-  return { heardRate, shown, estimates, heard: probe.heard.map(packed), sent: probe.sent.map(packed) };
+  const { capturedRate, shown, estimates } = probe;
+  return { capturedRate, shown, estimates, captured: probe.captured.map(encode), sent: probe.sent.map(encode) };
 };

@@ -1,11 +1,13 @@
 """Microphone to pixel: from a frame's first sample entering the page to that frame's display.
 
 The server, the page and the browser are the real ones. The server only draws on each frame the
-number of its block of sound. `latency.js` notes when sound comes in and when each number is shown.
+number of its audio block, as a barcode. `latency.js` logs when audio is captured and when each
+number is displayed.
 """
 
 import asyncio
 import base64
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -25,12 +27,12 @@ from ..web_demo.server import serve_studio
 from ..web_demo.stage.session import SILENCE
 
 PROBE = Path(__file__).with_suffix(".js")
-BITS, BAR_HEIGHT = 16, 16
+BITS, BAR_HEIGHT = 16, 16  # of the barcode; the height is in pixels
 _NO_BLOCK = 2**BITS - 1
-_SETTLE = 2  # seconds at the start of a call that are left out
-_SEARCH = 500  # ms before a block was sent, in which its sound is looked for
-_AUDIBLE = 0.01  # a quieter block cannot be found by its waveform
-_SAME_SOUND = 0.9  # correlation
+_WARM_UP = 2  # seconds at the start of a call that are left out
+_SEARCH_WINDOW = 500  # ms before a block was sent, in which its audio is searched for
+_MIN_RMS = 0.01  # a quieter block cannot be found by its waveform
+_MIN_CORRELATION = 0.9
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,67 +43,78 @@ class Latency:
     estimate: float  # ms: the mean of what the page itself reported
 
 
+def latency_metrics(image: Path, weights_folder: Path | None) -> Iterator[str]:
+    latency = measure_latency(Avatar.load(image), weights=Weights.load(weights_folder))
+    yield (
+        f"Microphone to pixel in Chromium: median {latency.median:.0f} ms, "
+        f"95th percentile {latency.p95:.0f} ms, {latency.shown:.1%} of frames shown"
+    )
+
+
 def measure_latency(
     avatar: Avatar, *, seconds: float = 20, size: int = 256, weights: Weights | None = None
 ) -> Latency:
     """Raises `InputError` if there is no Chromium."""
-    report = asyncio.run(_watch_call(numbering_studio(avatar, size, weights), seconds))
-    entered, shown = entry_times(report), first_showings(report["shown"])
-    delays = [time - entered[index] for index, time in shown.items()]
+    report = asyncio.run(_run_probed_call(numbering_studio(avatar, size, weights), seconds))
+    captured_at, shown = capture_times(report), first_display_times(report["shown"])
+    delays = [time - captured_at[index] for index, time in shown.items()]
     median, p95 = np.percentile(delays, [50, 95])
     share = len(shown) / (max(shown) - min(shown) + 1)
     return Latency(float(median), float(p95), share, float(np.mean(report["estimates"])))
 
 
-def first_showings(shown: list[tuple[int, float]]) -> dict[int, float]:
+def first_display_times(shown: list[tuple[int, float]]) -> dict[int, float]:
     """When each block's frame was first on the screen, by the block's number."""
     return {number: time for number, time in reversed(shown) if number != _NO_BLOCK}
 
 
-def entry_times(report: dict[str, Any]) -> list[float]:
+def capture_times(report: dict[str, Any]) -> list[float]:
     """For each block that the page sent, when its first sample came in from the microphone, in ms.
 
-    A block is found in the microphone's stream by its waveform; a quiet one, from its neighbours.
+    Normalised cross-correlation locates each block in the microphone's stream. A quiet block's
+    position is interpolated from its neighbours'.
     """
-    rate = report["heardRate"]
-    arrivals = np.array([time for time, _ in report["heard"]])
-    chunks = [np.frombuffer(base64.b64decode(data), np.float32) for _, data in report["heard"]]
+    rate = report["capturedRate"]
+    arrivals = np.array([time for time, _ in report["captured"]])
+    chunks = [np.frombuffer(base64.b64decode(data), np.float32) for _, data in report["captured"]]
     starts = np.cumsum([0, *map(len, chunks)])
-    heard = np.concatenate(chunks)
+    captured = np.concatenate(chunks)
     offsets: dict[int, float] = {}
     for index, (time, data) in enumerate(report["sent"]):
         block = np.frombuffer(base64.b64decode(data), np.int16).astype(np.float32) / 32768
         block = soxr.resample(block, len(block) * FPS, rate)
-        first, last = starts[np.searchsorted(arrivals, [time - _SEARCH, time + _SEARCH / 10])]
-        window = heard[first:last]
-        if block.std() < _AUDIBLE or len(window) < len(block):
+        first, last = starts[
+            np.searchsorted(arrivals, [time - _SEARCH_WINDOW, time + _SEARCH_WINDOW / 10])
+        ]
+        window = captured[first:last]
+        if block.std() < _MIN_RMS or len(window) < len(block):
             continue
         energy = correlate(window**2, np.ones(len(block)), "valid").clip(1e-3) * (block @ block)
         match = correlate(window, block, "valid") / np.sqrt(energy)
-        if match.max() > _SAME_SOUND:
+        if match.max() > _MIN_CORRELATION:
             offsets[index] = first + match.argmax() - index * rate / FPS
     if not offsets:
-        raise RuntimeError("the page sent none of the microphone's sound")
+        raise RuntimeError("the page sent none of the microphone's audio")
     indices = np.arange(len(report["sent"]))
     positions = indices * rate / FPS + np.interp(indices, list(offsets), list(offsets.values()))
-    holders = np.searchsorted(starts, positions, side="right") - 1
-    return arrivals[holders.clip(0, len(arrivals) - 1)].tolist()
+    chunk_indices = np.searchsorted(starts, positions, side="right") - 1
+    return arrivals[chunk_indices.clip(0, len(arrivals) - 1)].tolist()
 
 
-async def _watch_call(service: AvatarService, seconds: float) -> dict[str, Any]:
+async def _run_probed_call(service: AvatarService, seconds: float) -> dict[str, Any]:
     async with serve_studio(service) as url, chromium_page() as page:
         await page.add_init_script(path=PROBE)
         await page.goto(url)
         await page.get_by_role("button", name="Start").click()
         await page.wait_for_selector("#stats")
-        await asyncio.sleep(_SETTLE)
+        await asyncio.sleep(_WARM_UP)
         await page.evaluate(f"latencyProbe.watch({BITS}, {BAR_HEIGHT})")
         await asyncio.sleep(seconds)
         return await page.evaluate("latencyProbe.report()")
 
 
 def draw_number(image: Pixels, number: int) -> None:
-    """As bars along the top edge, which `latency.js` reads."""
+    """Draws a barcode along the top edge, which `latency.js` reads."""
     width = image.shape[1]
     bits = number >> (np.arange(width) * BITS // width) & 1
     bar = np.atleast_3d(image)[:BAR_HEIGHT]  # A GPU gives planes, of which the first is luma.

@@ -1,6 +1,6 @@
 """The sync offset that the studio advises for OBS, against the overlay's true delay.
 
-The true delay runs from a frame's first sample at the microphone to the browser's composing of
+The true delay runs from a frame's first sample at the microphone to the browser's compositing of
 that frame in the overlay. `latency.py` numbers the frames.
 """
 
@@ -20,21 +20,21 @@ from ..testing.browser import chromium_page
 from ..web_demo.avatar_service import AvatarService
 from ..web_demo.server import serve_studio
 from ..web_demo.tasks import cancel_all, run_until_first
-from .latency import BAR_HEIGHT, BITS, PROBE, entry_times, first_showings, numbering_studio
+from .latency import BAR_HEIGHT, BITS, PROBE, capture_times, first_display_times, numbering_studio
 
-_CAPTURE = 10  # ms of sound that Chromium gathers before a page gets the first sample of it
+_CAPTURE_BUFFER = 10  # ms of audio that Chromium buffers before a page gets any
 ADVICE_SECONDS = 5  # The advice is a running median over this long.
 _CASES = ((1024, 0), (256, 0), (256, 100), (256, 300))  # the overlay's size; the round trip in ms
 
 
 @dataclass(frozen=True, slots=True)
-class Sync:
-    advised: float  # ms; medians, both
-    true: float
+class SyncOffsets:
+    advised: float  # median, in ms
+    true: float  # median, in ms
 
 
-def sync_figures(picture: Path, folder: Path | None) -> Iterator[str]:
-    avatar, weights = Avatar.load(picture), Weights.load(folder)
+def sync_metrics(image: Path, weights_folder: Path | None) -> Iterator[str]:
+    avatar, weights = Avatar.load(image), Weights.load(weights_folder)
     for size, round_trip in _CASES:
         sync = measure_sync(avatar, size=size, round_trip=round_trip, weights=weights)
         yield (
@@ -50,15 +50,17 @@ def measure_sync(
     round_trip: float = 0,
     seconds: int = 15,
     weights: Weights | None = None,
-) -> Sync:
+) -> SyncOffsets:
     """Raises `InputError` if there is no Chromium."""
-    return asyncio.run(_watch(numbering_studio(avatar, 256, weights), size, round_trip, seconds))
+    return asyncio.run(_measure(numbering_studio(avatar, 256, weights), size, round_trip, seconds))
 
 
-async def _watch(service: AvatarService, size: int, round_trip: float, seconds: int) -> Sync:
+async def _measure(
+    service: AvatarService, size: int, round_trip: float, seconds: int
+) -> SyncOffsets:
     async with (
         serve_studio(service) as direct,
-        _delayed(direct, round_trip / 2000) if round_trip else nullcontext(direct) as url,
+        _delay_proxy(direct, round_trip / 2000) if round_trip else nullcontext(direct) as url,
         chromium_page() as page,
     ):
         assert page.context.browser
@@ -74,48 +76,51 @@ async def _watch(service: AvatarService, size: int, round_trip: float, seconds: 
         await overlay.evaluate(f"latencyProbe.watchOverlay({BITS}, {BAR_HEIGHT})")
         advice = []
         for _ in range(seconds // ADVICE_SECONDS):
-            await asyncio.sleep(ADVICE_SECONDS)  # Each reading then covers watched frames alone.
+            await asyncio.sleep(ADVICE_SECONDS)  # Each reading then covers only probed frames.
             advice.append(int((await page.inner_text("#delay b")).removesuffix(" ms")))
-        shown = first_showings(await overlay.evaluate("latencyProbe.shown"))
+        shown = first_display_times(await overlay.evaluate("latencyProbe.shown"))
         origin = await page.evaluate("performance.timeOrigin")
-        entered = entry_times(await page.evaluate("latencyProbe.report()"))
-    delays = [at - origin - entered[number] + _CAPTURE for number, at in shown.items()]
-    return Sync(float(np.median(advice)), float(np.median(delays)))
+        captured_at = capture_times(await page.evaluate("latencyProbe.report()"))
+    delays = [at - origin - captured_at[number] + _CAPTURE_BUFFER for number, at in shown.items()]
+    return SyncOffsets(float(np.median(advice)), float(np.median(delays)))
 
 
 @asynccontextmanager
-async def _delayed(url: str, seconds: float) -> AsyncIterator[str]:
-    """Yields the address of a TCP proxy that holds all data this long, in each direction."""
+async def _delay_proxy(url: str, seconds: float) -> AsyncIterator[str]:
+    """Yields the address of a TCP proxy that delays all data this long, in each direction."""
 
-    async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        async def take() -> None:
+    async def forward(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        async def read() -> None:
             while True:
-                held.put_nowait((await reader.read(2**20), time.monotonic() + seconds))
+                queue.put_nowait((await reader.read(2**20), time.monotonic() + seconds))
                 if reader.at_eof():
-                    held.put_nowait((b"", 0))
-                    await asyncio.Future()  # `give` ends the race, once all has been passed on.
+                    queue.put_nowait((b"", 0))
+                    await asyncio.Future()  # `write` ends the pair, once all is forwarded.
 
-        async def give() -> None:
-            while (piece := await held.get())[0]:
-                await asyncio.sleep(piece[1] - time.monotonic())
-                writer.write(piece[0])
+        async def write() -> None:
+            while (chunk := await queue.get())[0]:
+                await asyncio.sleep(chunk[1] - time.monotonic())
+                writer.write(chunk[0])
                 await writer.drain()
 
-        held = asyncio.Queue[tuple[bytes, float]]()
+        queue = asyncio.Queue[tuple[bytes, float]]()
         try:
             with suppress(ConnectionError):
-                await run_until_first(take(), give())
+                await run_until_first(read(), write())
         finally:
             writer.close()
 
-    async def join(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", URL(url).port)
+    async def on_connection(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        server_reader, server_writer = await asyncio.open_connection("127.0.0.1", URL(url).port)
         tasks.extend(
-            map(asyncio.create_task, (carry(reader, far_writer), carry(far_reader, writer)))
+            map(
+                asyncio.create_task,
+                (forward(reader, server_writer), forward(server_reader, writer)),
+            )
         )
 
     tasks: list[asyncio.Task[None]] = []
-    async with await asyncio.start_server(join, "127.0.0.1", 0) as proxy:
+    async with await asyncio.start_server(on_connection, "127.0.0.1", 0) as proxy:
         try:
             yield str(URL(url).with_port(proxy.sockets[0].getsockname()[1]))
         finally:

@@ -1,4 +1,4 @@
-"""Clocks, and the yardstick that makes times comparable between machines."""
+"""Timing, and the CPU reference that makes times comparable between machines."""
 
 import time
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import numpy as np
 def median_ms(
     work: Callable[[], object], repeats: int, clock: Callable[[], float] = time.perf_counter
 ) -> float:
-    """The median time of `work`, after one run to warm up."""
+    """The median time of `work` in milliseconds, after one warm-up run."""
     work()
     times = []
     for _ in range(repeats):
@@ -20,7 +20,7 @@ def median_ms(
 
 
 def cpu_reference_ms() -> float:
-    """Milliseconds for numpy to multiply two 1024x1024 FP32 matrices."""
+    """The CPU reference: milliseconds for numpy to multiply two 1024x1024 FP32 matrices."""
     matrix = np.random.default_rng(0).random((1024, 1024), np.float32)
     other = matrix.copy()
     return median_ms(lambda: matrix @ other, 15)

@@ -1,8 +1,8 @@
-"""`lipflap bench`: how fast it is."""
+"""`lipflap bench`: speed metrics."""
 
 from collections.abc import Iterator
 from enum import StrEnum
-from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -11,9 +11,9 @@ import typer
 from .options import PICTURE_HELP, Backend, WeightsOption, limit_blas_threads, requires_extra
 
 
-class Part(StrEnum):
+class BenchPart(StrEnum):
     CORE = "core"
-    PAPERS = "papers"
+    FOMM = "papers"
     WEBCAM = "webcam"
     RENDER = "render"
     CALLS = "calls"
@@ -25,7 +25,14 @@ class Part(StrEnum):
     GPU = "gpu"
 
 
-_USUAL = [Part.CORE, Part.PAPERS, Part.WEBCAM, Part.RENDER, Part.CALLS, Part.LATENCY]
+_DEFAULT_PARTS = [
+    BenchPart.CORE,
+    BenchPart.FOMM,
+    BenchPart.WEBCAM,
+    BenchPart.RENDER,
+    BenchPart.CALLS,
+    BenchPart.LATENCY,
+]
 
 
 def bench(
@@ -34,7 +41,7 @@ def bench(
         typer.Argument(metavar="[PICTURE]", help=PICTURE_HELP, show_default="a sample photo"),
     ] = None,
     only: Annotated[
-        list[Part] | None,
+        list[BenchPart] | None,
         typer.Option(help="Run this part alone. May be repeated.", show_default="the first six"),
     ] = None,
     weights: WeightsOption = None,
@@ -43,33 +50,41 @@ def bench(
     """Time frames, whole renders, calls and the browser's latency on this machine."""
     limit_blas_threads()
     with requires_extra("measure"):
-        picture = picture or Path(str(files("skimage.data") / "astronaut.png"))
-        for part in only or _USUAL:
-            for line in _figures(part, picture, weights, backend):
+        from ..testing.samples import sample_photo
+
+        picture = picture or sample_photo()
+        for part in only or _DEFAULT_PARTS:
+            for line in _metrics(part, picture, weights, backend):
                 typer.echo(line)
 
 
-def _figures(part: Part, picture: Path, weights: Path | None, backend: Backend) -> Iterator[str]:
-    from ..benchmarks import calls, calls_long, calls_lossy, commands, suite
+def _metrics(part: BenchPart, image: Path, weights: Path | None, backend: Backend) -> Iterator[str]:
+    from ..benchmarks import calls, commands, frames, latency, packet_loss
 
-    if part is Part.CORE:
-        return suite.core_figures(picture, weights, backend.value)
-    if part is Part.GPU:
+    if part is BenchPart.CORE:
+        return frames.core_metrics(image, weights, backend.value)
+    if part is BenchPart.GPU:
         from ..benchmarks.gpu import gpu_metrics
 
         return gpu_metrics()
-    if part is Part.CAMERA:  # This and the last need extras of their own.
-        from ..benchmarks.camera import camera_figures
-
-        return camera_figures(picture, weights)
     parts = {
-        Part.PAPERS: suite.paper_figures,
-        Part.WEBCAM: suite.webcam_figures,
-        Part.RENDER: suite.render_figures,
-        Part.CALLS: calls.call_figures,
-        Part.LATENCY: suite.latency_figures,
-        Part.FILES: commands.file_figures,
-        Part.LOSSY: calls_lossy.lossy_figures,
-        Part.HOUR: calls_long.long_call_figures,
+        BenchPart.FOMM: _fomm_metrics,
+        BenchPart.WEBCAM: frames.webcam_metrics,
+        BenchPart.RENDER: commands.render_metrics,
+        BenchPart.CALLS: calls.call_metrics,
+        BenchPart.LATENCY: latency.latency_metrics,
+        BenchPart.FILES: commands.file_metrics,
+        BenchPart.CAMERA: frames.camera_metrics,
+        BenchPart.LOSSY: packet_loss.packet_loss_metrics,
+        BenchPart.HOUR: calls.long_call_metrics,
     }
-    return parts[part](picture, weights)
+    return parts[part](image, weights)
+
+
+def _fomm_metrics(image: Path, weights: Path | None) -> Iterator[str]:
+    if not (find_spec("torch") and find_spec("onnx")):
+        yield "The FOMM generator is left out: it needs the train extra"
+        return
+    from ..benchmarks.fomm import fomm_metrics
+
+    yield from fomm_metrics(image, weights)

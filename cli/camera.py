@@ -21,10 +21,10 @@ from .options import (
     load_avatar,
 )
 
-_PICK = "Its number or part of its name, from --list."
+_DEVICE_HELP = "Its number or part of its name, from --list."
 
 
-class Drive(StrEnum):
+class DriveMode(StrEnum):
     VOICE = "voice"
     WEBCAM = "webcam"
     BOTH = "both"
@@ -36,16 +36,17 @@ def camera(
         typer.Argument(metavar="[PICTURE]", help=PICTURE_HELP, show_default="our own character"),
     ] = None,
     drive: Annotated[
-        Drive, typer.Option(help="With both, the webcam moves the head and the voice the lips.")
-    ] = Drive.VOICE,
+        DriveMode, typer.Option(help="With both, the webcam moves the head and the voice the lips.")
+    ] = DriveMode.VOICE,
     list_devices: Annotated[
         bool, typer.Option("--list", help="List the devices, and stop.")
     ] = False,
     mic_device: Annotated[
-        str | None, typer.Option(help=f"The microphone. {_PICK}", show_default="the system's")
+        str | None,
+        typer.Option(help=f"The microphone. {_DEVICE_HELP}", show_default="the system's"),
     ] = None,
     webcam_device: Annotated[
-        str | None, typer.Option(help=f"The webcam. {_PICK}", show_default="the first")
+        str | None, typer.Option(help=f"The webcam. {_DEVICE_HELP}", show_default="the first")
     ] = None,
     camera_device: Annotated[
         str | None,
@@ -86,37 +87,41 @@ def camera(
     from ..engine.settings import check_seed
     from ..engine.weights import Weights
 
-    if webcam_device is not None and drive is Drive.VOICE:
+    if webcam_device is not None and drive is DriveMode.VOICE:
         raise InputError("--webcam-device needs --drive webcam or --drive both")
-    if mic_device is not None and drive is Drive.WEBCAM:
+    if mic_device is not None and drive is DriveMode.WEBCAM:
         raise InputError("--drive webcam uses no microphone; for --mic-device, use --drive both")
     check_seed(seed)
-    lips = "camera" if drive is Drive.WEBCAM else "voice"
+    lips = "camera" if drive is DriveMode.WEBCAM else "voice"
     settings = Settings().changed(
         framing=framing, zoom=zoom, mirror=mirror, background=background, head=head, lips=lips
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with ExitStack() as held:
-        # The devices come first: finding the face takes seconds.
+    with ExitStack() as stack:
+        # Devices are opened first, to fail fast: face detection takes seconds.
         alpha = background == "transparent"
-        output = held.enter_context(VirtualCamera(size, camera_device, alpha=alpha))
+        output = stack.enter_context(VirtualCamera(size, camera_device, alpha=alpha))
         microphone = webcam = None
-        if drive is not Drive.WEBCAM:
-            microphone = held.enter_context(Microphone(mic_device))
-        if drive is not Drive.VOICE:
-            webcam = held.enter_context(Webcam(webcam_device, output=output.name))
+        if drive is not DriveMode.WEBCAM:
+            microphone = stack.enter_context(Microphone(mic_device))
+        if drive is not DriveMode.VOICE:
+            webcam = stack.enter_context(Webcam(webcam_device, output=output.name))
 
-        models = Weights.load(weights)
-        choice = select_backend(models, backend.value)
-        drawn, landmarks = characters.paths(characters.NAMES[0])
-        avatar = load_avatar(picture, weights=models) if picture else load_avatar(drawn, landmarks)
+        loaded_weights = Weights.load(weights)
+        selected = select_backend(loaded_weights, backend.value)
+        built_in, landmarks = characters.paths(characters.NAMES[0])
+        avatar = (
+            load_avatar(picture, weights=loaded_weights)
+            if picture
+            else load_avatar(built_in, landmarks)
+        )
         session = Session(
             avatar,
             output.fit_settings(settings, avatar),
             live=microphone is not None,
             seed=seed,
-            weights=models,
-            backend=choice.backend,
+            weights=loaded_weights,
+            backend=selected.backend,
         )
 
         async def run() -> None:
@@ -126,7 +131,7 @@ def camera(
                         typer.echo(f"{kind}: {source.name}")
                 typer.echo(
                     f"Choose the camera {output.name} ({output.width}x{output.height}) in your "
-                    f"call. Running on {choice}; Ctrl-C stops it."
+                    f"call. Running on {selected}; Ctrl-C stops it."
                 )
                 await relay(session, output, microphone, webcam)
 

@@ -23,10 +23,10 @@ def doctor(weights: WeightsOption = None) -> None:
     def report(part: str, state: str) -> None:
         typer.echo(f"{part + ':':<16}{state}")
 
-    models = Weights.load(weights)
+    loaded_weights = Weights.load(weights)
     system = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     report("lipflap", f"{version('lipflap')}, Python {platform.python_version()}, {system}")
-    report("backend", str(select_backend(models)))
+    report("backend", str(select_backend(loaded_weights)))
     report("gpu packages", ", ".join(_gpu_packages()) or "none")
     for part, lines in describe_devices().items():
         report(part, "; ".join(lines))
@@ -37,6 +37,6 @@ def doctor(weights: WeightsOption = None) -> None:
 
 
 def _gpu_packages() -> list[str]:
-    """By their metadata alone, as importing a broken one could crash."""
+    """Read from the packages' metadata, as importing a broken package could crash."""
     found = {f"{package.name} {package.version}" for package in distributions()}
     return sorted(filter(_GPU_PACKAGE.match, found))

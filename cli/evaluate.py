@@ -1,4 +1,4 @@
-"""`lipflap eval`: how it looks."""
+"""`lipflap eval`: quality metrics."""
 
 import logging
 from pathlib import Path
@@ -30,9 +30,11 @@ def evaluate(
         list[Path] | None,
         typer.Option(help="A sound with no voice in it, or a folder of them. May be repeated."),
     ] = None,
-    made: Annotated[
+    generated: Annotated[
         Path | None,
-        typer.Option(help="Score another system's videos, named as VIDEOS are, in place of ours."),
+        typer.Option(
+            "--made", help="Score another system's videos, named as VIDEOS are, in place of ours."
+        ),
     ] = None,
     pairs: Annotated[
         Path | None, typer.Option(help="A dataset, on whose pairs of faces to score by region.")
@@ -41,7 +43,9 @@ def evaluate(
         list[Path] | None,
         typer.Option(help="A landmark preset's run or weights, for --pairs. May be repeated."),
     ] = None,
-    most: Annotated[int, typer.Option(min=1, help="How many pairs of each fold, at most.")] = 500,
+    max_pairs: Annotated[
+        int, typer.Option("--most", min=1, help="How many pairs of each fold, at most.")
+    ] = 500,
     lpips: Annotated[
         bool, typer.Option(help="With --pairs or --made: measure LPIPS if it is installed.")
     ] = True,
@@ -51,8 +55,8 @@ def evaluate(
     seed: Annotated[int, typer.Option(min=0, help="Fixes blinks, gaze and sway.")] = 0,
     weights: WeightsOption = None,
 ) -> None:
-    """Compare what a picture is made to do with real videos, or with pairs of real pictures."""
-    if made and (noise or not videos):
+    """Score generated video against real videos, or against pairs of real pictures."""
+    if generated and (noise or not videos):
         raise InputError("--made needs the real VIDEOS, and takes no --noise")
     if noise and not videos:
         raise InputError("--noise needs VIDEOS")
@@ -73,38 +77,40 @@ def evaluate(
         from ..trainers.evaluation.pairs import load_model, score_pairs
         from ..trainers.evaluation.report import Report, as_text, clips_under
 
-    rivals = baseline.match_videos(videos, made) if videos and made else []
-    clips = [real for real, _ in rivals] or [p for root in videos or [] for p in clips_under(root)]
+    video_pairs = baseline.match_videos(videos, generated) if videos and generated else []
+    clips = [real for real, _ in video_pairs] or [
+        p for root in videos or [] for p in clips_under(root)
+    ]
     noises = [path for root in noise or [] for path in audio_files(root, clips)]
-    models = Weights.load(weights)
+    loaded_weights = Weights.load(weights)
     with requires_extra("train"):
         trained = [load_model(folder) for folder in model or []]
-    page = Report(report) if report and (clips or pairs) else None
-    distance = _lpips() if lpips and (pairs or made) else None
+    html_report = Report(report) if report and (clips or pairs) else None
+    lpips_model = _try_load_lpips() if lpips and (pairs or generated) else None
     if characters:
-        found = evaluate_characters(characters, models, cascade)
-        typer.echo(as_text(found + reenact_characters(characters, models)))
+        detection_rows = evaluate_characters(characters, loaded_weights, cascade)
+        typer.echo(as_text(detection_rows + reenact_characters(characters, loaded_weights)))
     if pairs:
-        own = [load_model(models.folder)] if models.fomm else []
-        shipped = Weights.load() if own else models
-        table = score_pairs(pairs, own + trained, shipped, distance, most)
+        fomm_models = [load_model(loaded_weights.folder)] if loaded_weights.fomm else []
+        shipped = Weights.load() if fomm_models else loaded_weights
+        table = score_pairs(pairs, fomm_models + trained, shipped, lpips_model, max_pairs)
         typer.echo(table)
-        if page:
-            page.add_pairs(str(table), table.samples, ["source", "real", *table.shown])
+        if html_report:
+            html_report.add_pairs(str(table), table.samples, ["source", "real", *table.shown])
     rows = []
-    if rivals:
-        rows = baseline.evaluate_baseline(rivals, models, distance, page)
+    if video_pairs:
+        rows = baseline.evaluate_baseline(video_pairs, loaded_weights, lpips_model, html_report)
     elif clips:
-        rows = metrics.evaluate(clips, noises, models, page, seed)
-    elif page:
-        page.finish([])
+        rows = metrics.evaluate(clips, noises, loaded_weights, html_report, seed)
+    elif html_report:
+        html_report.finish([])
     if rows:
         typer.echo(as_text(rows))
-    if page:
-        typer.echo(f"Wrote {page.page}")
+    if html_report:
+        typer.echo(f"Wrote {html_report.page}")
 
 
-def _lpips() -> "Lpips | None":
+def _try_load_lpips() -> "Lpips | None":
     from ..trainers.evaluation.image_metrics import load_lpips
 
     try:

@@ -1,4 +1,4 @@
-"""The `lipflap` command. Each subcommand imports what it needs when it runs, so help is quick."""
+"""The `lipflap` command. Each subcommand imports lazily, so that `--help` is quick."""
 
 import logging
 import sys

@@ -1,4 +1,4 @@
-"""The arguments that several commands take, and their checks."""
+"""The arguments that several commands share, and their loading and checks."""
 
 import logging
 import os
@@ -26,6 +26,7 @@ class Backend(StrEnum):
     CUDA = "cuda"
 
 
+# The modules that each pip extra provides.
 EXTRAS = {
     "train": {"mido", "onnx", "safetensors", "skia", "tensorboard", "torch", "transformers"},
     "measure": {"playwright", "psutil", "skimage", "threadpoolctl"},
@@ -73,18 +74,18 @@ def load_avatar(
     weights: "Weights | None" = None,
     kind: Kind | None = None,
 ) -> "Avatar":
-    """As `Avatar.load`, and it points to the editor if the face was not found for sure."""
+    """`Avatar.load`, with a pointer to the landmark editor if face detection fails or is unsure."""
     from ..engine import Avatar
     from ..engine.face.landmark_file import read_landmarks, single
 
-    placed = single(read_landmarks(landmarks), str(landmarks)) if landmarks else None
+    points = single(read_landmarks(landmarks), str(landmarks)) if landmarks else None
     editor = f'run lipflap serve "{picture}", which opens an editor and saves an .avatar'
     try:
         avatar = Avatar.load(
-            picture, landmarks=placed, expressions=expressions, weights=weights, kind=kind
+            picture, landmarks=points, expressions=expressions, weights=weights, kind=kind
         )
     except NoFaceError as error:
-        if not str(error).startswith(f"{picture}: "):  # it is about one of the expressions
+        if not str(error).startswith(f"{picture}: "):  # The error is about an expression image.
             raise
         raise InputError(f"{error}. To place the landmarks yourself, {editor}") from None
     if avatar.unsure:

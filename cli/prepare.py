@@ -1,4 +1,4 @@
-"""The commands that make datasets."""
+"""`lipflap prepare` and `prepare-faces`: building datasets."""
 
 from enum import StrEnum
 from functools import partial
@@ -12,28 +12,31 @@ from ..engine.errors import InputError
 from .options import limit_blas_threads, requires_extra
 
 _Paths = list[Path] | None
-_Words = list[str] | None
+_Patterns = list[str] | None
 
 
-class Driver(StrEnum):
+class DriverKind(StrEnum):
     AUDIO = "audio"
     LANDMARK = "landmark"
 
 
-_ONLY_FOR = {
-    Driver.AUDIO: (
+_OPTIONS_OF = {
+    DriverKind.AUDIO: (
         *("speech", "singing", "noise", "in_sync"),
         *("synthetic_speech", "synthetic_noise", "soundfont"),
     ),
-    Driver.LANDMARK: ("choices", "drawn"),
+    DriverKind.LANDMARK: ("choices", "drawn"),
 }
 
 
-def _option(driver: Driver, text: str, *names: str, least: int | None = None) -> Any:  # noqa: ANN401
-    return Option(*names, help=text, min=least, rich_help_panel=f"For the {driver} driver")
+def _driver_option(driver: DriverKind, text: str, *names: str, minimum: int | None = None) -> Any:  # noqa: ANN401
+    return Option(*names, help=text, min=minimum, rich_help_panel=f"For the {driver} driver")
 
 
-_audio, _landmark = partial(_option, Driver.AUDIO), partial(_option, Driver.LANDMARK)
+_audio, _landmark = (
+    partial(_driver_option, DriverKind.AUDIO),
+    partial(_driver_option, DriverKind.LANDMARK),
+)
 
 
 def prepare(
@@ -48,11 +51,14 @@ def prepare(
         ),
     ] = None,
     driver: Annotated[
-        Driver, Option(help="audio: people talking, for every preset. landmark: anime or sprites.")
-    ] = Driver.AUDIO,
+        DriverKind,
+        Option(help="audio: people talking, for every preset. landmark: anime or sprites."),
+    ] = DriverKind.AUDIO,
     size: Annotated[int, Option(min=32, max=1024, help="The side of the stored frames.")] = 256,
-    skip: Annotated[_Words, Option(help="Leave out files or folders named like this.")] = None,
-    hold_out: Annotated[_Words, Option(help="Keep those named like this for validation.")] = None,
+    skip: Annotated[_Patterns, Option(help="Leave out files or folders named like this.")] = None,
+    hold_out: Annotated[
+        _Patterns, Option(help="Keep those named like this for validation.")
+    ] = None,
     train_list: Annotated[
         Path | None, Option(help="A text file of names: train on these and leave out the rest.")
     ] = None,
@@ -60,27 +66,27 @@ def prepare(
         Path | None, Option(help="A text file of names to keep for validation.")
     ] = None,
     workers: Annotated[
-        int | None, Option(min=1, help="Processes at work.", show_default="one for each core")
+        int | None, Option(min=1, help="Worker processes.", show_default="one for each core")
     ] = None,
     seed: Annotated[int, Option(min=0, help="Fixes the synthetic sounds and characters.")] = 0,
-    speech: Annotated[_Paths, _audio("Speech with no video, for a teacher to label.")] = None,
+    speech: Annotated[_Paths, _audio("Speech with no video, for a teacher model to label.")] = None,
     singing: Annotated[_Paths, _audio("Unaccompanied singing, likewise.")] = None,
     noise: Annotated[_Paths, _audio("Noise or music with no voice in it.")] = None,
     in_sync: Annotated[
         bool, _audio("Do not look for offsets or for other people's voices.", "--in-sync")
     ] = False,
-    synthetic_speech: Annotated[float, _audio("Minutes from espeak-ng.", least=0)] = 0,
-    synthetic_noise: Annotated[float, _audio("Minutes of made-up noise.", least=0)] = 3,
+    synthetic_speech: Annotated[float, _audio("Minutes from espeak-ng.", minimum=0)] = 0,
+    synthetic_noise: Annotated[float, _audio("Minutes of synthetic noise.", minimum=0)] = 3,
     soundfont: Annotated[
-        Path | None, _audio("A General MIDI .sf2: adds as many minutes of made-up music.")
+        Path | None, _audio("A General MIDI .sf2: adds as many minutes of synthetic music.")
     ] = None,
     choices: Annotated[Path | None, _landmark("A file that the review sheet saved.")] = None,
-    drawn: Annotated[int, _landmark("How many characters to draw in code.", least=0)] = 0,
+    drawn: Annotated[int, _landmark("How many synthetic characters to add.", minimum=0)] = 0,
 ) -> None:
     """Make a training dataset from videos or sprites."""
-    (other,) = set(Driver) - {driver}
+    (other,) = set(DriverKind) - {driver}
     for option in context.command.params:
-        if option.name in _ONLY_FOR[other] and context.params[option.name] not in (
+        if option.name in _OPTIONS_OF[other] and context.params[option.name] not in (
             option.default,
             (),
         ):
@@ -94,7 +100,7 @@ def prepare(
         from ..trainers.data.sources import Split
 
         split = Split(skip or (), hold_out or (), train_list, hold_out_list)
-        if videos and driver is Driver.AUDIO:
+        if videos and driver is DriverKind.AUDIO:
             sources = preparation.TalkingSources(
                 videos=videos,
                 speech=speech or (),
@@ -110,8 +116,10 @@ def prepare(
             )
             report = preparation.prepare(sources, output, workers)
         else:
-            cast = prepare_characters.CharacterSources(videos, split, choices, drawn, size, seed)
-            report = prepare_characters.prepare_characters(cast, output, workers)
+            characters = prepare_characters.CharacterSources(
+                videos, split, choices, drawn, size, seed
+            )
+            report = prepare_characters.prepare_characters(characters, output, workers)
     typer.echo("\n".join(report).encode(errors="replace").decode())
 
 
@@ -121,8 +129,10 @@ def prepare_faces(
     drawings: Annotated[Path | None, Option(help="A folder of labelled drawings.")] = None,
     labels: Annotated[Path | None, Option(help="Their label file, if not the shipped one.")] = None,
     scenery: Annotated[_Paths, Option(help="Pictures with no face in them.")] = None,
-    hold_out: Annotated[_Words, Option(help="Keep those named like this for validation.")] = None,
-    synthetic: Annotated[int, Option(min=0, help="How many characters to draw in code.")] = 3000,
+    hold_out: Annotated[
+        _Patterns, Option(help="Keep those named like this for validation.")
+    ] = None,
+    synthetic: Annotated[int, Option(min=0, help="How many synthetic characters to add.")] = 3000,
     seed: Annotated[int, Option(min=0, help="Fixes those characters.")] = 0,
 ) -> None:
     """Make the landmark detector's dataset from pictures."""

@@ -1,4 +1,4 @@
-"""`lipflap render`: a picture, moved by a sound, a video or landmarks, to a file."""
+"""`lipflap render`: an image animated by audio, a video or landmarks, written to a file."""
 
 import math
 import signal
@@ -23,10 +23,10 @@ from .options import (
 )
 from .system import gc_paused
 
-_LARGEST_DEFAULT = 1920
+_MAX_DEFAULT_SIZE = 1920
 
 
-def _ratio(text: str) -> float:
+def _parse_aspect(text: str) -> float:
     width, _, height = text.partition(":")
     return float(width) / (float(height or 1) or math.nan)
 
@@ -62,7 +62,7 @@ def render(
         int | None,
         typer.Option(
             help="The longer side, in pixels.",
-            show_default=f"the picture's, up to {_LARGEST_DEFAULT}",
+            show_default=f"the picture's, up to {_MAX_DEFAULT_SIZE}",
         ),
     ] = None,
     framing: Annotated[
@@ -70,7 +70,7 @@ def render(
     ] = "picture",
     aspect: Annotated[
         float | None,
-        typer.Option(parser=_ratio, metavar="W:H", help="The shape, such as 16:9 or 9:16."),
+        typer.Option(parser=_parse_aspect, metavar="W:H", help="The shape, such as 16:9 or 9:16."),
     ] = None,
     background: Annotated[
         str, typer.Option(help='The picture\'s own, transparent, or a colour such as "#00b140".')
@@ -86,36 +86,41 @@ def render(
     limit_blas_threads()
     from .render_job import RenderJob
 
-    # The quick checks come first: finding the face takes seconds.
+    # The quick checks come first: face detection takes seconds.
     lips = "voice" if audio else "camera"
     settings = Settings(
         size, framing, aspect, background=background, head=head, lips=lips, expression=expression
     )
     check_seed(seed)
     check_not_input(output, picture, audio, drive)
-    # Being told to stop unwinds as Ctrl-C does, so that no temporary file is left behind.
+    # SIGTERM unwinds the stack as Ctrl-C does, so that no temporary file is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with RenderJob.read(audio, drive, output, audio_track) as script:
-        if background == "transparent" and not script.keeps_alpha:
+    with RenderJob.read(audio, drive, output, audio_track) as job:
+        if background == "transparent" and not job.keeps_alpha:
             raise InputError(f"{output}: this format has no transparency; use .webm, .mov or .png")
 
         with gc_paused():
             from ..engine.weights import Weights
 
-            models = Weights.load(weights)
-            avatar = load_avatar(picture, weights=models, kind=kind)
+            loaded_weights = Weights.load(weights)
+            avatar = load_avatar(picture, weights=loaded_weights, kind=kind)
 
             from ..engine import Animator
             from ..engine.backend_selection import select_backend
             from ..kernels.inputs import BT709
 
-            too_large = framing == "picture" and max(avatar.picture.shape[:2]) > _LARGEST_DEFAULT
-            if size is None and too_large and not script.is_still:
-                settings = settings.changed(size=_LARGEST_DEFAULT)
-            choice = select_backend(models, backend.value)
-            yuv = None if script.is_still or script.keeps_alpha else BT709
+            too_large = framing == "picture" and max(avatar.picture.shape[:2]) > _MAX_DEFAULT_SIZE
+            if size is None and too_large and not job.is_still:
+                settings = settings.changed(size=_MAX_DEFAULT_SIZE)
+            selected = select_backend(loaded_weights, backend.value)
+            yuv = None if job.is_still or job.keeps_alpha else BT709
             animator = Animator(
-                avatar, settings, seed=seed, weights=models, backend=choice.backend, yuv=yuv
+                avatar,
+                settings,
+                seed=seed,
+                weights=loaded_weights,
+                backend=selected.backend,
+                yuv=yuv,
             )
-        script.perform(animator, str(choice))
+        job.render(animator, str(selected))
     typer.echo(f"Wrote {output}")

@@ -1,4 +1,7 @@
-"""What `lipflap render` is to perform, read and checked before the slow work begins."""
+"""The inputs of `lipflap render`, opened and validated before the slow work begins.
+
+A module apart from `render`, which `--help` imports: this one loads PyAV.
+"""
 
 import json
 import math
@@ -34,47 +37,49 @@ if TYPE_CHECKING:
 class RenderJob:
     output: Path
     drive: Path | None
-    sound: Iterable[tuple[Floats, int]] | None = None
-    views: Iterable[Pixels | Landmarks] | None = None
+    audio: Iterable[tuple[Floats, int]] | None = None  # chunks, each with its sample rate
+    views: Iterable[Pixels | Landmarks] | None = None  # the driving input, one for each frame
     seconds: float | None = None
     first_landmarks: Landmarks | None = None
-    is_still: bool = False  # one set of landmarks and no sound
+    is_still: bool = False  # one set of landmarks and no audio
 
     @classmethod
     @contextmanager
     def read(
         cls, audio: Path | None, drive: Path | None, output: Path, track: int | None = None
     ) -> Iterator["RenderJob"]:
-        """The inputs stay readable for the block. A pipe is read once, even if given as both."""
+        """The inputs stay open within the `with`. A pipe is read once, even if given as both."""
         if not (audio or drive):
             raise InputError("give AUDIO for the picture to speak, or --drive for it to follow")
         check_writable(output)
         with ExitStack() as stack:
             sources = stack.enter_context(spool_all(filter(None, (audio, drive))))
-            script, sound = cls(output, drive), sources[audio] if audio else None
-            if drive and _holds_landmarks(sources[drive]):
-                script = script._with_landmarks(sources[drive])
-            script = replace(script, is_still=script.is_still and not audio)
-            (image.check_image_name if script.is_still else video.check_video_name)(output)
-            if drive and script.views is None:
-                script = script._with_video(sources[drive])
-                sound = sound or (sources[drive] if has_audio(sources[drive]) else None)
-            if sound:
-                chunks = stack.enter_context(closing(read_channels(sound, track=track)))
-                # The first chunk is read now, so that a file that cannot be used is refused now.
+            job, audio_source = cls(output, drive), sources[audio] if audio else None
+            if drive and _is_landmark_file(sources[drive]):
+                job = job._with_landmarks(sources[drive])
+            job = replace(job, is_still=job.is_still and not audio)
+            (image.check_image_name if job.is_still else video.check_video_name)(output)
+            if drive and job.views is None:
+                job = job._with_video(sources[drive])
+                audio_source = audio_source or (
+                    sources[drive] if has_audio(sources[drive]) else None
+                )
+            if audio_source:
+                chunks = stack.enter_context(closing(read_channels(audio_source, track=track)))
+                # Reading the first chunk makes an unusable file fail early.
                 first = next(chunks)
-                script = replace(
-                    script, sound=chain([first], chunks), seconds=audio_duration(sound)
+                job = replace(
+                    job, audio=chain([first], chunks), seconds=audio_duration(audio_source)
                 )
             elif track:
                 raise InputError(f"{drive}: has no sound for --audio-track to choose from")
-            yield script
+            yield job
 
     @property
     def keeps_alpha(self) -> bool:
         return (image if self.is_still else video).keeps_alpha(self.output)
 
-    def perform(self, animator: "Animator", backend: str) -> None:
+    def render(self, animator: "Animator", backend: str) -> None:
         try:
             still = animator.still(self.first_landmarks) if self.first_landmarks else None
         except InputError as error:
@@ -85,33 +90,35 @@ class RenderJob:
             return
         total = math.ceil(self.seconds * FPS) if self.seconds else None
         with tqdm(self._frames(animator), "Rendering", total, unit="frame") as frames:
-            video.write_video(self.output, frames, sound=self.sound is not None)
+            video.write_video(self.output, frames, sound=self.audio is not None)
 
     def _frames(self, animator: "Animator") -> Iterator[Frame]:
         from ..engine.performances import reenacted, spoken
 
         if animator.settings.lips == "voice":
-            return spoken(animator, self.sound or (), self.views)
-        return reenacted(animator, self.views or (), self.sound or ())
+            return spoken(animator, self.audio or (), self.views)
+        return reenacted(animator, self.views or (), self.audio or ())
 
     def _with_landmarks(self, path: FilePath) -> "RenderJob":
-        read = read_landmarks(path)
-        if isinstance(read, Landmarks):
-            return replace(self, views=repeat(read), first_landmarks=read, is_still=True)
-        for number, points in enumerate(read.frames):
+        parsed = read_landmarks(path)
+        if isinstance(parsed, Landmarks):
+            return replace(self, views=repeat(parsed), first_landmarks=parsed, is_still=True)
+        for number, points in enumerate(parsed.frames):
             if not is_riggable(points):
                 raise InputError(f"{path}: the landmarks of frame {number} are not a face's")
-        return replace(self, views=read, seconds=len(read) / FPS, first_landmarks=next(iter(read)))
+        return replace(
+            self, views=parsed, seconds=len(parsed) / FPS, first_landmarks=next(iter(parsed))
+        )
 
     def _with_video(self, path: FilePath) -> "RenderJob":
-        with closing(FaceCapture()) as watcher:
-            if not any(map(watcher, read_pictures(path))):
+        with closing(FaceCapture()) as capture:
+            if not any(map(capture, read_pictures(path))):
                 raise InputError(f"{path}: no face found in the video")
         return replace(self, views=read_pictures(path), seconds=audio_duration(path))
 
 
-def _holds_landmarks(path: FilePath) -> bool:
-    """By the name's suffix. A pipe has none, and is JSON if it begins with a brace."""
+def _is_landmark_file(path: FilePath) -> bool:
+    """Decided by the suffix. A pipe has no suffix, and is JSON if it begins with a brace."""
     if suffix := Path(path).suffix:
         return suffix.lower() == ".json"
     with Path(path).open("rb") as file:

@@ -1,4 +1,4 @@
-"""`lipflap rig`: a picture to an `.avatar` file."""
+"""`lipflap rig`: an image to an `.avatar` file."""
 
 import json
 from contextlib import ExitStack
@@ -58,7 +58,7 @@ def rig(
     with gc_paused():
         avatar = load_avatar(picture, from_landmarks, expressions or (), kind=kind)
     text = json.dumps(as_json(Landmarks(avatar.kind, avatar.landmarks))) + "\n"
-    # A landmark file may hold corrections, which no command could make again.
+    # A landmark file may hold corrections, which no command could recreate.
     if landmarks and landmarks.is_file() and landmarks.read_bytes() not in (b"", text.encode()):
         raise InputError(
             f"{landmarks}: this file exists, and --landmarks would write over it. To read it, use "

@@ -30,8 +30,8 @@ _SAVED = "as last set in the studio"
 _log = logging.getLogger(__name__)
 
 
-def _hosting(text: str, **more: object) -> object:
-    return typer.Option(help=text, rich_help_panel=_HOSTING, **more)  # pyright: ignore
+def _hosting_option(text: str, **options: object) -> object:
+    return typer.Option(help=text, rich_help_panel=_HOSTING, **options)  # pyright: ignore
 
 
 def serve(
@@ -48,7 +48,7 @@ def serve(
         typer.Option(help="Scales head motion; 0 holds it still.", show_default=_SAVED),
     ] = None,
     mic: Annotated[
-        bool, typer.Option("--mic", help="Hear this machine's microphone, with no page open.")
+        bool, typer.Option("--mic", help="Use this machine's microphone, with no page open.")
     ] = False,
     mic_device: Annotated[
         str | None, typer.Option(help="Its number or name, from `lipflap camera --list`.")
@@ -64,29 +64,41 @@ def serve(
     seed: SeedOption = None,
     weights: WeightsOption = None,
     backend: BackendOption = Backend.AUTO,
-    tokens: Annotated[Path | None, _hosting("A JSON file of users and their tokens.")] = None,
+    tokens: Annotated[
+        Path | None, _hosting_option("A JSON file of users and their tokens.")
+    ] = None,
     no_token: Annotated[
         bool,
         typer.Option(
             "--no-token", help="Let in anyone who can reach it.", rich_help_panel=_HOSTING
         ),
     ] = False,
-    certificate: Annotated[Path | None, _hosting("A PEM certificate chain, for HTTPS.")] = None,
-    key: Annotated[Path | None, _hosting("Its private key, if that is in another file.")] = None,
-    ice_server: Annotated[
-        list[str] | None, _hosting("A stun: or turn: address. It may be repeated.")
+    certificate: Annotated[
+        Path | None, _hosting_option("A PEM certificate chain, for HTTPS.")
     ] = None,
-    turn_user: Annotated[str | None, _hosting("Its password is LIPFLAP_TURN_PASSWORD.")] = None,
+    key: Annotated[
+        Path | None, _hosting_option("Its private key, if that is in another file.")
+    ] = None,
+    ice_server: Annotated[
+        list[str] | None, _hosting_option("A stun: or turn: address. It may be repeated.")
+    ] = None,
+    turn_user: Annotated[
+        str | None, _hosting_option("Its password is LIPFLAP_TURN_PASSWORD.")
+    ] = None,
     media_address: Annotated[
-        list[str] | None, _hosting("An address of this machine for WebRTC. It may be repeated.")
+        list[str] | None,
+        _hosting_option("An address of this machine for WebRTC. It may be repeated."),
     ] = None,
     max_calls: Annotated[
-        int | None, _hosting("Capacity, in calls at 256 pixels.", min=1, show_default="6 a core")
+        int | None,
+        _hosting_option("Capacity, in calls at 256 pixels.", min=1, show_default="6 a core"),
     ] = None,
     processes: Annotated[
-        int | None, _hosting("How many may carry calls.", min=1, show_default="one a core")
+        int | None, _hosting_option("How many may run calls.", min=1, show_default="one a core")
     ] = None,
-    drain: Annotated[float, _hosting("Seconds that calls may go on after SIGTERM.", min=0)] = 25,
+    drain: Annotated[
+        float, _hosting_option("Seconds that calls may go on after SIGTERM.", min=0)
+    ] = 25,
 ) -> None:
     """Serve the studio, where a picture speaks with your voice; an OBS overlay; agents' calls."""
     limit_blas_threads()
@@ -118,22 +130,24 @@ def serve(
     if not is_loopback(host) and not certificate:
         _log.warning("with no --certificate, other machines' browsers will withhold the microphone")
 
-    loaded = Weights.load(weights)
-    choice = select_backend(loaded, backend.value)
-    chosen = {name: value for name, value in (("size", size), ("head", head)) if value is not None}
+    loaded_weights = Weights.load(weights)
+    selected = select_backend(loaded_weights, backend.value)
+    overrides = {
+        name: value for name, value in (("size", size), ("head", head)) if value is not None
+    }
     service = AvatarService(
         folder=folder,
         seed=seed,
-        weights=loaded,
-        backend=choice.backend,
+        weights=loaded_weights,
+        backend=selected.backend,
         isolate_rigging=True,
-        **chosen,
+        **overrides,
     )
-    with ThreadPoolExecutor(1) as meanwhile:
+    with ThreadPoolExecutor(1) as executor:
         rigging = None
         if picture:
             contents, name = picture.read_bytes(), clean_name(picture.name)
-            rigging = meanwhile.submit(service.rig_upload, contents, name, content_id(contents))
+            rigging = executor.submit(service.rig_upload, contents, name, content_id(contents))
         service.fill_gallery()
     service.startup_avatar = rigging and rigging.result()
     warm_up()
@@ -147,9 +161,9 @@ def serve(
                 )
             if mic or mic_device:
                 await _listen(server, mic_device)
-            stops = _stop_requests()
-            typer.echo(f"Open {server.url} in a browser. Running on {choice}; Ctrl-C stops it.")
-            await _drain_when_asked(server, stops, drain)
+            signals = _stop_signals()
+            typer.echo(f"Open {server.url} in a browser. Running on {selected}; Ctrl-C stops it.")
+            await _drain_on_signal(server, signals, drain)
 
     asyncio.run(run())
 
@@ -181,7 +195,7 @@ async def _listen(server: "Server", device: str | None) -> None:
     tokens = server.app_state.config.tokens
     if tokens and OWNER not in tokens:
         raise InputError(f"--mic moves the stage of the user named {OWNER}, who has no token")
-    if device:  # The stage keeps it, so it must be real, and best a name: numbers change.
+    if device:  # The stage stores the device, by name if that is unique: numbers change.
         name = select_device(found := microphones(), device, "microphone").name
         device = name if [each.name for each in found].count(name) == 1 else device
     microphone = server.app_state.user_named(OWNER).stage.microphone
@@ -192,23 +206,23 @@ async def _listen(server: "Server", device: str | None) -> None:
     typer.echo(f"Hearing the microphone. The address for an OBS browser source {where}")
 
 
-def _stop_requests() -> asyncio.Queue[int]:
-    """Windows has no `add_signal_handler`, and its services are stopped with Ctrl-Break."""
-    loop, stops = asyncio.get_running_loop(), asyncio.Queue[int]()
+def _stop_signals() -> asyncio.Queue[int]:
+    """Queues SIGTERM and SIGBREAK. Windows has no `add_signal_handler`, and sends the latter."""
+    loop, signals = asyncio.get_running_loop(), asyncio.Queue[int]()
 
-    def note(number: int, _: object) -> None:
+    def on_signal(number: int, _: object) -> None:
         if not loop.is_closed():
-            loop.call_soon_threadsafe(stops.put_nowait, number)
+            loop.call_soon_threadsafe(signals.put_nowait, number)
 
     for name in ("SIGTERM", "SIGBREAK"):
         if hasattr(signal, name):
-            signal.signal(getattr(signal, name), note)
-    return stops
+            signal.signal(getattr(signal, name), on_signal)
+    return signals
 
 
-async def _drain_when_asked(server: "Server", stops: asyncio.Queue[int], seconds: float) -> None:
+async def _drain_on_signal(server: "Server", signals: asyncio.Queue[int], seconds: float) -> None:
     from ..web_demo.tasks import run_until_first
 
-    await stops.get()
+    await signals.get()
     typer.echo(f"Taking no more calls. Those that are running have {seconds:g} s to end.")
-    await run_until_first(server.call_router.drain(seconds), stops.get())
+    await run_until_first(server.call_router.drain(seconds), signals.get())

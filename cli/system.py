@@ -1,4 +1,4 @@
-"""What a command needs of the system that it runs on."""
+"""Process-wide setup: one-line errors for missing system libraries, and garbage collection."""
 
 import gc
 import io
@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 # Debian's packages for the libraries that OpenCV's and Skia's wheels take from the system.
-_PACKAGES = {"libEGL": "libegl1 libgl1"}
-_PACKAGES |= dict.fromkeys(["libGL", "libglib-2.0", "libgthread-2.0"], "libgl1 libglib2.0-0")
-# A DLL that does not load, in the words of CPython, llvmlite and torch. Windows' own are localised.
+_APT_PACKAGES = {"libEGL": "libegl1 libgl1"}
+_APT_PACKAGES |= dict.fromkeys(["libGL", "libglib-2.0", "libgthread-2.0"], "libgl1 libglib2.0-0")
+# A DLL that does not load, as CPython, llvmlite and torch word it. Windows' text is localised.
 _DLL_FAILURE = re.compile(
     r"DLL load failed while importing .*"
     r"|Could not find/load shared object file:? '?\w+\.dll'?"
@@ -21,25 +21,27 @@ _VISUAL_CPP = "https://aka.ms/vs/17/release/vc_redist.x64.exe"
 
 @contextmanager
 def explain_system_errors() -> Iterator[None]:
-    """Run a command inside this, so that what the system lacks is said in one line."""
+    """Turns a missing system library, or running out of memory, into a one-line exit message."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Windows pipes have a code page, in which printing a Japanese name would be an error.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except (ImportError, OSError) as error:
-        if advice := _missing_library(str(error)):
+        if advice := _missing_library_advice(str(error)):
             sys.exit(f"lipflap: {advice}")
         raise
     except MemoryError:
         sys.exit("lipflap: out of memory")
 
 
-def _missing_library(message: str) -> str | None:
+def _missing_library_advice(message: str) -> str | None:
     """What to install, if this is the error of a system library that a wheel needs."""
     missing = re.match(r"(\S+)\.so[.\d]*(?=: cannot open shared object)", message)
-    if missing and missing[1] in _PACKAGES:
-        return f"{missing[0]} is missing; on Debian or Ubuntu: apt install {_PACKAGES[missing[1]]}"
+    if missing and missing[1] in _APT_PACKAGES:
+        return (
+            f"{missing[0]} is missing; on Debian or Ubuntu: apt install {_APT_PACKAGES[missing[1]]}"
+        )
     if failure := _DLL_FAILURE.search(message):
         return (
             f"{failure[0].rstrip('. ')}. The usual cause is a missing or old Microsoft Visual C++ "
@@ -50,9 +52,9 @@ def _missing_library(message: str) -> str | None:
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
-    """What is made inside this lasts until the end, so the collector need never look at it.
+    """Pauses the garbage collector during start-up, then freezes the objects, which live on.
 
-    Going through numba's, SciPy's and mediapipe's objects took a tenth of a short render.
+    Scanning numba's, SciPy's and mediapipe's objects took a tenth of a short render.
     """
     gc.disable()
     try:

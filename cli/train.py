@@ -10,18 +10,15 @@ from typer import Argument, Option
 from ..engine.errors import InputError
 from .options import limit_blas_threads, requires_extra
 
-# MERGED:
-# The command that trains a preset.
 
-
-class Device(StrEnum):
+class TrainingDevice(StrEnum):
     AUTO = "auto"
     CPU = "cpu"
     CUDA = "cuda"
 
 
-DeviceOption = Annotated[Device, Option(help="auto takes a GPU if there is one.")]
-ChangesOption = Annotated[
+DeviceOption = Annotated[TrainingDevice, Option(help="auto takes a GPU if there is one.")]
+OverridesOption = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Any setting, such as learning_rate=1e-3."),
 ]
@@ -34,13 +31,13 @@ def train(
     steps: Annotated[int | None, Option(min=1, help="In place of the preset's.")] = None,
     batch: Annotated[int | None, Option(min=1, help="In place of the preset's.")] = None,
     seed: Annotated[int | None, Option(min=0, help="In place of the preset's.")] = None,
-    changes: ChangesOption = None,
+    overrides: OverridesOption = None,
     only: Annotated[
-        str | None, Option(metavar="STAGE", help="One of the stages of a preset that has several.")
+        str | None, Option(metavar="STAGE", help="One training stage of a preset that has several.")
     ] = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = TrainingDevice.AUTO,
     workers: Annotated[
-        int | None, Option(min=0, help="Processes that draw batches.", show_default="by the cores")
+        int | None, Option(min=0, help="Data loader processes.", show_default="by the cores")
     ] = None,
 ) -> None:
     """Train a preset. Stages can share a run's folder, and torchrun can start several processes."""
@@ -50,20 +47,16 @@ def train(
         from ..trainers.presets import load_presets
         from ..trainers.stages import train_stages
 
-        presets = load_presets(preset, changes or (), steps=steps, batch=batch, seed=seed)
+        presets = load_presets(preset, overrides or (), steps=steps, batch=batch, seed=seed)
         stages = [each.stage for each in presets]
         if only and only not in stages:
             raise InputError(f"--only {only}: the stages of {preset} are {', '.join(stages)}")
-        chosen = [each for each in presets if only in (None, each.stage)]
+        selected = [each for each in presets if only in (None, each.stage)]
         with open_hardware(device, workers) as hardware:
-            for trained, figures in train_stages(chosen, data, output, hardware):
-                stage = f"{trained.stage} " if len(chosen) > 1 else ""
-                for name, figure in figures.items():
-                    typer.echo(f"{stage}{name}: {figure:.3f}")
-
-
-# MERGED:
-# The command that fits the shipped models to one person.
+            for trained, metrics in train_stages(selected, data, output, hardware):
+                stage = f"{trained.stage} " if len(selected) > 1 else ""
+                for name, value in metrics.items():
+                    typer.echo(f"{stage}{name}: {value:.3f}")
 
 
 def finetune(
@@ -72,8 +65,8 @@ def finetune(
     in_sync: Annotated[
         bool, Option("--in-sync", help="Do not look for offsets or for other people's voices.")
     ] = False,
-    changes: ChangesOption = None,
-    device: DeviceOption = Device.AUTO,
+    overrides: OverridesOption = None,
+    device: DeviceOption = TrainingDevice.AUTO,
 ) -> None:
     """Fit the shipped lips and head motion to a few minutes of your own video."""
     limit_blas_threads()
@@ -82,15 +75,11 @@ def finetune(
         from ..trainers.hardware import open_hardware
         from ..trainers.presets import load_presets
 
-        presets = load_presets("finetune", changes or ())
+        presets = load_presets("finetune", overrides or ())
         with open_hardware(device) as hardware:
             for line in fine_tune(videos, output, presets, hardware, in_sync):
                 typer.echo(line.encode(errors="replace").decode())
     typer.echo(f"Wrote {output}")
-
-
-# MERGED:
-# The command that turns a run into weights, and weights into TensorRT engines.
 
 
 def export(

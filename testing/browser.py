@@ -1,4 +1,4 @@
-"""A real Chromium whose microphone plays the test voice, over and over."""
+"""A real Chromium whose fake microphone loops the sample speech."""
 
 import os
 import shutil
@@ -38,7 +38,7 @@ def find_chromium() -> str | None:
 async def chromium_page(
     *, allow_microphone: bool = True, camera: Sequence[Pixels] = ()
 ) -> AsyncIterator[Page]:
-    """Its webcam shows the `camera` pictures over and over, or else a pattern with no face."""
+    """The fake webcam loops the `camera` images, or else shows a pattern with no face."""
     executable = find_chromium()
     if executable is None:
         raise InputError(NO_CHROMIUM)
@@ -55,7 +55,7 @@ async def chromium_page(
         ]
         if camera:
             footage = Path(folder, "camera.mjpeg")
-            footage.write_bytes(b"".join(encode_image(picture, "JPEG") for picture in camera))
+            footage.write_bytes(b"".join(encode_image(image, "JPEG") for image in camera))
             switches.append(f"--use-file-for-fake-video-capture={footage}")
         async with (
             async_playwright() as playwright,

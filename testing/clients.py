@@ -1,4 +1,4 @@
-"""Bare clients of docs/protocol.md, and a server in a process of its own, to load and to test."""
+"""Minimal clients of docs/protocol.md, a server subprocess, and simulated packet loss."""
 
 import asyncio
 import json
@@ -31,7 +31,9 @@ from .samples import load_speech
 
 
 class Caller(ABC):
-    started: Json
+    """One call's client, on either transport."""
+
+    started: Json  # the server's first message
 
     @abstractmethod
     async def send(self, data: str | bytes) -> None: ...
@@ -58,12 +60,12 @@ class Caller(ABC):
         return (await self.until(kind))[-1].fields
 
     async def talk(self, sent: list[float], rate: int = 48_000) -> None:
-        """Be a microphone for ever, and note when each frame's worth was sent."""
+        """Streams speech in real time until cancelled, and appends each block's send time."""
         voice = (load_speech(rate) * 32767).astype(np.int16)
         blocks = voice[: len(voice) - len(voice) % (rate // FPS)].reshape(-1, rate // FPS)
-        began = time.monotonic()
+        start = time.monotonic()
         while True:
-            await asyncio.sleep(began + len(sent) / FPS - time.monotonic())
+            await asyncio.sleep(start + len(sent) / FPS - time.monotonic())
             sent.append(time.monotonic())
             await self.say(blocks[len(sent) % len(blocks)], rate)
 
@@ -99,23 +101,25 @@ class PeerCaller(Caller):
         return Message.parse(await self._inbox.get())
 
     def note_frames(self, arrivals: dict[int, float]) -> None:
-        """Note when each frame arrives, numbered from the first, in place of decoding it."""
+        """Records each frame's arrival time by its index, in place of decoding the frame."""
         first: list[int] = []
 
-        async def note(_codec: object, _source: int, frames: list[JitterFrame], **_: bool) -> None:
+        async def record(
+            _codec: object, _source: int, frames: list[JitterFrame], **_: bool
+        ) -> None:
             for frame in frames:
                 first[:] = first or [frame.timestamp]
                 ticks = (frame.timestamp - first[0]) % 2**32
                 arrivals[round(ticks * FPS / VIDEO_CLOCK_RATE)] = time.monotonic()
 
-        setattr(self.video, "_handle_encoded_frames", note)  # noqa: B010
+        setattr(self.video, "_handle_encoded_frames", record)  # noqa: B010
 
 
 @asynccontextmanager
 async def socket_call(
     http: aiohttp.ClientSession, path: str = "/calls", key: str | None = None, **start: object
 ) -> AsyncIterator[SocketCaller]:
-    """Its `started` is the server's first message, which may be an error."""
+    """Opens a WebSocket call. The client's `started` may be an error message."""
     protocols = ["lipflap", key] if key else []
     async with http.ws_connect(path, max_msg_size=0, protocols=protocols) as socket:
         caller = SocketCaller(socket)
@@ -132,7 +136,7 @@ async def peer_call(
     connects: bool = True,
     **start: object,
 ) -> AsyncIterator[PeerCaller]:
-    """Raises `aiohttp.ClientResponseError` if it is refused."""
+    """Opens a WebRTC call. Raises `aiohttp.ClientResponseError` if the server refuses."""
     peer = IceSettings().create_peer_connection()
     try:
         caller = PeerCaller(peer)
@@ -157,17 +161,17 @@ class ServerProcess:
     process: asyncio.subprocess.Process
 
     def usage(self) -> tuple[float, float]:
-        """Seconds of CPU time and megabytes, its children's included."""
+        """CPU seconds and megabytes, including child processes."""
         parent = psutil.Process(self.process.pid)
         children = parent.children(recursive=True)
         seconds = sum(sum(each.cpu_times()[:2]) for each in [parent, *children])
-        own = sum(child.memory_full_info().uss for child in children)  # They share its libraries.
-        return seconds, (parent.memory_info().rss + own) / 1e6
+        private = sum(child.memory_full_info().uss for child in children)  # Libraries are shared.
+        return seconds, (parent.memory_info().rss + private) / 1e6
 
 
 @asynccontextmanager
 async def server_process(*arguments: object) -> AsyncIterator[ServerProcess]:
-    """`lipflap serve` on a free port, with a data folder of its own. Its output is piped."""
+    """`lipflap serve` on a free port, with a temporary data folder and piped output."""
     with tempfile.TemporaryDirectory() as folder:
         command = ["-P", "-m", "lipflap.cli.main", "serve", "--port", 0, "--data", folder]
         process = await asyncio.create_subprocess_exec(
@@ -178,11 +182,11 @@ async def server_process(*arguments: object) -> AsyncIterator[ServerProcess]:
         )
         try:
             assert process.stdout
-            said = ""
-            while not (found := re.search(r"Open (\S+) ", said)):
+            output = ""
+            while not (found := re.search(r"Open (\S+) ", output)):
                 if not (line := await process.stdout.readline()):
-                    raise RuntimeError(f"the server did not start: {said}")
-                said += line.decode()
+                    raise RuntimeError(f"the server did not start: {output}")
+                output += line.decode()
             yield ServerProcess(found[1], process)
         finally:
             if process.returncode is None:
@@ -197,17 +201,17 @@ class PacketLoss:
 
 @contextmanager
 def packet_loss(seed: int = 0) -> Iterator[PacketLoss]:
-    """It lies before every WebRTC peer in this process."""
-    path, chance = PacketLoss(), random.Random(seed)
-    received, sent = StunProtocol.datagram_received, StunProtocol.send_data
+    """Drops UDP packets of every WebRTC peer in this process, by patching aioice."""
+    network, rng = PacketLoss(), random.Random(seed)
+    original_receive, original_send = StunProtocol.datagram_received, StunProtocol.send_data
 
     def receive(self: StunProtocol, data: bytes, address: tuple[str, int]) -> None:
-        if chance.random() >= path.loss:
-            received(self, data, address)
+        if rng.random() >= network.loss:
+            original_receive(self, data, address)
 
     async def send(self: StunProtocol, data: bytes, address: tuple[str, int]) -> None:
-        if chance.random() >= path.loss:
-            await sent(self, data, address)
+        if rng.random() >= network.loss:
+            await original_send(self, data, address)
 
     with patch.multiple(StunProtocol, datagram_received=receive, send_data=send):
-        yield path
+        yield network

@@ -14,8 +14,8 @@ from lipflap.testing.browser import NO_CHROMIUM, chromium_page, find_chromium
 from lipflap.web_demo.avatar_service import AvatarService
 from lipflap.web_demo.server import serve_studio
 
-PATIENCE = 90  # seconds
-expect.set_options(timeout=PATIENCE * 1000)
+TIMEOUT = 90  # seconds
+expect.set_options(timeout=TIMEOUT * 1000)
 
 PIXELS = """(element) => {
   const context = new OffscreenCanvas(32, 32).getContext("2d");
@@ -23,9 +23,9 @@ PIXELS = """(element) => {
   return [...context.getImageData(0, 0, 32, 32).data];
 }"""
 
-# The page's timers run in a worker, out of the reach of Playwright's clock. This one is WebRTC's
-# time to connect in, which must not run out because the machine is slow.
-WEBRTC_PATIENCE = """(milliseconds) => {
+# The page's timers run in a worker, out of the reach of Playwright's clock. This sets WebRTC's
+# connection timeout, which must not run out because the machine is slow.
+SET_WEBRTC_TIMEOUT = """(milliseconds) => {
   window.postToWorker ??= Worker.prototype.postMessage;
   Worker.prototype.postMessage = function (data, ...rest) {
     return postToWorker.call(this, data?.[1] === 3000 ? [data[0], milliseconds] : data, ...rest);
@@ -33,36 +33,36 @@ WEBRTC_PATIENCE = """(milliseconds) => {
 }"""
 
 
-class Visitor:
-    """A user of the page."""
+class StudioPage:
+    """A page object: the user's actions on the studio, and waits for what the studio shows."""
 
     def __init__(self, page, url):
         self.page, self.url = page, url
 
-    async def press(self, name):
+    async def click(self, name):
         await self.page.get_by_role("button", name=name, exact=True).click()
 
-    async def told(self, text):
+    async def expect_status(self, text):
         await expect(self.page.get_by_role("status")).to_contain_text(text)
 
-    async def shown(self, text):
+    async def expect_text(self, text):
         await expect(self.page.get_by_text(text, exact=True)).to_be_visible()
 
-    async def gives_webrtc(self, seconds):
-        await self.page.evaluate(WEBRTC_PATIENCE, 1000 * seconds)
+    async def set_webrtc_timeout(self, seconds):
+        await self.page.evaluate(SET_WEBRTC_TIMEOUT, 1000 * seconds)
 
     async def start(self, transport=""):
-        await self.press("Start")
-        await self.is_live(transport)
+        await self.click("Start")
+        await self.expect_live(transport)
 
-    async def is_live(self, transport=""):
+    async def expect_live(self, transport=""):
         await expect(self.page.locator("#stats")).to_be_visible()
         await expect(self.page.locator("#stats")).to_contain_text(f"ms · {transport}")
 
     async def upload(self, file):
         await self.page.get_by_label("Picture", exact=True).set_input_files(file)
 
-    async def saved(self):
+    async def saved_avatars(self):
         """The names of the user's own avatars, as the server has them."""
         listing = await (await self.page.request.get(f"{self.url}avatars")).json()
         return [each["name"] for each in listing["saved"]]
@@ -70,7 +70,7 @@ class Visitor:
     async def stage(self):
         return await (await self.page.request.get(f"{self.url}stage")).json()
 
-    async def is_asked_before_leaving(self):
+    async def confirms_unload(self):
         return await self.page.evaluate(
             "!dispatchEvent(new Event('beforeunload', { cancelable: true }))"
         )
@@ -80,8 +80,8 @@ class Visitor:
         return np.reshape(await self.page.locator(selector).evaluate(PIXELS), (32, 32, 4))
 
     @staticmethod
-    async def until(read, holds=bool):
-        async with asyncio.timeout(PATIENCE):
+    async def wait_until(read, holds=bool):
+        async with asyncio.timeout(TIMEOUT):
             while not holds(value := await got if inspect.isawaitable(got := read()) else got):
                 await asyncio.sleep(0.1)
         return value
@@ -100,13 +100,13 @@ def browse():
     @asynccontextmanager
     async def browse(url, script="", **browser):
         async with chromium_page(**browser) as page:
-            faults, addresses = [], []
-            page.set_default_timeout(PATIENCE * 1000)
-            page.on("pageerror", lambda error: faults.append(error))
+            errors, addresses = [], []
+            page.set_default_timeout(TIMEOUT * 1000)
+            page.on("pageerror", lambda error: errors.append(error))
             page.on("request", lambda request: addresses.append(request.url))
             await page.add_init_script(script)
-            yield Visitor(page, url)
-            assert not faults
+            yield StudioPage(page, url)
+            assert not errors
             assert all(address.removeprefix("blob:").startswith(url) for address in addresses)
 
     return browse
@@ -127,36 +127,36 @@ def service(mio):
 
 @pytest.fixture
 def sessions(service):
-    """Those that the studio has made. Each counts the `loud` blocks of sound that it was given."""
-    made = []
+    """The sessions that the server has opened. Each counts the `loud` audio blocks it was given."""
+    opened = []
 
-    class Noting(Session):
+    class SpySession(Session):
         loud = 0
 
         async def __aenter__(self):
-            made.append(self)
+            opened.append(self)
             return await super().__aenter__()
 
         async def push(self, pcm, sample_rate):
             self.loud += bool(abs(pcm).max() > 500)
             await super().push(pcm, sample_rate)
 
-    service.session_type = Noting
-    return made
+    service.session_type = SpySession
+    return opened
 
 
 @pytest.fixture
 def visit(browse, service):
-    """Serves `studio`, and runs a coroutine function on a visitor who has opened its page."""
+    """Serves `service`, and runs a coroutine function on a `StudioPage` that is open."""
 
     def visit(act, *, config=None, **browser):
         async def run():
             async with (
                 serve_studio(service, config=config) as url,
-                browse(url, **browser) as visitor,
+                browse(url, **browser) as user,
             ):
-                await visitor.page.goto(url)
-                return await act(visitor)
+                await user.page.goto(url)
+                return await act(user)
 
         return asyncio.run(run())
 

@@ -11,15 +11,15 @@ HOSTING = ServerConfig(Tokens({user: user * 8 for user in ("ann", "bob")}))
 
 async def sign_in(user, name):
     await user.page.get_by_role("dialog").get_by_label("Token").fill(name * 8)
-    await user.press("Sign in")
+    await user.click("Sign in")
 
 
-async def is_signed_in(user, name):
+async def expect_signed_in(user, name):
     await expect(user.page.get_by_title("Signed in")).to_have_text(name)
     await expect(user.page.locator("main")).to_have_js_property("inert", False)
 
 
-async def is_asked(user):
+async def expect_login_prompt(user):
     await expect(user.page.get_by_role("heading", name="needs a token")).to_be_visible()
     await expect(user.page.locator("#gallery")).to_be_hidden()
 
@@ -33,7 +33,7 @@ def test_each_user_sees_only_their_own_studio_on_a_shared_browser(browse, servic
         ):
             page, elsewhere = user.page, user.page.request
             await page.goto(f"{url}#token={'ann' * 8}")
-            await is_signed_in(user, "ann")
+            await expect_signed_in(user, "ann")
             await user.upload({"name": "anns.png", "mimeType": "image/png", "buffer": b"ann"})
             await expect(page.get_by_role("radio", name="anns.png")).to_be_checked()
             bob = {"Authorization": f"Bearer {'bob' * 8}"}
@@ -43,21 +43,21 @@ def test_each_user_sees_only_their_own_studio_on_a_shared_browser(browse, servic
 
             await user.start()
             await elsewhere.post(f"{url}login", headers=bob)  # as in another tab
-            await is_asked(user)
+            await expect_login_prompt(user)
             await expect(page.locator("#start")).to_have_text("Start")
             await sign_in(user, "bob")
-            await is_signed_in(user, "bob")
+            await expect_signed_in(user, "bob")
             await expect(page.locator("#gallery input")).to_have_count(1)
             assert "anns.png" not in await page.content()
 
             await page.goto(f"{url}#token={'eve' * 8}")  # a revoked link, beside Bob's cookie
             await expect(page.locator("#login-problem")).to_contain_text("does not know")
-            await is_asked(user)
+            await expect_login_prompt(user)
             await sign_in(user, "ann")
-            await is_signed_in(user, "ann")
+            await expect_signed_in(user, "ann")
 
-            await user.press("Sign out")
-            await is_asked(user)
+            await user.click("Sign out")
+            await expect_login_prompt(user)
             assert "anns.png" not in await page.content()
             statuses = [(await elsewhere.get(f"{each}stage")).status for each in (url, other_url)]
             assert statuses == [401, 200]

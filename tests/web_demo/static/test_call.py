@@ -17,32 +17,32 @@ RTCPeerConnection.prototype.setRemoteDescription = function ({ type, sdp }) {
   return setRemoteDescription.call(this, { type, sdp }).then(() => (window.isAnswered = true));
 };"""
 # Worse than any background tab: the page's own timers never fire.
-ASLEEP = """() => {
+FREEZE_TIMERS = """() => {
   window.setTimeout = window.setInterval = window.requestAnimationFrame = () => 0;
   HTMLVideoElement.prototype.requestVideoFrameCallback = () => 0;
 }"""
 TOKEN = "a-token-of-this-test"
 
 
-def test_where_webrtc_cannot_connect_the_websocket_gets_its_room_and_is_remembered_for_a_time(
+def test_where_webrtc_cannot_connect_the_websocket_gets_its_slot_and_is_remembered_for_a_time(
     visit, monkeypatch
 ):
     async def call(user):
         page, offers, refusals = user.page, [], []
         page.on("request", lambda it: it.url.endswith("/calls") and offers.append(it))
         page.on("websocket", lambda it: it.on("socketerror", lambda why: refusals.append(why)))
-        await user.gives_webrtc(1000)
-        await user.press("Start")
-        await user.until(lambda: page.evaluate("window.isAnswered"))
-        async with page.expect_response("**/calls/*"):  # Stop frees the room, with no wait.
-            await user.press("Stop")
+        await user.set_webrtc_timeout(1000)
+        await user.click("Start")
+        await user.wait_until(lambda: page.evaluate("window.isAnswered"))
+        async with page.expect_response("**/calls/*"):  # Stop frees the slot, with no wait.
+            await user.click("Stop")
         offers.clear()
 
-        await user.gives_webrtc(0)
+        await user.set_webrtc_timeout(0)
         await user.start("WebSocket")
         assert (len(offers), refusals) == (1, [])
-        first = await user.until(user.pixels, lambda seen: seen[-1, -16:, 3].any())
-        await user.until(user.pixels, lambda seen: abs(seen - first).max() > 20)
+        first = await user.wait_until(user.pixels, lambda seen: seen[-1, -16:, 3].any())
+        await user.wait_until(user.pixels, lambda seen: abs(seen - first).max() > 20)
         await page.get_by_label("512").check()
         await expect(page.locator("video")).to_have_js_property("videoWidth", 512)
 
@@ -50,9 +50,9 @@ def test_where_webrtc_cannot_connect_the_websocket_gets_its_room_and_is_remember
         await user.start("WebSocket")
         assert len(offers) == 1
 
-        await user.press("Stop")
+        await user.click("Stop")
         await page.evaluate("window.hasUdp = true")
-        await user.gives_webrtc(90)
+        await user.set_webrtc_timeout(90)
         await page.clock.set_system_time(time.time() + 2 * 3600)
         await user.start("WebRTC")
 
@@ -63,25 +63,25 @@ def test_where_webrtc_cannot_connect_the_websocket_gets_its_room_and_is_remember
 def test_a_call_that_loses_its_udp_says_so_and_goes_on_by_websocket(visit, sessions, monkeypatch):
     async def call(user):
         await user.page.clock.install()
-        await user.gives_webrtc(90)
+        await user.set_webrtc_timeout(90)
         await user.start("WebRTC")
         await user.page.clock.pause_at(time.time() + 300)
         path.loss = 1
-        await user.shown("No signal")
-        await user.told("Nothing is coming from the server")
+        await user.expect_text("No signal")
+        await user.expect_status("Nothing is coming from the server")
         await expect(user.page.locator("#stats")).to_be_hidden()
         await user.page.clock.fast_forward(6000)
         await user.page.clock.resume()
-        await user.is_live("WebSocket")
-        await user.until(lambda: sessions[-1].loud)
-        await user.told("Live. Say something.")
+        await user.expect_live("WebSocket")
+        await user.wait_until(lambda: sessions[-1].loud)
+        await user.expect_status("Live. Say something.")
 
-    monkeypatch.setattr("aioice.ice.CONSENT_FAILURES", 1000)  # Only the page frees the room.
+    monkeypatch.setattr("aioice.ice.CONSENT_FAILURES", 1000)  # Only the page frees the slot.
     with packet_loss() as path:
         visit(call, config=ServerConfig(max_calls=1))
 
 
-def test_a_sleeping_page_calls_again_by_itself_when_the_server_is_back(browse, service):
+def test_a_page_without_timers_reconnects_by_itself_when_the_server_is_back(browse, service):
     with socket.socket() as spare:
         spare.bind(("127.0.0.1", 0))
         port = spare.getsockname()[1]
@@ -92,14 +92,14 @@ def test_a_sleeping_page_calls_again_by_itself_when_the_server_is_back(browse, s
                 await user.page.goto(user.url)
                 await user.page.get_by_label("Transparent").check()
                 await user.start()
-                await user.page.evaluate(ASLEEP)
-            await user.told("Is lipflap serve still running? Reconnecting")
+                await user.page.evaluate(FREEZE_TIMERS)
+            await user.expect_status("Is lipflap serve still running? Reconnecting")
             service.settings = service.settings.changed(size=320, background="transparent")
             async with serve_studio(service, port=port):
-                await user.is_live()
+                await user.expect_live()
                 await expect(user.page.locator("video")).to_have_js_property("videoHeight", 320)
-                first = await user.until(user.pixels, lambda seen: seen[..., 3].any())
-                await user.until(user.pixels, lambda seen: abs(seen - first).max() > 20)
+                first = await user.wait_until(user.pixels, lambda seen: seen[..., 3].any())
+                await user.wait_until(user.pixels, lambda seen: abs(seen - first).max() > 20)
 
     asyncio.run(call())
 
@@ -109,7 +109,7 @@ def test_a_token_is_asked_for_or_taken_out_of_the_address(visit):
         page = user.page
         for token, then in (("wrong", "does not know that token"), (TOKEN, "")):
             await page.get_by_role("dialog").get_by_label("Token").fill(token)
-            await user.press("Sign in")
+            await user.click("Sign in")
             await expect(page.locator("#login-problem")).to_contain_text(then)
         await user.start()
         overlay = await page.get_by_label("OBS browser source").input_value()
@@ -117,9 +117,9 @@ def test_a_token_is_asked_for_or_taken_out_of_the_address(visit):
 
         await page.context.clear_cookies()
         await page.goto(overlay.replace("#", "?size=128#"))
-        await user.until(lambda: user.pixels("canvas"), lambda seen: seen[..., 3].any())
+        await user.wait_until(lambda: user.pixels("canvas"), lambda seen: seen[..., 3].any())
         await page.goto(f"{user.url}#token={TOKEN}")
-        await user.told("Ready")
+        await user.expect_status("Ready")
         assert page.url == user.url
 
     visit(sign_in, config=ServerConfig(Tokens({"owner": TOKEN})))

@@ -7,7 +7,7 @@ from playwright.async_api import expect
 
 # Chromium's fake devices cannot be unplugged. `plug(kinds, false)` does what the standard says of
 # that: their tracks end, they are no longer listed or opened, and `devicechange` fires.
-PLUGS = """
+HOTPLUG = """
 const { mediaDevices } = navigator;
 const [unplugged, tracks] = [(window.unplugged = new Set()), (window.tracks = [])];
 const [open, list] = ["getUserMedia", "enumerateDevices"].map((name) =>
@@ -50,42 +50,42 @@ def test_refused_devices_are_named_a_file_plays_and_stops_and_they_work_once_all
         microphone = page.get_by_label("Microphone", exact=True)
         await page.get_by_label("Both").check()
         await user.start()
-        await user.told("The microphone was refused")
-        await user.told("The webcam was refused")
+        await user.expect_status("The microphone was refused")
+        await user.expect_status("The webcam was refused")
         for text in ("No microphone", "No webcam", "Try again"):
-            await user.shown(text)
+            await user.expect_text(text)
         await expect(page.get_by_role("status")).not_to_contain_text("Say something")
 
         await page.evaluate("void (window.answer = new Promise((go) => (window.dismiss = go)))")
-        await user.press("Try again")
+        await user.click("Try again")
         await expect(page.get_by_role("status")).to_have_text("Waiting for your devices…")
         await page.evaluate("dismiss()")
-        await user.shown("Try again")
+        await user.expect_text("Try again")
 
         await page.context.grant_permissions(["camera"])
-        await user.shown("The webcam sees no face")
+        await user.expect_text("The webcam sees no face")
         await page.get_by_label("Voice", exact=True).check()
         await microphone.select_option(label="Sound file")
-        await user.told("Choose a sound file to play")
+        await user.expect_status("Choose a sound file to play")
         await page.get_by_label("Webcam").check()
         await page.get_by_label("Sound to play").set_input_files(file)  # as a drop does
-        await user.told("Playing tone.wav")
-        await user.until(lambda: sessions[-1].loud)
-        await user.press("Stop file")
-        await user.told("The sound file is stopped")
+        await user.expect_status("Playing tone.wav")
+        await user.wait_until(lambda: sessions[-1].loud)
+        await user.click("Stop file")
+        await user.expect_status("The sound file is stopped")
         await expect(meter).to_have_attribute("aria-valuenow", "-60")
-        await user.press("Stop")
-        await user.press("Play file")  # It starts a call too.
-        await user.told("Playing tone.wav")
+        await user.click("Stop")
+        await user.click("Play file")  # It starts a call too.
+        await user.expect_status("Playing tone.wav")
 
         await microphone.select_option(label="Default microphone")
-        await user.told("The microphone was refused")
+        await user.expect_status("The microphone was refused")
         await page.context.grant_permissions(["microphone"])
         await expect(page.get_by_role("status")).to_have_text("Live. Say something.")
         before = sessions[-1].loud
-        await user.until(lambda: sessions[-1].loud > before + 5)
+        await user.wait_until(lambda: sessions[-1].loud > before + 5)
 
-    visit(call, script=PLUGS, allow_microphone=False)
+    visit(call, script=HOTPLUG, allow_microphone=False)
 
 
 def test_a_webcam_call_outlasts_a_snapshot_and_the_unplugging_of_both_devices(
@@ -96,38 +96,42 @@ def test_a_webcam_call_outlasts_a_snapshot_and_the_unplugging_of_both_devices(
         await page.get_by_label("Both").check()
         await user.start()
         await page.get_by_label("Microphone", exact=True).select_option(label="Fake Audio Input 2")
-        await user.until(lambda: sessions[-1].sees_face)
-        await user.press("Snapshot")
-        await user.press("Take it")
+        await user.wait_until(lambda: sessions[-1].sees_face)
+        await user.click("Snapshot")
+        await user.click("Take it")
         await expect(page.get_by_role("radio", name="Snapshot.jpg")).to_be_checked()
-        await user.until(lambda: sessions[-1].avatar.kind == "photo" and sessions[-1].sees_face)
-        before = await user.until(lambda: page.evaluate(OPEN_TRACKS), lambda now: len(now) == 2)
+        await user.wait_until(
+            lambda: sessions[-1].avatar.kind == "photo" and sessions[-1].sees_face
+        )
+        before = await user.wait_until(
+            lambda: page.evaluate(OPEN_TRACKS), lambda now: len(now) == 2
+        )
         assert "Fake Audio Input 2" in before
 
         await page.evaluate("plug(['audio', 'video'], false)")
-        await user.told("No microphone was found")
-        await user.told("No webcam was found")
-        await user.until(lambda: not sessions[-1].sees_face)
+        await user.expect_status("No microphone was found")
+        await user.expect_status("No webcam was found")
+        await user.wait_until(lambda: not sessions[-1].sees_face)
         await expect(page.get_by_role("button", name="Recentre")).to_be_disabled()
-        await user.is_live()
+        await user.expect_live()
 
         loud = sessions[-1].loud
         await page.evaluate("plug(['audio', 'video'], true)")
         await expect(page.get_by_role("status")).to_have_text("Live. Say something.")
-        await user.until(lambda: sessions[-1].sees_face and sessions[-1].loud > loud + 5)
-        await user.until(lambda: page.evaluate(OPEN_TRACKS), lambda now: {*now} == {*before})
+        await user.wait_until(lambda: sessions[-1].sees_face and sessions[-1].loud > loud + 5)
+        await user.wait_until(lambda: page.evaluate(OPEN_TRACKS), lambda now: {*now} == {*before})
 
         await page.get_by_label("Webcam").check()
-        await user.told("The webcam moves the avatar")
-        await user.until(lambda: sessions[-1].settings.lips == "camera")
+        await user.expect_status("The webcam moves the avatar")
+        await user.wait_until(lambda: sessions[-1].settings.lips == "camera")
         await page.keyboard.press("c")
-        await user.told("Recentred.")
+        await user.expect_status("Recentred.")
         await page.get_by_label("Voice", exact=True).check()  # One click, though it ends a notice.
         await page.get_by_label("Microphone", exact=True).select_option(label="Default microphone")
         await expect(page.get_by_role("status")).to_have_text("Live. Say something.")
         await page.evaluate(UNPLUG_IN_SILENCE)
-        await user.shown("No microphone")
-        await user.press("Stop")
+        await user.expect_text("No microphone")
+        await user.click("Stop")
         assert await page.evaluate(OPEN_TRACKS) == []
 
-    visit(call, script=PLUGS, camera=footage)
+    visit(call, script=HOTPLUG, camera=footage)

@@ -15,14 +15,14 @@ from lipflap.web_demo.avatar_service import content_id
 
 
 @pytest.fixture(autouse=True)
-def quick_rehearsal(service, monkeypatch):
-    """The server's tests cover the rehearsal's frames, which are slow to draw after each edit."""
+def quick_edit_preview(service, monkeypatch):
+    """The server's tests cover the preview's frames, which are slow to draw after each edit."""
     monkeypatch.setattr(service, "rehearse", lambda _: service.gallery[0].preview)
 
 
 async def downloaded(user, button):
     async with user.page.expect_download() as download:
-        await user.press(button)
+        await user.click(button)
     return await download.value
 
 
@@ -51,7 +51,7 @@ def test_a_picture_with_no_face_opens_the_editor_whose_edits_are_saved_once(visi
         await expect(page.get_by_role("dialog")).to_contain_text("No face was found")
         await drag(page, expected[layout.LANDMARK_NOSE], (20, 10))  # the middle of the whole face
         expected[:] += (20, 10)
-        await user.press("Zoom in")
+        await user.click("Zoom in")
         await drag(page, expected[layout.LANDMARK_NOSE], (0, 0))  # A click takes the point alone.
         await drag(page, expected[layout.LANDMARK_NOSE], (0, -6))
         expected[layout.LANDMARK_NOSE] += (0, -6)
@@ -63,7 +63,7 @@ def test_a_picture_with_no_face_opens_the_editor_whose_edits_are_saved_once(visi
         await page.keyboard.press("Control+z")
         await page.get_by_label("Photo", exact=True).check()
         await expect(page.locator("#note.problem")).to_be_visible()
-        await user.press("Undo")
+        await user.click("Undo")
         await expect(page.locator("#note.problem")).to_be_hidden()
 
         await page.get_by_label("Left brow").check()
@@ -71,16 +71,16 @@ def test_a_picture_with_no_face_opens_the_editor_whose_edits_are_saved_once(visi
         await expect(page.get_by_label("Left brow")).to_be_checked()
         download = await downloaded(user, "Save .avatar")
         assert download.suggested_filename == "sky.avatar"
-        assert await user.saved() == []
+        assert await user.saved_avatars() == []
 
         # As after a restart, the server has lost the draft.
         await page.request.delete(f"{user.url}avatars/{content_id(file.getvalue())}")
-        await user.press("Use")
+        await user.click("Use")
         await expect(page.get_by_role("radio", name="sky.png")).to_be_checked()
-        await user.press("Edit landmarks")
-        await user.press("Use")
+        await user.click("Edit landmarks")
+        await user.click("Use")
         await expect(page.get_by_role("dialog")).to_be_hidden()
-        assert await user.saved() == ["sky.png"]
+        assert await user.saved_avatars() == ["sky.png"]
         return Avatar.load(await download.path())
 
     moved = visit(edit).landmarks - expected
@@ -98,9 +98,9 @@ def test_a_sideways_picture_is_edited_upright_and_its_file_keeps_the_given_coord
 
     async def edit(user):
         page = user.page
-        await user.press("Edit landmarks")
+        await user.click("Edit landmarks")
         await page.get_by_label("Nose").check()
-        await user.press("Fit")
+        await user.click("Fit")
         dots = [await page.locator(".dot").nth(at).bounding_box() for at in (*eyes, nose)]
         picture = await page.locator("#original").bounding_box()
         places = np.array([[dot["x"] + 4, dot["y"] + 4] for dot in dots])
@@ -135,14 +135,14 @@ def test_the_commands_picture_opens_the_editor_which_loads_a_file_and_loses_no_w
         await expect(page.locator("#note.problem")).to_contain_text("mine.json: ")
         await load(page, text.encode("utf-16"))
         await expect(page.get_by_role("button", name="Undo")).to_be_enabled()
-        assert not await user.is_asked_before_leaving()
+        assert not await user.confirms_unload()
         assert await points(user) == pytest.approx(placed)
 
         await page.keyboard.press("ArrowRight")  # with the focus on a button
-        await user.press("Cancel")
+        await user.click("Cancel")
         await page.keyboard.press("Escape")
         await page.evaluate("location.reload()")
-        await user.until(lambda: asyncio.sleep(0, len(questions) == 2))
+        await user.wait_until(lambda: asyncio.sleep(0, len(questions) == 2))
         assert questions == ["confirm", "beforeunload"]
         await expect(editor).to_be_visible()
         await editor.dispatch_event("keydown", {"key": "я", "code": "KeyZ", "ctrlKey": True})
@@ -150,12 +150,12 @@ def test_the_commands_picture_opens_the_editor_which_loads_a_file_and_loses_no_w
 
         saves = asyncio.Queue()
         await page.route("**/edits", lambda route: saves.put(route))
-        await user.press("Use")
+        await user.click("Use")
         save = await saves.get()
         await page.get_by_text("Cancel").last.click(force=True)
         await page.keyboard.press("Escape")
         await save.continue_()
         await expect(page.get_by_role("radio", name="given.png")).to_be_checked()
-        assert await user.saved() == ["given.png"]
+        assert await user.saved_avatars() == ["given.png"]
 
     visit(edit)

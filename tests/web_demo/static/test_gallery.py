@@ -5,7 +5,7 @@ from playwright.async_api import expect
 from lipflap.web_demo.avatar_service import content_id
 from lipflap.web_demo.library import AvatarLibrary
 
-GIVE_PICTURE = """([gesture, name, bytes]) => {
+DROP_OR_PASTE_IMAGE = """([gesture, name, bytes]) => {
   const data = new DataTransfer();
   data.items.add(new File([new Uint8Array(bytes)], name, { type: "image/png" }));
   const Kind = gesture === "drop" ? DragEvent : ClipboardEvent;
@@ -23,21 +23,21 @@ def test_a_dropped_picture_is_kept_until_deleted_and_markup_in_a_name_stays_text
     async def give(user):
         page = user.page
         await expect(page.locator("main")).to_have_js_property("inert", False)
-        await page.evaluate(GIVE_PICTURE, ["paste", MARKUP, list(b"not a picture")])
-        await user.told(f"{MARKUP}: ")
+        await page.evaluate(DROP_OR_PASTE_IMAGE, ["paste", MARKUP, list(b"not a picture")])
+        await user.expect_status(f"{MARKUP}: ")
         await expect(page.locator("#message p *")).to_have_count(0)
 
-        await page.evaluate(GIVE_PICTURE, ["drop", MARKUP, list(two_faces.read_bytes())])
-        await user.told("Found 2 faces and took the largest")
-        await user.until(user.stage, lambda stage: stage["avatar"] != "default")
+        await page.evaluate(DROP_OR_PASTE_IMAGE, ["drop", MARKUP, list(two_faces.read_bytes())])
+        await user.expect_status("Found 2 faces and took the largest")
+        await user.wait_until(user.stage, lambda stage: stage["avatar"] != "default")
         await page.reload()
         await expect(page.get_by_role("radio", name=MARKUP)).to_be_checked()
         await expect(page.locator("#selected-name")).to_have_text(MARKUP)
         await expect(page.locator("i, img[src=x]")).to_have_count(0)
 
         page.once("dialog", lambda question: question.accept())
-        await user.press("Delete")
-        await user.told(f"Deleted {MARKUP}")
+        await user.click("Delete")
+        await user.expect_status(f"Deleted {MARKUP}")
         await expect(page.locator("#gallery input")).to_have_count(1)
         await expect(page.get_by_role("radio", name="Mio")).to_be_checked()
 
@@ -55,14 +55,14 @@ def test_on_air_no_paste_is_shown_or_kept_before_use(visit, quick_rigging):
             (b"doubtful", "in doubt"),
             (b"me", "on air"),
         ):
-            await page.evaluate(GIVE_PICTURE, ["paste", "image.png", list(data)])
+            await page.evaluate(DROP_OR_PASTE_IMAGE, ["paste", "image.png", list(data)])
             await expect(editor).to_contain_text(advice)
-            assert ((await user.stage())["avatar"], await user.saved()) == ("default", [])
-            await user.press("Cancel")
-            await user.told("image.png was not kept")
-        assert ((await user.stage())["avatar"], await user.saved()) == ("default", [])
-        await page.evaluate(GIVE_PICTURE, ["paste", "image.png", list(b"me")])
-        await user.press("Use")
+            assert ((await user.stage())["avatar"], await user.saved_avatars()) == ("default", [])
+            await user.click("Cancel")
+            await user.expect_status("image.png was not kept")
+        assert ((await user.stage())["avatar"], await user.saved_avatars()) == ("default", [])
+        await page.evaluate(DROP_OR_PASTE_IMAGE, ["paste", "image.png", list(b"me")])
+        await user.click("Use")
         await expect(page.get_by_role("radio", name="image.png")).to_be_checked()
 
     visit(paste)
@@ -82,15 +82,15 @@ def test_a_faceless_picture_that_was_saved_earlier_can_be_deleted_without_going_
         await user.page.get_by_role("radio", name="private.png").click()
         await expect(user.page.locator("#editor")).to_be_visible()
         assert (await user.stage())["avatar"] == "default"
-        await user.press("Cancel")
-        await user.told("Deleted private.png")
+        await user.click("Cancel")
+        await user.expect_status("Deleted private.png")
 
     visit(delete)
     assert library.list_saved() == []
 
 
 def test_the_gallery_follows_other_tabs_scrolls_to_the_choice_and_renames(visit, quick_rigging):
-    async def look(user):
+    async def check(user):
         page, elsewhere, choices = user.page, user.page.request, user.page.locator("#gallery input")
         replies = [
             await elsewhere.post(f"{user.url}avatars?name={n}", data=f"{n}") for n in range(12)
@@ -103,24 +103,24 @@ def test_the_gallery_follows_other_tabs_scrolls_to_the_choice_and_renames(visit,
         await expect(choices).to_have_count(12)
         await expect(page.get_by_role("radio", name="11")).to_be_in_viewport(ratio=0.99)
 
-        await user.press("Rename")
+        await user.click("Rename")
         await page.keyboard.type(f"{MARKUP}m1\n")
         await expect(page.get_by_role("radio", name=f"{MARKUP}m1")).to_be_checked()
         await expect(page.locator("i, img[src=x]")).to_have_count(0)
         assert not (await user.stage())["settings"]["mute"]
 
-    visit(look)
+    visit(check)
 
 
 def test_on_a_phone_an_uploads_error_is_in_view(visit):
     async def give(user):
         await user.page.set_viewport_size({"width": 360, "height": 640})
-        await user.told("Ready")
+        await user.expect_status("Ready")
         await user.page.get_by_text("Upload").evaluate(
             "(it) => it.scrollIntoView({ block: 'center' })"
         )
         await user.upload({"name": "notes.png", "mimeType": "image/png", "buffer": b"no picture"})
-        await user.told("notes.png: ")
+        await user.expect_status("notes.png: ")
         return await user.page.get_by_role("status").evaluate(IS_ON_TOP)
 
     assert visit(give)

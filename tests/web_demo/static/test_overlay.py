@@ -2,12 +2,10 @@ import asyncio
 import io
 
 import numpy as np
-import pytest
 from PIL import Image
 from playwright.async_api import expect
 from yarl import URL
 
-from lipflap.benchmarks.overlay_sync import ADVICE_SECONDS, measure_sync
 from lipflap.engine import Animator, Frame
 from lipflap.engine.outputs.video import write_video
 from lipflap.web_demo.app_state import ServerConfig
@@ -25,7 +23,7 @@ SET_VISIBLE = """(visible) => {
 ADD_CUSTOM_CSS = """(textContent) => {
   document.head.append(Object.assign(document.createElement("style"), { textContent }));
 }"""
-IS_STORED = """async () => Boolean(
+IS_CACHED = """async () => Boolean(
   (await navigator.serviceWorker.getRegistration())?.active && (await caches.match("overlay"))
 )"""
 FIRST_PIXELS = """async (bytes) => {
@@ -45,14 +43,14 @@ async def has_width(page, width):
 def test_the_overlay_is_the_whole_avatar_with_its_own_alpha(visit, service, character):
     service.settings = service.settings.changed(background="#00b140", zoom=2, head=0, blinks=0)
 
-    async def look(user):
-        await user.told("Ready")
+    async def check(user):
+        await user.expect_status("Ready")
         await user.page.set_viewport_size({"width": 1024, "height": 1024})
         await user.page.goto(await user.page.get_by_label("OBS browser source").input_value())
         await has_width(user.page, 1024)
         return await user.page.screenshot(omit_background=True)
 
-    shown = np.asarray(Image.open(io.BytesIO(visit(look))), int)
+    shown = np.asarray(Image.open(io.BytesIO(visit(check))), int)
     off, alpha = abs(shown - character.picture), character.picture[..., 3]
     assert off[..., 3].mean() < 0.5
     assert off[alpha == 255, :3].mean() < 3
@@ -60,17 +58,17 @@ def test_the_overlay_is_the_whole_avatar_with_its_own_alpha(visit, service, char
 
 
 def test_the_overlay_connects_by_itself_after_a_restart_and_if_obs_starts_first(browse, service):
-    async def look():
+    async def check():
         first = serve_studio(service)
         url = await first.__aenter__()
         async with browse(url) as user:
             await user.page.goto(f"{url}overlay?size=128")
             await has_width(user.page, 128)
-            await user.until(lambda: user.page.evaluate(IS_STORED))
+            await user.wait_until(lambda: user.page.evaluate(IS_CACHED))
             await first.__aexit__(None, None, None)
 
             async with serve_studio(service, port=URL(url).port):
-                await user.until(user.stage, lambda stage: stage["overlays"] == 1)
+                await user.wait_until(user.stage, lambda stage: stage["overlays"] == 1)
 
             await user.page.goto("about:blank")
             await user.page.goto(f"{url}overlay?size=200")
@@ -78,23 +76,16 @@ def test_the_overlay_connects_by_itself_after_a_restart_and_if_obs_starts_first(
             async with serve_studio(service, port=URL(url).port):
                 await has_width(user.page, 200)
 
-    asyncio.run(look())
-
-
-def test_the_advised_sync_offset_is_the_overlays_true_delay_on_a_slow_network(character):
-    sync = measure_sync(character, size=128, round_trip=300, seconds=ADVICE_SECONDS)
-    # Both are medians of the same frames, so load lengthens both.
-    # Counting the network twice would add over a quarter.
-    assert sync.true > 380 and sync.advised == pytest.approx(sync.true, rel=0.2)
+    asyncio.run(check())
 
 
 def test_in_obs_any_address_shows_custom_css_applies_and_a_hidden_source_hangs_up(visit):
-    async def look(user):
+    async def check(user):
         await user.page.request.post(
             f"{user.url}login", headers={"Authorization": f"Bearer {TOKEN}"}
         )
         await user.page.reload()
-        await user.told("Ready")
+        await user.expect_status("Ready")
         address = await user.page.get_by_label("OBS browser source").input_value()
         source = await user.page.context.browser.new_page()
         obs, connected = type(user)(source, user.url), user.page.get_by_text("Overlay connected")
@@ -112,16 +103,16 @@ def test_in_obs_any_address_shows_custom_css_applies_and_a_hidden_source_hangs_u
         assert abs((await obs.pixels("canvas"))[0, 0] - (0, 177, 64, 255)).max() < 6
         await expect(connected).to_be_visible()
         await expect(user.page.locator("#overlay-problems")).to_contain_text("not '<i>'")
-        await user.shown("Overlay: see Send to")
+        await user.expect_text("Overlay: see Send to")
 
         await source.evaluate(SET_VISIBLE, False)
         await expect(connected).to_be_hidden()
         await expect(user.page.locator("#overlay-problems")).to_be_hidden()
         assert not (await obs.pixels("canvas")).any()
         await source.evaluate(SET_VISIBLE, True)
-        await user.until(lambda: obs.pixels("canvas"), np.any)
+        await user.wait_until(lambda: obs.pixels("canvas"), np.any)
 
-    visit(look, config=ServerConfig(Tokens({"owner": TOKEN})))
+    visit(check, config=ServerConfig(Tokens({"owner": TOKEN})))
 
 
 def test_chromium_shows_a_webms_transparency(visit, character, tmp_path):

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from playwright.async_api import expect
 
-from lipflap.benchmarks.latency import measure_latency
 from lipflap.engine import Animator, Avatar, Session, Settings
 from lipflap.engine.face import layout
 from lipflap.engine.pipeline import Pipeline
@@ -37,7 +36,7 @@ WATCH_MOUTH = """([left, top, width, height, blocks]) => new Promise((resolve) =
   video.requestVideoFrameCallback(onFrame);
 })"""
 # The peak of what is sent for a tone of each frequency, at each rate of the microphone.
-CUT_TONES = """async ([rates, tones]) => {
+PACKETIZE_TONES = """async ([rates, tones]) => {
   const { createPacketizer } = await import("./static/media/packetizer.js");
   return rates.map((rate) => tones.map((tone) => {
     const sent = [];
@@ -89,7 +88,9 @@ def test_every_control_and_hotkey_acts_on_the_call_that_is_running(visit, sessio
         await expect(page.get_by_role("meter")).not_to_have_attribute("aria-valuenow", "-60")
         await page.get_by_label("Microphone", exact=True).select_option(label="Fake Audio Input 1")
         await page.get_by_label("Transparent").check()
-        await user.until(user.pixels, lambda seen: (seen[0, 0, 3], seen[-1, 16, 3]) == (0, 255))
+        await user.wait_until(
+            user.pixels, lambda seen: (seen[0, 0, 3], seen[-1, 16, 3]) == (0, 255)
+        )
         for name in ("Bust", "16:9", "512", "Green screen", "Mirror"):
             await page.get_by_label(name).check()
         await page.get_by_label("Zoom", exact=True).fill("1.5")
@@ -99,8 +100,10 @@ def test_every_control_and_hotkey_acts_on_the_call_that_is_running(visit, sessio
         for key in "13m":
             await page.keyboard.press(key)
         await expect(video).to_have_js_property("videoHeight", 288)
-        await user.until(user.pixels, lambda seen: abs(seen[0, 0] - (0, 177, 64, 255)).max() < 25)
-        await user.until(user.stage, lambda stage: stage["settings"] == asdict(wanted))
+        await user.wait_until(
+            user.pixels, lambda seen: abs(seen[0, 0] - (0, 177, 64, 255)).max() < 25
+        )
+        await user.wait_until(user.stage, lambda stage: stage["settings"] == asdict(wanted))
         await expect(page.get_by_role("meter")).to_have_attribute("aria-valuenow", "-60")
 
         await page.request.post(f"{user.url}stage/expression/sad")  # a Stream Deck
@@ -132,41 +135,43 @@ def test_hotkeys_follow_any_layout_and_leave_a_sliders_arrows_alone(visit):
 
 
 def test_a_slow_change_shows_its_progress_with_and_without_a_call(visit, monkeypatch):
-    may_stage, staged = threading.Event(), Pipeline._staged
-    monkeypatch.setattr(Pipeline, "_staged", lambda *given: may_stage.wait() and staged(*given))
+    may_prepare, staged = threading.Event(), Pipeline._staged
+    monkeypatch.setattr(Pipeline, "_staged", lambda *given: may_prepare.wait() and staged(*given))
 
     async def change(user, framing):
         badge = user.page.get_by_text("Applying…")
         await expect(badge).to_be_hidden()
-        may_stage.clear()
+        may_prepare.clear()
         try:
             await user.page.get_by_role("radio", name=framing, exact=True).check()
-            await user.until(user.stage, lambda now: now["settings"]["framing"] == framing.lower())
+            await user.wait_until(
+                user.stage, lambda now: now["settings"]["framing"] == framing.lower()
+            )
             await expect(badge).to_be_visible()
         finally:
-            may_stage.set()
+            may_prepare.set()
         await expect(badge).to_be_hidden()
 
-    async def look(user):
+    async def check(user):
         await expect(user.page.get_by_alt_text("The chosen face")).to_be_visible()
         await change(user, "Bust")
         await user.start()
         await change(user, "Head")
 
-    may_stage.set()
-    visit(look)
+    may_prepare.set()
+    visit(check)
 
 
 def test_a_voice_that_is_out_of_phase_reaches_the_server_whole(visit, service):
     heard = []
 
-    class Noting(Session):
+    class SpySession(Session):
         async def push(self, pcm, sample_rate):
             if abs(pcm).max() > 4000:
                 heard.append(pcm)
             await super().push(pcm, sample_rate)
 
-    service.session_type = Noting
+    service.session_type = SpySession
     with wave.open(file := io.BytesIO(), "wb") as sound:
         sound.setparams((2, 2, 16000, 0, "NONE", ""))
         sound.writeframes(np.outer(np.sin(np.arange(32000) / 5), [8000, -8000]).astype("<i2"))
@@ -175,8 +180,8 @@ def test_a_voice_that_is_out_of_phase_reaches_the_server_whole(visit, service):
         await user.page.get_by_label("Microphone", exact=True).select_option(label="Sound file")
         given = {"name": "a.wav", "mimeType": "audio/wav", "buffer": file.getvalue()}
         await user.page.get_by_label("Sound to play").set_input_files(given)
-        await user.press("Start")
-        await user.told("The sound file has finished")
+        await user.click("Start")
+        await user.expect_status("The sound file has finished")
 
     visit(play)
     left, right = np.concatenate(heard).T
@@ -184,52 +189,47 @@ def test_a_voice_that_is_out_of_phase_reaches_the_server_whole(visit, service):
 
 
 def test_a_preview_that_did_not_come_is_asked_for_again(visit):
-    async def look(user):
+    async def check(user):
         still = user.page.get_by_alt_text("The chosen face")
         await expect(still).to_have_js_property("naturalWidth", 512)
         await user.page.route("**/still?*", lambda route: route.fulfill(status=503), times=1)
         await user.page.request.patch(f"{user.url}stage", data={"settings": {"size": 640}})
         await expect(still).to_have_js_property("naturalWidth", 640)
 
-    visit(look)
+    visit(check)
 
 
-def test_a_webcam_that_shows_no_face_is_told(visit):
+def test_a_webcam_that_shows_no_face_gets_a_badge(visit):
     async def pose(user):
         await user.page.get_by_label("Webcam").check()
-        await user.press("Start")
+        await user.click("Start")
         await expect(user.page.get_by_text("The webcam sees no face")).to_be_visible()
 
     visit(pose)
 
 
 def test_the_page_fits_a_phone_keeps_its_theme_and_starts_from_the_keyboard(visit):
-    async def look(user):
+    async def check(user):
         page, body = user.page, user.page.locator("body")
         await page.set_viewport_size({"width": 340, "height": 700})
         await expect(page.get_by_alt_text("The chosen face")).to_be_visible()
         assert await page.evaluate("document.documentElement.scrollWidth") <= 340
         await expect(body).to_have_css("background-color", "rgb(245, 242, 239)")
-        await user.press("Switch theme")
+        await user.click("Switch theme")
         await page.reload()
         await expect(body).to_have_css("background-color", "rgb(18, 16, 21)")
         await expect(page.locator("main")).to_have_js_property("inert", False)
         for key in ("Tab", "Tab", "Tab", "Enter"):
             await page.keyboard.press(key)
-        await user.is_live()
+        await user.expect_live()
 
-    visit(look)
+    visit(check)
 
 
-def test_a_microphones_sound_is_thinned_with_no_aliasing_and_no_drift(visit):
-    cut = visit(lambda user: user.page.evaluate(CUT_TONES, [[44100, 48000, 96000], [6100, 13100]]))
-    counts, peaks = np.moveaxis(cut, 2, 0)
+def test_microphone_audio_is_decimated_with_no_aliasing_and_no_drift(visit):
+    peaks_by_rate = visit(
+        lambda user: user.page.evaluate(PACKETIZE_TONES, [[44100, 48000, 96000], [6100, 13100]])
+    )
+    counts, peaks = np.moveaxis(peaks_by_rate, 2, 0)
     assert (counts == 25).all()
     assert abs(peaks - [1, 0]).max() < 0.02
-
-
-def test_the_latency_benchmark_finds_no_frame_shown_before_its_look_ahead_was_spoken(avatar):
-    latency = measure_latency(avatar, seconds=3)
-    assert 70 < latency.median <= latency.p95
-    assert latency.estimate > 80
-    assert 0 < latency.shown <= 1

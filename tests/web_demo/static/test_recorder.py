@@ -13,14 +13,14 @@ NO_H264 = """() => {
   MediaRecorder.isTypeSupported = (type) => !type.includes("mp4") && isTypeSupported(type);
 }"""
 # Counts the pictures that the recorder's canvas is given from now on.
-DRAWN = """(count) => new Promise((resolve) => {
+WAIT_FOR_DRAWS = """(count) => new Promise((resolve) => {
   const { prototype } = CanvasRenderingContext2D, { drawImage } = prototype;
   prototype.drawImage = function (source, ...place) {
     drawImage.call(this, source, ...place);
     if (place.length === 4 && --count === 0) resolve((prototype.drawImage = drawImage) && null);
   };
 })"""
-NOTE_CHANNELS = """
+RECORD_CHANNELS = """
 const { createDataChannel } = RTCPeerConnection.prototype, channels = (window.channels = []);
 RTCPeerConnection.prototype.createDataChannel = function (...given) {
   channels.push(createDataChannel.apply(this, given));
@@ -65,14 +65,14 @@ def decoded(path):
 
 async def saved_by(user, button):
     async with user.page.expect_download() as download:
-        await user.press(button)
-    await user.told(f"Saved {(await download.value).suggested_filename}.")
+        await user.click(button)
+    await user.expect_status(f"Saved {(await download.value).suggested_filename}.")
     return decoded(await (await download.value).path())
 
 
 async def choose_green(user):
     await user.page.get_by_label("Green screen").check()
-    await user.until(user.pixels, lambda seen: abs(seen[0, 0] - GREEN).max() < 6)
+    await user.wait_until(user.pixels, lambda seen: abs(seen[0, 0] - GREEN).max() < 6)
 
 
 async def green_then_transparent(user, sessions):
@@ -82,13 +82,13 @@ async def green_then_transparent(user, sessions):
     await page.get_by_role("button", name="Record").dblclick()  # which is one press
     await expect(page.locator("#recording-badge")).to_be_visible()
     loud = sessions[-1].loud
-    await page.evaluate(DRAWN, 12)
+    await page.evaluate(WAIT_FOR_DRAWS, 12)
     await page.get_by_label("Transparent").check()
     await page.get_by_label("512").check()
     await expect(page.locator("video")).to_have_js_property("videoWidth", 512)
-    await user.until(user.pixels, lambda seen: seen[0, 0, 3] == 0 and seen[..., 3].any())
-    await user.until(lambda: sessions[-1].loud > loud + 10)
-    await page.evaluate(DRAWN, 12)
+    await user.wait_until(user.pixels, lambda seen: seen[0, 0, 3] == 0 and seen[..., 3].any())
+    await user.wait_until(lambda: sessions[-1].loud > loud + 10)
+    await page.evaluate(WAIT_FOR_DRAWS, 12)
 
 
 async def drop_the_call(user):
@@ -96,8 +96,8 @@ async def drop_the_call(user):
     page = user.page
     await page.route("**/config", lambda route: route.abort(), times=2)
     await page.evaluate("channels.forEach((channel) => channel.close())")
-    await user.shown("Reconnecting")
-    await user.is_live()
+    await user.expect_text("Reconnecting")
+    await user.expect_live()
 
 
 def check_whole(recording):
@@ -112,20 +112,20 @@ def test_an_mp4_has_its_duration_colours_and_sound_and_an_empty_one_is_not_saved
     async def record(user):
         downloads = []
         user.page.on("download", lambda it: downloads.append(it))
-        await user.gives_webrtc(90)
+        await user.set_webrtc_timeout(90)
         await user.start("WebRTC")
-        await user.until(user.pixels, np.any)
+        await user.wait_until(user.pixels, np.any)
         await user.page.evaluate(PRESS_TWICE)
-        await user.told("Nothing was recorded")
+        await user.expect_status("Nothing was recorded")
         await green_then_transparent(user, sessions)
-        await user.told("cannot hold transparency")
+        await user.expect_status("cannot hold transparency")
         await choose_green(user)
         await drop_the_call(user)
         recording = await saved_by(user, "Stop")
         assert len(downloads) == 1
         return recording
 
-    check_whole(recording := visit(record, script=NOTE_CHANNELS))
+    check_whole(recording := visit(record, script=RECORD_CHANNELS))
     assert recording.codecs == ["h264", "aac"] and recording.shows(GREY)
 
 
@@ -134,12 +134,12 @@ def test_a_webm_has_them_too_with_alpha_and_is_saved_even_with_no_server(visit, 
         page = user.page
         await page.get_by_label("Transparent").check()
         await user.start()
-        await user.until(user.pixels, lambda seen: seen[0, 0, 3] == 0 and seen[..., 3].any())
+        await user.wait_until(user.pixels, lambda seen: seen[0, 0, 3] == 0 and seen[..., 3].any())
         await page.route("**/recordings", lambda route: route.abort(), times=1)
         await page.keyboard.press("r")
-        await page.evaluate(DRAWN, 15)
+        await page.evaluate(WAIT_FOR_DRAWS, 15)
         unfinished = await saved_by(user, "Record")
-        await user.told("may show no duration: the server was away")
+        await user.expect_status("may show no duration: the server was away")
         await page.evaluate(NO_H264)
         await green_then_transparent(user, sessions)
         return unfinished, await saved_by(user, "Record")

@@ -28,17 +28,17 @@ def test_a_dead_server_is_not_called_live_and_changes_wait_for_its_return(
         await page.goto(user.url)
         await user.upload({"name": "me.png", "mimeType": "image/png", "buffer": b"me"})
         await expect(page.get_by_role("radio", name="me.png")).to_be_checked()
-        await user.gives_webrtc(90)
+        await user.set_webrtc_timeout(90)
         async with (
             aiohttp.ClientSession(user.url) as http,
             socket_call(http, "/overlay/call", settings=SMALL, window=1),
         ):
             await user.start("WebRTC")
-            await user.shown("Overlay connected")
+            await user.expect_text("Overlay connected")
             path.loss = 1  # A killed server closes no WebRTC call.
             await page.route("**/*", lambda route: route.fulfill(status=502, body="proxy"))
-            await user.shown("Reconnecting")
-        await user.told("The server cannot be reached")
+            await user.expect_text("Reconnecting")
+        await user.expect_status("The server cannot be reached")
         for stale in ("#stats", "#overlays"):
             await expect(page.locator(stale)).to_be_hidden()
 
@@ -48,10 +48,10 @@ def test_a_dead_server_is_not_called_live_and_changes_wait_for_its_return(
         await user.page.get_by_role("radio", name="me.png").check()  # The next server lacks it.
         await user.page.get_by_label("Green screen").check()
         async with user.page.expect_event("requestfailed", lambda it: it.method == "PATCH"):
-            await user.press("Mute")
-        await user.told("Your changes will be sent when it is back")
-        await user.shown("Muted")
-        assert await user.is_asked_before_leaving()
+            await user.click("Mute")
+        await user.expect_status("Your changes will be sent when it is back")
+        await user.expect_text("Muted")
+        assert await user.confirms_unload()
         assert await user.page.locator("#still").evaluate("it => it.hidden || it.naturalWidth")
 
     async def run():
@@ -64,15 +64,15 @@ def test_a_dead_server_is_not_called_live_and_changes_wait_for_its_return(
             await change_meanwhile(user)
             path.loss = 0
             async with run_server(service, "127.0.0.1", URL(user.url).port, ServerConfig()):
-                await user.is_live("WebRTC")
-                await user.told("There is no avatar")
-                await user.told("Live, and muted.")
+                await user.expect_live("WebRTC")
+                await user.expect_status("There is no avatar")
+                await user.expect_status("Live, and muted.")
                 settings = (await user.stage())["settings"]
                 assert (settings["mute"], settings["background"]) == (True, "#00b140")
-                assert sessions[-1].loud == 0 and not await user.is_asked_before_leaving()
-                await user.press("Mute")
+                assert sessions[-1].loud == 0 and not await user.confirms_unload()
+                await user.click("Mute")
                 await expect(user.page.get_by_role("status")).to_have_text("Live. Say something.")
-                await user.until(lambda: sessions[-1].loud)
+                await user.wait_until(lambda: sessions[-1].loud)
 
     with packet_loss() as path:
         asyncio.run(run())
@@ -81,16 +81,16 @@ def test_a_dead_server_is_not_called_live_and_changes_wait_for_its_return(
 def test_start_and_the_webcam_wait_for_a_server_that_is_away(visit):
     async def wait(user):
         page = user.page
-        await user.told("Ready")
+        await user.expect_status("Ready")
         await page.context.set_offline(True)
-        await user.press("Start")
-        await user.told("Is lipflap serve still running? Reconnecting")
+        await user.click("Start")
+        await user.expect_status("Is lipflap serve still running? Reconnecting")
         await page.context.set_offline(False)
-        await user.is_live()
+        await user.expect_live()
 
         await page.route("**/jpeg-worker.js", lambda route: route.abort(), times=1)
         await page.get_by_label("Both").check()
-        await user.shown("The webcam sees no face")
+        await user.expect_text("The webcam sees no face")
 
     visit(wait)
 
@@ -105,18 +105,18 @@ def test_on_a_websocket_a_full_a_shared_and_a_stopping_server_are_each_named(bro
         ):
             await user.page.goto(user.url)
             async with socket_call(http, window=1), socket_call(http, window=1):
-                await user.press("Start")
-                await user.told("The server is full.")
-            await user.is_live("WebSocket")
+                await user.click("Start")
+                await user.expect_status("The server is full.")
+            await user.expect_live("WebSocket")
 
             async with socket_call(http, stage=True, window=1):
-                await user.told("Another studio now moves the avatar on air")
+                await user.expect_status("Another studio now moves the avatar on air")
             await expect(user.page.get_by_role("status")).to_have_text("Live. Say something.")
 
             await server.call_router.drain(0)
-            await user.told("The server is stopping, and will end this call.")
-            await user.shown("Ends in 0 s")
+            await user.expect_status("The server is stopping, and will end this call.")
+            await user.expect_text("Ends in 0 s")
             await server.call_router.hang_up()
-            await user.told("The server is stopping, and takes no new calls.")
+            await user.expect_status("The server is stopping, and takes no new calls.")
 
     asyncio.run(run())

@@ -1,6 +1,6 @@
-"""The studio's call in Chromium, on a path that loses packets and then stalls.
+"""The studio's call in Chromium, on a network that loses packets and then stalls.
 
-The page writes the time into each block of sound, and the server draws it into that block's frame.
+The page writes a timestamp into each audio block, and the server draws it on that block's frame.
 """
 
 import asyncio
@@ -16,11 +16,11 @@ from ..testing.clients import packet_loss
 from ..web_demo.avatar_service import AvatarService
 from ..web_demo.server import serve_studio
 from .latency import BAR_HEIGHT, BITS, PROBE, draw_number
-from .overlay_sync import sync_figures
+from .overlay_sync import sync_metrics
 
 _LOSS, _STALL, _STALLS, _PAUSE = 0.05, 2, 5, 5  # the times are in seconds
-_WRAP = 2**15  # ms
-_IN_SYNC = 100  # ms more than is usual on a clean path
+_WRAP = 2**15  # ms; a timestamp must fit in one int16 sample
+_IN_SYNC = 100  # ms over the median latency without loss
 _STAMP = f"""
 const {{ send }} = RTCDataChannel.prototype;
 RTCDataChannel.prototype.send = function (data) {{
@@ -31,33 +31,36 @@ RTCDataChannel.prototype.send = function (data) {{
 }};"""
 
 
-def lossy_figures(picture: Path, folder: Path | None) -> Iterator[str]:
-    service = AvatarService(weights=Weights.load(folder))
+def packet_loss_metrics(image: Path, weights_folder: Path | None) -> Iterator[str]:
+    service = AvatarService(weights=Weights.load(weights_folder))
     service.session_type = _StampingSession
-    service.add_built_in(Avatar.load(picture), "benchmark", "benchmark")
-    marks, shown = asyncio.run(_watch(service))
+    service.add_built_in(Avatar.load(image), "benchmark", "benchmark")
+    marks, shown = asyncio.run(_run_lossy_call(service))
     stamps, times = np.array([each for each in shown if each[0]]).T  # An idle frame has none.
     lags = (times - stamps) % _WRAP
     clean, lossy = times < marks[0], (marks[0] <= times) & (times < marks[1])
     rate = 1000 * lossy.sum() / (marks[1] - marks[0])
     yield (
-        f"From a block's leaving the page to its picture: {np.median(lags[clean]):.0f} ms; with "
+        f"From sending a block to its frame's display: {np.median(lags[clean]):.0f} ms; with "
         f"{_LOSS:.0%} loss each way, {np.median(lags[lossy]):.0f} ms at {rate:.1f} fps"
     )
     good = times[lags < np.median(lags[clean]) + _IN_SYNC]
     waits = [min(good[good > end], default=np.inf) - end for end in marks[2:]]
     yield f"In sync again after each stall of {_STALL} s: {', '.join(f'{w:.0f}' for w in waits)} ms"
-    yield from sync_figures(picture, folder)
+    yield from sync_metrics(image, weights_folder)
 
 
-async def _watch(service: AvatarService) -> tuple[list[float], list[list[float]]]:
-    """When the loss began, the stalls began and each ended; and each frame's stamp and showing."""
+async def _run_lossy_call(service: AvatarService) -> tuple[list[float], list[list[float]]]:
+    """Returns the phases' start times, and each frame's timestamp and display time, in ms.
+
+    The phases are the loss, the stalls, and the recovery after each stall.
+    """
     marks = []
-    with packet_loss() as path:
+    with packet_loss() as network:
         async with serve_studio(service) as url, chromium_page() as page:
 
-            async def go_on(loss: float, seconds: float) -> None:
-                path.loss = loss
+            async def run_phase(loss: float, seconds: float) -> None:
+                network.loss = loss
                 marks.append(await page.evaluate("performance.now()"))
                 await asyncio.sleep(seconds)
 
@@ -67,12 +70,12 @@ async def _watch(service: AvatarService) -> tuple[list[float], list[list[float]]
             await page.wait_for_selector("#stats")
             await page.evaluate(f"latencyProbe.watch({BITS}, {BAR_HEIGHT})")
             await asyncio.sleep(_PAUSE)
-            await go_on(_LOSS, 3 * _PAUSE)
-            await go_on(_LOSS, 0)
+            await run_phase(_LOSS, 3 * _PAUSE)
+            await run_phase(_LOSS, 0)
             for _ in range(_STALLS):
-                path.loss = 1
+                network.loss = 1
                 await asyncio.sleep(_STALL)
-                await go_on(_LOSS, _PAUSE)
+                await run_phase(_LOSS, _PAUSE)
             return marks, await page.evaluate("latencyProbe.shown")
 
 
