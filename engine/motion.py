@@ -1,4 +1,4 @@
-"""What drivers hand to generators."""
+"""`Motion`, which drivers hand to generators, and the small maths that drivers share."""
 
 from dataclasses import dataclass, field
 
@@ -8,8 +8,9 @@ from .arrays import Floats
 from .face import layout
 
 PITCH, YAW, ROLL, SCALE, SHIFT_X, SHIFT_Y = range(6)
-_REACH = 0.15  # eye distances: how far a keypoint's Jacobian looks
-_STIFFNESS = 2e-3  # pulls a Jacobian to the identity in directions where it has no neighbours
+_NEIGHBOURHOOD = 0.15  # eye distances: the sigma of the Gaussian that weights neighbours
+_RIDGE = 2e-3  # regularises a Jacobian towards the identity where neighbours are lacking
+_EASE_RATE, _EASE_SNAP = 0.2, 1e-3  # the share of the way in one frame; the distance that snaps
 _IDENTITY = np.eye(2, dtype=np.float32)
 
 
@@ -17,18 +18,18 @@ _IDENTITY = np.eye(2, dtype=np.float32)
 class Motion:
     """One frame's state of one avatar.
 
-    The pose is relative to the picture's own. Its angles are radians about head space's axes:
-    positive pitch looks down, positive yaw looks to the picture's left, positive roll is clockwise.
-    Then come the logarithm of the scale, and the neck pivot's shift along the picture's axes in eye
-    distances. The pose moves the head alone; the shoulder keypoints move the body.
+    The pose is relative to the source image's. Its angles are radians about head space's axes:
+    positive pitch looks down, positive yaw looks to the image's left, positive roll is clockwise.
+    Then come the logarithm of the scale, and the neck pivot's shift along the image's axes in eye
+    distances. The pose moves only the head; the shoulder keypoints move the body.
     """
 
-    pose: Floats  # (6,)
+    pose: Floats  # (6,), indexed by PITCH to SHIFT_Y
     keypoints: Floats  # (KEYPOINTS, 2), head space
     jacobians: Floats  # (KEYPOINTS, 2, 2): the local affine map, from the neutral face to this one
-    # (2,): how far loose hair trails the head, along the picture's axes in eye distances
+    # (2,): how far loose hair trails the head, along the image's axes in eye distances
     hair: Floats = field(default_factory=lambda: np.zeros(2, np.float32))
-    # (n, 6): how far FONT's unnamed keypoints and their Jacobians are from the picture's own
+    # (n, 6): the offsets of FONT's unsupervised keypoints and their Jacobians from the source's
     fomm_offsets: Floats | None = None
 
 
@@ -36,23 +37,23 @@ def lip_rounding(keypoints: Floats, neutral: Floats) -> float:
     """From -1 for spread lips to 1 for pursed ones, by the mouth's change of width."""
     left, right = layout.MOUTH_CORNERS
     width = keypoints.item(right, 0) - keypoints.item(left, 0)
-    share = width / (neutral.item(right, 0) - neutral.item(left, 0))
-    return min(max((1 - share) / 0.09, 0), 1) - min(max((share - 1.02) / 0.07, 0), 1)
+    ratio = width / (neutral.item(right, 0) - neutral.item(left, 0))
+    return min(max((1 - ratio) / 0.09, 0), 1) - min(max((ratio - 1.02) / 0.07, 0), 1)
 
 
 class JacobianFit:
-    """Jacobians of maps from one `neutral` face (KEYPOINTS, 2), for any number of frames.
+    """Jacobians of the deformation from one `neutral` face (KEYPOINTS, 2), for any frame.
 
-    Each is a least-squares fit to the keypoint's neighbours on the same piece of skin: the lips
-    part, so a fit never reaches from one to the other. Eyes and shoulders keep the identity.
+    Each is a weighted least-squares fit to the keypoint's neighbours on the same piece of skin: the
+    lips part, so no fit spans both. Eyes and shoulders keep the identity.
     """
 
     def __init__(self, neutral: Floats) -> None:
-        spokes = neutral[None] - neutral[:, None]
-        weights = np.exp(-0.5 * (spokes**2).sum(axis=-1) / _REACH**2) * _SAME_SKIN
+        offsets = neutral[None] - neutral[:, None]
+        weights = np.exp(-0.5 * (offsets**2).sum(axis=-1) / _NEIGHBOURHOOD**2) * _SAME_SKIN
         weights[weights < 1e-6] = 0  # subnormal numbers are slow
-        spread = np.einsum("kn,kni,knj->kij", weights, spokes, spokes) + _STIFFNESS * np.eye(2)
-        solver = (weights[..., None] * spokes) @ np.linalg.inv(spread)
+        normal_matrix = np.einsum("kn,kni,knj->kij", weights, offsets, offsets) + _RIDGE * np.eye(2)
+        solver = (weights[..., None] * offsets) @ np.linalg.inv(normal_matrix)
         solver[np.diag_indices(layout.KEYPOINTS)] -= solver.sum(axis=1)
         self._solver = solver.swapaxes(1, 2).reshape(-1, layout.KEYPOINTS).astype(np.float32)
         self._neutral = neutral
@@ -69,6 +70,7 @@ def local_jacobians(neutral: Floats, keypoints: Floats) -> Floats:
 
 
 def _same_skin() -> Floats:
+    """(KEYPOINTS, KEYPOINTS): 1 where two keypoints may share a fit, else 0."""
     side = np.zeros(layout.KEYPOINTS)
     for lips in (layout.OUTER_LIPS, layout.INNER_LIPS):
         side[layout.upper(lips)[1:-1]] = -1
@@ -83,15 +85,12 @@ def _same_skin() -> Floats:
 _SAME_SKIN = _same_skin()
 
 
-_SHARE, _NEAR = 0.2, 1e-3
-
-
 def ease_towards(value: float, goal: float) -> float:
-    """`value` one frame later. It comes most of the way in half a second, and then arrives."""
-    return goal if abs(goal - value) < _NEAR else value + _SHARE * (goal - value)
+    """`value` after a frame of exponential easing, which nearly arrives in half a second."""
+    return goal if abs(goal - value) < _EASE_SNAP else value + _EASE_RATE * (goal - value)
 
 
-def soft_limit(values: Floats, free: Floats, limit: Floats) -> Floats:
-    """`values` unchanged up to a magnitude of `free`. Past that they only near `limit`."""
-    within, room = np.clip(values, -free, free), limit - free
+def soft_limit(values: Floats, knee: Floats, limit: Floats) -> Floats:
+    """A soft-knee limiter: linear up to a magnitude of `knee`, then tanh towards `limit`."""
+    within, room = np.clip(values, -knee, knee), limit - knee
     return within + room * np.tanh((values - within) / room)

@@ -1,1 +1,1 @@
-"""Sound: reading it, cutting it into frames, and the features that the driver hears."""
+"""Audio input: decoding, 40 ms blocks, and the features that the networks take."""

@@ -1,4 +1,7 @@
-"""PCM input: validation, 40 ms blocks, downmix and automatic gain control."""
+"""PCM input: validation, 40 ms blocks, downmix and automatic gain control (AGC).
+
+A stream passes `validate_pcm`, `BlockCutter`, `Downmix` and `Agc`, in that order.
+"""
 
 from collections import deque
 from dataclasses import dataclass
@@ -18,72 +21,15 @@ Samples = NDArray[Any]  # int16 or float32; (samples,) or (samples, channels)
 MIN_RATE, MAX_RATE = 8_000, 192_000
 _MAX_CHANNELS = 8
 _INT16_SCALE = 32768
-_HEADROOM = 4  # Recordings in floats may go past full scale unharmed; far past it, powers overflow.
-
-
-@dataclass(slots=True, eq=False)
-class AudioBlock:
-    """40 ms of sound."""
-
-    samples: Samples
-    rate: int
-    input_samples: (
-        int  # how many of the samples are the caller's; the rest is silence that we added
-    )
-    ends_utterance: bool = False
-
-    @property
-    def pcm_format(self) -> tuple[object, ...]:
-        """Blocks of one form can be joined."""
-        return _form(self.samples, self.rate)
-
-
-class BlockCutter:
-    """Cuts a stream at the same places, whatever the chunks that it arrives in."""
-
-    def __init__(self) -> None:
-        self._rest: Samples = np.zeros(0, np.float32)
-        self._rate = 16_000
-        self._count = 0
-
-    @property
-    def seconds(self) -> float:
-        """The sound that is held because it does not yet fill a block."""
-        return len(self._rest) / self._rate
-
-    def cut(self, samples: Samples, rate: int) -> list[AudioBlock]:
-        """Take in what `validate_pcm` returned, and give the blocks that it completes."""
-        if not len(samples):
-            return []
-        if _form(samples, rate) != _form(self._rest, self._rate):
-            self._rest, self._rate = _converted(self._rest, self._rate, samples, rate), rate
-        stream, blocks = np.concatenate([self._rest, samples]), []
-        while len(stream) >= (length := self._next_length()):
-            blocks.append(AudioBlock(stream[:length], rate, length))
-            stream = stream[length:]
-            self._count += 1
-        self._rest = stream.copy()
-        return blocks
-
-    def pad(self) -> AudioBlock:
-        """The next block: whatever is held, and then silence."""
-        samples = np.zeros((self._next_length(), *self._rest.shape[1:]), self._rest.dtype)
-        given = len(self._rest)
-        samples[:given] = self._rest
-        self.clear()
-        self._count += 1
-        return AudioBlock(samples, self._rate, given)
-
-    def clear(self) -> None:
-        self._rest = self._rest[:0]
-
-    def _next_length(self) -> int:
-        # At a rate that 25 does not divide, lengths differ by one so that nothing drifts.
-        return (self._count + 1) * self._rate // FPS - self._count * self._rate // FPS
+_HEADROOM = 4  # Float audio may exceed full scale by this factor; far past it, powers overflow.
+_DC_BLOCKS = 25  # The DC offset is the median of this many block means, which spares low tones.
+_COVARIANCE_DECAY = 0.97  # per block
+_INVERTED = -0.5  # the correlation under which a channel's polarity counts as inverted
+_AGC_TARGET, _AGC_MAX_GAIN = 0.04, 300  # The target is a peak, with full scale at 1.
 
 
 def validate_pcm(pcm: Samples, sample_rate: int) -> tuple[Samples, int]:
-    """The sound as int16 or finite float32, and its rate as an int."""
+    """The samples as int16 or finite float32, and the sample rate as an int."""
     rate = validate_sample_rate(sample_rate)
     if not isinstance(pcm, np.ndarray) or not (pcm.dtype == np.int16 or pcm.dtype.kind == "f"):
         kind = pcm.dtype if isinstance(pcm, np.ndarray) else type(pcm).__name__
@@ -109,6 +55,66 @@ def validate_sample_rate(rate: object) -> int:
     return int(float(rate))
 
 
+@dataclass(slots=True, eq=False)
+class AudioBlock:
+    """One video frame's audio: 40 ms, in the caller's format."""
+
+    samples: Samples
+    rate: int  # Hz
+    input_samples: int  # how many samples came from the caller; the rest is silence padding
+    ends_utterance: bool = False
+
+    @property
+    def pcm_format(self) -> tuple[object, ...]:
+        """Rate, dtype and channels. Blocks of equal format can be concatenated."""
+        return _pcm_format(self.samples, self.rate)
+
+
+class BlockCutter:
+    """Rebuffers chunks of any size into blocks, whose boundaries do not depend on the chunks."""
+
+    def __init__(self) -> None:
+        self._pending: Samples = np.zeros(0, np.float32)
+        self._rate = 16_000
+        self._count = 0
+
+    @property
+    def seconds(self) -> float:
+        """The duration of the buffered samples, which do not yet fill a block."""
+        return len(self._pending) / self._rate
+
+    def cut(self, samples: Samples, rate: int) -> list[AudioBlock]:
+        """Append a chunk from `validate_pcm`, and return the blocks that it completes."""
+        if not len(samples):
+            return []
+        if _pcm_format(samples, rate) != _pcm_format(self._pending, self._rate):
+            self._pending = _convert_like(self._pending, self._rate, samples, rate)
+            self._rate = rate
+        stream, blocks = np.concatenate([self._pending, samples]), []
+        while len(stream) >= (length := self._next_length()):
+            blocks.append(AudioBlock(stream[:length], rate, length))
+            stream = stream[length:]
+            self._count += 1
+        self._pending = stream.copy()
+        return blocks
+
+    def pad(self) -> AudioBlock:
+        """The next block: the buffered samples, padded with silence."""
+        samples = np.zeros((self._next_length(), *self._pending.shape[1:]), self._pending.dtype)
+        input_samples = len(self._pending)
+        samples[:input_samples] = self._pending
+        self.clear()
+        self._count += 1
+        return AudioBlock(samples, self._rate, input_samples)
+
+    def clear(self) -> None:
+        self._pending = self._pending[:0]
+
+    def _next_length(self) -> int:
+        # At a rate that 25 does not divide, lengths differ by one sample to avoid drift.
+        return (self._count + 1) * self._rate // FPS - self._count * self._rate // FPS
+
+
 def as_floats(samples: Samples) -> Floats:
     """float32 with full scale at 1."""
     if samples.dtype == np.int16:
@@ -116,13 +122,13 @@ def as_floats(samples: Samples) -> Floats:
     return np.minimum(np.maximum(samples, -_HEADROOM), _HEADROOM)
 
 
-def _form(samples: Samples, rate: int) -> tuple[object, ...]:
+def _pcm_format(samples: Samples, rate: int) -> tuple[object, ...]:
     return rate, samples.dtype, samples.shape[1:]
 
 
-def _converted(rest: Samples, old_rate: int, like: Samples, rate: int) -> Samples:
-    """Less than a block of sound, in the form of the sound that follows it."""
-    floats = as_floats(rest)
+def _convert_like(pending: Samples, old_rate: int, like: Samples, rate: int) -> Samples:
+    """Less than a block of samples, converted to `rate` and to the format of `like`."""
+    floats = as_floats(pending)
     mono = soxr.resample(floats if floats.ndim == 1 else floats.mean(axis=1), old_rate, rate)
     if like.dtype == np.int16:
         mono = (mono * _INT16_SCALE).round().clip(-_INT16_SCALE, _INT16_SCALE - 1)
@@ -131,59 +137,56 @@ def _converted(rest: Samples, old_rate: int, like: Samples, rate: int) -> Sample
     return converted
 
 
-_OFFSET_BLOCKS = 25  # over which an offset is told from the voice's own lowest tones
-_MEMORY = 0.97  # the share of what is known of the channels that outlasts a block
-_OPPOSED = -0.5  # the correlation under which a channel counts as wired the wrong way round
-_LEAST_PEAK, _MOST_GAIN = 0.04, 300
-
-
 class Downmix:
-    """One stream's state. The voice comes out at its own level and with no DC offset."""
+    """Mixes one stream to mono, keeping the voice's level and removing any DC offset."""
 
     def __init__(self) -> None:
         self._means: list[deque[float]] = []
-        self._scatter = np.zeros((0, 0))
+        self._covariance = np.zeros((0, 0))
 
     def __call__(self, block: Samples) -> Floats:
         """Mono float32. Silence stays zeros."""
-        sound = as_floats(block).reshape(len(block), -1)
-        if not sound.any():
-            return sound[:, 0]
-        channels = sound.shape[1]
+        audio = as_floats(block).reshape(len(block), -1)
+        if not audio.any():
+            return audio[:, 0]
+        channels = audio.shape[1]
         if len(self._means) != channels:
-            self._means = [deque(maxlen=_OFFSET_BLOCKS) for _ in range(channels)]
-            self._scatter = np.zeros((channels, channels))
-        tracks = np.array(sound.T, order="C")
+            self._means = [deque(maxlen=_DC_BLOCKS) for _ in range(channels)]
+            self._covariance = np.zeros((channels, channels))
+        tracks = np.array(audio.T, order="C")
         for track, means in zip(tracks, self._means, strict=True):
             means.append(float(track.sum()) / len(track))
             track -= np.float32(sorted(means)[len(means) // 2])
         if channels == 1:
             return tracks[0]
-        self._scatter = _MEMORY * self._scatter + tracks @ tracks.T
-        return channel_weights(self._scatter) @ tracks
+        self._covariance = _COVARIANCE_DECAY * self._covariance + tracks @ tracks.T
+        return channel_weights(self._covariance) @ tracks
 
 
 class Agc:
-    """Raises a stream for as long as all of it has been fainter than the networks hear well."""
+    """Automatic gain control: amplifies a stream until its peak so far reaches the target.
+
+    The networks are unreliable on fainter audio. The gain only ever falls, and stops at 1.
+    """
 
     def __init__(self) -> None:
-        self._peak = _LEAST_PEAK / _MOST_GAIN
+        self._peak = _AGC_TARGET / _AGC_MAX_GAIN
 
-    def __call__(self, sound: Floats) -> Floats:
-        if self._peak < _LEAST_PEAK:
-            self._peak = max(self._peak, float(abs(sound).max()))
-        return sound * np.float32(_LEAST_PEAK / self._peak) if self._peak < _LEAST_PEAK else sound
+    def __call__(self, audio: Floats) -> Floats:
+        if self._peak < _AGC_TARGET:
+            self._peak = max(self._peak, float(abs(audio).max()))
+        return audio * np.float32(_AGC_TARGET / self._peak) if self._peak < _AGC_TARGET else audio
 
 
-def channel_weights(scatter: Floats) -> Floats:
-    """How to mix channels, given the sums of their products (channels, channels).
+def channel_weights(covariance: Floats) -> Floats:
+    """Downmix gains (channels,), from the channels' covariance matrix at any scale.
 
-    A plain mean would dilute a voice that is in one channel, and cancel one that is in opposite
-    phase in two. So a channel with more than its share of the power counts for more, and each
-    takes the sign of the first that is loud. None counts for less, as its voice may be the next.
+    A plain mean would attenuate a voice that is in one channel, and cancel one in opposite phase.
+    So a channel's gain is its share of the power, and its sign follows the first loud channel.
+    No gain falls under 1 / channels, as a quiet channel may carry the next speaker.
     """
-    power = scatter.diagonal() + 1e-20
-    first = int((power > power.max() / 4).argmax())
-    opposed = scatter[first] < _OPPOSED * np.sqrt(power * power[first])
-    shares = np.maximum(power / power.sum(), 1 / len(power))
-    return np.where(opposed, -shares, shares).astype(np.float32)
+    power = covariance.diagonal() + 1e-20
+    reference = int((power > power.max() / 4).argmax())
+    inverted = covariance[reference] < _INVERTED * np.sqrt(power * power[reference])
+    gains = np.maximum(power / power.sum(), 1 / len(power))
+    return np.where(inverted, -gains, gains).astype(np.float32)

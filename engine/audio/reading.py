@@ -1,4 +1,4 @@
-"""Sound from a file of any format, a chunk at a time."""
+"""Decoding the audio of any media file, a chunk at a time."""
 
 import logging
 import math
@@ -18,11 +18,11 @@ from ..media.spooling import spool
 from .pcm import MAX_RATE, MIN_RATE, channel_weights
 
 _CHUNK = 8192  # samples; decoders' own frames are so short that handling them costs more
-_USUAL_RATE = 48_000
-_JITTER = 0.05  # seconds by which the stamps of unbroken sound may be off
-# A track has sound once `_ENOUGH` seconds of it exceed -50 dBFS RMS; hiss or a click does not.
-_AUDIBLE, _ENOUGH = 0.003, 0.25
-_WINDOW = 0.02  # seconds over which a level is measured
+_FALLBACK_RATE = 48_000
+_JITTER = 0.05  # seconds by which the timestamps of gapless audio may be off
+# A track is audible once a quarter of a second exceeds -50 dBFS RMS. Hiss or a click is not.
+_AUDIBLE_RMS, _AUDIBLE_SECONDS = 0.003, 0.25
+_RMS_WINDOW = 0.02  # seconds over which a level is measured
 
 _log = logging.getLogger(__name__)
 
@@ -33,10 +33,10 @@ def read_sound(
     """Yield float32 mono chunks, each with the sample rate, which is the same for all.
 
     `track` counts the audio tracks from 1. Without it, the file's default track is read, or the
-    first with sound if that one is silent.
+    first audible track if the default is silent.
     """
     for chunk, rate in read_channels(path, track=track):
-        yield _mono(chunk), rate
+        yield _downmix(chunk), rate
 
 
 def read_channels(
@@ -44,7 +44,7 @@ def read_channels(
 ) -> Generator[tuple[Floats, int], None, None]:
     """Like `read_sound`, but chunks are (samples, 1 or 2). More channels are mixed to stereo.
 
-    Where a video's sound begins late or drops out, silence keeps it in step.
+    Where a video's audio begins late or drops out, inserted silence keeps it in sync.
     """
     with spool(path) as source, open_media(source, "a sound file") as container:
         streams = container.streams.audio
@@ -53,14 +53,14 @@ def read_channels(
         number = _audible_track(source, container) if track is None else track
         if not 1 <= number <= len(streams):
             raise InputError(f"{path}: there is no audio track {track}; it has {len(streams)}")
-        chunks = _chunks(container, streams[number - 1])
+        chunks = _decode_chunks(container, streams[number - 1])
         if (first := next(chunks, None)) is None:
             raise InputError(f"{path}: {f'track {track}' if track else 'the file'} has no sound")
         yield from chain([first], chunks)
 
 
 def audio_duration(path: str | os.PathLike[str]) -> float | None:
-    """The length that the file's header claims, if it claims one."""
+    """The duration in seconds that the file's header states, if any."""
     with open_media(path, "a sound file") as container:
         return header_duration(container)
 
@@ -73,7 +73,7 @@ def _audible_track(path: str | os.PathLike[str], container: InputContainer) -> i
         return default
     levels: dict[int, float] = {}
     for number in (default, *others):
-        levels[number] = _level(path, number)
+        levels[number] = _track_level(path, number)
         if levels[number] == math.inf:
             break
     chosen = max(levels, key=levels.__getitem__)
@@ -82,39 +82,41 @@ def _audible_track(path: str | os.PathLike[str], container: InputContainer) -> i
     return chosen
 
 
-def _level(path: str | os.PathLike[str], track: int) -> float:
+def _track_level(path: str | os.PathLike[str], track: int) -> float:
     """A track's highest RMS level, or infinity as soon as the track proves audible."""
     highest = audible = 0.0
     with open_media(path, "a sound file") as container:
-        for chunk, rate in _chunks(container, container.streams.audio[track - 1]):
-            for window in np.array_split(chunk, math.ceil(len(chunk) / rate / _WINDOW)):
+        for chunk, rate in _decode_chunks(container, container.streams.audio[track - 1]):
+            for window in np.array_split(chunk, math.ceil(len(chunk) / rate / _RMS_WINDOW)):
                 level = float(window.std(axis=0).max())
                 highest = max(highest, level)
-                audible += (level > _AUDIBLE) * len(window) / rate
-            if audible >= _ENOUGH:
+                audible += (level > _AUDIBLE_RMS) * len(window) / rate
+            if audible >= _AUDIBLE_SECONDS:
                 return math.inf
     return highest
 
 
-def _chunks(container: InputContainer, stream: Stream) -> Iterator[tuple[Floats, int]]:
-    frames = _unbroken(container, stream)
+def _decode_chunks(container: InputContainer, stream: Stream) -> Iterator[tuple[Floats, int]]:
+    frames = _gapless_frames(container, stream)
     if not stream.codec_context or (first := next(frames, None)) is None:
         return
-    rate = first.sample_rate if MIN_RATE <= first.sample_rate <= MAX_RATE else _USUAL_RATE
+    rate = first.sample_rate if MIN_RATE <= first.sample_rate <= MAX_RATE else _FALLBACK_RATE
     channels = min(first.layout.nb_channels, 2)
-    for _, alike in groupby(chain([first], frames), _form):  # Joined files can change midway.
-        for chunk in _converted(alike, rate, channels):
+    for _, same_format in groupby(
+        chain([first], frames), _frame_format
+    ):  # Joined files can change midway.
+        for chunk in _resample_frames(same_format, rate, channels):
             yield chunk, rate
 
 
-def _unbroken(container: InputContainer, stream: Stream) -> Iterator[av.AudioFrame]:
-    """Frames that, played end to end, each sound when they are due."""
+def _gapless_frames(container: InputContainer, stream: Stream) -> Iterator[av.AudioFrame]:
+    """Frames that keep their timing when concatenated: gaps are filled and overlaps dropped."""
     played = 0.0
-    # Sound alone has nothing to keep step with, and its stamps may be only the reader's guess.
-    alone = main_stream(container, "video") is None
+    # Audio alone has nothing to stay in sync with, and the demuxer may have guessed its timestamps.
+    audio_only = main_stream(container, "video") is None
     for frame, time, length in decode_frames(container, stream):
         assert isinstance(frame, av.AudioFrame)
-        jitter = math.inf if alone else _JITTER if played else 1e-3
+        jitter = math.inf if audio_only else _JITTER if played else 1e-3
         if time - played > jitter:
             yield from _silence(frame, round((time - played) * frame.sample_rate))
             played = time
@@ -133,12 +135,12 @@ def _silence(like: av.AudioFrame, samples: int) -> Iterator[av.AudioFrame]:
         yield frame
 
 
-def _form(frame: av.AudioFrame) -> tuple[str, str, int]:
+def _frame_format(frame: av.AudioFrame) -> tuple[str, str, int]:
     return frame.format.name, frame.layout.name, frame.sample_rate
 
 
-def _converted(frames: Iterable[av.AudioFrame], rate: int, channels: int) -> Iterator[Floats]:
-    """Frames of one form, as chunks (samples, channels)."""
+def _resample_frames(frames: Iterable[av.AudioFrame], rate: int, channels: int) -> Iterator[Floats]:
+    """Frames of one format, as float32 chunks (samples, channels)."""
     resampler = None
     for frame in chain(frames, [None]):
         if frame is not None:
@@ -147,16 +149,18 @@ def _converted(frames: Iterable[av.AudioFrame], rate: int, channels: int) -> Ite
         for packed in resampler.resample(frame) if resampler else ():
             chunk = np.asarray(packed.to_ndarray(), np.float32).reshape(packed.samples, -1)
             chunk = np.nan_to_num(chunk, posinf=0, neginf=0)
-            yield chunk if chunk.shape[1] == channels else np.tile(_mono(chunk)[:, None], channels)
+            yield (
+                chunk if chunk.shape[1] == channels else np.tile(_downmix(chunk)[:, None], channels)
+            )
 
 
-def _mono(chunk: Floats) -> Floats:
+def _downmix(chunk: Floats) -> Floats:
     return chunk @ channel_weights(np.atleast_2d(np.cov(chunk.T, bias=True)))
 
 
 def _resampler(source: av.AudioLayout, rate: int, channels: int) -> av.AudioResampler:
-    # A recorder's tracks have no places. FFmpeg would guess some, and drop one as the subwoofer's.
-    placed = source.nb_channels <= 2 or source.channels[0].name == "FL"
+    # A recorder's channels have no speaker positions. FFmpeg would guess, and drop one as the LFE.
+    has_positions = source.nb_channels <= 2 or source.channels[0].name == "FL"
     return av.AudioResampler(
-        "flt", ("mono", "stereo")[channels - 1] if placed else source, rate, _CHUNK
+        "flt", ("mono", "stereo")[channels - 1] if has_positions else source, rate, _CHUNK
     )

@@ -1,4 +1,7 @@
-"""The packages of the `camera` extra. pyvirtualcam is under the GPL, so users choose to have it."""
+"""What webcams and virtual cameras share, chiefly the packages of the `camera` extra.
+
+pyvirtualcam is under the GPL, so installing it is the user's choice.
+"""
 
 from pathlib import Path
 
@@ -15,4 +18,4 @@ except ModuleNotFoundError as error:
 __all__ = ["enumerate_cameras", "pyvirtualcam"]
 
 
-LOOPBACKS = Path("/sys/devices/virtual/video4linux")  # Linux's cameras that have no hardware
+LOOPBACKS = Path("/sys/devices/virtual/video4linux")  # Linux's v4l2loopback devices

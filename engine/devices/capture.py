@@ -1,4 +1,4 @@
-"""Selecting a capture device, and reading it on a thread."""
+"""Selecting a capture device, reading it on a thread, and reopening it after it vanishes."""
 
 import asyncio
 import logging
@@ -12,10 +12,15 @@ from typing import Generic, Self, TypeVar
 
 from ..errors import InputError
 
+Item = TypeVar("Item")
+
+RETRY_SECONDS = 1.0  # between attempts to reopen a device that has gone
+_log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True, slots=True)
 class DeviceInfo:
-    number: int  # It can change when devices come and go; the name does not.
+    number: int  # can change when devices come and go, unlike the name
     name: str
     path: str = ""
     is_default: bool = False
@@ -25,19 +30,23 @@ class DeviceInfo:
 
 
 class DeviceSelector:
-    """Picks a device as `select_device` does, and from then on that one alone, whatever its number."""  # noqa: E501
+    """Selects as `select_device` does, and afterwards only that device, whatever its number."""
 
     def __init__(self, wanted: str | None, kind: str) -> None:
         self._wanted, self._kind = wanted, kind
-        self._others: set[str] | None = None  # the paths of its namesakes, once it is picked
+        self._namesake_paths: set[str] | None = None  # None until the first selection
 
-    def among(self, devices: Sequence[DeviceInfo]) -> DeviceInfo:
-        if self._others is not None:
-            devices = [d for d in devices if d.name == self._wanted and d.path not in self._others]
+    def select(self, devices: Sequence[DeviceInfo]) -> DeviceInfo:
+        if self._namesake_paths is not None:
+            devices = [
+                d for d in devices if d.name == self._wanted and d.path not in self._namesake_paths
+            ]
         device = select_device(devices, self._wanted, self._kind)
-        if self._others is None:
+        if self._namesake_paths is None:
             self._wanted = device.name
-            self._others = {d.path for d in devices if d.name == device.name} - {device.path}
+            self._namesake_paths = {d.path for d in devices if d.name == device.name} - {
+                device.path
+            }
         return device
 
 
@@ -50,11 +59,11 @@ def select_device(devices: Sequence[DeviceInfo], wanted: str | None, kind: str) 
             advice = f"pick one of {listed}" if devices else "plug one in"
             raise InputError(f"found no {kind} to use: {advice}")
         return found[0]
-    word = wanted.strip().casefold()
+    query = wanted.strip().casefold()
     for device in devices:
-        if word and word in (str(device.number), device.name.casefold(), device.path.casefold()):
+        if query and query in (str(device.number), device.name.casefold(), device.path.casefold()):
             return device
-    found = [d for d in devices if word in d.name.casefold() and not word.isdigit()]
+    found = [d for d in devices if query in d.name.casefold() and not query.isdigit()]
     if len(found) > 1:
         raise InputError(f"{wanted!r} fits more than one {kind}: {'; '.join(map(str, found))}")
     if not found:
@@ -62,20 +71,14 @@ def select_device(devices: Sequence[DeviceInfo], wanted: str | None, kind: str) 
     return found[0]
 
 
-Piece = TypeVar("Piece")
-
-RETRY = 1.0  # seconds between tries at a device that has gone
-_log = logging.getLogger(__name__)
-
-
-class CaptureDevice(ABC, Generic[Piece]):
-    """Making one opens the device, or raises `InputError`. Close it, or use it in `with`."""
+class CaptureDevice(ABC, Generic[Item]):
+    """The constructor opens the device, or raises `InputError`. Call `close`, or use `with`."""
 
     name: str  # of the device that was opened last
 
-    def __init__(self, backlog: int) -> None:
+    def __init__(self, queue_size: int) -> None:
         self.lost = False
-        self._pieces: deque[Piece] = deque(maxlen=backlog)
+        self._queue: deque[Item] = deque(maxlen=queue_size)
         self._closed = threading.Event()
         self._waiter: tuple[asyncio.AbstractEventLoop, asyncio.Event] | None = None
         self._open()  # on the caller's thread: macOS asks for permission only from the main one
@@ -90,37 +93,37 @@ class CaptureDevice(ABC, Generic[Piece]):
         self.close()
 
     def close(self) -> None:
-        """Give the device back, and end the iteration."""
+        """Release the device, and end the iteration."""
         self._closed.set()
-        self._thread.join(RETRY)
+        self._thread.join(RETRY_SECONDS)
 
     @abstractmethod
     def _open(self) -> None: ...
 
     @abstractmethod
     def _read(self) -> None:
-        """Deliver pieces until the device fails or this is closed, and then release the device."""
+        """Deliver items until the device fails or `close` is called, then release the device."""
 
-    def _deliver(self, piece: Piece) -> None:
+    def _deliver(self, item: Item) -> None:
         if self.lost:
             self.lost = False
             _log.warning("now using %s", self.name)
-        self._pieces.append(piece)
+        self._queue.append(item)
         if waiter := self._waiter:
             loop, arrived = waiter
             with suppress(RuntimeError):  # the loop has ended before the device
                 loop.call_soon_threadsafe(arrived.set)
 
-    async def _next(self, patience: float) -> Piece | None:
-        """The oldest piece, or None if none comes in that many seconds."""
+    async def _next(self, timeout: float) -> Item | None:
+        """The oldest item, or None if none comes within `timeout` seconds."""
         arrived = asyncio.Event()
         self._waiter = asyncio.get_running_loop(), arrived
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
-                while not self._pieces:
+            async with asyncio.timeout(timeout):
+                while not self._queue:
                     await arrived.wait()
                     arrived.clear()
-        return self._pieces.popleft() if self._pieces else None
+        return self._queue.popleft() if self._queue else None
 
     def _run(self) -> None:
         while True:
@@ -128,11 +131,11 @@ class CaptureDevice(ABC, Generic[Piece]):
             if not self._closed.is_set() and not self.lost:
                 self.lost = True
                 _log.warning("%s has stopped; waiting for it to come back", self.name)
-            if not self._reopened():
+            if not self._reopen():
                 return
 
-    def _reopened(self) -> bool:
-        while not self._closed.wait(RETRY):
+    def _reopen(self) -> bool:
+        while not self._closed.wait(RETRY_SECONDS):
             with suppress(InputError):
                 self._open()
                 return True

@@ -1,4 +1,4 @@
-"""The devices that this machine has, in words."""
+"""A list of this machine's devices, for users to read."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,7 +8,7 @@ from .microphone import microphones
 
 
 def describe_devices() -> dict[str, list[str]]:
-    """For each kind of device, a line for each one, or one line that says what is amiss."""
+    """For each kind of device, a line for each device, or one line that says what is wrong."""
     return {
         "microphones": _lines(microphones),
         "webcams": _lines(_webcams),

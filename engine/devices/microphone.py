@@ -1,4 +1,4 @@
-"""This machine's microphones, through PortAudio."""
+"""This machine's microphones, through PortAudio, and macOS's permission to record."""
 
 import asyncio
 import ctypes
@@ -18,68 +18,70 @@ from ..errors import InputError
 from ..media import FPS
 from .capture import CaptureDevice, DeviceInfo, DeviceSelector, select_device
 
-STALL = 0.12  # seconds without sound after which silence stands in for it
-GONE = 1.5  # seconds without sound after which the device is opened again
-_PIECE = 0.01  # seconds
-_BACKLOG = 24  # pieces
-_ZEROS_PER_CHECK = 200  # pieces of digital silence between looks at the system's permission
-_ALLOW = (
+STALL = 0.12  # seconds without audio after which silence stands in for it
+_REOPEN_AFTER = 1.5  # seconds without audio after which the device is opened again
+_CHUNK_SECONDS = 0.01
+_QUEUE_SIZE = 24  # chunks
+_ZEROS_PER_CHECK = 200  # chunks of digital silence between checks of the system's permission
+_AVFOUNDATION = "/System/Library/Frameworks/AVFoundation.framework/AVFoundation"
+_OBJC = "/usr/lib/libobjc.A.dylib"
+_PERMISSION_ADVICE = (
     "allow the program that started lipflap, such as Terminal, in System Settings > "
     "Privacy & Security > Microphone, and restart that program"
 )
 
 _log = logging.getLogger(__name__)
-_portaudio = threading.RLock()  # It is not safe to call from two threads.
+_portaudio_lock = threading.RLock()  # PortAudio is not thread-safe.
 _open_streams: set[object] = set()
 
 
 class Microphone(CaptureDevice[tuple[Floats, int]]):
-    """Iterate over it for `(pcm, sample_rate)`: float32 (samples, channels), 10 ms at a time.
+    """An async iterator of `(pcm, sample_rate)`: float32 (samples, channels), 10 ms at a time.
 
-    The sound never stops. While the device stalls or is unplugged, silence comes at the same pace.
+    The audio never stops. While the device stalls or is unplugged, silence comes at the same pace.
     If macOS denies the permission to record, the iteration raises `InputError`.
     `device` is a number or part of a name from `microphones()`; None follows the system's default.
     """
 
     def __init__(self, device: str | None = None) -> None:
-        self._choice = None if device is None else DeviceSelector(device, "microphone")
-        super().__init__(_BACKLOG)
+        self._selector = None if device is None else DeviceSelector(device, "microphone")
+        super().__init__(_QUEUE_SIZE)
 
     async def __aiter__(self) -> AsyncIterator[tuple[Floats, int]]:
         silence_due, zeros = time.monotonic() + STALL, 0
         while not self._closed.is_set():
-            if piece := await self._next(silence_due - time.monotonic()):
-                zeros = 0 if piece[0].any() else zeros + 1
+            if chunk := await self._next(silence_due - time.monotonic()):
+                zeros = 0 if chunk[0].any() else zeros + 1
                 if zeros and zeros % _ZEROS_PER_CHECK == 0:
                     await _require_permission(warn=zeros == _ZEROS_PER_CHECK)
                 silence_due = time.monotonic() + STALL
-                yield piece
+                yield chunk
             else:
                 silence_due = max(silence_due, time.monotonic() - STALL) + 1 / FPS
                 yield np.zeros((self._rate // FPS, self._channels), np.float32), self._rate
 
     def _open(self) -> None:
         sounddevice = _sounddevice()
-        with _portaudio:
+        with _portaudio_lock:
             found = microphones()
             device = (
-                self._choice.among(found)
-                if self._choice
+                self._selector.select(found)
+                if self._selector
                 else select_device(found, None, "microphone")
             )
-            about = sounddevice.query_devices(device.number)
-            self.name, self._rate = device.name, round(about["default_samplerate"])
+            info = sounddevice.query_devices(device.number)
+            self.name, self._rate = device.name, round(info["default_samplerate"])
             # An audio interface may have its microphone on either of two inputs. The session mixes.
-            self._channels = min(about["max_input_channels"], 2)
+            self._channels = min(info["max_input_channels"], 2)
             try:
                 self._stream = sounddevice.InputStream(
                     device=device.number,
                     samplerate=self._rate,
-                    blocksize=round(self._rate * _PIECE),
+                    blocksize=round(self._rate * _CHUNK_SECONDS),
                     channels=self._channels,
                     dtype="float32",
                     latency="low",
-                    callback=self._hear,
+                    callback=self._on_audio,
                 )
                 self._stream.start()
             except sounddevice.PortAudioError as error:
@@ -88,17 +90,17 @@ class Microphone(CaptureDevice[tuple[Floats, int]]):
                     "program that holds it, and check that the system lets this one use it"
                 ) from None
             _open_streams.add(self._stream)
-        self._heard = time.monotonic()
+        self._last_audio = time.monotonic()
 
-    def _hear(self, samples: Floats, *_: object) -> None:
-        self._heard = time.monotonic()
-        self._deliver((samples.copy(), self._rate))  # PortAudio uses its buffer again.
+    def _on_audio(self, samples: Floats, *_: object) -> None:
+        self._last_audio = time.monotonic()
+        self._deliver((samples.copy(), self._rate))  # PortAudio reuses its buffer.
 
     def _read(self) -> None:
-        while not self._closed.wait(self._heard + GONE - time.monotonic()):
-            if time.monotonic() >= self._heard + GONE:
+        while not self._closed.wait(self._last_audio + _REOPEN_AFTER - time.monotonic()):
+            if time.monotonic() >= self._last_audio + _REOPEN_AFTER:
                 break
-        with _portaudio:
+        with _portaudio_lock:
             self._stream.close()
             _open_streams.discard(self._stream)
 
@@ -106,46 +108,44 @@ class Microphone(CaptureDevice[tuple[Floats, int]]):
 async def _require_permission(*, warn: bool) -> None:
     """Zeros alone prove nothing: a muted or a virtual microphone gives them too."""
     permission = await asyncio.to_thread(microphone_permission)
-    if permission in (Permission.DENIED, Permission.RESTRICTED):
-        raise InputError(f"macOS does not let lipflap use the microphone: {_ALLOW}")
-    if permission is Permission.NOT_DETERMINED and warn:
-        _log.warning("macOS has not allowed the microphone yet. If it does not ask, %s", _ALLOW)
+    if permission in (AuthorizationStatus.DENIED, AuthorizationStatus.RESTRICTED):
+        raise InputError(f"macOS does not let lipflap use the microphone: {_PERMISSION_ADVICE}")
+    if permission is AuthorizationStatus.NOT_DETERMINED and warn:
+        _log.warning(
+            "macOS has not allowed the microphone yet. If it does not ask, %s", _PERMISSION_ADVICE
+        )
 
 
 def microphones() -> list[DeviceInfo]:
-    """Those of the system's usual sound interface; Windows lists each again under three more."""
+    """The inputs of PortAudio's default host API. Windows lists each again under three more."""
     sounddevice = _sounddevice()
-    with _portaudio:
+    with _portaudio_lock:
         try:
             if not _open_streams:  # PortAudio looks for devices only as it starts.
                 if sounddevice._initialized:
                     sounddevice._terminate()
                 sounddevice._initialize()
-            interface = sounddevice.default.hostapi
+            host_api = sounddevice.default.hostapi
         except sounddevice.PortAudioError as error:
             raise InputError(f"the microphone cannot be used ({error.args[0]})") from None
-        default = sounddevice.query_hostapis(interface)["default_input_device"]
+        default = sounddevice.query_hostapis(host_api)["default_input_device"]
         return [
-            DeviceInfo(about["index"], about["name"], is_default=about["index"] == default)
-            for about in sounddevice.query_devices()
-            if about["hostapi"] == interface and about["max_input_channels"]
+            DeviceInfo(info["index"], info["name"], is_default=info["index"] == default)
+            for info in sounddevice.query_devices()
+            if info["hostapi"] == host_api and info["max_input_channels"]
         ]
 
 
 def _sounddevice() -> ModuleType:
     try:
         import sounddevice
-    except OSError as error:  # Its wheels for Windows and macOS hold the library.
+    except OSError as error:  # Only the wheels for Windows and macOS bundle PortAudio.
         advice = ": run sudo apt install libportaudio2" * (platform.system() == "Linux")
         raise InputError(f"the microphone cannot be used ({error}){advice}") from None
     return sounddevice
 
 
-_AVFOUNDATION = "/System/Library/Frameworks/AVFoundation.framework/AVFoundation"
-_OBJC = "/usr/lib/libobjc.A.dylib"
-
-
-class Permission(IntEnum):
+class AuthorizationStatus(IntEnum):
     """AVFoundation's `AVAuthorizationStatus`."""
 
     NOT_DETERMINED = 0
@@ -154,10 +154,13 @@ class Permission(IntEnum):
     AUTHORIZED = 3
 
 
-def microphone_permission() -> Permission:
-    """Other systems refuse to open a forbidden microphone, so an open one is authorized there."""
+def microphone_permission() -> AuthorizationStatus:
+    """macOS's permission to record, without which CoreAudio delivers only zeros.
+
+    Other systems refuse to open a forbidden microphone, so an open one is authorized there.
+    """
     if platform.system() != "Darwin":
-        return Permission.AUTHORIZED
+        return AuthorizationStatus.AUTHORIZED
     framework, objc = ctypes.CDLL(_AVFOUNDATION), ctypes.CDLL(_OBJC)
     look_up = CFUNCTYPE(c_void_p, c_char_p)
     # On arm64, `objc_msgSend` must be called with the method's exact prototype.
@@ -167,4 +170,4 @@ def microphone_permission() -> Permission:
         look_up(("sel_registerName", objc))(b"authorizationStatusForMediaType:"),
         c_void_p.in_dll(framework, "AVMediaTypeAudio"),
     )
-    return Permission(status)
+    return AuthorizationStatus(status)

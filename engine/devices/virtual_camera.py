@@ -18,11 +18,15 @@ from .camera_support import LOOPBACKS, pyvirtualcam
 
 MIN_WIDTH, MAX_WIDTH = 160, 2048
 _BACKDROP = "#" + f"{BACKDROP:02x}" * 3
-_STEP = 32  # of the widths whose 16:9 height is even, as every driver's pixel format needs
+_WIDTH_STEP = 32  # gives an even 16:9 height, which every driver's pixel format needs
+_IN_USE = (
+    "the virtual camera is in use. If OBS is feeding it, click Stop Virtual Camera there; "
+    "if another lipflap is, stop that one"
+)
 
 
 class VirtualCamera:
-    """Making one opens the camera, or raises an `InputError` that says what to do on this system.
+    """The constructor opens the camera, or raises an `InputError` that says what to do.
 
     The frame is 16:9, as near to `width` as that can be. `alpha` needs Unity Capture.
     """
@@ -34,13 +38,13 @@ class VirtualCamera:
             raise InputError(
                 f"a camera's width must be from {MIN_WIDTH} to {MAX_WIDTH} pixels, not {width}"
             )
-        self.width = round(width / _STEP) * _STEP
+        self.width = round(width / _WIDTH_STEP) * _WIDTH_STEP
         self.height = self.width * 9 // 16
         self._alpha = alpha
-        form = pyvirtualcam.PixelFormat.RGBA if alpha else pyvirtualcam.PixelFormat.RGB
+        pixel_format = pyvirtualcam.PixelFormat.RGBA if alpha else pyvirtualcam.PixelFormat.RGB
         try:
             self._camera = pyvirtualcam.Camera(
-                self.width, self.height, FPS, fmt=form, device=device
+                self.width, self.height, FPS, fmt=pixel_format, device=device
             )
         except RuntimeError as error:
             raise InputError(_explain_failure(str(error), device, alpha)) from error
@@ -56,14 +60,14 @@ class VirtualCamera:
         self._camera.close()
 
     def fit_settings(self, settings: Settings, avatar: Avatar | None = None) -> Settings:
-        """The settings whose frames fill this camera, and go into it as they are."""
+        """`settings` changed so that frames fill this camera with no scaling or compositing."""
         cut_out = settings.background == "picture" and avatar and avatar.picture.shape[2] == 4
         if not self._alpha and (cut_out or settings.background == "transparent"):
             settings = settings.changed(background=_BACKDROP)
         return settings.changed(size=self.width, aspect=self.width / self.height)
 
     def send(self, image: Pixels) -> None:
-        """Show an RGB or RGBA image. One of another shape is scaled to fit, between black bars."""
+        """Show an RGB or RGBA image. An image of another size is letterboxed."""
         if not self._alpha:
             image = opaque(image)
         elif image.shape[2] == 3:
@@ -71,29 +75,30 @@ class VirtualCamera:
         self._camera.send(letterbox(image, self.width, self.height))
 
 
-_HELD = (
-    "the virtual camera is in use. If OBS is feeding it, click Stop Virtual Camera there; "
-    "if another lipflap is, stop that one"
-)
-
-
 def _explain_failure(fault: str, device: str | None, alpha: bool) -> str:
-    """One line for users, from the message of pyvirtualcam's error."""
+    """One line of advice for this system, from the message of pyvirtualcam's error.
+
+    pyvirtualcam raises a single type of error, so only the wording tells the causes apart.
+    """
     system = platform.system()
     if alpha and (system != "Windows" or "No camera registered. " in fault):
         return (
             "only the Unity Capture camera, on Windows, carries transparency: choose a colour for "
             "the background, or use the overlay of lipflap serve in OBS"
         )
-    adviser = {"Windows": _on_windows, "Darwin": _on_macos, "Linux": _on_linux}.get(system)
+    explain = {
+        "Windows": _explain_on_windows,
+        "Darwin": _explain_on_macos,
+        "Linux": _explain_on_linux,
+    }.get(system)
     named = f" {device}" if device else ""
     unknown = f"the virtual camera{named} cannot be opened: {'; '.join(fault.splitlines())}"
-    return (adviser and adviser(fault, device)) or unknown
+    return (explain and explain(fault, device)) or unknown
 
 
-def _on_windows(fault: str, device: str | None) -> str | None:
+def _explain_on_windows(fault: str, device: str | None) -> str | None:
     if "could not be started" in fault or "already in use" in fault:
-        return f"{_HELD}. To feed OBS itself, use the overlay of lipflap serve, or Unity Capture"
+        return f"{_IN_USE}. To feed OBS itself, use the overlay of lipflap serve, or Unity Capture"
     if device not in (None, "OBS Virtual Camera"):
         return f"no virtual camera is called {device!r}: give its whole name, as a call shows it"
     if "Did you install OBS" in fault:
@@ -101,18 +106,18 @@ def _on_windows(fault: str, device: str | None) -> str | None:
     return None
 
 
-def _on_macos(fault: str, _: str | None) -> str | None:
+def _explain_on_macos(fault: str, _: str | None) -> str | None:
     if "is not installed" in fault or "version is not supported" in fault:
         return (
             "there is no virtual camera: install OBS Studio 30 or later, click Start Virtual "
             "Camera in it, allow its extension in System Settings, click Stop Virtual Camera, "
             "and quit OBS"
         )
-    held = ("could not be started", "Couldn't start stream", "Multiple cameras")
-    return _HELD if any(sign in fault for sign in held) else None
+    in_use = ("could not be started", "Couldn't start stream", "Multiple cameras")
+    return _IN_USE if any(sign in fault for sign in in_use) else None
 
 
-def _on_linux(fault: str, device: str | None) -> str | None:
+def _explain_on_linux(fault: str, device: str | None) -> str | None:
     loopbacks = sorted(f"/dev/{path.name}" for path in LOOPBACKS.glob("video*"))
     if not loopbacks:
         return (
@@ -124,7 +129,7 @@ def _on_linux(fault: str, device: str | None) -> str | None:
     if "missing permissions" in fault:
         return "you may not use video devices: run sudo usermod -aG video $USER, and log in again"
     # With exclusive_caps, a loopback that is being fed no longer calls itself an output.
-    held = ("No v4l2 loopback device found", "not a video output", "be configured", "in use")
-    if any(sign in fault for sign in held):
-        return f"{_HELD}. A program that is showing it can hold it too"
+    in_use = ("No v4l2 loopback device found", "not a video output", "be configured", "in use")
+    if any(sign in fault for sign in in_use):
+        return f"{_IN_USE}. A program that is showing it can hold it too"
     return None

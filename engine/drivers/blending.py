@@ -1,4 +1,4 @@
-"""Mixing what is seen of a face with what the voice driver makes up."""
+"""Blending a camera's or a landmark file's motion with the audio driver's."""
 
 from collections import deque
 from typing import TYPE_CHECKING
@@ -15,47 +15,51 @@ from .retargeting import TrackingDriver
 if TYPE_CHECKING:
     from ..avatar import Avatar
 
-BlenderInput = TrackedFace | Motion | None
+BlenderInput = TrackedFace | Motion | None  # a camera's face, `LandmarkDriver`'s motion, or no face
 
 # Times are in frames.
-_STALE = 12  # A slow camera's last sight stands for this long.
-_HOLD = 3  # The tracker may miss the face for this long and nothing shows.
+_MAX_AGE = 12  # A slow camera's last input is reused for this long.
+_HOLD = 3  # The tracker may miss the face for this long before the fade-out starts.
 _FADE_OUT, _FADE_IN = 15, 6
 _HANDOVER = 4  # of the lips, between voice and camera
-_UNSPOKEN = np.concatenate([*layout.BROWS, *layout.EYES, layout.PUPILS, layout.SHOULDERS])
+_NON_SPEECH = np.concatenate([*layout.BROWS, *layout.EYES, layout.PUPILS, layout.SHOULDERS])
 
 
 class MotionBlender:
-    """Each frame takes one of `sights`, to which any thread may append."""
+    """Cross-fades between the audio driver's motion and tracked motion as a face comes and goes.
+
+    Each step takes one of `inputs`, to which any thread may append. If `live`, only the newest
+    input is kept.
+    """
 
     def __init__(self, avatar: "Avatar", settings: Settings, live: bool) -> None:
         self.inputs: deque[BlenderInput] = deque(maxlen=1 if live else None)
-        self._real_lips = _real_lips(settings)  # the camera's share of the lips
+        self._camera_lips = _camera_lips(settings)  # the camera's share of the lips
         self._age = self._missed = self._cuts = 0
-        self._presence = 1.0  # a face that is there from the first frame needs no fade
-        self._sight: BlenderInput = None
+        self._fade = 1.0  # 1 is tracked motion. A face in the first frame needs no fade-in.
+        self._input: BlenderInput = None
         self._driver: TrackingDriver | None = None
         self._recentre_requests: deque[TrackedFace | None] = deque(maxlen=1)
         self.set_avatar(avatar)
 
     def set_avatar(self, avatar: "Avatar") -> None:
-        """Move this avatar from now on."""
+        """Switch to this avatar. The tracked person's calibration carries over."""
         self._avatar, self._jacobians = avatar, JacobianFit(avatar.neutral.keypoints)
         self._tracked: Motion | None = None
         if self._driver:
             self._driver.set_neutral(avatar.neutral, avatar.kind)
 
     def recentre(self, neutral: TrackedFace | None = None) -> None:
-        """Start again from the next sight. Any thread may call this."""
+        """Calibrate anew from `neutral`, or from the next face. Any thread may call this."""
         self._recentre_requests.append(neutral)
 
     def forget_landmarks(self) -> None:
-        """They are places in one avatar's picture, and would give another its proportions."""
-        for index, sight in enumerate(list(self.inputs)):
-            if isinstance(sight, Motion):
+        """Drop landmark motions, which would give another avatar this one's proportions."""
+        for index, current in enumerate(list(self.inputs)):
+            if isinstance(current, Motion):
                 self.inputs[index] = None
-        if isinstance(self._sight, Motion):
-            self._sight = None
+        if isinstance(self._input, Motion):
+            self._input = None
 
     @property
     def sees_face(self) -> bool:
@@ -63,44 +67,46 @@ class MotionBlender:
 
     @property
     def is_exact(self) -> bool:
-        """Whether the motion is meant to the letter: given landmarks, or real lips on a photo."""
-        real_lips = self._real_lips == 1 and self._avatar.kind == "photo"
-        return real_lips or self.follows_landmarks
+        """Whether to skip the `LipShaper`: for target landmarks, or a camera's lips on a photo."""
+        camera_lips = self._camera_lips == 1 and self._avatar.kind == "photo"
+        return camera_lips or self.follows_landmarks
 
     @property
     def follows_landmarks(self) -> bool:
-        return isinstance(self._sight, Motion) and self._presence > 0
+        return isinstance(self._input, Motion) and self._fade > 0
 
-    def step(self, spoken: Motion, settings: Settings, head: float) -> Motion:
-        """The next frame's motion. It eases to `spoken` while there is no face."""
-        self._look(head)
-        handover = _real_lips(settings) - self._real_lips
-        self._real_lips += min(max(handover, -1 / _HANDOVER), 1 / _HANDOVER)
+    def step(self, from_audio: Motion, settings: Settings, head: float) -> Motion:
+        """The next frame's motion, which fades to `from_audio` while no face is tracked."""
+        self._read_input(head)
+        handover = _camera_lips(settings) - self._camera_lips
+        self._camera_lips += min(max(handover, -1 / _HANDOVER), 1 / _HANDOVER)
         change = 1 / _FADE_IN if self.sees_face else -1 / _FADE_OUT
-        self._presence = min(max(self._presence + change, 0), 1) if self._tracked else 0
-        if self._tracked is None or self._presence == 0:
-            return spoken
-        if self._presence == 1 and self._real_lips == 1:
+        self._fade = min(max(self._fade + change, 0), 1) if self._tracked else 0
+        if self._tracked is None or self._fade == 0:
+            return from_audio
+        if self._fade == 1 and self._camera_lips == 1:
             return self._tracked
-        share = np.float32(smoothstep(0, 1, self._presence))
-        shares = np.full((layout.KEYPOINTS, 1), share * self._real_lips, np.float32)
-        shares[_UNSPOKEN] = share
-        keypoints = spoken.keypoints + shares * (self._tracked.keypoints - spoken.keypoints)
-        pose = spoken.pose + share * (self._tracked.pose - spoken.pose)
+        weight = np.float32(smoothstep(0, 1, self._fade))
+        weights = np.full((layout.KEYPOINTS, 1), weight * self._camera_lips, np.float32)
+        weights[_NON_SPEECH] = weight
+        keypoints = from_audio.keypoints + weights * (
+            self._tracked.keypoints - from_audio.keypoints
+        )
+        pose = from_audio.pose + weight * (self._tracked.pose - from_audio.pose)
         return Motion(pose, keypoints, self._jacobians(keypoints))
 
-    def _look(self, head: float) -> None:
+    def _read_input(self, head: float) -> None:
         self._age += 1
         if self.inputs:
-            self._sight, self._age = self.inputs.popleft(), 0
-        sight = self._sight if self._age <= _STALE else None
-        self._missed = 0 if sight else self._missed + 1
-        if isinstance(sight, TrackedFace):
-            first = sight
+            self._input, self._age = self.inputs.popleft(), 0
+        current = self._input if self._age <= _MAX_AGE else None
+        self._missed = 0 if current else self._missed + 1
+        if isinstance(current, TrackedFace):
+            first = current
             if self._recentre_requests:
-                self._driver, first = None, self._recentre_requests.pop() or sight
-            if sight.cuts != self._cuts:  # After a cut this may be another person, elsewhere.
-                self._driver, self._cuts = None, sight.cuts
+                self._driver, first = None, self._recentre_requests.pop() or current
+            if current.cuts != self._cuts:  # After a cut this may be another person, elsewhere.
+                self._driver, self._cuts = None, current.cuts
             self._driver = self._driver or TrackingDriver(
                 self._avatar.neutral,
                 first.mesh,
@@ -110,11 +116,11 @@ class MotionBlender:
             )
             self._driver.head_gain = head
             self._tracked = self._driver.step(
-                sight.mesh, sight.shoulders, sight.head, sight.unstabilised
+                current.mesh, current.shoulders, current.head, current.unstabilised
             )
-        elif sight:
-            self._tracked = sight
+        elif current:
+            self._tracked = current
 
 
-def _real_lips(settings: Settings) -> float:
+def _camera_lips(settings: Settings) -> float:
     return float(settings.lips == "camera" and not settings.mute)

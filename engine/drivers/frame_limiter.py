@@ -18,48 +18,48 @@ if TYPE_CHECKING:
 
 # Lengths are in eye distances.
 _JAW_DROP = 0.15  # of the lower lip, in speech
-_LEAST_ROOM = 0.03
-# Two amounts of room, and the pose's gain at each. With little room, a turn uncovers the edge.
-_GAIN_RAMP = (_LEAST_ROOM, 0.2), (0.5, 1)
-_KNEE = 0.6  # the share of the room within which the limiter is linear
-_FEATURES = np.concatenate([*layout.EYES, layout.OUTER_LIPS])
+_MIN_MARGIN = 0.03
+# Two margins, and the pose's gain at each. With a small margin, a turn uncovers the edge.
+_GAIN_RAMP = (_MIN_MARGIN, 0.2), (0.5, 1)
+_KNEE = 0.6  # the share of the margin within which the limiter is linear
+_EYES_AND_LIPS = np.concatenate([*layout.EYES, layout.OUTER_LIPS])
 
 
 class FrameLimiter:
     """Limits how far the face travels. The head still turns and nods, but about the face.
 
     The eyes and the mouth stay in the frame. The face also moves no further than it lies from the
-    picture's edge, past which it would uncover its own mirror image.
+    image's edge, past which it would uncover its own mirror image.
     """
 
     def __init__(self, avatar: "Avatar", shot: Shot) -> None:
         face, (into_frame, width, height) = avatar.face, frame_transform(avatar, shot)
         corners = transform(inverse(into_frame), np.array([[0, 0], [width - 1, height - 1]]))
-        features = face.head.to_image(face.points[_FEATURES])[:, :2]
-        dropped = features + np.array([0, _JAW_DROP * face.unit])
-        in_frame = _room(np.vstack([features, dropped]), corners)
-        in_picture = _room(face.oval[:, :2], np.array([(0, 0), avatar.picture.shape[1::-1]]))
-        self._room = np.maximum(np.minimum(in_frame, in_picture) / face.unit, _LEAST_ROOM)
-        self._gain = np.float32(np.interp(self._room.min(), *_GAIN_RAMP))
+        points = face.head.to_image(face.points[_EYES_AND_LIPS])[:, :2]
+        dropped = points + np.array([0, _JAW_DROP * face.unit])
+        in_frame = _margin(np.vstack([points, dropped]), corners)
+        in_image = _margin(face.oval[:, :2], np.array([(0, 0), avatar.picture.shape[1::-1]]))
+        self._margin = np.maximum(np.minimum(in_frame, in_image) / face.unit, _MIN_MARGIN)
+        self._gain = np.float32(np.interp(self._margin.min(), *_GAIN_RAMP))
         self._projection = face.projection / face.unit
         self._shoulders = avatar.neutral.keypoints[layout.SHOULDERS]
         self._mouth = np.append(face.points[layout.OUTER_LIPS].mean(axis=0), 1)
         # No part of a pose moves the mouth further than its distance from the neck's pivot does.
         lever = max(float(np.linalg.norm(self._mouth[:3] - layout.NECK_PIVOT)), 1)
-        self._free_pose = _KNEE * float(self._room.min()) / lever
+        self._linear_pose = _KNEE * float(self._margin.min()) / lever
 
     def __call__(self, motion: Motion) -> Motion:
-        if self._gain == 1 and abs(motion.pose).sum() < self._free_pose:
+        if self._gain == 1 and abs(motion.pose).sum() < self._linear_pose:
             return motion
         pose, keypoints = motion.pose * self._gain, motion.keypoints.copy()
         travel = (apply_pose(self._projection, 1, pose) - self._projection) @ self._mouth
-        pan = (soft_limit(travel, _KNEE * self._room, self._room) - travel).astype(np.float32)
+        pan = (soft_limit(travel, _KNEE * self._margin, self._margin) - travel).astype(np.float32)
         pose[SHIFT_X:] += pan
         shrug = keypoints[layout.SHOULDERS] - self._shoulders
         keypoints[layout.SHOULDERS] = self._shoulders + self._gain * shrug + pan
         return replace(motion, pose=pose, keypoints=keypoints)
 
 
-def _room(points: Floats, corners: Floats) -> Floats:
+def _margin(points: Floats, corners: Floats) -> Floats:
     """How far points (n, 2) can go along x and y, either way, inside a box with these corners."""
     return np.minimum(points.min(0) - corners.min(0), corners.max(0) - points.max(0))

@@ -1,4 +1,4 @@
-"""Landmarks as targets: the motion that puts an avatar's own on given places in its picture."""
+"""The landmark driver: the motion that puts an avatar's landmarks on target positions."""
 
 from typing import TYPE_CHECKING
 
@@ -20,16 +20,16 @@ if TYPE_CHECKING:
 
 _ROUNDING = 0.006  # pixels: files hold two decimals
 # Lengths are in eye distances.
-_STRAY = 0.02  # A rigid point this far from the fit has moved by itself.
-_POSED = (0.01, 0.03)  # Rigid points that have come less far are only placed differently.
-_STIFFNESS = 0.03  # against turns, which flat points hardly tell from a change of shape
-_WIDEST_TURN, _FARTHEST = 0.8, 4
+_OUTLIER = 0.02  # the robust loss's scale: a rigid point further off has moved by itself
+_POSE_RAMP = (0.01, 0.03)  # The pose fades in over this travel; less is labelling noise.
+_TURN_PENALTY = 0.03  # 2D points hardly tell a turn from a change of shape.
+_MAX_TURN, _MAX_DISTANCE = 0.8, 4
 _RIGID = np.isin(
     layout.LANDMARKS, [*np.setdiff1d(layout.CONTOUR, layout.JAW), *layout.EYE_CORNERS.flat]
 )
 _RIGID[layout.LANDMARK_NOSE] = True
-# How far apart two placings of the same part can lie. A fringe often hides the brows.
-_VAGUE = (
+# How far two labellings of the same part can differ. A fringe often hides the brows.
+_DEAD_ZONES = (
     (np.append(layout.LANDMARK_CONTOUR, layout.LANDMARK_NOSE), 0.03),
     *((brow, 0.06) for brow in layout.LANDMARK_BROWS),
     *(
@@ -40,67 +40,81 @@ _VAGUE = (
 
 
 class LandmarkDriver:
-    """It keeps no state. `head` scales the pose that the targets imply."""
+    """Stateless. `head` scales the pose that is fitted to the targets."""
 
     def __init__(self, avatar: "Avatar", head: float = 1.0) -> None:
-        self._source, self._own, self._liveliness = avatar.source, avatar.portrait.landmarks, head
+        self._source, self._source_landmarks, self._head_gain = (
+            avatar.source,
+            avatar.portrait.landmarks,
+            head,
+        )
         self._given, self._from_given = avatar.landmarks, avatar.portrait.from_original
-        self._drawn = avatar.kind == "drawing"
+        self._is_drawing = avatar.kind == "drawing"
         self._points = avatar.face.points[layout.LANDMARKS]
         self._projection = avatar.face.projection
         self._unit = avatar.face.unit
         # A drawing's parts are redrawn, and the skin round them does not stretch.
         self._jacobians = JacobianFit(avatar.neutral.keypoints) if avatar.kind == "photo" else None
-        self._body = passive_shoulders(avatar.neutral)
+        self._shoulders = passive_shoulders(avatar.neutral)
 
     def __call__(self, targets: Floats) -> Motion:
-        """For landmarks (60, 2) in the pixels of the picture as it was given."""
+        """The motion for landmarks (60, 2), in the pixels of the image as the user gave it."""
         if np.shape(targets) != (LANDMARK_COUNT, 2) or not is_riggable(targets):
             raise InputError("the landmarks are not a face's")
         if abs(targets - self._given).max() < _ROUNDING:
             return self._source
-        targets = self._steadied(transform(self._from_given, targets))
-        pose = self._pose(targets)
+        targets = self._apply_dead_zones(transform(self._from_given, targets))
+        pose = self._fit_pose(targets)
         projection = apply_pose(self._projection, self._unit, pose)
-        level = targets - projection[:, 3] - self._points[:, 2:] * projection[:, 2]
-        keypoints = self._keypoints(np.linalg.solve(projection[:, :2], level.T).T)
-        if abs(keypoints).max() > _FARTHEST or abs(pose[SCALE:]).max() > _FARTHEST:
+        in_plane = targets - projection[:, 3] - self._points[:, 2:] * projection[:, 2]
+        keypoints = self._expand_to_keypoints(np.linalg.solve(projection[:, :2], in_plane.T).T)
+        if abs(keypoints).max() > _MAX_DISTANCE or abs(pose[SCALE:]).max() > _MAX_DISTANCE:
             raise InputError("the landmarks lie too far from the picture's face")
-        pose = (pose * self._liveliness).astype(np.float32)
-        keypoints[layout.SHOULDERS] += self._body.step(pose)
+        pose = (pose * self._head_gain).astype(np.float32)
+        keypoints[layout.SHOULDERS] += self._shoulders.step(pose)
         jacobians = self._jacobians(keypoints) if self._jacobians else self._source.jacobians
         return Motion(pose, keypoints, jacobians)
 
-    def _steadied(self, targets: Floats) -> Floats:
-        """On a drawing, a part that has hardly moved stays put: lines show the least wobble."""
+    def _apply_dead_zones(self, targets: Floats) -> Floats:
+        """On a drawing, a part that has hardly moved stays put: lines show the least jitter."""
         targets = targets.copy()
-        for part, doubt in _VAGUE if self._drawn else ():
-            moves = targets[part] - self._own[part]
+        for part, dead_zone in _DEAD_ZONES if self._is_drawing else ():
+            moves = targets[part] - self._source_landmarks[part]
             travel = np.linalg.norm(moves, axis=-1).mean() / self._unit
-            targets[part] = self._own[part] + smoothstep(doubt, 1.5 * doubt, travel) * moves
+            targets[part] = (
+                self._source_landmarks[part]
+                + smoothstep(dead_zone, 1.5 * dead_zone, travel) * moves
+            )
         return targets
 
-    def _pose(self, targets: Floats) -> Floats:
-        travel = np.median(np.linalg.norm(targets - self._own, axis=1)[_RIGID]) / self._unit
-        if not (share := smoothstep(*_POSED, travel)):
+    def _fit_pose(self, targets: Floats) -> Floats:
+        travel = (
+            np.median(np.linalg.norm(targets - self._source_landmarks, axis=1)[_RIGID]) / self._unit
+        )
+        if not (share := smoothstep(*_POSE_RAMP, travel)):
             return np.zeros(6)
 
         from scipy.optimize import least_squares  # slow to import, and speech does not need it
 
-        def misses(pose: Floats) -> Floats:
+        def residuals(pose: Floats) -> Floats:
             projection = apply_pose(self._projection, self._unit, pose)
-            landed = self._points[_RIGID] @ projection[:, :3].T + projection[:, 3]
-            apart = (landed - targets[_RIGID]) / self._unit
-            return np.append(apart, _STIFFNESS * pose[[PITCH, YAW]])
+            projected = self._points[_RIGID] @ projection[:, :3].T + projection[:, 3]
+            errors = (projected - targets[_RIGID]) / self._unit
+            return np.append(errors, _TURN_PENALTY * pose[[PITCH, YAW]])
 
-        reach = np.array([_WIDEST_TURN, _WIDEST_TURN, np.pi, 1.5, np.inf, np.inf])
+        bounds = np.array([_MAX_TURN, _MAX_TURN, np.pi, 1.5, np.inf, np.inf])
         fit = least_squares(
-            misses, np.zeros(6), bounds=(-reach, reach), loss="soft_l1", f_scale=_STRAY, ftol=1e-3
+            residuals,
+            np.zeros(6),
+            bounds=(-bounds, bounds),
+            loss="soft_l1",
+            f_scale=_OUTLIER,
+            ftol=1e-3,
         )
         return share * fit.x
 
-    def _keypoints(self, landmarks: Floats) -> Floats:
-        """Those between the landmarks keep their own offsets, which fade as an opening shuts."""
+    def _expand_to_keypoints(self, landmarks: Floats) -> Floats:
+        """Interpolated keypoints keep their source offsets, which fade as lips or lids shut."""
         keypoints = self._source.keypoints.copy()
         before, after = (
             landmarks_to_keypoints(keypoints[layout.LANDMARKS]),

@@ -1,4 +1,8 @@
-"""From the keypoint predictor's outputs to one avatar's lips, jaw and brows."""
+"""From the keypoint predictor's outputs to one avatar's lips, jaw and brows.
+
+`BlendshapeFilter` gates and smooths the predicted weights, `LipBlendshapes` turns them into
+keypoints, and `LabiodentalViseme` adds "f" and "v".
+"""
 
 import math
 from collections import deque
@@ -13,91 +17,91 @@ from ..motion import lip_rounding
 from .blendshapes import BLENDSHAPES, BROWS, CLOSURE, GAP, GAP_UNIT, GATE, mouth_scale
 
 _GATE_RAMP = (0.02, 0.1)  # the probabilities of speech over which the gate opens
-# A regression leaves lips ajar. The gap loses this much when a closure is certain, and is then
-# scaled back to a real speaker's range.
-_CLOSING, _GAIN = 0.6, 1.18
-_PARTING = 0.22  # Lips that are barely apart look shut, so they are parted by this much more.
-_RELEASE = 0.5  # the most that the gate shuts by in a frame
+# Regression to the mean leaves lips ajar. The gap loses this much when a closure is certain,
+# and is then scaled back to a real speaker's range.
+_CLOSURE_DEPTH, _GAP_GAIN = 0.6, 1.18
+_PARTING = 0.22  # GAP_UNITs added to lips that are barely apart, which would look shut
+_GATE_RELEASE = 0.5  # the most that the gate shuts by in a frame
 # In a long pause the predictor expects a breath and may part the lips for it. So the gate shuts
-# when the sound has been this many decibels under the voice, and this flat, for this many frames.
-_HUSH_UNDER, _HUSH_FLAT, _HUSH_FRAMES = 25, 3, 10
-_BROW_EASE = 0.4
-_SHAPE_EASE = 0.6  # a frame. The gap is not eased, but a mouth changes its width more slowly.
-# The tracker sees "oo" as shut, and so does the predictor. Pursed lips keep a hole of this gap
-# while the sound is within so many decibels of its peak, as an "m" seldom is.
-_HOLE, _VOWEL_UNDER = 0.45, (8, 12)
-_ROUNDING = 1.9  # the teacher, unsure of the mouth's width, moves it half as far as people do
+# when the level has been this far under the voice's peak, and this flat, for this many frames.
+_PAUSE_DB, _PAUSE_RANGE_DB, _PAUSE_FRAMES = 25, 3, 10
+_BROW_EASE = 0.4  # per frame
+_SHAPE_EASE = 0.6  # per frame. The gap is not smoothed, but a mouth's width changes more slowly.
+# The tracker sees "oo" as shut, and so does the predictor. Pursed lips keep this gap, in
+# GAP_UNITs, while the level is within so many decibels of its peak, as an "m" seldom is.
+_PURSED_GAP, _VOWEL_DB = 0.45, (8, 12)
+_WIDTH_GAIN = 1.9  # The teacher model changes the mouth's width half as much as people do.
 _UPPER, _LOWER = layout.upper(layout.INNER_LIPS), layout.lower(layout.INNER_LIPS)
 
 
 class BlendshapeFilter:
-    """Applies the gate and the closures to a stream of the predictor's outputs."""
+    """Applies the voice activity gate, bilabial closures and smoothing to predicted weights."""
 
     def __init__(self) -> None:
-        self.gate = 0.0
-        self.vowel = 0.0  # from 0 to 1: whether the frame's own sound is as loud as one
-        self._levels = deque([0.0], _HUSH_FRAMES)
-        self.emphasis = 0.0
-        self._spoken = np.zeros(BLENDSHAPES, np.float32)
+        self.gate = 0.0  # from 0 to 1: voice activity
+        self.vowel = 0.0  # from 0 to 1: whether the frame's audio is as loud as a vowel
+        self._levels = deque([0.0], _PAUSE_FRAMES)
+        self.emphasis = 0.0  # the brows' weight, which also nods the head
+        self._smoothed = np.zeros(BLENDSHAPES, np.float32)
 
-    def step(self, outputs: Floats, cues: Floats, *, silent: bool) -> Floats:
-        """The shapes' weights (SHAPES,). `silent` says that there is no signal at all."""
+    def step(self, outputs: Floats, features: Floats, *, silent: bool) -> Floats:
+        """The blendshapes' weights (BLENDSHAPES,). `silent` means digital silence."""
         gap, brows, closure, speech = outputs[[GAP, BROWS, CLOSURE, GATE]].tolist()
-        self._levels.append(decibels_under_peak(cues))
+        self._levels.append(decibels_under_peak(features))
         loudest, quietest = min(self._levels), max(self._levels)
-        hushed = loudest > _HUSH_UNDER and quietest - loudest < _HUSH_FLAT
-        opening = 0.0 if silent or hushed else _ramp(_probability(speech), *_GATE_RAMP)
-        self.gate = max(opening, self.gate - _RELEASE)
-        self.vowel = self.gate * (1 - _ramp(self._levels[-2], *_VOWEL_UNDER))
-        if opening:  # else the last shape fades, whatever the predictor makes of the sound
-            self._spoken += _SHAPE_EASE * (outputs[:BLENDSHAPES] - self._spoken)
-            gap = _GAIN * max(gap - _CLOSING * _probability(closure), 0)
-            self._spoken[GAP] = gap + _PARTING * _ramp(gap, 0.2, 0.5)
-        shapes = self._spoken * np.float32(self.gate)
+        paused = loudest > _PAUSE_DB and quietest - loudest < _PAUSE_RANGE_DB
+        target_gate = 0.0 if silent or paused else _ramp(_sigmoid(speech), *_GATE_RAMP)
+        self.gate = max(target_gate, self.gate - _GATE_RELEASE)
+        self.vowel = self.gate * (1 - _ramp(self._levels[-2], *_VOWEL_DB))
+        if target_gate:  # Otherwise the last shape fades, whatever the predictor says.
+            self._smoothed += _SHAPE_EASE * (outputs[:BLENDSHAPES] - self._smoothed)
+            gap = _GAP_GAIN * max(gap - _CLOSURE_DEPTH * _sigmoid(closure), 0)
+            self._smoothed[GAP] = gap + _PARTING * _ramp(gap, 0.2, 0.5)
+        weights = self._smoothed * np.float32(self.gate)
         self.emphasis += _BROW_EASE * (brows * self.gate - self.emphasis)
         self.emphasis *= abs(self.emphasis) > 1e-3
-        shapes[BROWS] = self.emphasis
-        return shapes
+        weights[BROWS] = self.emphasis
+        return weights
 
 
 class LipBlendshapes:
-    """Fits the shapes to one face."""
+    """The blendshape `basis` (BLENDSHAPES, KEYPOINTS, 2), scaled to one `neutral` face."""
 
     def __init__(self, basis: Floats, neutral: Floats) -> None:
         self._neutral = neutral.astype(np.float32)
         # A small mouth's corners travel less far, but it opens nearly as wide.
         scale = np.clip(mouth_scale(neutral), 0.3, 1.3) ** np.array([1, 0.3])
         fields = basis * scale
-        fields[GAP + 1 :, :, 0] *= _ROUNDING
+        fields[GAP + 1 :, :, 0] *= _WIDTH_GAIN
         self._fields = fields.reshape(BLENDSHAPES, -1).astype(np.float32)
-        opening = basis[GAP, _LOWER, 1] - basis[GAP, _UPPER, 1]
-        self._widest = (1.4 * np.maximum(opening, 0) * scale[1]).astype(np.float32)
-        self._widest[[0, -1]] = 0
+        gap_profile = basis[GAP, _LOWER, 1] - basis[GAP, _UPPER, 1]
+        self._max_gaps = (1.4 * np.maximum(gap_profile, 0) * scale[1]).astype(np.float32)
+        self._max_gaps[[0, -1]] = 0
 
-    def keypoints(self, shapes: Floats, vowel: float = 0.0) -> Floats:
-        """(KEYPOINTS, 2). `vowel` is `BlendshapeFilter.vowel`."""
-        points = self._placed(shapes)
-        if shapes[GAP] < _HOLE * vowel:
-            hole = _HOLE * vowel * _ramp(lip_rounding(points, self._neutral), 0.4, 0.7)
-            if hole > shapes[GAP]:
-                parted = shapes.copy()
-                parted[GAP] = hole
-                return self._placed(parted)
+    def keypoints(self, weights: Floats, vowel: float = 0.0) -> Floats:
+        """Keypoints (KEYPOINTS, 2) for these weights. `vowel` is `BlendshapeFilter.vowel`."""
+        points = self._blend(weights)
+        if weights[GAP] < _PURSED_GAP * vowel:
+            pursed_gap = _PURSED_GAP * vowel * _ramp(lip_rounding(points, self._neutral), 0.4, 0.7)
+            if pursed_gap > weights[GAP]:
+                parted = weights.copy()
+                parted[GAP] = pursed_gap
+                return self._blend(parted)
         return points
 
-    def _placed(self, shapes: Floats) -> Floats:
-        """With no gap in the middle, the inner lips meet all the way along."""
-        points = self._neutral + (shapes @ self._fields).reshape(-1, 2)
+    def _blend(self, weights: Floats) -> Floats:
+        """The linear blend, corrected so that lips never cross and shut along their length."""
+        points = self._neutral + (weights @ self._fields).reshape(-1, 2)
         upper, lower = points[_UPPER], points[_LOWER]
         apart = lower - upper
-        apart[:, 0] *= min(shapes[GAP] * GAP_UNIT / 0.03, 1)
-        apart[:, 1] = np.minimum(np.maximum(apart[:, 1], 0), self._widest * shapes[GAP])
+        apart[:, 0] *= min(weights[GAP] * GAP_UNIT / 0.03, 1)
+        apart[:, 1] = np.minimum(np.maximum(apart[:, 1], 0), self._max_gaps * weights[GAP])
         points[_UPPER] = upper = (upper + lower - apart) / 2
         points[_LOWER] = upper + apart
         return points
 
 
-def _probability(logit: float) -> float:
+def _sigmoid(logit: float) -> float:
     return 0.5 + 0.5 * math.tanh(logit / 2)
 
 
@@ -105,34 +109,38 @@ def _ramp(value: float, low: float, high: float) -> float:
     return min(max((value - low) / (high - low), 0.0), 1.0)
 
 
-LABIODENTAL_LOGITS = (0.5, 1.3)  # over which the shape is taken
-# Lengths are in eye distances.
-_LEAST_GAP = 0.024  # It shows the teeth's edge. A wider gap is left as the predictor gave it.
+# The labiodental viseme. Lengths are in eye distances.
+LABIODENTAL_LOGITS = (0.5, 1.3)  # the classifier's logits over which the viseme fades in
+_MIN_GAP = 0.024  # shows the teeth's edge; a wider gap is left as predicted
 _DROP = 0.004  # of the lower lip from the seam: the upper lip makes the rest of the gap
-_FADING = (0.045, 0.08)  # gaps over which it cannot be a bite
+_FADE_OUT_GAPS = (0.045, 0.08)  # lip gaps over which the viseme fades out
 _TUCK = 0.35  # the share of the lower lip that rolls in
 _ARCH = np.sin(np.linspace(0, np.pi, len(upper(layout.INNER_LIPS))))
 
 
 class LabiodentalViseme:
-    def __init__(self, read_out: Floats, neutral: Floats) -> None:
-        self._weights, self._bias = read_out[:-1], float(read_out[-1])
+    """Tucks the lower lip under the upper teeth for "f" and "v".
+
+    `classifier` is a linear probe of the predictor's LSTM state: its weights, then a bias.
+    """
+
+    def __init__(self, classifier: Floats, neutral: Floats) -> None:
+        self._weights, self._bias = classifier[:-1], float(classifier[-1])
         self._neutral = neutral
 
-    def move(self, keypoints: Floats, state: Floats, gate: float) -> None:
-        """Bring the lips of `keypoints` to the teeth, as far as the predictor's `state` says."""
+    def apply(self, keypoints: Floats, state: Floats, gate: float) -> None:
+        """Blend the viseme into `keypoints`, in place, as far as the LSTM's `state` shows it."""
         logit = float(self._weights @ state[0].ravel()) + self._bias
         if logit <= LABIODENTAL_LOGITS[0]:
             return
         gap = lip_gap(keypoints)
-        share = (
-            gate * np.interp(logit, LABIODENTAL_LOGITS, [0, 1]) * np.interp(gap, _FADING, [1, 0])
-        )
+        confidence = np.interp(logit, LABIODENTAL_LOGITS, [0, 1])
+        strength = gate * confidence * np.interp(gap, _FADE_OUT_GAPS, [1, 0])
         heights = self._neutral[:, 1].copy()
         for lips in (layout.INNER_LIPS, layout.OUTER_LIPS):
-            heights[upper(lips)] -= (max(gap, _LEAST_GAP) - _DROP) * _ARCH
+            heights[upper(lips)] -= (max(gap, _MIN_GAP) - _DROP) * _ARCH
             heights[lower(lips)] += _DROP * _ARCH
         inner, outer = lower(layout.INNER_LIPS), lower(layout.OUTER_LIPS)
         heights[outer] += _TUCK * _ARCH * (heights[inner] - heights[outer])
         for lips in (layout.INNER_LIPS, layout.OUTER_LIPS):
-            keypoints[lips, 1] += share * (heights - keypoints[:, 1])[lips]
+            keypoints[lips, 1] += strength * (heights - keypoints[:, 1])[lips]

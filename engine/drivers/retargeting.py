@@ -1,4 +1,8 @@
-"""Retargeting: a tracked face moves an avatar."""
+"""Retargeting: a tracked person's pose and expression, transferred to an avatar.
+
+`Calibration` estimates the person's neutral face, and `Retargeter` applies their offsets from it to
+the avatar's. `TrackingDriver` filters the tracker's noise and runs both.
+"""
 
 from collections import deque
 from dataclasses import dataclass
@@ -16,57 +20,65 @@ from ..rig.neutral import neutral_keypoints
 from .blendshapes import mouth_scale
 from .head import ShoulderMotion, shut_lids
 
-_EVERY, _KEPT = 5, 300  # every fifth frame of the last minute
-_CALMEST = 1 / 3  # the share of them that the resting face is taken from
+_SAMPLE_EVERY, _MAX_SAMPLES = 5, 300  # every fifth frame of the last minute
+_CALMEST = 1 / 3  # the share of the samples whose median is the resting face
 _EASE = 0.15
-_ALIKE = 0.035  # eye distances between the lips of two pictures of one face in one expression
+_SAME_LIPS = 0.035  # eye distances between the lips of two images of one face in one expression
 # Heights of eyes, in eye distances.
-_SHUT = 0.035  # The tracker gives less than this only in a blink.
-_NARROW = 0.07  # An open eye is taken to be this high until it has been seen for a while.
-_A_WHILE = 5  # samples
+_BLINK_HEIGHT = 0.035  # The tracker gives less than this only in a blink.
+_DEFAULT_HEIGHT = 0.07  # the least height of an open eye, until there are _MIN_SAMPLES
+_MIN_SAMPLES = 5
 _UPPER_LIDS, _LOWER_LIDS = (
     [layout.middle(lid(eye)) for eye in layout.EYES] for lid in (upper, lower)
 )
 
 
 class Calibration:
-    """Starts from the first face, with its lips shut, and moves to the calmest of the later ones.
+    """Estimates a tracked person's resting face online, without asking them to hold still.
 
-    So a first frame that is smiling, mid-word or mid-blink is soon forgotten. It stays if the
-    avatar's `neutral` lips are more like it, as a snapshot's are: the two then match already.
+    The estimate starts as the first face with its lips shut, and moves to the median of the calmest
+    later faces, so a first frame that is smiling, mid-word or mid-blink is soon forgotten. The
+    first face stays if it is nearer to the avatar's `neutral`, as with a snapshot of the person.
     """
 
     def __init__(self, first: Floats, neutral: Floats) -> None:
-        self._faces: deque[Floats] = deque(maxlen=_KEPT)
-        self._efforts: deque[float] = deque(maxlen=_KEPT)
-        self._heights: deque[Floats] = deque(maxlen=_KEPT)
+        self._faces: deque[Floats] = deque(maxlen=_MAX_SAMPLES)
+        self._activities: deque[float] = deque(maxlen=_MAX_SAMPLES)
+        self._heights: deque[Floats] = deque(maxlen=_MAX_SAMPLES)
         self._frames, self.neutral, self._first = 0, neutral, neutral_keypoints(first)
         self._sample(first)
-        self.rest, self.open_eyes = self._rest, self._open_eyes  # (KEYPOINTS, 2) and (2,)
+        self.rest, self.open_eyes = (
+            self._target_rest,
+            self._target_open_eyes,
+        )  # (KEYPOINTS, 2) and (2,)
 
-    def see(self, keypoints: Floats) -> None:
+    def update(self, keypoints: Floats) -> None:
         self._frames += 1
-        if self._frames % _EVERY == 0:
+        if self._frames % _SAMPLE_EVERY == 0:
             self._sample(keypoints)
-        self.rest = self.rest + _EASE * (self._rest - self.rest)
-        self.open_eyes = self.open_eyes + _EASE * (self._open_eyes - self.open_eyes)
+        self.rest = self.rest + _EASE * (self._target_rest - self.rest)
+        self.open_eyes = self.open_eyes + _EASE * (self._target_open_eyes - self.open_eyes)
 
     def _sample(self, keypoints: Floats) -> None:
         heights = eye_heights(keypoints)
-        blinking = heights.min() < _SHUT
+        blinking = heights.min() < _BLINK_HEIGHT
         self._faces.append(neutral_keypoints(keypoints))
-        self._efforts.append(_effort(keypoints) + blinking)
-        calmest = np.argsort(self._efforts, kind="stable")[: int(_CALMEST * len(self._faces)) + 1]
+        self._activities.append(_mouth_activity(keypoints) + blinking)
+        calmest = np.argsort(self._activities, kind="stable")[
+            : int(_CALMEST * len(self._faces)) + 1
+        ]
         calm = np.median([self._faces[index] for index in calmest], axis=0)
-        keep = self._unlike(self._first) < min(_ALIKE, self._unlike(calm) + _ALIKE / 4)
-        self._rest = self._first if keep else calm
+        keep = self._lip_distance(self._first) < min(
+            _SAME_LIPS, self._lip_distance(calm) + _SAME_LIPS / 4
+        )
+        self._target_rest = self._first if keep else calm
         if not blinking:
             self._heights.append(heights)
-        guesses = [np.full(2, _NARROW)] * (len(self._heights) < _A_WHILE)
+        guesses = [np.full(2, _DEFAULT_HEIGHT)] * (len(self._heights) < _MIN_SAMPLES)
         usual = np.quantile(np.array(self._heights or guesses), 0.6, axis=0)
-        self._open_eyes = np.max([usual, *guesses], axis=0)
+        self._target_open_eyes = np.max([usual, *guesses], axis=0)
 
-    def _unlike(self, face: Floats) -> float:
+    def _lip_distance(self, face: Floats) -> float:
         return float(np.linalg.norm(face - self.neutral, axis=1)[layout.OUTER_LIPS].mean())
 
 
@@ -75,7 +87,7 @@ def eye_heights(keypoints: Floats) -> Floats:
     return keypoints[..., _LOWER_LIDS, 1] - keypoints[..., _UPPER_LIDS, 1]
 
 
-def _effort(keypoints: Floats) -> float:
+def _mouth_activity(keypoints: Floats) -> float:
     """How far the mouth is from rest: open, or wider or narrower than most are."""
     return abs(lip_gap(keypoints)) + 0.2 * abs(mouth_scale(keypoints) - 0.97)
 
@@ -83,36 +95,36 @@ def _effort(keypoints: Floats) -> float:
 # The tracker never sees lids meet. Between these shares of its open height, an eye is shutting.
 _EYE_SHUT, _EYE_OPEN = 0.4, 0.85
 _WINK = (0.3, 0.55)  # differences between the eyes over which they stop moving as one
-_GAZE = np.array([0.2, 0.1])  # the farthest that a pupil goes, in widths of its eye
+_MAX_GAZE = np.array([0.2, 0.1])  # the farthest that a pupil goes, in widths of its eye
 _TOP, _BOTTOM = upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)
 
 
 @dataclass(frozen=True)
 class RetargetingLimits:
-    """How much of what the tracker sees a kind of picture can take."""
+    """How much of the tracked motion one kind of avatar can take."""
 
-    free: Floats  # (6,): a pose is followed exactly up to here,
-    limit: Floats  # (6,): and then only nears this
-    skin: float  # the share of their motion that nose, cheeks and contour take
+    knee: Floats  # (6,): the pose is followed exactly up to here
+    limit: Floats  # (6,): past the knee, the pose approaches this
+    skin_gain: float  # the share of their motion that nose, cheeks and contour take
     parted: tuple[float, float]  # lip gaps over which the lips come apart
 
-    def limited(self, pose: Floats) -> Floats:
-        return soft_limit(pose, self.free, self.limit).astype(np.float32)
+    def limit_pose(self, pose: Floats) -> Floats:
+        return soft_limit(pose, self.knee, self.limit).astype(np.float32)
 
 
 RETARGETING_LIMITS = {
     # A wide turn smears the far cheek.
     "photo": RetargetingLimits(
-        free=np.array([0.2, 0.25, 0.25, 0.1, 0.5, 0.35]),
+        knee=np.array([0.2, 0.25, 0.25, 0.1, 0.5, 0.35]),
         limit=np.array([0.36, 0.48, 0.5, 0.2, 0.9, 0.6]),
-        skin=1.0,
+        skin_gain=1.0,
         parted=(-0.01, 0.0),
     ),
-    # Every wobble shows in a clean line, and the least gap draws an open mouth.
+    # All jitter shows in a clean line, and the least gap draws an open mouth.
     "drawing": RetargetingLimits(
-        free=np.array([0.08, 0.12, 0.12, 0.02, 0.1, 0.06]),
+        knee=np.array([0.08, 0.12, 0.12, 0.02, 0.1, 0.06]),
         limit=np.array([0.22, 0.32, 0.32, 0.07, 0.35, 0.2]),
-        skin=0.0,
+        skin_gain=0.0,
         parted=(0.008, 0.025),
     ),
 }
@@ -121,39 +133,41 @@ RETARGETING_LIMITS = {
 class Retargeter:
     """Moves an avatar from its `neutral` keypoints as a person moves from their face at rest."""
 
-    def __init__(self, neutral: Floats, style: RetargetingLimits) -> None:
-        self._neutral, self._parted = neutral, style.parted
+    def __init__(self, neutral: Floats, limits: RetargetingLimits) -> None:
+        self._neutral, self._parted = neutral, limits.parted
         self._shut = neutral.copy()
         shut_lids(self._shut, 1.0)
-        self._shares = np.full((layout.KEYPOINTS, 1), style.skin, np.float32)
-        self._shares[np.concatenate([*layout.BROWS, layout.LIPS])] = 1
-        self._shares[layout.JAW] = max(style.skin, 0.4)
-        self._shares[np.concatenate([*layout.EYES, layout.PUPILS, layout.SHOULDERS])] = 0
+        self._gains = np.full((layout.KEYPOINTS, 1), limits.skin_gain, np.float32)
+        self._gains[np.concatenate([*layout.BROWS, layout.LIPS])] = 1
+        self._gains[layout.JAW] = max(limits.skin_gain, 0.4)
+        self._gains[np.concatenate([*layout.EYES, layout.PUPILS, layout.SHOULDERS])] = 0
         self._gaze, self._wink = np.zeros(2), 0.0
 
-    def __call__(self, seen: Floats, person: Calibration) -> Floats:
-        """The avatar's keypoints for the person's `seen` ones."""
-        moved = (seen - person.rest) * self._shares
+    def __call__(self, tracked: Floats, calibration: Calibration) -> Floats:
+        """The avatar's keypoints (KEYPOINTS, 2) for the person's `tracked` keypoints."""
+        offsets = (tracked - calibration.rest) * self._gains
         # A small mouth's corners travel less far, but it opens nearly as wide.
-        size = np.clip(mouth_scale(self._neutral) / mouth_scale(person.rest), 0.3, 1.3)
-        moved[layout.LIPS] *= size ** np.array([1, 0.3])
-        keypoints = (self._neutral + moved).astype(np.float32)
-        closing = (1 - smoothstep(*self._parted, lip_gap(seen))) / 2
+        size = np.clip(mouth_scale(self._neutral) / mouth_scale(calibration.rest), 0.3, 1.3)
+        offsets[layout.LIPS] *= size ** np.array([1, 0.3])
+        keypoints = (self._neutral + offsets).astype(np.float32)
+        closing = (1 - smoothstep(*self._parted, lip_gap(tracked))) / 2
         apart = closing * (keypoints[_BOTTOM] - keypoints[_TOP])
         keypoints[_TOP] += apart
         keypoints[_BOTTOM] -= apart
 
-        shut = self._shutting(eye_heights(seen) / person.open_eyes)
+        shut = self._lid_closure(eye_heights(tracked) / calibration.open_eyes)
         for eye, share in zip(layout.EYES, shut, strict=True):
             keypoints[eye] += share * (self._shut[eye] - self._neutral[eye])
         # Both eyes look one way, and a pupil under its lid is only the tracker's guess.
-        trust = (1 - shut) ** 2
-        looks = _gaze(seen) - _gaze(person.rest)
-        self._gaze += trust @ (looks - self._gaze) / max(trust.sum(), 1)
-        keypoints[layout.PUPILS] += _GAZE * np.tanh(self._gaze / _GAZE) * _widths(self._neutral)
+        confidence = (1 - shut) ** 2
+        gaze = _gaze(tracked) - _gaze(calibration.rest)
+        self._gaze += confidence @ (gaze - self._gaze) / max(confidence.sum(), 1)
+        keypoints[layout.PUPILS] += (
+            _MAX_GAZE * np.tanh(self._gaze / _MAX_GAZE) * _eye_widths(self._neutral)
+        )
         return keypoints
 
-    def _shutting(self, heights: Floats) -> Floats:
+    def _lid_closure(self, heights: Floats) -> Floats:
         """How shut each eye is. The tracker sees a blink unevenly, so a wink has to last."""
         *each, both = np.interp([*heights, heights.mean()], [_EYE_SHUT, _EYE_OPEN], [1, 0])
         lead = each[0] - each[1]
@@ -163,26 +177,26 @@ class Retargeter:
         return both + smoothstep(0.55, 0.8, abs(self._wink)) * (winked - both)
 
 
-def _widths(keypoints: Floats) -> Floats:
+def _eye_widths(keypoints: Floats) -> Floats:
     return np.ptp(keypoints[layout.EYE_CORNERS, :1], axis=1)
 
 
 def _gaze(keypoints: Floats) -> Floats:
-    return (keypoints[layout.PUPILS] - keypoints[layout.EYE_CORNERS].mean(axis=1)) / _widths(
+    return (keypoints[layout.PUPILS] - keypoints[layout.EYE_CORNERS].mean(axis=1)) / _eye_widths(
         keypoints
     )
 
 
-# The tracker's noise. A change of this size is half taken at once, and a large one wholly.
+# The tracker's noise. `_denoise` passes half of a change of this size, and all of a large one.
 _POSE_NOISE = np.array([0.012, 0.009, 0.005, 0.008, 0.008, 0.01], np.float32)
 _KEYPOINT_NOISE, _SHOULDER_NOISE = 0.004, 0.004
-_SHRUG = 0.35  # eye distances: the farthest that the shoulders go without the head
-_SETTLE = 1 / (3 * FPS)  # how fast a new seat or distance becomes the middle
+_MAX_SHRUG = 0.35  # eye distances: the farthest that the shoulders go without the head
+_RECENTRE_RATE = 1 / (3 * FPS)  # per frame: how fast a new position becomes the centre
 _SCALE_SMOOTHING = 1 / (2 * FPS)  # the low-pass filter's coefficient, in unstabilised video
 
 
 class TrackingDriver:
-    """The head moves from where it is in the `first` mesh. Lips open as far as the driver's do.
+    """The camera driver: face meshes in, motion out, with the pose relative to the `first` mesh.
 
     `kind` is the avatar's, and `head` scales the motion of the head and body. `shoulders` and
     `start` are what `step` would be given with the first mesh.
@@ -200,20 +214,20 @@ class TrackingDriver:
     ) -> None:
         self.head_gain = head
         self._start = start or Head.of(first)
-        self._seen = self._start.keypoints(first)
-        self._person = Calibration(self._seen, neutral.keypoints)
-        self._pose, self._middle = np.zeros((2, 6), np.float32)
+        self._tracked = self._start.keypoints(first)
+        self._calibration = Calibration(self._tracked, neutral.keypoints)
+        self._pose, self._centre = np.zeros((2, 6), np.float32)
         self._shrug = np.zeros((2, 2), np.float32)
         self._shoulders_at_start = 0.0 if shoulders is None else shoulders
         self.set_neutral(neutral, kind)
 
     def set_neutral(self, neutral: Motion, kind: str) -> None:
-        """Move this avatar from now on. The person's resting face and starting pose carry over."""
-        self._style = RETARGETING_LIMITS[kind]
-        self._retarget = Retargeter(neutral.keypoints, self._style)
+        """Switch to this avatar. The person's resting face and starting pose carry over."""
+        self._limits = RETARGETING_LIMITS[kind]
+        self._retarget = Retargeter(neutral.keypoints, self._limits)
         self._jacobians = JacobianFit(neutral.keypoints)
-        self._body = passive_shoulders(neutral)
-        self._person.neutral = neutral.keypoints
+        self._shoulders = passive_shoulders(neutral)
+        self._calibration.neutral = neutral.keypoints
 
     def step(
         self,
@@ -224,32 +238,38 @@ class TrackingDriver:
     ) -> Motion:
         """The motion for the next frame's mesh (478, 3). With none, the face holds still.
 
-        `shoulders` (2, 2) is how far they have moved. Without it they go with the head.
-        `head` stands in for the mesh's own. In `unstabilised` video the head's scale is low-passed.
+        `shoulders` (2, 2) are the shoulders' offsets; by default they follow the head. `head`
+        replaces the head fitted to the mesh. In `unstabilised` video the scale is low-passed.
         """
         if mesh is not None:
-            self._see(mesh, shoulders, head or damp_scale(Head.of(mesh), self._start), unstabilised)
-        pose = self._style.limited((self._pose - self._middle) * self.head_gain)
-        keypoints = self._retarget(self._seen, self._person)
-        shrug = _SHRUG * np.tanh(self._shrug * self.head_gain / _SHRUG)
-        keypoints[layout.SHOULDERS] += self._body.step(pose) + shrug
+            self._update(
+                mesh, shoulders, head or damp_scale(Head.of(mesh), self._start), unstabilised
+            )
+        pose = self._limits.limit_pose((self._pose - self._centre) * self.head_gain)
+        keypoints = self._retarget(self._tracked, self._calibration)
+        shrug = _MAX_SHRUG * np.tanh(self._shrug * self.head_gain / _MAX_SHRUG)
+        keypoints[layout.SHOULDERS] += self._shoulders.step(pose) + shrug
         return face_motion(self._jacobians, pose, keypoints)
 
-    def _see(self, mesh: Floats, shoulders: Floats | None, head: Head, unstabilised: bool) -> None:
-        self._seen = _followed(self._seen, head.keypoints(mesh), _KEYPOINT_NOISE)
-        self._person.see(self._seen)
+    def _update(
+        self, mesh: Floats, shoulders: Floats | None, head: Head, unstabilised: bool
+    ) -> None:
+        self._tracked = _denoise(self._tracked, head.keypoints(mesh), _KEYPOINT_NOISE)
+        self._calibration.update(self._tracked)
 
         size = self._pose[SCALE]
-        self._pose = _followed(self._pose, head.pose_from(self._start), _POSE_NOISE)
+        self._pose = _denoise(self._pose, head.pose_from(self._start), _POSE_NOISE)
         if unstabilised:
             self._pose[SCALE] = size + _SCALE_SMOOTHING * (self._pose[SCALE] - size)
-        away, free = (self._pose - self._middle)[SCALE:], self._style.free[SCALE:]
-        self._middle[SCALE:] += _SETTLE * (away - np.clip(away, -free, free))
+        away, knee = (self._pose - self._centre)[SCALE:], self._limits.knee[SCALE:]
+        self._centre[SCALE:] += _RECENTRE_RATE * (away - np.clip(away, -knee, knee))
 
         if shoulders is not None:
             shoulders = shoulders - self._shoulders_at_start
-        alone = 0.9 * self._shrug if shoulders is None else shoulders - self._body.step(self._pose)
-        self._shrug = _followed(self._shrug, alone, _SHOULDER_NOISE)
+        shrug = (
+            0.9 * self._shrug if shoulders is None else shoulders - self._shoulders.step(self._pose)
+        )
+        self._shrug = _denoise(self._shrug, shrug, _SHOULDER_NOISE)
 
 
 def passive_shoulders(neutral: Motion) -> ShoulderMotion:
@@ -271,7 +291,7 @@ def eye_height(keypoints: Floats) -> Floats:
     return eye_heights(keypoints).mean(axis=-1)
 
 
-def _followed(before: Floats, now: Floats, noise: Floats | float) -> Floats:
-    """Smooths what is no larger than noise, and follows real motion with no lag."""
-    change = now - before
-    return before + change * (1 - 0.85 / (1 + 0.7 * (change / noise) ** 2))
+def _denoise(previous: Floats, current: Floats, noise: Floats | float) -> Floats:
+    """An adaptive low-pass filter: changes as small as `noise` are smoothed, large ones pass."""
+    change = current - previous
+    return previous + change * (1 - 0.85 / (1 + 0.7 * (change / noise) ** 2))

@@ -1,9 +1,9 @@
-"""The audio driver: 40 ms of sound in, one frame's motion out."""
+"""The audio driver: 40 ms of audio in, one frame's `Motion` out."""
 
 import numpy as np
 
 from ..arrays import Floats
-from ..audio.features import FeatureStream
+from ..audio.features import COEFFICIENTS, WINDOW_ROWS, FeatureStream
 from ..errors import InputError
 from ..face import layout
 from ..media import FPS
@@ -15,66 +15,68 @@ from .lips import BlendshapeFilter, LabiodentalViseme, LipBlendshapes
 
 
 class VoiceDriver:
-    """One stream's state. It has no clock, and one seed gives one result.
+    """One stream's state. The driver has no clock, and one seed gives one result.
 
-    `neutral` is the avatar's face with its lips shut and eyes open. `head` scales the motion of
-    the head and body; at 0 they hold still. `liveliness` holds that scale and `blinks` that of the
-    rate of blinks, and both may be set between steps.
+    `neutral` is the avatar's face with its lips shut and eyes open. `head_gain`, which starts as
+    `head`, scales the motion of the head and body; at 0 they hold still. `blinks` scales the blink
+    rate. Both attributes may be set between steps.
     """
 
     def __init__(
         self, weights: Weights, neutral: Motion, *, seed: int | None, head: float = 1.0
     ) -> None:
-        for_head, for_body, for_eyes = np.random.default_rng(seed).spawn(3)
+        head_rng, body_rng, eye_rng = np.random.default_rng(seed).spawn(3)
         self.head_gain, self.blinks = head, 1.0
         self._weights, self._predictor = weights, weights.keypoints
         self.set_neutral(neutral)
+        self.mfcc_window: Floats = np.zeros((WINDOW_ROWS, COEFFICIENTS), np.float32)
         self._state = np.zeros(self._predictor.inputs["state"], np.float32)
-        self._listener, self._was_silent = FeatureStream(), True
-        self._articulation = BlendshapeFilter()
-        self._head = HeadMotion(weights, self._face[0, 0], for_head)
-        self._shoulders = ShoulderMotion(neutral.keypoints[layout.SHOULDERS], 1, for_body)
-        self._eyes = EyeMotion(for_eyes)
+        self._features, self._was_silent = FeatureStream(), True
+        self._filter = BlendshapeFilter()
+        self._head = HeadMotion(weights, self._face[0, 0], head_rng)
+        self._shoulders = ShoulderMotion(neutral.keypoints[layout.SHOULDERS], 1, body_rng)
+        self._eyes = EyeMotion(eye_rng)
 
     def set_neutral(self, neutral: Motion) -> None:
-        """Move this face from now on. What has been heard, and the head's pose, carry over."""
+        """Switch to this face. The networks' state and the head's pose carry over."""
         weights, rest = self._weights, neutral.keypoints
         self._face = face_proportions(rest)[None, None]
         self._lips = LipBlendshapes(weights.basis, rest)
-        self._bite = (
+        self._labiodental = (
             None if weights.labiodental is None else LabiodentalViseme(weights.labiodental, rest)
         )
         self._jacobians = JacobianFit(rest)
 
     def step(self, block: Floats, rate: int) -> Motion:
-        """Hear the next 40 ms, mono and finite, and return the motion of the 40 ms before it.
+        """Take the next 40 ms, mono and finite, as look-ahead; return the previous 40 ms's motion.
 
         Silence and interruption are blocks of zeros.
         """
         if block.ndim != 1 or abs(len(block) - rate / FPS) > 1 or len(block) < 8:
             raise InputError(f"a block of shape {block.shape} is not 40 ms of mono at {rate} Hz")
+        silent = not block.any()
         # Far past full scale, powers would overflow and stay in the networks' state for good.
-        window, cues = self._listener.hear(np.minimum(np.maximum(block, -4), 4, dtype=np.float32))
-        self.mfcc_window = window  # the latest MFCCs, for a driver that shares them
-        gate, emphasis = self._articulation.gate, self._articulation.emphasis
-        sampled = self._head.step(pose_features(window, cues, gate), gate, emphasis)
-        # The predictor sees the pose as sampled, so `head` does not change the lips.
+        block = np.minimum(np.maximum(block, -4), 4, dtype=np.float32)
+        window, features = self._features.push(block)
+        self.mfcc_window = window  # the latest MFCCs, which FONT's driver shares
+        gate, emphasis = self._filter.gate, self._filter.emphasis
+        sampled = self._head.step(pose_features(window, features, gate), gate, emphasis)
+        # The predictor sees the pose as sampled, so `head_gain` does not change the lips.
         outputs, self._state = self._predictor(
             windows=window[None, None],
-            cues=cues[None, None],
+            cues=features[None, None],
             pose=(sampled / POSE_UNITS)[None, None],
             face=self._face,
             state=self._state,
         )
-        silent = not block.any()
-        shapes = self._articulation.step(outputs[0, 0], cues, silent=silent and self._was_silent)
+        blendshapes = self._filter.step(outputs[0, 0], features, silent=silent and self._was_silent)
         self._was_silent = silent
 
         pose = limit_pose(sampled * np.float32(self.head_gain))
-        keypoints = self._lips.keypoints(shapes, self._articulation.vowel)
-        if self._bite:
-            self._bite.move(keypoints, self._state, self._articulation.gate)
+        keypoints = self._lips.keypoints(blendshapes, self._filter.vowel)
+        if self._labiodental:
+            self._labiodental.apply(keypoints, self._state, self._filter.gate)
         jacobians = self._jacobians(keypoints)
-        self._eyes.move(keypoints, pose, self.blinks)
+        self._eyes.apply(keypoints, pose, self.blinks)
         keypoints[layout.SHOULDERS] += self._shoulders.step(pose, min(self.head_gain, 1))
         return Motion(pose, keypoints, jacobians)

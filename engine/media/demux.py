@@ -1,4 +1,4 @@
-"""Opening and decoding sound and video files, on the clock that a player would keep."""
+"""Demuxing and decoding of audio and video files, with timestamps repaired as a player would."""
 
 import errno
 import os
@@ -17,9 +17,9 @@ from av.stream import Disposition, Stream
 from ..errors import InputError
 from .spooling import spool
 
-# A clock that steps back, or leaps further than this, was reset: recordings were joined, or the
-# stamp is damaged. Formats made for broadcast may reset it at will, and FFmpeg allows them 10 s.
-_STEP_BACK, _LEAP, _BROADCAST_LEAP = 0.5, 3600, 10  # seconds
+# A larger step in the timestamps is a discontinuity: recordings were joined, or a timestamp is
+# damaged. Broadcast formats may have discontinuities at will, and FFmpeg allows them 10 s.
+_MAX_REWIND, _MAX_JUMP, _MAX_BROADCAST_JUMP = 0.5, 3600, 10  # seconds
 # What may follow a WAV's samples: a pad byte, then a chunk's name and a size under 64 MB in either
 # byte order, or an ID3 or APE tag.
 _WAV_TRAILER = re.compile(rb".?([\w ]{4}(...[\x00-\x03]|\x00\x00)|ID3|TAG|APETAGEX)", re.DOTALL)
@@ -27,25 +27,25 @@ _TRAILER_BYTES = 9
 
 
 @contextmanager
-def open_media(path: str | os.PathLike[str], what: str) -> Iterator[InputContainer]:
-    """Any fault inside the block becomes an `InputError` which says that it is not `what`."""
+def open_media(path: str | os.PathLike[str], description: str) -> Iterator[InputContainer]:
+    """Open a file or a pipe. A fault in the block raises `InputError`: "not `description`"."""
     try:
         with spool(path) as source, Path(source).open("rb") as file:
-            with _container(file) as container:
+            with _open_container(file) as container:
                 if container.format.name != "wav":
                     yield container
                     return
                 understated = _understates_length(container, file)
-            with _container(file, ignore_length=str(int(understated))) as container:
+            with _open_container(file, ignore_length=str(int(understated))) as container:
                 yield container
     except (FFmpegError, OSError) as error:
         # An empty or damaged file can make FFmpeg seek to before its start.
         if isinstance(error, FFmpegError) or error.errno == errno.EINVAL:
-            raise InputError(f"{path}: not {what} that can be read") from error
+            raise InputError(f"{path}: not {description} that can be read") from error
         raise InputError(f"{path}: {error.strerror or error}") from error
 
 
-def _container(file: IO[bytes], **options: str) -> InputContainer:
+def _open_container(file: IO[bytes], **options: str) -> InputContainer:
     file.seek(0)
     # FFmpeg reads a name with a colon as a URL, and follows the URLs in a playlist.
     options["protocol_whitelist"] = "file"
@@ -68,7 +68,7 @@ def _understates_length(wav: InputContainer, file: IO[bytes]) -> bool:
 
 
 def header_duration(container: InputContainer) -> float | None:
-    """The length in the header, unless there is none or it is known to be wrong."""
+    """The header's duration in seconds, or None if that is missing or known to be wrong."""
     if container.duration and container.options.get("ignore_length") != "1":
         return container.duration / av.time_base
     return None
@@ -91,41 +91,47 @@ def main_stream(container: InputContainer, kind: Literal["audio", "video"]) -> S
 def decode_frames(
     container: InputContainer, stream: Stream
 ) -> Iterator[tuple[av.AudioFrame | av.VideoFrame, float, float]]:
-    """Each frame, when it begins and how long it lasts, in seconds from the file's start."""
-    leap = _BROADCAST_LEAP if Flags.ts_discont in Flags(container.format.flags) else _LEAP
-    origin, expected = _origin(container), 0.0
-    for frame in _frames(container, stream):
+    """Each frame, with its time from the file's start and its duration, in seconds."""
+    max_jump = (
+        _MAX_BROADCAST_JUMP if Flags.ts_discont in Flags(container.format.flags) else _MAX_JUMP
+    )
+    origin, expected = _start_time(container), 0.0
+    for frame in _decode_packets(container, stream):
         time = expected
         if frame.best_effort_timestamp is not None:  # In an AVI, `pts` is out of order.
-            stamp = float(frame.best_effort_timestamp * (frame.time_base or stream.time_base or 0))
-            if origin is None or not -_STEP_BACK < stamp - origin - expected < leap:
-                origin = stamp - expected
-            time = stamp - origin
-        length = _length(frame, stream)
+            timestamp = float(
+                frame.best_effort_timestamp * (frame.time_base or stream.time_base or 0)
+            )
+            if origin is None or not -_MAX_REWIND < timestamp - origin - expected < max_jump:
+                origin = timestamp - expected
+            time = timestamp - origin
+        length = _frame_duration(frame, stream)
         expected = time + length
         yield frame, time, length
 
 
-def _origin(container: InputContainer) -> float | None:
-    """When the first of picture and sound begins. One alone begins with its first frame."""
+def _start_time(container: InputContainer) -> float | None:
+    """The earlier of the audio's and the video's start, or None unless the file has both."""
     starts = [
         float(stream.start_time * stream.time_base)
         for stream in (main_stream(container, "audio"), main_stream(container, "video"))
         if stream and stream.start_time is not None and stream.time_base
     ]
-    return max(min(starts), 0) if len(starts) == 2 else None  # Before 0 lies only priming.
+    return max(min(starts), 0) if len(starts) == 2 else None  # Before 0 is encoder priming.
 
 
-def _frames(container: InputContainer, stream: Stream) -> Iterator[av.AudioFrame | av.VideoFrame]:
+def _decode_packets(
+    container: InputContainer, stream: Stream
+) -> Iterator[av.AudioFrame | av.VideoFrame]:
     for packet in container.demux(stream):
         try:
             frames = packet.decode()
         except InvalidDataError:
-            continue  # players pass over a bad packet too, such as a tag inside an MP3
+            continue  # Players also skip a bad packet, such as a tag inside an MP3.
         yield from (frame for frame in frames if isinstance(frame, av.AudioFrame | av.VideoFrame))
 
 
-def _length(frame: av.AudioFrame | av.VideoFrame, stream: Stream) -> float:
+def _frame_duration(frame: av.AudioFrame | av.VideoFrame, stream: Stream) -> float:
     if isinstance(frame, av.AudioFrame):
         return frame.samples / frame.sample_rate
     assert isinstance(stream, av.VideoStream)

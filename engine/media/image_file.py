@@ -1,4 +1,4 @@
-"""Reading a picture as its viewer would show it."""
+"""Decoding an image file as a viewer would show it: upright and in sRGB."""
 
 import io
 import math
@@ -14,10 +14,10 @@ from ..arrays import Pixels
 from ..errors import InputError
 
 MAX_MEGAPIXELS = 100
-# Others that Pillow reads start outside programs (EPS) or are not met as portraits.
+# Pillow's other formats start external programs (EPS), or are not used for portraits.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
-_OPAQUE = 250  # Some editors leave an alpha just short of full all over a picture.
-_UPRIGHTING = {  # by EXIF orientation
+_OPAQUE = 250  # Some editors leave an alpha just short of 255 all over an image.
+_EXIF_TRANSPOSES = {  # by orientation tag
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -33,36 +33,36 @@ def read_image(file: IO[bytes], name: str) -> Pixels:
     return read_reduced_image(file, name, math.inf)[0]
 
 
-def read_reduced_image(file: IO[bytes], name: str, enough: float) -> tuple[Pixels, int]:
-    """As `read_image`, and the longer side that the picture has in the file.
+def read_reduced_image(file: IO[bytes], name: str, min_side: float) -> tuple[Pixels, int]:
+    """As `read_image`, and the longer side that the image has in the file.
 
-    The pixels are reduced by the largest whole factor that leaves `enough` along that side, which
-    spares most of the time and memory that a phone's photo would take.
+    The image is reduced by the largest whole factor that leaves `min_side` pixels along that side,
+    which spares most of the time and memory that a phone's photo would take.
     """
-    with _opened(file, name) as image:
-        side, factor = max(image.size), max(int(max(image.size) / enough), 1)
+    with _open_image(file, name) as image:
+        side, factor = max(image.size), max(int(max(image.size) / min_side), 1)
         image.draft(None, (max(image.width // factor, 1), max(image.height // factor, 1)))
         image.load()
-        reduced = _in_eight_bits(image)
-        if (factor := int(max(image.size) / enough)) > 1:
+        reduced = _to_8_bit(image)
+        if (factor := int(max(image.size) / min_side)) > 1:
             reduced = reduced.reduce(factor)
-        shown = _in_srgb(reduced, image.info.get("icc_profile"))
-        turn = _uprighting(image)
-        return np.asarray(shown if turn is None else shown.transpose(turn)), side
+        srgb = _to_srgb(reduced, image.info.get("icc_profile"))
+        transpose = _exif_transpose(image)
+        return np.asarray(srgb if transpose is None else srgb.transpose(transpose)), side
 
 
 def read_image_size(file: IO[bytes], name: str) -> tuple[int, int]:
-    """The width and height in the header, before any turn."""
-    with _opened(file, name) as image:
+    """The width and height in the header, before the EXIF orientation is applied."""
+    with _open_image(file, name) as image:
         return image.size
 
 
 @contextmanager
-def _opened(file: IO[bytes], name: str) -> Iterator[Image.Image]:
-    """The picture, not yet decoded. Any fault inside the block becomes an `InputError`."""
+def _open_image(file: IO[bytes], name: str) -> Iterator[Image.Image]:
+    """The image, not yet decoded. Any fault inside the block becomes an `InputError`."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            image = _identified(file)
+            image = _identify(file)
             if image.width * image.height > MAX_MEGAPIXELS * 10**6:
                 raise Image.DecompressionBombError
             yield image
@@ -81,26 +81,26 @@ def _opened(file: IO[bytes], name: str) -> Iterator[Image.Image]:
         raise InputError(f"{name}: the picture is damaged ({cause})") from None
 
 
-def _identified(file: IO[bytes]) -> Image.Image:
+def _identify(file: IO[bytes]) -> Image.Image:
     try:
         return Image.open(file, formats=_FORMATS)
     except Image.UnidentifiedImageError:
-        from pillow_heif import register_heif_opener  # It is loaded only when it is needed.
+        from pillow_heif import register_heif_opener  # lazy, as few images need it
 
         register_heif_opener()
         return Image.open(file, formats=["HEIF"])
 
 
-def _uprighting(image: Image.Image) -> Image.Transpose | None:
+def _exif_transpose(image: Image.Image) -> Image.Transpose | None:
     """Pillow's `exif_transpose` also writes the tags anew, and fails on any that a camera broke."""
     with suppress(Exception):
-        return _UPRIGHTING.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        return _EXIF_TRANSPOSES.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     return None
 
 
-def _in_eight_bits(image: Image.Image) -> Image.Image:
-    """In the mode L, LA, RGB, RGBA or CMYK."""
-    if image.mode[0] in "IF":  # deep grey, which Pillow would clip and not scale
+def _to_8_bit(image: Image.Image) -> Image.Image:
+    """`image` in the mode L, LA, RGB, RGBA or CMYK."""
+    if image.mode[0] in "IF":  # 16- or 32-bit grey, which Pillow would clip and not scale
         deep = np.asarray(image)
         grey = np.nan_to_num(deep).clip(0, 1) * 255 + 0.5 if image.mode == "F" else deep >> 8
         layers = [grey.astype(np.uint8)]
@@ -112,7 +112,7 @@ def _in_eight_bits(image: Image.Image) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
-def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     alpha = image.getchannel("A") if image.mode.endswith("A") else None
     colours = image.convert(image.mode[:-1]) if alpha else image
     if profile:

@@ -45,7 +45,7 @@ def spool(path: FilePath) -> Iterator[FilePath]:
             raise InputError(f"{path}: {error.strerror}") from error
         try:
             scratch = TemporaryDirectory(prefix="lipflap-", ignore_cleanup_errors=True)
-            # FFmpeg tells headerless formats by the name's suffix.
+            # FFmpeg recognises headerless formats by the file's suffix.
             copy = Path(stack.enter_context(scratch), Path(path).name)
             with copy.open("wb") as file:
                 shutil.copyfileobj(pipe, file)
@@ -58,7 +58,7 @@ def spool(path: FilePath) -> Iterator[FilePath]:
 
 
 def _is_device(path: Path) -> bool:
-    """A device such as /dev/zero may never end, so its reader must see it and refuse it."""
+    """Devices are not spooled: /dev/zero would never end, and its reader can refuse it."""
     with suppress(OSError):
         return path.is_char_device() or path.is_block_device()
     return False

@@ -1,6 +1,6 @@
-"""HDR video, which phones record by default, in the tones of ordinary video.
+"""Tone mapping from HDR video (HLG or PQ), which phones record by default, to SDR.
 
-FFmpeg's scaler can do this too, but takes 2 s to begin and then 30 ms a picture.
+FFmpeg's scaler can do this too, but takes 2 s to start and then 30 ms an image.
 """
 
 from functools import cache
@@ -12,26 +12,30 @@ from av.video.reformatter import ColorTrc
 from ..arrays import Floats, Pixels
 
 _WHITE = 203  # nits: BT.2408's reference white
-_KNEE = 0.8  # the share of white above which highlights are pressed together
+_KNEE = 0.8  # the share of white above which highlights are compressed
 _GAMMA = 2.4
-# BT.2087's primaries from BT.2020 to BT.709. After the gamma it is near enough for skin.
-_NARROWING = np.array(
+# BT.2087's gamut conversion. It is applied after the gamma, which is near enough for skin.
+_BT2020_TO_BT709 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]]
 )
 
 
-def tone_map(picture: Pixels, transfer: int) -> Pixels:
-    """An RGB picture with this transfer function. Any but HLG and PQ leaves it as it is."""
-    if transfer not in _NITS:
-        return picture
-    return np.asarray(cv2.transform(cv2.LUT(picture, _curve(transfer)), _NARROWING), np.uint8)
+def tone_map(image: Pixels, transfer: int) -> Pixels:
+    """SDR from RGB with this transfer function. Any but HLG and PQ leaves the image unchanged."""
+    if transfer not in _EOTFS:
+        return image
+    return np.asarray(
+        cv2.transform(cv2.LUT(image, _tone_curve(transfer)), _BT2020_TO_BT709), np.uint8
+    )
 
 
 @cache
-def _curve(transfer: int) -> Pixels:
-    light = _NITS[transfer](np.linspace(0, 1, 256)) / _WHITE
-    pressed = _KNEE + (1 - _KNEE) * np.tanh((light - _KNEE) / (1 - _KNEE))
-    return np.rint(255 * np.where(light > _KNEE, pressed, light) ** (1 / _GAMMA)).astype(np.uint8)
+def _tone_curve(transfer: int) -> Pixels:
+    light = _EOTFS[transfer](np.linspace(0, 1, 256)) / _WHITE
+    compressed = _KNEE + (1 - _KNEE) * np.tanh((light - _KNEE) / (1 - _KNEE))
+    return np.rint(255 * np.where(light > _KNEE, compressed, light) ** (1 / _GAMMA)).astype(
+        np.uint8
+    )
 
 
 def _hlg_nits(signal: Floats) -> Floats:
@@ -48,4 +52,4 @@ def _pq_nits(signal: Floats) -> Floats:
     )
 
 
-_NITS = {int(ColorTrc.ARIB_STD_B67): _hlg_nits, int(ColorTrc.SMPTE2084): _pq_nits}
+_EOTFS = {int(ColorTrc.ARIB_STD_B67): _hlg_nits, int(ColorTrc.SMPTE2084): _pq_nits}

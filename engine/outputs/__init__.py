@@ -1,1 +1,1 @@
-"""Where frames go."""
+"""Writing images and videos to files."""

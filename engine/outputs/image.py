@@ -1,4 +1,4 @@
-"""One image as a picture file."""
+"""Encoding one image as PNG, WebP or JPEG."""
 
 import io
 import os
@@ -23,16 +23,16 @@ def keeps_alpha(path: str | os.PathLike[str]) -> bool:
     return _FORMATS[Path(path).suffix.lower()] != "JPEG"
 
 
-def encode_image(image: Pixels, kind: str) -> bytes:
-    """The image as PNG, WEBP or JPEG. Only the last loses detail and transparency."""
+def encode_image(image: Pixels, file_format: str) -> bytes:
+    """The file's bytes, for "PNG", "WEBP" or "JPEG". Only JPEG loses detail and transparency."""
     file = io.BytesIO()
-    picture = Image.fromarray(opaque(image) if kind == "JPEG" else image)
-    picture.save(file, kind, quality=92, lossless=True, compress_level=3)
+    pil_image = Image.fromarray(opaque(image) if file_format == "JPEG" else image)
+    pil_image.save(file, file_format, quality=92, lossless=True, compress_level=3)
     return file.getvalue()
 
 
 def write_image(path: str | os.PathLike[str], image: Pixels) -> None:
-    """In the format that the name's suffix gives. The file appears only once it is complete."""
+    """Write atomically, in the format that the name's suffix gives."""
     check_image_name(path)
     with atomic_write(path) as file:
         file.write(encode_image(image, _FORMATS[Path(path).suffix.lower()]))

@@ -21,36 +21,36 @@ from .atomic import atomic_write
 from .yuv import YuvConverter
 
 SYNTHETIC_TAG = "Synthetic video: a still picture animated by lipflap"
-_AHEAD = 4  # frames that may wait for the encoder
+_MAX_PENDING = 4  # frames that may wait for the encoder
 _BITS_PER_CHANNEL = 128_000
-_USUAL_RATE = 48_000  # also the highest at which Windows' Media Foundation decodes AAC
+_FALLBACK_RATE = 48_000  # also the highest at which Windows' Media Foundation decodes AAC
 
 
 @dataclass(frozen=True, slots=True)
-class _Codec:
+class _VideoCodec:
     name: str
     options: dict[str, str]
-    pixels: str = "yuv420p"
+    pixel_format: str = "yuv420p"
 
 
 @dataclass(frozen=True, slots=True)
-class _Format:
-    muxer: str
-    opaque: _Codec
-    transparent: _Codec
+class _FileFormat:
+    container: str
+    opaque: _VideoCodec
+    transparent: _VideoCodec
     audio: str
 
 
-_X264 = _Codec("libx264", {"preset": "veryfast", "crf": "18"})
+_X264 = _VideoCodec("libx264", {"preset": "veryfast", "crf": "18"})
 _VP9_OPTIONS = {"deadline": "realtime", "cpu-used": "8", "row-mt": "1", "crf": "20", "b": "0"}
-_VP9 = _Codec("libvpx-vp9", _VP9_OPTIONS)
-_VP9_ALPHA = _Codec("libvpx-vp9", _VP9_OPTIONS, "yuva420p")
-_PRORES_ALPHA = _Codec("prores", {"profile": "4"}, "yuva444p10le")  # ProRes 4444
+_VP9 = _VideoCodec("libvpx-vp9", _VP9_OPTIONS)
+_VP9_ALPHA = _VideoCodec("libvpx-vp9", _VP9_OPTIONS, "yuva420p")
+_PRORES_ALPHA = _VideoCodec("prores", {"profile": "4"}, "yuva444p10le")  # ProRes 4444
 _FORMATS = {
-    ".mp4": _Format("mp4", _X264, _X264, "aac"),
-    ".mov": _Format("mov", _X264, _PRORES_ALPHA, "aac"),
-    ".mkv": _Format("matroska", _X264, _X264, "flac"),
-    ".webm": _Format("webm", _VP9, _VP9_ALPHA, "libopus"),
+    ".mp4": _FileFormat("mp4", _X264, _X264, "aac"),
+    ".mov": _FileFormat("mov", _X264, _PRORES_ALPHA, "aac"),
+    ".mkv": _FileFormat("matroska", _X264, _X264, "flac"),
+    ".webm": _FileFormat("webm", _VP9, _VP9_ALPHA, "libopus"),
 }
 
 
@@ -60,16 +60,16 @@ def check_video_name(path: str | os.PathLike[str]) -> None:
 
 
 def keeps_alpha(path: str | os.PathLike[str]) -> bool:
-    kind = _FORMATS[Path(path).suffix.lower()]
-    return kind.transparent is not kind.opaque
+    file_format = _FORMATS[Path(path).suffix.lower()]
+    return file_format.transparent is not file_format.opaque
 
 
 def write_video(
     path: str | os.PathLike[str], frames: Iterable[Frame], *, sound: bool = True
 ) -> None:
-    """Write frames, whose sound is mono or stereo, in the format that the name's suffix gives.
+    """Write frames, whose audio is mono or stereo, in the format that the name's suffix gives.
 
-    .webm and .mov keep transparency. Each frame is encoded while the next is being made, and the
+    .webm and .mov keep transparency. Each frame is encoded while the next is rendered, and the
     file appears only once it is complete.
     """
     check_video_name(path)
@@ -83,53 +83,61 @@ def write_video(
         first = next(frames, None)
         if first is None:
             raise InputError(f"{path}: there are no frames to write")
-        encoder = _Encoder(file, _FORMATS[Path(path).suffix.lower()], first, sound)
+        muxer = _Muxer(file, _FORMATS[Path(path).suffix.lower()], first, sound)
         pending: deque[Future[None]] = deque()
         try:
             for frame in chain([first], frames):
-                picture = converter.submit(encoder.converter.convert, frame.image)
-                pending.append(worker.submit(encoder.write, frame, picture))
-                if len(pending) > _AHEAD:
+                video_frame = converter.submit(muxer.converter.convert, frame.image)
+                pending.append(worker.submit(muxer.write, frame, video_frame))
+                if len(pending) > _MAX_PENDING:
                     pending.popleft().result()
-            pending.append(worker.submit(encoder.finish))
+            pending.append(worker.submit(muxer.finish))
         finally:
-            pending.append(worker.submit(encoder.close))
+            pending.append(worker.submit(muxer.close))
         for done in pending:
             done.result()
 
 
-class _Encoder:
-    def __init__(self, file: IO[bytes], kind: _Format, first: Frame, sound: bool) -> None:
-        self._faults: list[OSError] = []
+class _Muxer:
+    """Encodes both streams into one container. The `first` frame sets their formats."""
+
+    def __init__(
+        self, file: IO[bytes], file_format: _FileFormat, first: Frame, has_audio: bool
+    ) -> None:
+        self._errors: list[OSError] = []
         self._container = container = av.open(
-            _FileCursor(file, self._faults),
+            _FileCursor(file, self._errors),
             "w",
-            kind.muxer,
+            file_format.container,
             container_options={"movflags": "+faststart", "fflags": "+bitexact"},
             buffer_size=2**18,
-            io_open=lambda *_: _FileCursor(file, self._faults),
+            io_open=lambda *_: _FileCursor(file, self._errors),
         )
-        codec = kind.transparent if first.image.shape[2:] == (4,) else kind.opaque
-        self.converter = YuvConverter(Colorspace.ITU709, codec.pixels)
+        codec = file_format.transparent if first.image.shape[2:] == (4,) else file_format.opaque
+        self.converter = YuvConverter(Colorspace.ITU709, codec.pixel_format)
         self._samples = 0
         container.metadata["comment"] = SYNTHETIC_TAG
 
         video = container.add_stream(codec.name, FPS, options=codec.options)
         assert isinstance(video, av.VideoStream)
-        picture = self.converter.convert(first.image)
-        video.width, video.height, video.pix_fmt = picture.width, picture.height, codec.pixels
+        video_frame = self.converter.convert(first.image)
+        video.width, video.height, video.pix_fmt = (
+            video_frame.width,
+            video_frame.height,
+            codec.pixel_format,
+        )
         video.codec_context.thread_type = "FRAME"
         video.codec_context.colorspace = Colorspace.ITU709
         video.codec_context.color_range = ColorRange.MPEG
         video.codec_context.color_primaries = ColorPrimaries.BT709
-        video.codec_context.color_trc = ColorTrc.IEC61966_2_1  # sRGB, as pictures are
+        video.codec_context.color_trc = ColorTrc.IEC61966_2_1  # sRGB, like the source image
         self._video = video
-        self._audio = self._add_sound(kind.audio, first) if sound else None
+        self._audio = self._add_audio(file_format.audio, first) if has_audio else None
 
-    def _add_sound(self, codec: str, first: Frame) -> av.AudioStream:
+    def _add_audio(self, codec: str, first: Frame) -> av.AudioStream:
         offered = av.Codec(codec, "w").audio_rates or ()
-        rates = [rate for rate in offered if codec != "aac" or rate <= _USUAL_RATE]
-        rate = first.sample_rate if not rates or first.sample_rate in rates else _USUAL_RATE
+        rates = [rate for rate in offered if codec != "aac" or rate <= _FALLBACK_RATE]
+        rate = first.sample_rate if not rates or first.sample_rate in rates else _FALLBACK_RATE
         audio = self._container.add_stream(codec, rate, layout=_layout(first))
         assert isinstance(audio, av.AudioStream)
         audio.bit_rate = min(_BITS_PER_CHANNEL, 4 * rate) * audio.layout.nb_channels
@@ -138,22 +146,24 @@ class _Encoder:
         return audio
 
     def write(self, frame: Frame, converted: Future[av.VideoFrame]) -> None:
-        self._check()
-        picture = converted.result()
-        picture.color_primaries = ColorPrimaries.BT709  # ProRes takes them from each frame
-        picture.pts, picture.time_base = frame.index, Fraction(1, FPS)
-        self._container.mux(self._video.encode(picture))
+        self._raise_io_error()
+        video_frame = converted.result()
+        video_frame.color_primaries = ColorPrimaries.BT709  # ProRes reads them from each frame
+        video_frame.pts, video_frame.time_base = frame.index, Fraction(1, FPS)
+        self._container.mux(self._video.encode(video_frame))
         if self._audio is None:
             return
 
         sample_format = "s16" if frame.audio.dtype == np.int16 else "flt"
-        # One wild sample in a file of floats would make the AAC encoder fail.
+        # One extreme sample in a file of floats would make the AAC encoder fail.
         samples = frame.audio.clip(-2, 2) if sample_format == "flt" else frame.audio
-        sound = av.AudioFrame.from_ndarray(samples.reshape(1, -1), sample_format, _layout(frame))
-        sound.sample_rate = frame.sample_rate
-        sound.pts, sound.time_base = self._samples, Fraction(1, frame.sample_rate)
-        self._samples += sound.samples
-        self._container.mux(self._audio.encode(sound))
+        audio_frame = av.AudioFrame.from_ndarray(
+            samples.reshape(1, -1), sample_format, _layout(frame)
+        )
+        audio_frame.sample_rate = frame.sample_rate
+        audio_frame.pts, audio_frame.time_base = self._samples, Fraction(1, frame.sample_rate)
+        self._samples += audio_frame.samples
+        self._container.mux(self._audio.encode(audio_frame))
 
     def finish(self) -> None:
         for stream in filter(None, [self._video, self._audio]):
@@ -163,11 +173,11 @@ class _Encoder:
         try:
             self._container.close()
         finally:
-            self._check()
+            self._raise_io_error()
 
-    def _check(self) -> None:
-        if self._faults:
-            raise self._faults[0]
+    def _raise_io_error(self) -> None:
+        if self._errors:
+            raise self._errors[0]
 
 
 def _layout(frame: Frame) -> str:
@@ -175,38 +185,38 @@ def _layout(frame: Frame) -> str:
 
 
 class _FileCursor:
-    """A place of its own in a file. To move an MP4's index to the front, FFmpeg needs two.
+    """A file object with its own position in a shared file. MP4's faststart pass needs two.
 
-    It adds a failure to `faults` and carries on, since FFmpeg would carry on too, and PyAV print a
-    traceback for each further call.
+    An I/O error is appended to `errors` and not raised: FFmpeg would carry on regardless, and PyAV
+    would print a traceback for each further call.
     """
 
-    def __init__(self, file: IO[bytes], faults: list[OSError]) -> None:
-        self._file, self._faults, self._place = file, faults, 0
+    def __init__(self, file: IO[bytes], errors: list[OSError]) -> None:
+        self._file, self._errors, self._position = file, errors, 0
 
     def read(self, size: int) -> bytes:
         try:
-            self._file.seek(self._place)
+            self._file.seek(self._position)
             data = self._file.read(size)
         except OSError as error:
-            self._faults.append(error)
+            self._errors.append(error)
             return b""
-        self._place += len(data)
+        self._position += len(data)
         return data
 
     def write(self, data: bytes) -> int:
         try:
-            self._file.seek(self._place)
+            self._file.seek(self._position)
             self._file.write(data)
         except OSError as error:
-            self._faults.append(error)
-        self._place += len(data)
+            self._errors.append(error)
+        self._position += len(data)
         return len(data)
 
     def seek(self, offset: int, whence: int) -> int:
-        assert whence == os.SEEK_SET  # FFmpeg's buffer turns all others into this
-        self._place = offset
+        assert whence == os.SEEK_SET  # FFmpeg's buffer converts every other kind of seek
+        self._position = offset
         return offset
 
     def tell(self) -> int:
-        return self._place
+        return self._position

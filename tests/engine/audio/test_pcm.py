@@ -16,39 +16,39 @@ AS_WIRED = {
 }
 
 
-def mixed(sound):
+def downmix_blocks(audio):
     mixdown = Downmix()
     return np.concatenate(
-        [mixdown(sound[start : start + 640]) for start in range(0, len(sound), 640)]
+        [mixdown(audio[start : start + 640]) for start in range(0, len(audio), 640)]
     )
 
 
 @pytest.mark.parametrize("wiring", AS_WIRED)
-def test_the_lips_hear_the_voice_itself(speech, wiring):
+def test_the_downmix_recovers_the_voice(speech, wiring):
     voice = speech[0][:48000]
-    assert (mixed(AS_WIRED[wiring](voice)) - voice).std() < 0.01 * voice.std()
+    assert (downmix_blocks(AS_WIRED[wiring](voice)) - voice).std() < 0.01 * voice.std()
 
 
-def test_a_second_speaker_on_another_channel_is_heard_from_the_first_word(speech):
+def test_a_second_speaker_on_another_channel_is_kept_from_the_first_word(speech):
     voice = speech[0][9600:28800]
     turns = np.block([[voice, 0 * voice], [0 * voice, voice]]).T
-    assert mixed(turns)[len(voice) :][:640].std() > 0.49 * voice[:640].std()
+    assert downmix_blocks(turns)[len(voice) :][:640].std() > 0.49 * voice[:640].std()
 
 
 def test_silence_after_an_offset_is_silence():
-    assert not mixed(np.repeat(np.float32([0.2, 0]), 6400))[6400:].any()
+    assert not downmix_blocks(np.repeat(np.float32([0.2, 0]), 6400))[6400:].any()
 
 
 def test_floats_past_full_scale_are_not_clipped(speech):
     hot = speech[0][:48000] * (3 / abs(speech[0]).max())
-    assert abs(mixed(hot) - hot).max() < 0.01
+    assert abs(downmix_blocks(hot) - hot).max() < 0.01
 
 
 @pytest.mark.parametrize("wild", [np.nan, np.inf, -3e38])
 def test_wild_samples_leave_no_trace_once_they_have_passed(avatar, speech, wild):
-    def last_image(sound):
+    def last_image(audio):
         animator = Animator(avatar, size=64, head=0, blinks=0)
-        return list(animator.feed(sound, 16000))[-1].image.astype(int)
+        return list(animator.feed(audio, 16000))[-1].image.astype(int)
 
     clean = AS_WIRED["the same in both"](speech[0][:96000])
     spoilt = clean.copy()
@@ -58,13 +58,13 @@ def test_wild_samples_leave_no_trace_once_they_have_passed(avatar, speech, wild)
 
 @pytest.fixture
 def gaps(avatar, monkeypatch):
-    """The lip gaps that an animator makes of a sound."""
+    """The lip gaps that an animator gives for some audio."""
     moved, move = [], Pipeline.step
     monkeypatch.setattr(Pipeline, "step", lambda *given: moved.append(move(*given)) or moved[-1])
 
-    def hear(sound):
+    def hear(audio):
         moved.clear()
-        list(Animator(avatar, size=64).feed(sound, 16000))
+        list(Animator(avatar, size=64).feed(audio, 16000))
         return np.array([lip_gap(motion.keypoints) for motion in moved])
 
     return hear
@@ -75,6 +75,6 @@ def test_a_recording_60_decibels_too_quiet_gives_the_same_lips(gaps, speech):
 
 
 @pytest.mark.parametrize("level", [0.5, 3, 30])
-def test_raising_a_faint_hiss_does_not_open_the_mouth(gaps, level):
+def test_amplifying_a_faint_hiss_does_not_open_the_mouth(gaps, level):
     hiss = np.random.default_rng(0).normal(0, level, 64000).round().astype(np.int16)
     assert gaps(hiss).max() < 0.005

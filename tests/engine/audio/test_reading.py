@@ -25,10 +25,10 @@ def chirp(rate):
 def likeness(path):
     """The gain of the chirp in the file. A millisecond early or late, that would be about 0."""
     chunks, rates = zip(*read_sound(path), strict=True)
-    sound, expected = np.concatenate(chunks), chirp(rates[0])
+    audio, expected = np.concatenate(chunks), chirp(rates[0])
     assert 8000 <= rates[0] <= 192000
-    assert len(sound) / rates[0] == pytest.approx(1, abs=0.04)
-    return sound[: len(expected)] @ expected / (expected @ expected)
+    assert len(audio) / rates[0] == pytest.approx(1, abs=0.04)
+    return audio[: len(expected)] @ expected / (expected @ expected)
 
 
 def test_a_stereo_file_is_read_exactly_and_in_chunks(tmp_path):
@@ -58,7 +58,7 @@ def test_a_stereo_file_is_read_exactly_and_in_chunks(tmp_path):
         ("a.wav", "pcm_u8", 6000, "mono"),
     ],
 )
-def test_any_format_gives_the_same_sound_at_the_same_time(tmp_path, name, codec, rate, layout):
+def test_any_format_gives_the_same_audio_at_the_same_time(tmp_path, name, codec, rate, layout):
     samples = np.zeros((av.AudioLayout(layout).nb_channels, rate), np.float32)
     samples[min(2, len(samples) - 1)] = chirp(rate)  # the right, or the centre
     with av.open(str(tmp_path / name), "w") as container:
@@ -88,7 +88,7 @@ def test_files_of_two_rates_joined_end_to_end_come_at_one_rate(tmp_path):
     assert sum(map(len, chunks)) / rates[0] == pytest.approx(2, abs=0.15)
 
 
-def test_a_file_with_a_header_and_no_samples_has_no_sound(tmp_path):
+def test_a_file_with_a_header_and_no_samples_has_no_audio(tmp_path):
     path = write_wav(tmp_path / "empty.wav", np.zeros((0, 1), np.int16), 16000)
     with pytest.raises(InputError, match=r"empty\.wav: the file has no sound"):
         list(read_sound(path))

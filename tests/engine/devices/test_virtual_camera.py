@@ -31,7 +31,7 @@ def test_a_square_image_keeps_its_shape_and_its_colours(driver):
     assert not frame[:, :140].any() and not frame[:, 500:].any()
 
 
-def test_suited_settings_fill_the_frame_and_need_no_compositing(driver, character):
+def test_fitted_settings_fill_the_frame_and_need_no_compositing(driver, character):
     with VirtualCamera(640) as camera:
         settings = camera.fit_settings(Settings(), character)
     animator = Animator(character, settings)

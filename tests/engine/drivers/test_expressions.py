@@ -9,21 +9,21 @@ from lipflap.engine.settings import EXPRESSIONS
 
 
 @pytest.fixture(params=["avatar", "character"])
-def anyone(request):
+def either(request):
     return request.getfixturevalue(request.param)
 
 
-def moved(animator, sound):
-    return np.array([take.motion.keypoints for take in animator.drive(sound, 16000)])
+def drive_keypoints(animator, audio):
+    return np.array([take.motion.keypoints for take in animator.drive(audio, 16000)])
 
 
 def silence(frames):
     return np.zeros(640 * frames, np.int16)
 
 
-def test_each_expression_moves_the_parts_that_tell_it(anyone):
+def test_each_expression_moves_the_parts_that_tell_it(either):
     faces = {
-        name: moved(Animator(anyone, size=32, head=0, expression=name), silence(2))[0]
+        name: drive_keypoints(Animator(either, size=32, head=0, expression=name), silence(2))[0]
         for name in EXPRESSIONS
     }
     lift = {name: (faces["neutral"] - face)[:, 1] for name, face in faces.items()}
@@ -37,28 +37,30 @@ def test_each_expression_moves_the_parts_that_tell_it(anyone):
     assert right < 0.01 < 0.8 < left
 
 
-def test_an_expression_eases_in_and_leaves_no_trace(anyone):
-    animator = Animator(anyone, size=32, head=0, blinks=0)
+def test_an_expression_eases_in_and_leaves_no_trace(either):
+    animator = Animator(either, size=32, head=0, blinks=0)
     brow = layout.BROWS[0][2]
     heights = []
     for expression in ("neutral", "surprised", "neutral"):
         animator.change(expression=expression)
-        heights.extend(moved(animator, silence(10))[:, brow, 1])
+        heights.extend(drive_keypoints(animator, silence(10))[:, brow, 1])
     assert 0 < abs(np.diff(heights)).max() < np.ptp(heights) / 4
     assert heights[-1] == heights[0]
 
 
 @pytest.mark.parametrize("expression", EXPRESSIONS[1:])
 def test_under_an_expression_the_lips_still_meet_and_the_eyes_still_blink(
-    anyone, speech, expression
+    either, speech, expression
 ):
-    plain, worn = (
-        moved(Animator(anyone, size=32, blinks=3, expression=name), speech[0][:48000])
+    plain, expressive = (
+        drive_keypoints(Animator(either, size=32, blinks=3, expression=name), speech[0][:48000])
         for name in ("neutral", expression)
     )
-    gaps, worn_gaps = (np.array([lip_gap(face) for face in each]) for each in (plain, worn))
+    gaps, expressive_gaps = (
+        np.array([lip_gap(face) for face in each]) for each in (plain, expressive)
+    )
     speaking = np.flatnonzero(gaps > 0.02)
     words = slice(speaking[3], speaking[-1])
     assert gaps[words].min() < 0.01
-    assert abs(worn_gaps - gaps)[words].max() < 0.005
-    assert abs(eye_heights(worn)[eye_heights(plain) < 1e-3]).max() < 1e-3
+    assert abs(expressive_gaps - gaps)[words].max() < 0.005
+    assert abs(eye_heights(expressive)[eye_heights(plain) < 1e-3]).max() < 1e-3

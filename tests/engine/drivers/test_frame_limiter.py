@@ -25,7 +25,7 @@ def tight():
     return Avatar.from_pixels(cv2.resize(crop, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC))
 
 
-def moved(avatar, pose):
+def render_pose(avatar, pose):
     generator, pose = WarpGenerator(), np.array(pose, np.float32)
     motion = replace(avatar.source, pose=pose)
     return generator.render([(generator.prepare(avatar, WHOLE), motion)])[0]
@@ -59,7 +59,7 @@ def test_a_face_with_room_moves_as_it_is_driven(avatar):
 
 
 def test_what_a_moving_head_uncovers_at_the_edge_has_texture_and_no_streaks(tight):
-    frame = moved(tight, [0, 0, 0, 0, 0.1, 0]).astype(float)
+    frame = render_pose(tight, [0, 0, 0, 0, 0.1, 0]).astype(float)
     uncovered = round(0.1 * tight.face.unit)
     along_rows = abs(np.diff(frame[90:170], axis=1)).mean(axis=(0, 2))
     assert along_rows[2 : uncovered - 2].mean() > 0.5 * along_rows[uncovered : 2 * uncovered].mean()
@@ -69,5 +69,5 @@ def test_a_sprite_near_the_edge_gets_no_mirrored_twin(character):
     top = np.flatnonzero(character.picture[..., 3].any(axis=1))[0] - 2
     placed = Landmarks("drawing", character.landmarks - [0, top])
     sprite = Avatar.from_pixels(character.picture[top:], landmarks=placed)
-    frame = moved(sprite, [0, 0, 0, 0, 0, 0.3])
+    frame = render_pose(sprite, [0, 0, 0, 0, 0, 0.3])
     assert not frame[: round(0.2 * sprite.face.unit), :, 3].any()

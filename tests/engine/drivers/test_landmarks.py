@@ -22,7 +22,7 @@ def gaping(avatar):
     return points
 
 
-def test_its_own_landmarks_as_a_file_holds_them_give_the_picture_back(either):
+def test_its_own_landmarks_as_a_file_holds_them_give_the_image_back(either):
     animator = Animator(either, size=None, framing="picture", lips="camera")
     own = Landmarks(either.kind, either.landmarks.round(2))
     shown = either.picture[..., -1] > 0
@@ -53,6 +53,6 @@ def test_an_open_mouth_is_drawn_on_its_points_and_the_rest_stays(character):
 
 
 @pytest.mark.parametrize("factor", [0, 30])
-def test_landmarks_of_no_face_or_of_another_picture_are_refused(avatar, factor):
+def test_landmarks_of_no_face_or_of_another_image_are_refused(avatar, factor):
     with pytest.raises(InputError, match="the landmarks"):
         LandmarkDriver(avatar)(avatar.landmarks * factor)

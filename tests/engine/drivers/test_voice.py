@@ -31,11 +31,11 @@ def driver(face=None, seed=0, head=1.0):
     return VoiceDriver(Weights.load(), neutral, seed=seed, head=head)
 
 
-def drive(sound, rate=RATE, **options):
+def drive(audio, rate=RATE, **options):
     """Poses and keypoints, a row for each frame."""
-    edges = np.arange(1, len(sound) * FPS // rate + 1) * rate // FPS
+    edges = np.arange(1, len(audio) * FPS // rate + 1) * rate // FPS
     voice = driver(**options)
-    motions = [voice.step(block, rate) for block in np.split(np.float32(sound), edges)[:-1]][1:]
+    motions = [voice.step(block, rate) for block in np.split(np.float32(audio), edges)[:-1]][1:]
     return np.array([m.pose for m in motions]), np.array([m.keypoints for m in motions])
 
 
@@ -46,8 +46,8 @@ def gap(keypoints):
 def fan(seconds):
     rng, time = np.random.default_rng(1), np.arange(seconds * RATE) / RATE
     air = lfilter([1], [1, -0.9], rng.standard_normal(len(time)))
-    sound = air + np.sin(2 * np.pi * 118 * time) + 0.5 * np.sin(2 * np.pi * 354 * time)
-    return sound / sound.std()
+    audio = air + np.sin(2 * np.pi * 118 * time) + 0.5 * np.sin(2 * np.pi * 354 * time)
+    return audio / audio.std()
 
 
 def piano(seconds):
@@ -57,15 +57,15 @@ def piano(seconds):
     notes = [
         np.sin(2 * np.pi * f * partials * time) * np.exp(-4 * partials * time) for f in pitches
     ]
-    sound = np.concatenate([note.sum(axis=0) for note in notes])
-    return sound / sound.std()
+    audio = np.concatenate([note.sum(axis=0) for note in notes])
+    return audio / audio.std()
 
 
 def typing(seconds):
     rng = np.random.default_rng(3)
     click = rng.standard_normal(400) * np.exp(-np.arange(400) / 60)
-    sound = np.convolve(rng.random(seconds * RATE) < 8 / RATE, click, "same")
-    return sound / sound.std()
+    audio = np.convolve(rng.random(seconds * RATE) < 8 / RATE, click, "same")
+    return audio / audio.std()
 
 
 @pytest.fixture(scope="module")
@@ -110,9 +110,9 @@ def test_oo_is_round_ee_is_spread_and_m_b_p_shut_the_lips(tmp_path):
 def test_brows_rise_with_emphasis(speech):
     voice = speech[0][: 75 * BLOCK]
     higher = soxr.resample(speech[0][20 * BLOCK : 35 * BLOCK], RATE * 1.35, RATE)
-    sound = audio_features.pad_look_ahead(np.concatenate([voice, higher, voice[15 * BLOCK :]]))
-    lift = -drive(sound)[1][:, layout.BROWS[0], 1].mean(axis=1)
-    emphasis = targets.emphasis(audio_features.extract_features(sound)[1])
+    audio = audio_features.pad_look_ahead(np.concatenate([voice, higher, voice[15 * BLOCK :]]))
+    lift = -drive(audio)[1][:, layout.BROWS[0], 1].mean(axis=1)
+    emphasis = targets.emphasis(audio_features.extract_features(audio)[1])
     assert np.ptp(lift) > 0.004
     assert abs(lift.argmax() - emphasis.argmax()) <= 2
     assert correlation(lift, emphasis) > 0.5
@@ -177,10 +177,10 @@ def test_the_rate_may_change_between_blocks(speech, spoken):
 
 @pytest.mark.parametrize("rate", [16_000, 44_100])
 def test_a_frame_depends_on_the_next_block_and_no_later_one(speech, rate):
-    sound = soxr.resample(speech[0][: 3 * RATE], RATE, rate)
-    changed = sound.copy()
+    audio = soxr.resample(speech[0][: 3 * RATE], RATE, rate)
+    changed = audio.copy()
     changed[30 * rate // FPS :] *= -0.3
-    (poses, points), (other_poses, other_points) = drive(sound, rate), drive(changed, rate)
+    (poses, points), (other_poses, other_points) = drive(audio, rate), drive(changed, rate)
     assert np.array_equal(points[:29], other_points[:29])
     assert np.array_equal(poses[:29], other_poses[:29])
     assert not np.array_equal(points[29], other_points[29])
@@ -252,9 +252,9 @@ def test_jacobians_are_those_of_the_keypoints(speech):
 
 
 def test_a_blast_far_past_full_scale_does_no_lasting_harm(speech, spoken):
-    sound = speech[0].copy()
-    sound[:100] = 1e30
-    keypoints = drive(sound)[1]
+    audio = speech[0].copy()
+    audio[:100] = 1e30
+    keypoints = drive(audio)[1]
     assert np.isfinite(keypoints).all()
     assert correlation(gap(keypoints)[100:], gap(spoken[1])[100:]) > 0.9
 

@@ -1,4 +1,4 @@
-"""Picture and sound stay together, whatever a recorder did to their clocks."""
+"""Audio and video stay in sync, whatever a recorder did to their timestamps."""
 
 from fractions import Fraction
 
@@ -15,7 +15,7 @@ RATE, BLOCK = 48000, 1920
 WHOLE = range(50)
 
 
-def record(path, pictures=WHOLE, sounds=WHOLE, codec="aac", width=64, start=0):
+def record(path, video_steps=WHOLE, audio_steps=WHOLE, codec="aac", width=64, start=0):
     """Only these of the 40 ms steps are recorded. Step 40 flashes and beeps."""
     with av.open(str(path), "w") as container:
         video = container.add_stream("libx264", 25, width=width, height=32)
@@ -27,8 +27,8 @@ def record(path, pictures=WHOLE, sounds=WHOLE, codec="aac", width=64, start=0):
             picture.pts, picture.time_base = start + step, Fraction(1, 25)
             sound.sample_rate, sound.time_base = RATE, Fraction(1, RATE)
             sound.pts = (start + step) * BLOCK
-            container.mux(video.encode(picture) if step in pictures else [])
-            container.mux(audio.encode(sound) if step in sounds else [])
+            container.mux(video.encode(picture) if step in video_steps else [])
+            container.mux(audio.encode(sound) if step in audio_steps else [])
         container.mux(video.encode(None) + audio.encode(None))
     return path
 
@@ -45,10 +45,10 @@ def flashes_and_beeps(path):
     [
         ("primed.mp4", {}),
         ("primed.mkv", {"codec": "libopus"}),
-        ("late sound.mp4", {"sounds": range(20, 50)}),
-        ("late sound.mkv", {"sounds": range(1, 50), "codec": "pcm_u8"}),
-        ("late picture.mkv", {"pictures": range(20, 50), "codec": "pcm_s16le"}),
-        ("dropout.mkv", {"sounds": [*range(10), *range(30, 50)], "codec": "pcm_s16le"}),
+        ("late sound.mp4", {"audio_steps": range(20, 50)}),
+        ("late sound.mkv", {"audio_steps": range(1, 50), "codec": "pcm_u8"}),
+        ("late picture.mkv", {"video_steps": range(20, 50), "codec": "pcm_s16le"}),
+        ("dropout.mkv", {"audio_steps": [*range(10), *range(30, 50)], "codec": "pcm_s16le"}),
         ("both late.mkv", {"start": 9000, "codec": "pcm_s16le"}),
     ],
 )
@@ -77,7 +77,7 @@ def test_a_video_that_was_cut_off_plays_as_far_as_it_goes(tmp_path):
     assert flashes_and_beeps(path) == ([40], pytest.approx([40], abs=0.05))
 
 
-def test_the_default_track_is_heard_and_cover_art_is_no_video(tmp_path):
+def test_the_default_track_is_read_and_cover_art_is_no_video(tmp_path):
     path = tmp_path / "album.mp4"
     with av.open(str(path), "w") as container:
         cover = container.add_stream("mjpeg", width=32, height=32, pix_fmt="yuvj420p")

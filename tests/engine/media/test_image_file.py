@@ -86,7 +86,7 @@ AS_PEOPLE_SAVE_IT = {
 
 
 @pytest.mark.parametrize("kind", AS_PEOPLE_SAVE_IT)
-def test_a_picture_reads_the_same_however_it_was_saved(kind):
+def test_an_image_reads_the_same_however_it_was_saved(kind):
     pixels = read(AS_PEOPLE_SAVE_IT[kind])
     assert pixels.shape == (96, 128, 3)
     assert abs(pixels.astype(int) - np.asarray(PHOTO)).mean() < 3
@@ -125,14 +125,14 @@ def test_transparency_is_kept(mode, kind):
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])
 @pytest.mark.parametrize(("enough", "width"), [(200, 128), (65, 128), (60, 64), (32, 32)])
-def test_a_large_picture_is_reduced_no_further_than_is_enough(kind, enough, width):
+def test_a_large_image_is_reduced_no_further_than_is_enough(kind, enough, width):
     pixels, side = read_reduced_image(io.BytesIO(turned_by_exif(kind)), "me", enough)
     assert (side, pixels.shape) == (128, (width * 3 // 4, width, 3))
     assert abs(pixels.astype(int) - PHOTO.reduce(128 // width)).mean() < 3
 
 
 @pytest.mark.parametrize("side", [10_001, 60_000])
-def test_a_huge_picture_is_refused_from_its_header(side):
+def test_a_huge_image_is_refused_from_its_header(side):
     content = bytearray(saved(PHOTO, "PNG"))
     content[16:24] = struct.pack(">II", side, side)
     content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
@@ -141,13 +141,13 @@ def test_a_huge_picture_is_refused_from_its_header(side):
 
 
 @pytest.mark.parametrize("content", [b"", b"hello", saved(PHOTO, "PNG")[:900]], ids=len)
-def test_an_unreadable_picture_is_named(content):
+def test_an_unreadable_image_is_named(content):
     with pytest.raises(InputError, match=r"me\.png: (not a picture|the picture is damaged)"):
         read(content)
 
 
 @pytest.mark.parametrize("kind", [kind for kind in AS_PEOPLE_SAVE_IT if kind.startswith("turned")])
-def test_a_picture_with_overwritten_bytes_is_read_or_refused(kind):
+def test_an_image_with_overwritten_bytes_is_read_or_refused(kind):
     rng, outcomes = np.random.default_rng(0), set()
     for _ in range(30):
         content = bytearray(AS_PEOPLE_SAVE_IT[kind])

@@ -60,7 +60,7 @@ def test_aac_is_at_most_48_khz_which_windows_can_decode(tmp_path, suffix, given,
     assert abs(np.fft.rfft(np.concatenate(chunks)[:written])).argmax() == 440
 
 
-def test_transparency_is_laid_over_a_plain_backdrop(tmp_path):
+def test_transparency_is_composited_over_a_plain_backdrop(tmp_path):
     image = np.full((64, 64, 4), (*ORANGE, 0), np.uint8)
     image[32:, :, 3] = 255
     write_video(tmp_path / "out.mp4", [Frame(image, np.zeros(640, np.int16), 16000, 0)])
@@ -106,7 +106,7 @@ def test_webm_and_mov_keep_transparency_with_no_dark_fringe(tmp_path, suffix, de
     assert abs(shown[shown[..., 3] > 32, :3] - ORANGE).max() < 12
 
 
-def test_a_video_can_be_written_with_no_sound(tmp_path):
+def test_a_video_can_be_written_with_no_audio(tmp_path):
     write_video(tmp_path / "out.mp4", flash_and_beep(), sound=False)
     with av.open(str(tmp_path / "out.mp4")) as container:
         assert [(stream.type, stream.frames) for stream in container.streams] == [("video", 25)]

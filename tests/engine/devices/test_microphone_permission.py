@@ -62,7 +62,7 @@ class SteadyMicrophone(Microphone):
         return np.full((480, 1), self.level, np.float32), 48000
 
 
-def listen(microphone, pieces=500):
+def record(microphone, pieces=500):
     async def run():
         stream = aiter(microphone)
         return len([await anext(stream) for _ in range(pieces)])
@@ -74,14 +74,14 @@ def listen(microphone, pieces=500):
 def test_a_denied_microphone_is_an_error_that_names_the_setting(monkeypatch, status):
     monkeypatch.setenv("STATUS", status)
     with SteadyMicrophone() as microphone, pytest.raises(InputError, match="Privacy & Security"):
-        listen(microphone)
+        record(microphone)
 
 
 @pytest.mark.parametrize(("status", "warnings"), [(AUTHORIZED, 0), (NOT_DETERMINED, 1)])
 def test_a_muted_or_undecided_microphone_stays_open(monkeypatch, caplog, status, warnings):
     monkeypatch.setenv("STATUS", status)
     with SteadyMicrophone() as microphone:
-        assert listen(microphone) == 500
+        assert record(microphone) == 500
     assert caplog.text.count("has not allowed the microphone yet") == warnings
 
 
@@ -89,4 +89,4 @@ def test_a_microphone_that_gives_sound_is_not_questioned(monkeypatch):
     monkeypatch.setenv("STATUS", DENIED)
     with SteadyMicrophone() as microphone:
         microphone.level = 1e-5
-        assert listen(microphone) == 500
+        assert record(microphone) == 500
