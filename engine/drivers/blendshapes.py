@@ -4,10 +4,10 @@ import numpy as np
 
 from ..arrays import Floats
 from ..face import layout
+from ..weights.folder import BLENDSHAPES
 
 # A blendshape is a field of keypoint offsets, and the predictor gives its weight. The first is the
 # lip gap and the last lifts the brows. The others shape the mouth at a given gap, largest first.
-BLENDSHAPES = 8
 GAP, BROWS = 0, BLENDSHAPES - 1
 GAP_UNIT = 0.05  # eye distances, about the gap's standard deviation in speech
 

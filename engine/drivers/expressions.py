@@ -26,45 +26,104 @@ class _ActionUnits(NamedTuple):
     Lengths are in eye distances, and up is positive. Pairs are for the inner and the outer end.
     """
 
-    brow_lift: tuple[float, float]
-    brow_furrow: float  # how far the brows draw together
-    upper_lids: tuple[float, float]  # the share of the eye that they cover
-    lower_lids: float
-    shut: tuple[bool, bool]  # the left eye and the right
-    corner_lift: float  # of the mouth
-    widening: float  # of the mouth
-    mouth_open: float  # how far the lips part while they are not speaking
-    pitch: float  # radians down
-    roll: float  # radians clockwise
+    brow_lift: tuple[float, float] = (0, 0)
+    brow_furrow: float = 0  # how far the brows draw together
+    upper_lids: tuple[float, float] = (0, 0)  # the share of the eye that the lids cover
+    lower_lids: float = 0  # likewise
+    shut: tuple[bool, bool] = (False, False)  # the left eye and the right
+    corner_lift: float = 0  # of the mouth
+    widening: float = 0  # of the mouth
+    mouth_open: float = 0  # how far the lips part while they are not speaking
+    pitch: float = 0  # radians down
+    roll: float = 0  # radians clockwise
 
 
-_OPEN, _WINK, _SHUT = (False, False), (False, True), (True, True)
+_WINK, _SHUT = (False, True), (True, True)
 _ACTION_UNITS: dict[Kind, dict[Expression, _ActionUnits]] = {
     "photo": {
-        "smile": _ActionUnits((0.005, 0.01), 0, (0.04, 0.04), 0.2, _OPEN, 0.065, 0.08, 0, 0, 0.02),
+        "smile": _ActionUnits(
+            brow_lift=(0.005, 0.01),
+            upper_lids=(0.04, 0.04),
+            lower_lids=0.2,
+            corner_lift=0.065,
+            widening=0.08,
+            roll=0.02,
+        ),
         "surprised": _ActionUnits(
-            (0.052, 0.042), 0, (-0.26, -0.26), -0.06, _OPEN, -0.012, -0.09, 0.13, -0.03, 0
+            brow_lift=(0.052, 0.042),
+            upper_lids=(-0.26, -0.26),
+            lower_lids=-0.06,
+            corner_lift=-0.012,
+            widening=-0.09,
+            mouth_open=0.13,
+            pitch=-0.03,
         ),
         "angry": _ActionUnits(
-            (-0.048, 0.012), 0.03, (0.26, 0.04), 0.16, _OPEN, -0.04, -0.03, 0, 0.05, 0
+            brow_lift=(-0.048, 0.012),
+            brow_furrow=0.03,
+            upper_lids=(0.26, 0.04),
+            lower_lids=0.16,
+            corner_lift=-0.04,
+            widening=-0.03,
+            pitch=0.05,
         ),
         "sad": _ActionUnits(
-            (0.05, -0.025), 0.018, (0.12, 0.34), 0.04, _OPEN, -0.065, -0.02, 0, 0.05, -0.04
+            brow_lift=(0.05, -0.025),
+            brow_furrow=0.018,
+            upper_lids=(0.12, 0.34),
+            lower_lids=0.04,
+            corner_lift=-0.065,
+            widening=-0.02,
+            pitch=0.05,
+            roll=-0.04,
         ),
-        "wink": _ActionUnits((0.005, 0.005), 0, (0, 0), 0.14, _WINK, 0.045, 0.045, 0, 0, 0.04),
+        "wink": _ActionUnits(
+            brow_lift=(0.005, 0.005),
+            lower_lids=0.14,
+            shut=_WINK,
+            corner_lift=0.045,
+            widening=0.045,
+            roll=0.04,
+        ),
     },
     "drawing": {
-        "smile": _ActionUnits((0.03, 0.02), 0, (0, 0), 0, _SHUT, 0.03, 0.04, 0.1, 0, 0.04),
+        "smile": _ActionUnits(
+            brow_lift=(0.03, 0.02),
+            shut=_SHUT,
+            corner_lift=0.03,
+            widening=0.04,
+            mouth_open=0.1,
+            roll=0.04,
+        ),
         "surprised": _ActionUnits(
-            (0.08, 0.06), 0, (-0.14, -0.14), -0.03, _OPEN, 0, -0.1, 0.11, -0.04, 0
+            brow_lift=(0.08, 0.06),
+            upper_lids=(-0.14, -0.14),
+            lower_lids=-0.03,
+            widening=-0.1,
+            mouth_open=0.11,
+            pitch=-0.04,
         ),
         "angry": _ActionUnits(
-            (-0.09, 0.04), 0.02, (0.54, -0.08), 0.04, _OPEN, -0.02, 0, 0, 0.06, 0
+            brow_lift=(-0.09, 0.04),
+            brow_furrow=0.02,
+            upper_lids=(0.54, -0.08),
+            lower_lids=0.04,
+            corner_lift=-0.02,
+            pitch=0.06,
         ),
         "sad": _ActionUnits(
-            (0.09, -0.05), 0.01, (0, 0.42), 0.04, _OPEN, -0.03, -0.02, 0, 0.07, -0.06
+            brow_lift=(0.09, -0.05),
+            brow_furrow=0.01,
+            upper_lids=(0, 0.42),
+            lower_lids=0.04,
+            corner_lift=-0.03,
+            widening=-0.02,
+            pitch=0.07,
+            roll=-0.06,
         ),
-        "wink": _ActionUnits((0.01, 0.01), 0, (0, 0), 0, _WINK, 0.02, 0.04, 0, 0, 0.06),
+        "wink": _ActionUnits(
+            brow_lift=(0.01, 0.01), shut=_WINK, corner_lift=0.02, widening=0.04, roll=0.06
+        ),
     },
 }
 _FADE_FRAMES = 7  # frames that an expression takes to come or go
@@ -107,10 +166,8 @@ class ExpressionLayer:
         keypoints, pose = motion.keypoints.copy(), motion.pose.copy()
         resting = np.float32(smoothstep(*_PAUSE, self._quiet_frames))
         for name, progress in self._progress.items():
-            units, weight = (
-                _ACTION_UNITS[self._kind][name],
-                float(smoothstep(0, _FADE_FRAMES, progress)),
-            )
+            units = _ACTION_UNITS[self._kind][name]
+            weight = float(smoothstep(0, _FADE_FRAMES, progress))
             if name not in self._offsets:
                 self._offsets[name] = (
                     self._skin_offsets(units, 0),

@@ -47,10 +47,8 @@ class Calibration:
         self._heights: deque[Floats] = deque(maxlen=_MAX_SAMPLES)
         self._frames, self.neutral, self._first = 0, neutral, neutral_keypoints(first)
         self._sample(first)
-        self.rest, self.open_eyes = (
-            self._target_rest,
-            self._target_open_eyes,
-        )  # (KEYPOINTS, 2) and (2,)
+        self.rest = self._target_rest  # (KEYPOINTS, 2)
+        self.open_eyes = self._target_open_eyes  # (2,): each open eye's height
 
     def update(self, keypoints: Floats) -> None:
         self._frames += 1
@@ -68,10 +66,8 @@ class Calibration:
             : int(_CALMEST * len(self._faces)) + 1
         ]
         calm = np.median([self._faces[index] for index in calmest], axis=0)
-        keep = self._lip_distance(self._first) < min(
-            _SAME_LIPS, self._lip_distance(calm) + _SAME_LIPS / 4
-        )
-        self._target_rest = self._first if keep else calm
+        tolerance = min(_SAME_LIPS, self._lip_distance(calm) + _SAME_LIPS / 4)
+        self._target_rest = self._first if self._lip_distance(self._first) < tolerance else calm
         if not blinking:
             self._heights.append(heights)
         guesses = [np.full(2, _DEFAULT_HEIGHT)] * (len(self._heights) < _MIN_SAMPLES)
@@ -182,9 +178,9 @@ def _eye_widths(keypoints: Floats) -> Floats:
 
 
 def _gaze(keypoints: Floats) -> Floats:
-    return (keypoints[layout.PUPILS] - keypoints[layout.EYE_CORNERS].mean(axis=1)) / _eye_widths(
-        keypoints
-    )
+    """Each pupil's offset (2, 2) from its eye's centre, in widths of that eye."""
+    centres = keypoints[layout.EYE_CORNERS].mean(axis=1)
+    return (keypoints[layout.PUPILS] - centres) / _eye_widths(keypoints)
 
 
 # The tracker's noise. `_denoise` passes half of a change of this size, and all of a large one.

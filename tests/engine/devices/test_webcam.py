@@ -65,7 +65,7 @@ def test_an_unplugged_webcam_shows_no_face_and_only_itself_takes_its_place(camer
 
 @pytest.mark.parametrize("other", ["Logitech C920", "Logitech C920 Pro"])
 def test_a_webcam_of_the_same_or_a_longer_name_never_stands_in(cameras, monkeypatch, other):
-    monkeypatch.setattr("lipflap.engine.devices.capture.RETRY", 0.1)
+    monkeypatch.setattr("lipflap.engine.devices.capture.RETRY_SECONDS", 0.1)
     cameras.names = {1: other, 2: "Logitech C920"}
     with Webcam("2") as camera:
         del cameras.names[2]

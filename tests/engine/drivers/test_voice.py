@@ -13,6 +13,7 @@ from lipflap.engine.drivers.head import POSE_LIMITS, HeadMotion
 from lipflap.engine.drivers.voice import VoiceDriver
 from lipflap.engine.errors import InputError
 from lipflap.engine.face import layout
+from lipflap.engine.face.layout import lip_gaps
 from lipflap.engine.media import FPS
 from lipflap.engine.motion import PITCH, YAW, Motion, local_jacobians
 from lipflap.engine.weights import Weights
@@ -37,10 +38,6 @@ def drive(audio, rate=RATE, **options):
     voice = driver(**options)
     motions = [voice.step(block, rate) for block in np.split(np.float32(audio), edges)[:-1]][1:]
     return np.array([m.pose for m in motions]), np.array([m.keypoints for m in motions])
-
-
-def gap(keypoints):
-    return keypoints[:, layout.LOWER_LIP_MIDDLE, 1] - keypoints[:, layout.UPPER_LIP_MIDDLE, 1]
 
 
 def fan(seconds):
@@ -79,14 +76,14 @@ def idle():
 
 
 def test_speech_opens_the_mouth_wide_and_shuts_it_between_syllables(spoken):
-    gaps = gap(spoken[1])
+    gaps = lip_gaps(spoken[1])
     assert 0.11 < gaps.max() < 0.3
     assert lip_metrics.closures(gaps, gaps)[1] >= 4
 
 
 def test_the_mouth_opens_with_the_first_syllable(speech, spoken):
     loudness = np.abs(speech[0][: 2 * RATE]).reshape(-1, BLOCK).max(axis=1)
-    onset, opened = np.argmax(loudness > 0.1), np.argmax(gap(spoken[1]) > 0.02)
+    onset, opened = np.argmax(loudness > 0.1), np.argmax(lip_gaps(spoken[1]) > 0.02)
     assert -2 <= opened - onset <= 2
 
 
@@ -97,7 +94,7 @@ def test_oo_is_round_ee_is_spread_and_m_b_p_shut_the_lips(tmp_path):
         chunks, rates = zip(*read_sound(tmp_path / "a.wav"), strict=True)
         keypoints = drive(np.concatenate(chunks), rates[0])[1]
         widths = np.ptp(keypoints[:, layout.MOUTH_CORNERS, 0], axis=1)
-        return gap(keypoints), np.median(widths[gap(keypoints) > 0.01])
+        return lip_gaps(keypoints), np.median(widths[lip_gaps(keypoints) > 0.01])
 
     assert say("see these tea leaves")[1] > 1.05 * say("who knew two rules")[1]
     assert (say("two")[0] > 0.015).sum() >= 6  # Pursed lips keep a hole.
@@ -127,8 +124,8 @@ def test_silence_leaves_the_mouth_exactly_at_rest(idle):
 
 
 def test_an_interruption_shuts_the_mouth_in_two_steps(speech, spoken):
-    cut = int(gap(spoken[1]).argmax()) + 1
-    gaps = gap(drive(np.pad(speech[0][: cut * BLOCK], (0, RATE)))[1])
+    cut = int(lip_gaps(spoken[1]).argmax()) + 1
+    gaps = lip_gaps(drive(np.pad(speech[0][: cut * BLOCK], (0, RATE)))[1])
     assert gaps[cut] == pytest.approx(gaps[cut - 1] / 2, abs=1e-5)
     assert not gaps[cut + 1 :].any()
 
@@ -136,31 +133,31 @@ def test_an_interruption_shuts_the_mouth_in_two_steps(speech, spoken):
 def test_the_mouth_rests_in_room_tone_soon_after_speech(speech):
     voice = np.pad(speech[0], (0, 2 * RATE))
     last = np.flatnonzero(np.abs(voice) > 0.02)[-1] // BLOCK
-    gaps = gap(drive(voice + 0.001 * fan(30)[: len(voice)])[1])
+    gaps = lip_gaps(drive(voice + 0.001 * fan(30)[: len(voice)])[1])
     assert gaps[last + FPS // 2 + 1 :].max() < 0.03
 
 
 @pytest.mark.parametrize("level", [0.001, 0.1])
 @pytest.mark.parametrize("noise", [fan, piano, typing])
 def test_mouth_stays_shut_in_noise_and_music(noise, level):
-    assert lip_metrics.open_share(gap(drive(level * noise(10))[1])) <= 0.02
+    assert lip_metrics.open_share(lip_gaps(drive(level * noise(10))[1])) <= 0.02
 
 
 def test_lips_follow_speech_through_fan_noise(speech, spoken):
     noisy = speech[0] + fan(30)[: len(speech[0])] * speech[0].std() * 10 ** (-10 / 20)
-    assert correlation(gap(drive(noisy)[1]), gap(spoken[1])) > 0.75
+    assert correlation(lip_gaps(drive(noisy)[1]), lip_gaps(spoken[1])) > 0.75
 
 
 def test_a_very_quiet_microphone_gives_the_same_lips(speech, spoken):
-    quiet = gap(drive(speech[0] / 50)[1])
-    assert correlation(quiet, gap(spoken[1])) > 0.9
-    assert lip_metrics.range_ratio(quiet, gap(spoken[1])) > 0.8
+    quiet = lip_gaps(drive(speech[0] / 50)[1])
+    assert correlation(quiet, lip_gaps(spoken[1])) > 0.9
+    assert lip_metrics.range_ratio(quiet, lip_gaps(spoken[1])) > 0.8
 
 
 @pytest.mark.parametrize(("rate", "least"), [(8000, 0.85), (11_111, 0.9), (48_000, 0.97)])
 def test_the_sample_rate_hardly_changes_the_lips(speech, spoken, rate, least):
-    gaps = gap(drive(soxr.resample(speech[0], RATE, rate), rate)[1])
-    assert correlation(gaps, gap(spoken[1])) > least
+    gaps = lip_gaps(drive(soxr.resample(speech[0], RATE, rate), rate)[1])
+    assert correlation(gaps, lip_gaps(spoken[1])) > least
 
 
 def test_the_rate_may_change_between_blocks(speech, spoken):
@@ -172,7 +169,7 @@ def test_the_rate_may_change_between_blocks(speech, spoken):
         keypoints.append(
             voice.step(sounds[rate][index * rate // FPS :][: rate // FPS], rate).keypoints
         )
-    assert correlation(gap(np.array(keypoints[1:])), gap(spoken[1])) > 0.97
+    assert correlation(lip_gaps(np.array(keypoints[1:])), lip_gaps(spoken[1])) > 0.97
 
 
 @pytest.mark.parametrize("rate", [16_000, 44_100])
@@ -190,14 +187,14 @@ def test_one_seed_gives_one_motion_and_another_moves_the_head_differently(speech
     assert all(map(np.array_equal, drive(speech[0]), spoken))
     poses, keypoints = drive(speech[0], seed=1)
     assert np.abs(poses - spoken[0]).max() > 0.02
-    assert correlation(gap(keypoints), gap(spoken[1])) > 0.97
+    assert correlation(lip_gaps(keypoints), lip_gaps(spoken[1])) > 0.97
 
 
 def test_head_zero_holds_head_and_body_still_and_keeps_the_lips(speech, spoken):
     poses, keypoints = drive(speech[0], head=0)
     assert not poses.any()
     assert (keypoints[:, layout.SHOULDERS] == Weights.load().mean_face[layout.SHOULDERS]).all()
-    assert np.array_equal(gap(keypoints), gap(spoken[1]))
+    assert np.array_equal(lip_gaps(keypoints), lip_gaps(spoken[1]))
 
 
 def test_the_head_sways_gently_in_silence_and_more_in_speech(speech, idle):
@@ -246,7 +243,7 @@ def test_a_narrow_mouth_moves_its_corners_less(speech, spoken):
 def test_jacobians_are_those_of_the_keypoints(speech):
     voice, face = driver(), Weights.load().mean_face
     motions = [voice.step(block, RATE) for block in speech[0][: 40 * BLOCK].reshape(-1, BLOCK)]
-    widest = max(motions, key=lambda motion: gap(motion.keypoints[None]))
+    widest = max(motions, key=lambda motion: lip_gaps(motion.keypoints[None]))
     assert np.abs(widest.jacobians - np.eye(2)).max() > 0.05
     np.testing.assert_allclose(widest.jacobians, local_jacobians(face, widest.keypoints), atol=1e-5)
 
@@ -256,7 +253,7 @@ def test_a_blast_far_past_full_scale_does_no_lasting_harm(speech, spoken):
     audio[:100] = 1e30
     keypoints = drive(audio)[1]
     assert np.isfinite(keypoints).all()
-    assert correlation(gap(keypoints)[100:], gap(spoken[1])[100:]) > 0.9
+    assert correlation(lip_gaps(keypoints)[100:], lip_gaps(spoken[1])[100:]) > 0.9
 
 
 def test_a_block_that_is_not_40_ms_is_refused():

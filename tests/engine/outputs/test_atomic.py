@@ -23,8 +23,9 @@ def contents(folder):
 
 def test_a_kill_in_the_middle_of_writing_leaves_only_the_earlier_file(earlier):
     program = (
-        "import sys; from lipflap.engine.outputs.atomic import writing\n"
-        "with writing(sys.argv[1]) as file: file.write(bytes(10**6)); print(flush=True); input()"
+        "import sys; from lipflap.engine.outputs.atomic import atomic_write\n"
+        "with atomic_write(sys.argv[1]) as file:\n"
+        "    file.write(bytes(10**6)); print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", program, earlier], **pipes) as process:
