@@ -20,7 +20,7 @@ from PIL import Image, ImageSequence
 from .arrays import Pixels
 from .errors import InputError
 from .media import FPS
-from .media.affine import crop_transform, resample
+from .media.affine import letterbox
 from .media.demux import decode_frames, main_stream, open_media
 from .media.spooling import spool
 from .media.tone_mapping import tone_map
@@ -53,7 +53,7 @@ def read_pictures(
 def _decode_images(
     path: str | os.PathLike[str], longest_side: int
 ) -> Generator[Pixels, None, None]:
-    yielded, shape, reformatter = 0, None, VideoReformatter()
+    yielded, size, reformatter = 0, None, VideoReformatter()
     with spool(path) as source, open_media(source, "a video") as container:
         timed = (
             _timed_webp_frames(source)
@@ -65,8 +65,9 @@ def _decode_images(
                 image = _apply_display_matrix(
                     _to_rgb(reformatter, frame, aspect, longest_side), frame
                 )
-                shape = shape or image.shape
-                yield from repeat(_fitted(image, shape), count)
+                # Recordings of calls change their size midway.
+                size = size or (image.shape[1], image.shape[0])
+                yield from repeat(letterbox(image, *size), count)
                 yielded += count
     if not yielded:
         raise InputError(f"{path}: the file has no video")
@@ -123,13 +124,3 @@ def _apply_display_matrix(image: Pixels, frame: av.VideoFrame) -> Pixels:
         for axis, sign in enumerate((d, a)):
             image = np.asarray(cv2.flip(image, axis), np.uint8) if sign < 0 else image
     return np.ascontiguousarray(image)
-
-
-def _fitted(image: Pixels, shape: tuple[int, ...]) -> Pixels:
-    """In the middle of a picture of this shape. Recordings of calls change their size midway."""
-    if image.shape == shape:
-        return image
-    own, size = np.array(image.shape[1::-1]), np.array(shape[1::-1])
-    scale = (size / own).min()
-    into_shape = crop_transform((own - size / scale) / 2, scale)
-    return resample(image, into_shape, shape[1], shape[0], cv2.BORDER_CONSTANT)
