@@ -1,4 +1,4 @@
-"""Times a call to a running server: python latency.py [URL]. It needs espeak-ng."""
+"""Times a call to a running server: python latency.py [URL]. Needs espeak-ng."""
 
 import asyncio
 import random
@@ -10,18 +10,18 @@ import numpy as np
 
 from examples.espeak import speak
 from lipflap_client import FPS, Call, Frame
-from lipflap_client.call import LOCAL
+from lipflap_client.call import DEFAULT_URL
 
 _TRIALS = 30
 _MOUTH = np.s_[285:345, 220:292]  # of the character mio, at 512 pixels
-_OPEN = 60  # grey levels from the mouth at rest
+_OPEN_THRESHOLD = 60  # grey levels of difference from the mouth at rest
 
 
 async def trial(call: Call, voice: tuple[bytes, int], rest: Frame) -> dict[str, float]:
-    """Seconds for each step of a sentence that is cut off with the mouth open."""
+    """Time each step, in seconds, of a sentence that is interrupted with the mouth open."""
 
     def is_open(frame: Frame) -> bool:
-        return abs(frame.image[_MOUTH].astype(int) - rest.image[_MOUTH]).max() > _OPEN
+        return abs(frame.image[_MOUTH].astype(int) - rest.image[_MOUTH]).max() > _OPEN_THRESHOLD
 
     async def begin() -> float:
         await asyncio.sleep(random.random() / FPS)  # at any moment between two frames
@@ -51,17 +51,17 @@ async def trial(call: Call, voice: tuple[bytes, int], rest: Frame) -> dict[str, 
     return times
 
 
-async def main(url: str = LOCAL) -> None:
+async def main(url: str = DEFAULT_URL) -> None:
     random.seed(0)
     voice = await speak("How far are we from the harbour, and how are all of you after that?")
     times = defaultdict(list)
     async with Call(url, avatar="mio", size=512, head=0, blinks=0) as call:
         rest = await anext(call)
-        began, spent = time.perf_counter(), time.process_time()
+        wall_start, cpu_start = time.perf_counter(), time.process_time()
         for _ in range(_TRIALS):
             for name, seconds in (await trial(call, voice, rest)).items():
                 times[name].append(1000 * seconds)
-        share = (time.process_time() - spent) / (time.perf_counter() - began)
+        share = (time.process_time() - cpu_start) / (time.perf_counter() - wall_start)
     for name, values in times.items():
         print(f"{name}: median {np.median(values):.0f} ms, worst {max(values):.0f} ms")
     print(f"this process used {share:.0%} of a core")

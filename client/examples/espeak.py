@@ -1,4 +1,4 @@
-"""Local text to speech, for the examples. It needs the program espeak-ng."""
+"""Local text to speech, for the examples. Needs the program espeak-ng."""
 
 import asyncio
 import io
@@ -6,9 +6,9 @@ import wave
 
 
 async def speak(text: str) -> tuple[bytes, int]:
-    """16-bit mono PCM, and its sample rate."""
+    """Return 16-bit mono PCM and its sample rate."""
     pipe = asyncio.subprocess.PIPE
     espeak = await asyncio.create_subprocess_exec("espeak-ng", "--stdout", stdin=pipe, stdout=pipe)
     wav, _ = await espeak.communicate(text.encode())
-    with wave.open(io.BytesIO(wav)) as sound:
-        return sound.readframes(len(wav)), sound.getframerate()
+    with wave.open(io.BytesIO(wav)) as reader:
+        return reader.readframes(len(wav)), reader.getframerate()

@@ -1,6 +1,6 @@
 """A LiveKit agent that greets the room with a face: python livekit_agent.py dev
 
-It needs LIVEKIT_URL, LIVEKIT_API_KEY and LIVEKIT_API_SECRET, and takes LIPFLAP_URL.
+The agent needs LIVEKIT_URL, LIVEKIT_API_KEY and LIVEKIT_API_SECRET, and takes LIPFLAP_URL.
 """
 
 import os
@@ -23,7 +23,7 @@ async def voice(text: str) -> AsyncIterator[rtc.AudioFrame]:
 
 @server.rtc_session()
 async def greet(job: JobContext) -> None:
-    # It only speaks. A real agent has its stt, llm and tts here.
+    # This agent only speaks. A real agent has its stt, llm and tts here.
     session = AgentSession(vad=None, turn_handling={"turn_detection": "manual"})
     call = Call(os.environ.get("LIPFLAP_URL", "http://127.0.0.1:8080"), size=512)
     await LipflapAvatar(call).start(session, job.room)

@@ -1,6 +1,6 @@
 """A Pipecat bot that greets a browser with a face: python pipecat_bot.py -t webrtc
 
-It takes LIPFLAP_URL.
+LIPFLAP_URL gives the server's address.
 """
 
 import os
@@ -43,7 +43,7 @@ class Espeak(TTSService):
 async def bot(arguments: RunnerArguments) -> None:
     transport = await create_transport(arguments, {"webrtc": lambda: OUTPUT})
     call = Call(os.environ.get("LIPFLAP_URL", "http://127.0.0.1:8080"), size=SIZE)
-    # It only speaks. A real bot has its stt and llm before the text to speech.
+    # This bot only speaks. A real bot has its stt and llm before the text to speech.
     steps = [transport.input(), Espeak(), LipflapProcessor(call), transport.output()]
     worker = PipelineWorker(Pipeline(steps))
 

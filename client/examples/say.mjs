@@ -1,5 +1,5 @@
-// The protocol by itself. Saves the pictures of a sentence: node say.mjs [TEXT] [URL]
-// It needs espeak-ng, and Node 22 or, on Node 20, the flag --experimental-websocket.
+// A client with no dependencies. Saves the frames of a sentence: node say.mjs [TEXT] [URL]
+// Needs espeak-ng, and Node 22 or, on Node 20, the flag --experimental-websocket.
 import { execFileSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 
@@ -38,7 +38,7 @@ socket.onmessage = ({ data }) => {
     send({ type: "audio", rate: wav.readUInt32LE(24) }, wav.subarray(44));
     send({ type: "end" });
   } else if (message.type === "frame") {
-    // The picture follows its 40 ms of sound.
+    // In the payload, the JPEG follows its 40 ms of audio.
     writeFileSync(`frames/${message.index}.jpg`, payload.subarray(message.audioBytes));
   } else if (message.type === "played") {
     console.log("Wrote frames/");

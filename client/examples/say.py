@@ -18,9 +18,9 @@ async def main(text: str = "Hello! I am your avatar.", url: str = "http://127.0.
             video.width, video.height = call.width, call.height
             audio = file.add_stream("aac", call.sample_rate, layout="mono")
             async for frame in call:
-                sound = av.AudioFrame.from_ndarray(frame.audio[None], "s16", "mono")
-                sound.sample_rate = frame.sample_rate
-                file.mux(audio.encode(sound))
+                samples = av.AudioFrame.from_ndarray(frame.audio[None], "s16", "mono")
+                samples.sample_rate = frame.sample_rate
+                file.mux(audio.encode(samples))
                 file.mux(video.encode(av.VideoFrame.from_ndarray(frame.image, "rgb24")))
                 if frame.ends_utterance:
                     break

@@ -1,4 +1,4 @@
-"""An avatar on a server, that speaks what is pushed to it."""
+"""`Call`: an avatar on a server, which speaks the audio that is pushed to it."""
 
 import asyncio
 import logging
@@ -12,34 +12,33 @@ from typing import Self
 import aiohttp
 import numpy as np
 
-from .errors import CallError
-from .frame import FPS, Frame, Picture
-from .link import AvatarFile, Link, Message, Server
-from .playout import Cue, Playout
-from .speech import Converter, Sound
+from .audio import AudioInput, PcmConverter
+from .connection import AvatarFile, CallError, Connection, Endpoint, Json
+from .frame import FPS, EncodedImage, Frame
+from .synchronizer import AvSynchronizer, SyncedFrame
 
-LOCAL = "http://127.0.0.1:8080"
-MAX_WAITING = 600  # seconds of speech, as on the server
-SILENT = 5.0  # seconds without a message after which a connection counts as dropped
-_RETRIES = 0.1, 5.0  # the first and the longest wait between tries, in seconds
+DEFAULT_URL = "http://127.0.0.1:8080"
+_MAX_QUEUED_SECONDS = 600  # of queued speech, as on the server
+_RECEIVE_TIMEOUT = 5.0  # seconds without a message after which a connection counts as dropped
+_BACKOFF = 0.1, 5.0  # seconds: the first and the longest wait between reconnection attempts
 _log = logging.getLogger("lipflap_client")
 
 
 class Call:
-    """Enter it, push speech at any speed, and iterate over its frames, which come at 25 fps.
+    """Enter the call, push speech at any speed, and iterate over the frames, which come at 25 fps.
 
-    `avatar` is the id of one on the server, or the `Path` of a picture or an `.avatar` file.
-    Frames carry mono sound at `sample_rate`, and are RGB unless `alpha` lets them be RGBA.
+    `avatar` is the id of an avatar on the server, or the `Path` of an image or an `.avatar` file.
+    Frames carry mono audio at `sample_rate`, and are RGB unless `alpha` lets them be RGBA.
     `alpha` is also an attribute, which may be changed before entering.
     `settings` are the server's, such as `size`, `framing` and `background`.
 
-    Entering raises `CallError` if the call cannot be made. After that, a dropped connection is made
-    again, and meanwhile the speech goes on over a still picture.
+    Entering raises `CallError` if the call cannot be made. After that, the call reconnects when the
+    connection drops, and meanwhile the speech continues over a still image.
     """
 
     def __init__(
         self,
-        url: str = LOCAL,
+        url: str = DEFAULT_URL,
         *,
         token: str | None = None,
         avatar: str | Path | None = None,
@@ -47,38 +46,38 @@ class Call:
         alpha: bool = False,
         **settings: object,
     ) -> None:
-        self._converter = Converter(sample_rate)
+        self._converter = PcmConverter(sample_rate)
         if sample_rate % FPS:
             raise ValueError(f"a call's sample_rate must be a multiple of {FPS}, not {sample_rate}")
         self.sample_rate = int(sample_rate)
-        self.width = self.height = 0  # of the newest picture
-        self._server, self._chosen = Server(url, token), avatar
+        self.width = self.height = 0  # of the newest image
+        self._endpoint, self._avatar_argument = Endpoint(url, token), avatar
         self._avatar: str | AvatarFile | None = None
         self.alpha, self._settings = alpha, settings
-        self._playout = Playout(self.sample_rate)
-        self._link: Link | None = None
-        self._interrupts = 0  # that the server has not answered yet
-        self._resting: Picture | None = None
-        self._answer: asyncio.Future[CallError | None] | None = None  # to a change of settings
-        self._changing = asyncio.Lock()
-        self._stirred = asyncio.Event()
-        self._held = AsyncExitStack()
-        self._keeper: asyncio.Task[None] | None = None
+        self._synchronizer = AvSynchronizer(self.sample_rate)
+        self._connection: Connection | None = None
+        self._pending_interrupts = 0  # not yet acknowledged by the server
+        self._still_image: EncodedImage | None = None  # shown while disconnected
+        self._settings_reply: asyncio.Future[CallError | None] | None = None
+        self._settings_lock = asyncio.Lock()
+        self._wakeup = asyncio.Event()
+        self._exit_stack = AsyncExitStack()
+        self._connection_task: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
-        if self._keeper:
+        if self._connection_task:
             raise RuntimeError("a call can be entered only once")
-        chosen = self._chosen
-        self._avatar = await AvatarFile.read(chosen) if isinstance(chosen, Path) else chosen
-        async with AsyncExitStack() as held:
-            http = await held.enter_async_context(self._server.session())
-            held.push_async_callback(self._disconnect)
-            link = await self._connect(http)
+        avatar = self._avatar_argument
+        self._avatar = await AvatarFile.read(avatar) if isinstance(avatar, Path) else avatar
+        async with AsyncExitStack() as stack:
+            http = await stack.enter_async_context(self._endpoint.session())
+            stack.push_async_callback(self._disconnect)
+            connection = await self._connect(http)
             while not self.width:
-                self._take(*await link.receive(SILENT))
-            self._held = held.pop_all()
-        self._keeper = asyncio.create_task(self._keep(http, link))
-        self._keeper.add_done_callback(lambda _: self._stirred.set())
+                self._handle_message(*await connection.receive(_RECEIVE_TIMEOUT))
+            self._exit_stack = stack.pop_all()
+        self._connection_task = asyncio.create_task(self._maintain_connection(http, connection))
+        self._connection_task.add_done_callback(lambda _: self._wakeup.set())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -86,186 +85,190 @@ class Call:
 
     async def close(self) -> None:
         """Hang up, and end the iteration."""
-        if self._keeper:
-            self._keeper.cancel()
-            await asyncio.wait([self._keeper])
-        await self._held.aclose()
+        if self._connection_task:
+            self._connection_task.cancel()
+            await asyncio.wait([self._connection_task])
+        await self._exit_stack.aclose()
 
     @property
     def connected(self) -> bool:
-        return self._link is not None
+        return self._connection is not None
 
     @property
     def pushed(self) -> int:
-        """How many samples, at the call's rate, have been pushed since it began."""
-        return self._playout.pushed
+        """How many samples, at the call's rate, have been pushed since the call began."""
+        return self._synchronizer.pushed
 
     @property
     def played(self) -> int:
-        """How many of those have been given out in frames, or dropped by `interrupt`."""
-        return self._playout.played
+        """How many pushed samples have been returned in frames, or dropped by `interrupt`."""
+        return self._synchronizer.played
 
-    async def push(self, pcm: Sound, sample_rate: int, channels: int = 1) -> None:
+    async def push(self, pcm: AudioInput, sample_rate: int, channels: int = 1) -> None:
         """Queue speech: 16-bit bytes with `channels` interleaved, or an int16 or float array."""
         self._require_open()
         speech = self._converter.convert(pcm, sample_rate, channels)
         waiting = (self.pushed - self.played + len(speech) / 2) / self.sample_rate
-        if waiting > MAX_WAITING:
+        if waiting > _MAX_QUEUED_SECONDS:
             raise ValueError(
                 f"this push would leave {waiting:.0f} s of speech waiting, and the limit is "
-                f"{MAX_WAITING // 60} minutes: let some of it play first"
+                f"{_MAX_QUEUED_SECONDS // 60} minutes: let some of it play first"
             )
-        self._queue(speech)
+        self._enqueue(speech)
 
     def end_utterance(self) -> None:
         """Play the pushed speech to its end, and set `ends_utterance` on its last frame."""
-        self._queue(self._converter.flush())
-        if self._playout.end_utterance() and self._link:
-            self._link.send({"type": "end"})
+        self._enqueue(self._converter.flush())
+        if self._synchronizer.end_utterance() and self._connection:
+            self._connection.send({"type": "end"})
 
     def interrupt(self) -> float:
-        """Drop all waiting speech, and return how many seconds of this utterance were given out.
+        """Drop all waiting speech, and return how many seconds of this utterance have played.
 
         The very next frame is silent.
         """
         self._converter.flush()
         self._clear_server()
-        return self._playout.interrupt() / self.sample_rate
+        return self._synchronizer.interrupt() / self.sample_rate
 
     async def change(self, **settings: object) -> None:
-        """Change settings, such as `expression`. Raises `CallError` if the server does not."""
+        """Change settings, such as `expression`. Raises `CallError` if the server refuses."""
         self._require_open()
-        async with self._changing:
-            if self._answer:  # A change that was given up still gets its answer.
-                await asyncio.shield(self._answer)
-            if not self._link:
+        async with self._settings_lock:
+            if self._settings_reply:  # A cancelled change still gets its reply.
+                await asyncio.shield(self._settings_reply)
+            if not self._connection:
                 raise CallError("the settings cannot change while the connection is down")
-            self._link.send({"type": "settings", "settings": settings})
-            self._answer = asyncio.get_running_loop().create_future()
-            if error := await asyncio.shield(self._answer):
+            self._connection.send({"type": "settings", "settings": settings})
+            self._settings_reply = asyncio.get_running_loop().create_future()
+            if error := await asyncio.shield(self._settings_reply):
                 raise error
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Frame:
-        keeper = self._entered()
-        while not keeper.done():
-            due = self._playout.poll(time.monotonic())
-            if isinstance(due, Cue):
+        task = self._require_entered()
+        while not task.done():
+            due = self._synchronizer.poll(time.monotonic())
+            if isinstance(due, SyncedFrame):
                 speech = np.frombuffer(due.speech, "<i2").copy()
-                image = due.picture.decode()
+                image = due.image.decode()
                 return Frame(image, speech, self.sample_rate, due.ends_utterance, due.pts)
-            self._stirred.clear()
+            self._wakeup.clear()
             with suppress(TimeoutError):
                 async with asyncio.timeout(due - time.monotonic() if due < math.inf else None):
-                    await self._stirred.wait()
-        if not keeper.cancelled():
-            keeper.result()
+                    await self._wakeup.wait()
+        if not task.cancelled():
+            task.result()
         raise StopAsyncIteration
 
-    def _queue(self, speech: bytes) -> None:
-        self._playout.push(speech, time.monotonic())
-        self._stirred.set()
-        if self._link:
-            self._link.send_audio(speech)
+    def _enqueue(self, speech: bytes) -> None:
+        self._synchronizer.push(speech, time.monotonic())
+        self._wakeup.set()
+        if self._connection:
+            self._connection.send_audio(speech)
 
     def _clear_server(self) -> None:
-        if self._link:
-            self._link.drop_audio()
-            self._link.send({"type": "interrupt"})
-            self._interrupts += 1
+        if self._connection:
+            self._connection.drop_audio()
+            self._connection.send({"type": "interrupt"})
+            self._pending_interrupts += 1
 
-    async def _connect(self, http: aiohttp.ClientSession) -> Link:
+    async def _connect(self, http: aiohttp.ClientSession) -> Connection:
         start = {"alpha": self.alpha, "settings": self._settings}
-        link = await Link.open(http, self._server, self._avatar, start, self.sample_rate)
-        self._link, self._interrupts = link, 0
-        _send_speech(link, self._playout.connect())
-        return link
+        connection = await Connection.open(
+            http, self._endpoint, self._avatar, start, self.sample_rate
+        )
+        self._connection, self._pending_interrupts = connection, 0
+        _send_speech(connection, self._synchronizer.connect())
+        return connection
 
     async def _disconnect(self) -> None:
-        link, self._link = self._link, None
-        self._playout.disconnect(self._resting)
-        self._stirred.set()
-        self._answered(CallError("the connection closed before the settings changed"))
-        if link:
-            await link.close()
+        connection, self._connection = self._connection, None
+        self._synchronizer.disconnect(self._still_image)
+        self._wakeup.set()
+        self._resolve_settings(CallError("the connection closed before the settings changed"))
+        if connection:
+            await connection.close()
 
-    async def _keep(self, http: aiohttp.ClientSession, link: Link) -> None:
+    async def _maintain_connection(
+        self, http: aiohttp.ClientSession, connection: Connection
+    ) -> None:
         while True:
             try:
-                await self._listen(link)
+                await self._receive_messages(connection)
             except CallError as error:
-                _log.warning("%s: %s; calling again", self._server.url, error)
+                _log.warning("%s: %s; calling again", self._endpoint.url, error)
             await self._disconnect()
-            link = await self._reconnect(http)
+            connection = await self._reconnect(http)
 
-    async def _listen(self, link: Link) -> None:
-        """Until the server is stopping and the avatar is silent: a good time to move to another."""
+    async def _receive_messages(self, connection: Connection) -> None:
+        """Return once the server is draining and the avatar is silent, to move to another."""
         draining = False
         while not draining or self.played < self.pushed:
-            message, payload = await link.receive(SILENT)
+            message, payload = await connection.receive(_RECEIVE_TIMEOUT)
             draining |= message["type"] == "draining"
-            self._take(message, payload)
-            if self._playout.needs_seek(time.monotonic()):
+            self._handle_message(message, payload)
+            if self._synchronizer.needs_seek(time.monotonic()):
                 self._clear_server()
-                _send_speech(link, self._playout.seek())
+                _send_speech(connection, self._synchronizer.seek())
 
-    async def _reconnect(self, http: aiohttp.ClientSession) -> Link:
-        wait, longest = _RETRIES
-        told = ""
+    async def _reconnect(self, http: aiohttp.ClientSession) -> Connection:
+        wait, longest = _BACKOFF
+        logged = ""
         while True:
-            await asyncio.sleep(wait * random.uniform(0.5, 1))  # Many calls drop together.
+            await asyncio.sleep(wait * random.uniform(0.5, 1))  # Jitter: calls drop together.
             try:
                 return await self._connect(http)
             except CallError as error:
-                if str(error) != told:
-                    _log.warning("%s", told := str(error))
+                if str(error) != logged:
+                    _log.warning("%s", logged := str(error))
             wait = min(2 * wait, longest)
 
-    def _take(self, message: Message, payload: bytes) -> None:
+    def _handle_message(self, message: Json, payload: bytes) -> None:
         match message["type"]:
-            case "frame" if self._interrupts and message["spoken"]:
-                pass  # The picture shows speech that has since been dropped.
+            case "frame" if self._pending_interrupts and message["spoken"]:
+                pass  # The image shows speech that has since been dropped.
             case "frame":
                 start = message["audioBytes"]
                 split = start + message["pictureBytes"]
-                picture = Picture(payload[start:split], payload[split:])
+                image = EncodedImage(payload[start:split], payload[split:])
                 spoken = message["spoken"]
                 size = message["width"], message["height"]
                 if size != (self.width, self.height):
-                    (self.width, self.height), self._resting = size, None
-                if not (self._resting or spoken):
-                    self._resting = picture
-                self._playout.show(picture, spoken, time.monotonic())
-                self._stirred.set()
+                    (self.width, self.height), self._still_image = size, None
+                if not (self._still_image or spoken):
+                    self._still_image = image
+                self._synchronizer.add_image(image, spoken, time.monotonic())
+                self._wakeup.set()
             case "interrupted":
-                self._interrupts -= 1
+                self._pending_interrupts -= 1
             case "settings":
-                self._settings, self._resting = message["settings"], None
-                self._answered(None)
-            case "error" if self._answer and not self._answer.done():
-                self._answered(CallError(message["message"]))
-            case "error":  # It has refused sound, so its pictures would be out of step for good.
+                self._settings, self._still_image = message["settings"], None
+                self._resolve_settings(None)
+            case "error" if self._settings_reply and not self._settings_reply.done():
+                self._resolve_settings(CallError(message["message"]))
+            case "error":  # The server has refused audio, so its images would stay out of sync.
                 raise CallError(message["message"])
 
-    def _answered(self, error: CallError | None) -> None:
-        if self._answer and not self._answer.done():
-            self._answer.set_result(error)
+    def _resolve_settings(self, error: CallError | None) -> None:
+        if self._settings_reply and not self._settings_reply.done():
+            self._settings_reply.set_result(error)
 
-    def _entered(self) -> asyncio.Task[None]:
-        if self._keeper is None:
+    def _require_entered(self) -> asyncio.Task[None]:
+        if self._connection_task is None:
             raise RuntimeError("enter the call with `async with` first")
-        return self._keeper
+        return self._connection_task
 
     def _require_open(self) -> None:
-        if self._entered().done():
+        if self._require_entered().done():
             raise RuntimeError("the call is closed")
 
 
-def _send_speech(link: Link, parts: list[bytes | None]) -> None:
+def _send_speech(connection: Connection, parts: list[bytes | None]) -> None:
     for speech in parts:
         if speech is None:
-            link.send({"type": "end"})
+            connection.send({"type": "end"})
         else:
-            link.send_audio(speech)
+            connection.send_audio(speech)

@@ -20,15 +20,15 @@ from .call import Call
 from .frame import FPS, Frame
 from .video_pacer import VideoPacer
 
-_HANDING_OVER = 0.2  # seconds; LiveKit takes a frame of sound within its own queue's 0.1
+_HANDOFF_TIMEOUT = 0.2  # seconds; LiveKit takes an audio frame within the 0.1 s of its own queue
 
 
 class LipflapGenerator(VideoGenerator):
-    """For an `AvatarRunner`, from a call that has been entered."""
+    """The `VideoGenerator` of an `AvatarRunner`. The call must have been entered."""
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._handing_over = asyncio.Lock()
+        self._handoff_lock = asyncio.Lock()
         self._interrupted = False
 
     @property
@@ -44,58 +44,58 @@ class LipflapGenerator(VideoGenerator):
     async def clear_buffer(self) -> None:
         self._call.interrupt()
         self._interrupted = True
-        # The runner would count sound that it is still taking as the next utterance's start.
+        # The runner would count audio that is still in hand-off as the next utterance's start.
         with suppress(TimeoutError):
-            async with asyncio.timeout(_HANDING_OVER), self._handing_over:
+            async with asyncio.timeout(_HANDOFF_TIMEOUT), self._handoff_lock:
                 pass
 
     async def __aiter__(self) -> AsyncIterator[rtc.VideoFrame | rtc.AudioFrame | AudioSegmentEnd]:
         pacer = VideoPacer()
         async for frame in self._call:
             self._interrupted = False
-            if count := len(frame.speech):  # The runner takes any sound for speech, silence too.
-                async with self._handing_over:
+            if count := len(frame.speech):  # The runner counts any audio as speech, silence too.
+                async with self._handoff_lock:
                     yield rtc.AudioFrame(frame.speech.tobytes(), frame.sample_rate, 1, count)
             if await pacer.admit(frame.pts):
-                yield _video(frame)
+                yield _to_video_frame(frame)
                 pacer.check_stall(frame.pts)  # The runner may have waited for a subscriber.
             if frame.ends_utterance and not self._interrupted:
                 yield AudioSegmentEnd()
 
 
 class LipflapAvatar:
-    """Publishes an agent's voice and face from the agent's own participant. It enters the call."""
+    """Publishes an agent's voice and face from the agent's own participant."""
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._held = AsyncExitStack()
-        self._clearing: asyncio.Task[None] | None = None
+        self._exit_stack = AsyncExitStack()
+        self._clear_task: asyncio.Task[None] | None = None
 
     async def start(self, session: AgentSession, room: rtc.Room) -> None:
-        """Call it before `session.start`. In a job, it is closed when the job ends."""
-        async with AsyncExitStack() as held:
-            generator = LipflapGenerator(await held.enter_async_context(self._call))
-            voice = QueueAudioOutput(wait_playback_start=True)
+        """Enter the call. Use this before `session.start`. In a job, the job's end closes it."""
+        async with AsyncExitStack() as stack:
+            generator = LipflapGenerator(await stack.enter_async_context(self._call))
+            audio_output = QueueAudioOutput(wait_playback_start=True)
             runner = AvatarRunner(
-                room, audio_recv=voice, video_gen=generator, options=generator.options
+                room, audio_recv=audio_output, video_gen=generator, options=generator.options
             )
             await runner.start()
-            held.push_async_callback(runner.aclose)
-            self._held = held.pop_all()
+            stack.push_async_callback(runner.aclose)
+            self._exit_stack = stack.pop_all()
 
-        def fall_silent() -> None:  # The runner would play out the frames that it has been given.
-            self._clearing = asyncio.create_task(runner.av_sync.clear_queue())
+        def on_clear_buffer() -> None:  # The runner would otherwise play its queued frames.
+            self._clear_task = asyncio.create_task(runner.av_sync.clear_queue())
 
-        cast(AudioReceiver, voice).on("clear_buffer", fall_silent)
-        session.output.replace_audio_tail(voice)
+        cast(AudioReceiver, audio_output).on("clear_buffer", on_clear_buffer)
+        session.output.replace_audio_tail(audio_output)
         if job := get_job_context(required=False):
             job.add_shutdown_callback(self.aclose)
 
     async def aclose(self) -> None:
-        await self._held.aclose()
+        await self._exit_stack.aclose()
 
 
-def _video(frame: Frame) -> rtc.VideoFrame:
+def _to_video_frame(frame: Frame) -> rtc.VideoFrame:
     height, width, channels = frame.image.shape
-    form = rtc.VideoBufferType.RGBA if channels == 4 else rtc.VideoBufferType.RGB24
-    return rtc.VideoFrame(width, height, form, frame.image.tobytes())
+    buffer_type = rtc.VideoBufferType.RGBA if channels == 4 else rtc.VideoBufferType.RGB24
+    return rtc.VideoFrame(width, height, buffer_type, frame.image.tobytes())

@@ -1,8 +1,8 @@
-"""Gives each picture to a Pipecat output transport as its sound plays.
+"""Writes each image to a Pipecat output transport as its audio plays.
 
-The transport's live video queue ignores the sound and drops nothing, and `sync_with_audio` shows
+The transport's live video queue ignores the audio and drops nothing, and `sync_with_audio` shows
 nothing in live mode. So a marker goes through the audio queue ahead of each frame of speech, and
-the picture is written when the marker comes out.
+the image is written when the marker comes out.
 """
 
 import asyncio
@@ -21,45 +21,46 @@ from .frame import Frame as AvatarFrame
 from .video_pacer import VideoPacer
 
 _WEBRTC_FPS = 30  # aiortc stamps a track's frames at this rate, whenever they come
-_MAX_PENDING = 4 * FPS  # pictures whose sound is in the transport's own buffer
+_MAX_PENDING = 4 * FPS  # images whose audio is in the transport's own buffer
 _MAX_REPEATS = 2 * _WEBRTC_FPS  # after a longer stall, the timestamps slip instead
 
 
 @dataclass
 class _SyncMarker(DataFrame):
-    picture: AvatarFrame = field(repr=False)
+    avatar_frame: AvatarFrame = field(repr=False)
     owner: object
 
 
 class VideoOutput:
-    """Writes to the transport if that directly follows `processor`, and otherwise pushes
-    `OutputImageRawFrame`s, so that the processors in between get them.
+    """Writes to the transport if the transport directly follows `processor`.
+
+    Otherwise the images are pushed as `OutputImageRawFrame`s, for the processors in between.
     """
 
     def __init__(self, processor: FrameProcessor) -> None:
         self._processor = processor
         self._transport: BaseOutputTransport | None = None
         self._ready = False  # the transport may be written to
-        self._max_buffered = math.inf  # seconds of sound that the transport may hold unplayed
+        self._max_buffered = math.inf  # seconds of audio that the transport may hold unplayed
         self._size: tuple[int, int] | None = None
         self._mode: str | None = None
         self._writer: BaseOutputTransport | _ConstantRateWriter | None = None
-        self._pending = asyncio.Queue[tuple[AvatarFrame, float]](_MAX_PENDING)  # each with its pts
-        self._sound_until = self._speaking_until = -math.inf
+        self._pending = asyncio.Queue[tuple[AvatarFrame, float]](_MAX_PENDING)  # (frame, pts)
+        self._audio_until = self._speaking_until = -math.inf
         self._task: asyncio.Task[None] | None = None
 
     def attach(self) -> None:
         """Find the transport, once the pipeline is linked."""
-        transport = next(_outputs(_following(self._processor)), None)
+        transport = next(_output_transports(_downstream(self._processor)), None)
         # Across a nested pipeline, a branch may filter markers out, so only the format is taken.
-        nested = _outputs(_descendants(self._processor.pipeline_worker.pipeline))
+        nested = _output_transports(_descendants(self._processor.pipeline_worker.pipeline))
         if not (output := transport or next(nested, None)):
             return
         params = output._params  # Pipecat has no public accessor.
         # The class's module cannot be imported without Pipecat's webrtc extra.
         webrtc = any(each.__name__ == "SmallWebRTCOutputTransport" for each in type(output).__mro__)
         self._mode = "RGBA" if params.video_out_color_format == "RGBA" and not webrtc else "RGB"
-        if webrtc:  # The audio track holds one chunk of sound at most.
+        if webrtc:  # The audio track holds one chunk of audio at most.
             self._max_buffered = max(params.audio_out_10ms_chunks / 100 - 1 / FPS, 0)
         if transport:
             self._transport = transport
@@ -80,24 +81,24 @@ class VideoOutput:
         if task:
             await self._processor.cancel_task(task)
 
-    async def show_with(self, picture: AvatarFrame, speech: Frame) -> None:
-        """Show the picture with `speech`, which must be pushed next."""
+    async def show_with_speech(self, avatar_frame: AvatarFrame, speech: Frame) -> None:
+        """Show the image with `speech`, which must be pushed next."""
         if not self._transport:
-            self._offer(picture, picture.pts)
+            self._enqueue(avatar_frame, avatar_frame.pts)
             return
-        marker = _SyncMarker(picture, self)
+        marker = _SyncMarker(avatar_frame, self)
         marker.interruptible = speech.interruptible
         marker.transport_destination = speech.transport_destination
         await self._processor.push_frame(marker)
 
-    def show_idle(self, picture: AvatarFrame) -> None:
-        """Show the picture now, unless the transport is still playing earlier speech."""
+    def show_idle(self, avatar_frame: AvatarFrame) -> None:
+        """Show the image now, unless the transport is still playing earlier speech."""
         if time.monotonic() >= self._speaking_until:
-            self._offer(picture, picture.pts)
+            self._enqueue(avatar_frame, avatar_frame.pts)
 
     def interrupt(self) -> None:
-        """Drop the pictures whose sound the transport has taken but not played."""
-        self._sound_until = -math.inf
+        """Drop the images whose audio the transport has taken but not played."""
+        self._audio_until = -math.inf
         self._speaking_until = min(self._speaking_until, time.monotonic())
         while not self._pending.empty():
             self._pending.get_nowait()
@@ -106,31 +107,31 @@ class VideoOutput:
         if isinstance(frame, OutputTransportReadyFrame):
             self._ready = True
         elif isinstance(frame, _SyncMarker) and frame.owner is self:
-            self._show_speaking(frame.picture)
+            self._show_speaking(frame.avatar_frame)
 
-    def _show_speaking(self, picture: AvatarFrame) -> None:
+    def _show_speaking(self, avatar_frame: AvatarFrame) -> None:
         now = time.monotonic()
-        # A transport takes sound before it plays it, by as much as it buffers.
-        pts = min(max(now, picture.pts, self._sound_until), now + self._max_buffered)
-        self._sound_until = pts + 1 / FPS  # The transport pads an utterance's last chunk.
-        self._speaking_until = pts + (0 if picture.ends_utterance else 2 / FPS)
-        self._offer(picture, pts)
+        # A transport accepts audio ahead of playback, by as much as its buffer holds.
+        pts = min(max(now, avatar_frame.pts, self._audio_until), now + self._max_buffered)
+        self._audio_until = pts + 1 / FPS  # The transport pads an utterance's last chunk.
+        self._speaking_until = pts + (0 if avatar_frame.ends_utterance else 2 / FPS)
+        self._enqueue(avatar_frame, pts)
 
-    def _offer(self, picture: AvatarFrame, pts: float) -> None:
+    def _enqueue(self, avatar_frame: AvatarFrame, pts: float) -> None:
         if self._pending.full():
             self._pending.get_nowait()
-        self._pending.put_nowait((picture, pts))
+        self._pending.put_nowait((avatar_frame, pts))
 
     async def _present(self) -> None:
         pacer = VideoPacer()
         while True:
-            picture, pts = await self._pending.get()
+            avatar_frame, pts = await self._pending.get()
             if await pacer.admit(pts):
-                await self._write(await self._convert(picture))
+                await self._write(await self._convert(avatar_frame))
                 pacer.check_stall(pts)
 
-    async def _convert(self, picture: AvatarFrame) -> OutputImageRawFrame:
-        image = Image.fromarray(picture.image)
+    async def _convert(self, avatar_frame: AvatarFrame) -> OutputImageRawFrame:
+        image = Image.fromarray(avatar_frame.image)
         if self._size and image.size != self._size:
             image = await asyncio.to_thread(image.resize, self._size)
         if self._mode and image.mode != self._mode:
@@ -156,7 +157,7 @@ class _ConstantRateWriter:
         now = time.monotonic()
         if self._previous is None:
             # The track's clock starts when it reads a frame. Counting starts only with the next
-            # picture, because a count that is ahead of that clock would be a lasting backlog.
+            # image, because a count that is ahead of that clock would be a lasting backlog.
             frames, self._slot = [image], None
         else:
             self._slot = max(self._slot or now, now - _MAX_REPEATS / _WEBRTC_FPS)
@@ -167,7 +168,7 @@ class _ConstantRateWriter:
         self._previous = image if all(written) else None
 
 
-def _following(processor: FrameProcessor) -> Iterator[FrameProcessor]:
+def _downstream(processor: FrameProcessor) -> Iterator[FrameProcessor]:
     while processor.next:
         yield (processor := processor.next)
 
@@ -178,5 +179,5 @@ def _descendants(pipeline: FrameProcessor) -> Iterator[FrameProcessor]:
         yield from _descendants(processor)
 
 
-def _outputs(processors: Iterable[FrameProcessor]) -> Iterator[BaseOutputTransport]:
+def _output_transports(processors: Iterable[FrameProcessor]) -> Iterator[BaseOutputTransport]:
     return (each for each in processors if isinstance(each, BaseOutputTransport))

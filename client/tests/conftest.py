@@ -12,7 +12,7 @@ import pytest
 from espeak import speak
 from yarl import URL
 
-_STRAYS = []
+_FOREIGN_HOSTS = []
 
 
 def _keep_to_loopback(event, arguments):
@@ -23,7 +23,7 @@ def _keep_to_loopback(event, arguments):
     else:
         return
     if host not in ("127.0.0.1", "::1", "localhost"):
-        _STRAYS.append(host)
+        _FOREIGN_HOSTS.append(host)
         raise OSError(f"the tests keep to loopback, and refuse {host}")
 
 
@@ -31,9 +31,9 @@ sys.addaudithook(_keep_to_loopback)
 
 
 @pytest.fixture(autouse=True)
-def nothing_phones_out():
+def no_foreign_hosts():
     yield
-    assert not _STRAYS
+    assert not _FOREIGN_HOSTS
 
 
 @pytest.fixture(scope="session")
@@ -63,20 +63,24 @@ def url(serve):
         yield url
 
 
-class Wire:
-    """Carries connections to a server, and can cut or stall them."""
+class TcpProxy:
+    """Forwards connections to a server, and can cut or stall them."""
 
     def __init__(self, url):
-        self.target, self.ends = URL(url), []
+        self.target, self.writers = URL(url), []
         self.refusing, self.flowing = False, asyncio.Event()
         self.flowing.set()
 
-    async def carry(self, reader, writer):
+    async def forward(self, reader, writer):
         with suppress(OSError):
             if not self.refusing:
-                far_reader, far = await asyncio.open_connection(self.target.host, self.target.port)
-                self.ends += [writer, far]
-                await asyncio.gather(self.copy(reader, far), self.copy(far_reader, writer))
+                upstream_reader, upstream = await asyncio.open_connection(
+                    self.target.host, self.target.port
+                )
+                self.writers += [writer, upstream]
+                await asyncio.gather(
+                    self.copy(reader, upstream), self.copy(upstream_reader, writer)
+                )
         writer.close()
 
     async def copy(self, reader, writer):
@@ -87,18 +91,18 @@ class Wire:
         writer.close()
 
     def cut(self):
-        for end in self.ends:
-            end.transport.abort()
+        for writer in self.writers:
+            writer.transport.abort()
 
 
 @pytest.fixture
-async def wire(url):
-    wire = Wire(url)
-    async with await asyncio.start_server(wire.carry, "127.0.0.1", 0) as server:
-        wire.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        yield wire
-        wire.flowing.set()
-        wire.cut()
+async def proxy(url):
+    proxy = TcpProxy(url)
+    async with await asyncio.start_server(proxy.forward, "127.0.0.1", 0) as server:
+        proxy.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        yield proxy
+        proxy.flowing.set()
+        proxy.cut()
 
 
 @pytest.fixture(scope="session")
@@ -109,16 +113,16 @@ def speech():
 
 
 @pytest.fixture(scope="session")
-def still():
+def mouth_only():
     """Settings with which only the mouth and the pupils move."""
     return {"avatar": "mio", "size": 128, "head": 0, "blinks": 0}
 
 
 @pytest.fixture(scope="session")
-def opening():
-    """How far the mouth is from that of a resting image, in an image made with `still`."""
+def mouth_opening():
+    """How far the mouth is from that of a resting image, with the `mouth_only` settings."""
 
-    def opening(image, rest):
+    def mouth_opening(image, rest):
         return abs(image.astype(int) - rest)[71:86, 55:73].max()
 
-    return opening
+    return mouth_opening

@@ -1,4 +1,4 @@
-"""The frameworks' own output stages, with a record of when each sound and picture leaves them."""
+"""The frameworks' own outputs, with a record of when each audio block and image leaves them."""
 
 import asyncio
 import time
@@ -23,10 +23,10 @@ from lipflap_client.livekit import LipflapAvatar, LipflapGenerator
 from lipflap_client.pipecat import LipflapProcessor
 
 
-class Recording:
+class OutputLog:
     def __init__(self):
-        self.sound = []  # (time at which it starts, samples)
-        self.pictures = []  # (time, pixels)
+        self.audio = []  # (time at which it starts, samples)
+        self.images = []  # (time, pixels)
         self.stamps = []  # (time, the video track's timestamp in seconds)
         self.blocked_until = 0.0  # the output takes nothing before this time
 
@@ -34,32 +34,32 @@ class Recording:
         if (wait := self.blocked_until - time.monotonic()) > 0:
             await asyncio.sleep(wait)
 
-    def see(self, pixels):
-        self.pictures.append((time.monotonic(), pixels))
+    def add_image(self, pixels):
+        self.images.append((time.monotonic(), pixels))
 
-    def heard(self):
-        """The time at which each label's sound starts."""
+    def audio_starts(self):
+        """The time at which each label's audio starts."""
         starts = {}
-        for start, samples in self.sound:
+        for start, samples in self.audio:
             for label, index in zip(*np.unique(samples, return_index=True), strict=True):
                 starts.setdefault(int(label), start + index / RATE)
         return {label: start for label, start in starts.items() if label > 0}
 
     def offsets(self):
-        """Milliseconds by which each label's picture is later than its sound, if both came out."""
-        seen = {label_of(pixels): when for when, pixels in reversed(self.pictures)}
+        """Milliseconds by which each label's image is later than its audio, if both came out."""
+        seen = {label_of(pixels): when for when, pixels in reversed(self.images)}
         return {
             label: 1000 * (seen[label] - start)
-            for label, start in self.heard().items()
+            for label, start in self.audio_starts().items()
             if label in seen
         }
 
     def speech(self):
-        samples = np.concatenate([samples for _, samples in self.sound])
+        samples = np.concatenate([samples for _, samples in self.audio])
         return samples[samples > 0]
 
 
-class Speaker:
+class FakeSpeaker:
     """A device that plays in real time even while the loop is blocked, from a bounded buffer."""
 
     def __init__(self, recording, buffer):
@@ -68,13 +68,13 @@ class Speaker:
     async def play(self, pcm):
         await self._recording.unblocked()
         samples, start = np.frombuffer(pcm, np.int16), max(self._until, time.monotonic())
-        self._recording.sound.append((start, samples))
+        self._recording.audio.append((start, samples))
         self._until = start + len(samples) / RATE
         await asyncio.sleep(self._until - self._buffer - time.monotonic())
 
     def clear(self):
         self._until = time.monotonic()
-        self._recording.sound = [part for part in self._recording.sound if part[0] <= self._until]
+        self._recording.audio = [part for part in self._recording.audio if part[0] <= self._until]
 
 
 def transport_params(**changes):
@@ -87,7 +87,7 @@ def transport_params(**changes):
 class DeviceOutput(BaseOutputTransport):
     def __init__(self, recording, params, buffer):
         super().__init__(params)
-        self._recording, self._speaker = recording, Speaker(recording, buffer)
+        self._recording, self._speaker = recording, FakeSpeaker(recording, buffer)
 
     async def start(self, frame):
         await super().start(frame)
@@ -98,11 +98,11 @@ class DeviceOutput(BaseOutputTransport):
         return True
 
     async def write_video_frame(self, frame):
-        self._recording.see(frame.image)
+        self._recording.add_image(frame.image)
         return True
 
 
-class PeerConnection(BaseObject):
+class FakePeerConnection(BaseObject):
     """Reads Pipecat's own tracks as aiortc's senders do."""
 
     def __init__(self, recording):
@@ -131,9 +131,9 @@ class PeerConnection(BaseObject):
     async def _read(self, track):
         while frame := await track.recv():
             if track.kind == "audio":
-                self._recording.sound.append((time.monotonic(), frame.to_ndarray()[0]))
+                self._recording.audio.append((time.monotonic(), frame.to_ndarray()[0]))
             else:
-                self._recording.see(frame.to_ndarray().tobytes())
+                self._recording.add_image(frame.to_ndarray().tobytes())
                 self._recording.stamps.append((time.monotonic(), frame.time))
             await asyncio.sleep(0.001)  # the encoder
             await self._recording.unblocked()
@@ -164,17 +164,17 @@ def pipecat_device(call, recording, *between, buffer=0.01, **video):
 
 
 def pipecat_webrtc(call, recording, *between, **video):
-    transport = SmallWebRTCTransport(PeerConnection(recording), transport_params(**video))
+    transport = SmallWebRTCTransport(FakePeerConnection(recording), transport_params(**video))
     return pipecat(call, *between, transport.output())
 
 
 @asynccontextmanager
 async def livekit(call, recording, own_runner=False):
     """The native sources run on real time in their own threads, so these two are simulated."""
-    speaker = Speaker(recording, buffer=0.1)
+    speaker = FakeSpeaker(recording, buffer=0.1)
     audio, video, room = mock.AsyncMock(), mock.AsyncMock(), mock.Mock()
     audio.capture_frame, audio.clear_queue = lambda frame: speaker.play(frame.data), speaker.clear
-    video.capture_frame = lambda frame: recording.see(bytes(frame.data))
+    video.capture_frame = lambda frame: recording.add_image(bytes(frame.data))
     publication = SimpleNamespace(wait_for_subscription=recording.unblocked)
     room.local_participant.publish_track = mock.AsyncMock(return_value=publication)
     native = {"AudioSource": lambda **_: audio, "VideoSource": lambda **_: video}

@@ -1,7 +1,7 @@
 """A server and its network on the running loop's clock, with faults that a test can inject.
 
-Each 40 ms of speech has one sample value, its label. A picture's colour is the label of the speech
-that it shows, or 0 while the avatar idles, so an output's sound and pictures can be matched.
+Each 40 ms of speech has one sample value, its label. An image's colour is the label of the speech
+that it shows, or 0 while the avatar idles, so an output's audio and images can be matched.
 """
 
 import asyncio
@@ -37,7 +37,7 @@ class SimulatedServer:
 
     async def ws_connect(self, *_, **__):
         await asyncio.sleep(4 * self.latency)
-        self.sockets.append(_Socket(self))
+        self.sockets.append(_SimulatedSocket(self))
         return self.sockets[-1]
 
     def arrival(self, sent):
@@ -45,7 +45,7 @@ class SimulatedServer:
         return max(sent, self.network_down_until) + delay
 
 
-class _Socket:
+class _SimulatedSocket:
     """The client's end. The server's frames are computed from their own deadlines, so they pile up
     while the client's loop is blocked, as they do in a real socket's buffer.
     """
@@ -56,7 +56,7 @@ class _Socket:
         self._deadline = time.monotonic() + server.random.uniform(0, PERIOD)
         self._blocks, self._partial = deque(), np.zeros(0, np.int16)  # a block is (label, samples)
         self._speaking = self._started = self._alpha = self._closed = False
-        self._skipped = 0  # samples whose pictures were not drawn
+        self._skipped = 0  # samples whose images were not rendered
 
     async def send_str(self, text):
         self._send(json.loads(text))
@@ -98,7 +98,7 @@ class _Socket:
         label, samples = self._blocks.popleft() if self._blocks else (0, 0)
         self._skipped += samples
         if not stalled:
-            self._draw(now, label, self._skipped)
+            self._render(now, label, self._skipped)
             self._skipped = 0
 
     def _handle(self, now, message):
@@ -125,12 +125,12 @@ class _Socket:
             block, self._partial = self._partial[:BLOCK], self._partial[BLOCK:]
             self._blocks.append((int(block[len(block) // 2]), len(block)))
 
-    def _draw(self, now, label, spoken):
-        picture = _png("RGB", (label % 256, label // 256, 0))
+    def _render(self, now, label, spoken):
+        image = _png("RGB", (label % 256, label // 256, 0))
         alpha = _png("RGBA", (0, 0, 0, 128)) if self._alpha else b""
         header = {"type": "frame", "width": SIZE, "height": SIZE, "spoken": spoken}
-        header |= {"audioBytes": 0, "pictureBytes": len(picture)}
-        self._reply(now, header, picture + alpha)
+        header |= {"audioBytes": 0, "pictureBytes": len(image)}
+        self._reply(now, header, image + alpha)
 
 
 def _png(mode, colour):

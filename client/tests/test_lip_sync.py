@@ -1,6 +1,6 @@
-"""The offset of the picture from the sound at the frameworks' outputs, on a virtual clock.
+"""The offset of the video from the audio at the frameworks' outputs, on a virtual clock.
 
-With `pytest -s`, each case prints its figures. A positive offset is a late picture.
+With `pytest -s`, each case prints its metrics. A positive offset is a late image.
 """
 
 import asyncio
@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 import virtual_clock
 from outputs import (
-    PeerConnection,
-    Recording,
+    FakePeerConnection,
+    OutputLog,
     livekit,
     pipecat,
     pipecat_device,
@@ -54,13 +54,13 @@ def play(monkeypatch):
     """Runs a scenario against an output, and returns its state once the speech is over."""
 
     async def play(output, scenario, blocked, options):
-        run = SimpleNamespace(server=SimulatedServer(), recording=Recording(), said=[], label=1)
+        run = SimpleNamespace(server=SimulatedServer(), recording=OutputLog(), said=[], label=1)
         monkeypatch.setattr(aiohttp.ClientSession, "ws_connect", run.server.ws_connect)
         run.recording.blocked_until = time.monotonic() + blocked
         async with output(Call(**options), run.recording) as run.agent:
             await asyncio.sleep(0.3)
             await scenario(run)
-            while run.said[-1][-1] not in run.recording.heard():
+            while run.said[-1][-1] not in run.recording.audio_starts():
                 await asyncio.sleep(1)
             await asyncio.sleep(0.2)
         return run
@@ -82,22 +82,22 @@ async def say(run, seconds):
 
 
 def assert_in_sync(run, *, except_for=0.0):
-    """All but `except_for` seconds of speech have their pictures, and the end has no offset."""
+    """All but `except_for` seconds of speech have their images, and the end has no offset."""
     offsets = np.array(list(run.recording.offsets().values()))
-    out_of_sync = (len(run.recording.heard()) - np.sum(abs(offsets) <= TOLERANCE)) / FPS
+    out_of_sync = (len(run.recording.audio_starts()) - np.sum(abs(offsets) <= TOLERANCE)) / FPS
     final = np.median(offsets[-FPS:])
     print(f" final offset {final:+.0f} ms, {out_of_sync:.2f} s out of sync")
     assert abs(final) <= TOLERANCE
     assert out_of_sync <= except_for
 
 
-def assert_heard_whole(run):
+def assert_speech_is_whole(run):
     assert np.array_equal(run.recording.speech(), np.concatenate(run.said))
 
 
 def silence_within_speech(run):
     """Seconds."""
-    starts = list(run.recording.heard().values())
+    starts = list(run.recording.audio_starts().values())
     return starts[-1] - starts[0] - (len(starts) - 1) / FPS
 
 
@@ -122,10 +122,10 @@ def output(request):
     return OUTPUTS[request.param]
 
 
-def test_undisturbed_speech_has_every_picture_and_no_gap(play, output):
+def test_undisturbed_speech_has_every_image_and_no_gap(play, output):
     run = play(output, partial(say, seconds=3))
     assert_in_sync(run)
-    assert_heard_whole(run)
+    assert_speech_is_whole(run)
     assert silence_within_speech(run) < 0.005
 
 
@@ -141,7 +141,7 @@ def test_a_stall_during_speech_leaves_no_offset(play, output, stall, seconds):
 
     run = play(output, scenario)
     assert_in_sync(run, except_for=seconds + 0.1)
-    assert_heard_whole(run)
+    assert_speech_is_whole(run)
 
 
 @pytest.mark.parametrize("stall", [stall_network, stall_server])
@@ -152,7 +152,7 @@ def test_the_lips_rejoin_speech_that_had_to_start_without_them(play, output, sta
 
     run = play(output, scenario)
     assert_in_sync(run, except_for=1.4)
-    assert_heard_whole(run)
+    assert_speech_is_whole(run)
     assert silence_within_speech(run) < 0.005
 
 
@@ -167,7 +167,7 @@ def test_the_lips_rejoin_the_speech_after_a_reconnection(play, output, latency):
     run = play(output, scenario)
     assert_in_sync(run, except_for=0.6 + 15 * latency)
     assert len(run.server.sockets) == 2
-    assert_heard_whole(run)
+    assert_speech_is_whole(run)
     assert silence_within_speech(run) < 0.005
 
 
@@ -231,7 +231,7 @@ def test_utterances_that_end_within_a_frame_add_up_to_no_offset(play, output):
 
     run = play(output, scenario)
     assert_in_sync(run)
-    assert_heard_whole(run)
+    assert_speech_is_whole(run)
 
 
 def test_speech_that_is_pushed_in_real_time_and_with_a_pause_has_no_offset(play, output):
@@ -243,7 +243,7 @@ def test_speech_that_is_pushed_in_real_time_and_with_a_pause_has_no_offset(play,
 
     run = play(output, scenario)
     assert_in_sync(run, except_for=0.1)
-    assert_heard_whole(run)
+    assert_speech_is_whole(run)
     assert silence_within_speech(run) < 0.45
 
 
@@ -253,8 +253,8 @@ def test_a_greeting_that_waits_for_its_subscriber_has_no_offset(play, own_runner
     output = partial(livekit, own_runner=own_runner)
     run = play(output, partial(say, seconds=seconds), blocked=wait)
     assert_in_sync(run, except_for=0.05)
-    assert max(run.recording.offsets().values()) < TOLERANCE / 2  # no picture waits in a queue
-    assert_heard_whole(run)
+    assert max(run.recording.offsets().values()) < TOLERANCE / 2  # no image waits in a queue
+    assert_speech_is_whole(run)
     assert silence_within_speech(run) < 0.005
 
 
@@ -287,11 +287,11 @@ def test_speech_behind_a_sound_effect_has_no_offset_and_the_avatar_idles_meanwhi
 
     run = play(pipecat_device, scenario)
     assert_in_sync(run)
-    assert sum(0 < when - run.start < 1 for when, _ in run.recording.pictures) >= FPS - 1
+    assert sum(0 < when - run.start < 1 for when, _ in run.recording.images) >= FPS - 1
 
 
 @pytest.mark.parametrize("stall", [block_loop, block_output, stall_network])
-def test_a_processor_before_the_transport_gets_the_pictures_and_a_stall_leaves_no_backlog(
+def test_a_processor_before_the_transport_gets_the_images_and_a_stall_leaves_no_backlog(
     play, stall
 ):
     async def scenario(run):
@@ -302,7 +302,7 @@ def test_a_processor_before_the_transport_gets_the_pictures_and_a_stall_leaves_n
     counter = ImageCounter()
     run = play(lambda call, recording: pipecat_device(call, recording, counter), scenario)
     assert_in_sync(run, except_for=0.7)
-    assert counter.count >= len(run.recording.pictures) - 1
+    assert counter.count >= len(run.recording.images) - 1
 
 
 @pytest.mark.parametrize("between", [0, 1])
@@ -316,7 +316,7 @@ def test_a_processor_before_the_transport_gets_the_pictures_and_a_stall_leaves_n
         (pipecat_device, "RGBA", False, [0, 0, 0, 255]),
     ],
 )
-def test_pictures_have_the_format_and_size_that_the_transport_takes(
+def test_images_have_the_format_and_size_that_the_transport_takes(
     play, output, color_format, alpha, pixel, between
 ):
     def chosen(call, recording):
@@ -324,12 +324,12 @@ def test_pictures_have_the_format_and_size_that_the_transport_takes(
         return output(call, recording, *processors, color_format=color_format, width=2 * SIZE)
 
     run = play(chosen, partial(say, seconds=0.2), alpha=alpha)
-    assert run.recording.pictures[0][1] == bytes(pixel) * 2 * SIZE * SIZE
+    assert run.recording.images[0][1] == bytes(pixel) * 2 * SIZE * SIZE
 
 
 def test_a_webrtc_transport_in_a_nested_pipeline_gets_rgb_in_step(play):
     def nested(call, recording):
-        transport = SmallWebRTCTransport(PeerConnection(recording), transport_params())
+        transport = SmallWebRTCTransport(FakePeerConnection(recording), transport_params())
         return pipecat(call, Pipeline([transport.output()]))
 
     assert_in_sync(play(nested, partial(say, seconds=1), alpha=True))

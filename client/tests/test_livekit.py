@@ -1,4 +1,4 @@
-"""Through LiveKit's own AgentSession, AvatarRunner and native tracks. Only the room stands in."""
+"""Through LiveKit's own AgentSession, AvatarRunner and native tracks. Only the room is a fake."""
 
 import asyncio
 from types import SimpleNamespace
@@ -12,14 +12,14 @@ from lipflap_client import Call
 from lipflap_client.livekit import LipflapAvatar
 
 
-class Room(rtc.EventEmitter):
-    """Keeps what a subscriber would hear and see."""
+class FakeRoom(rtc.EventEmitter):
+    """Records the audio and video that a subscriber would get."""
 
     def __init__(self):
         super().__init__()
         self.local_participant = self
         self.subscribed = asyncio.Event()
-        self.heard, self.seen, self.streams, self.readers = [], [], [], []
+        self.samples, self.images, self.streams, self.readers = [], [], [], []
 
     def isconnected(self):
         return True
@@ -34,18 +34,18 @@ class Room(rtc.EventEmitter):
     async def read(self, stream, is_audio):
         async for event in stream:
             if is_audio:
-                self.heard.append(np.array(event.frame.data))
+                self.samples.append(np.array(event.frame.data))
             else:
                 frame = event.frame.convert(rtc.VideoBufferType.RGB24)
-                self.seen.append(np.array(frame.data).reshape(frame.height, frame.width, 3))
+                self.images.append(np.array(frame.data).reshape(frame.height, frame.width, 3))
 
     def loud_seconds(self):
-        return loud_seconds(np.concatenate(self.heard), 24000)
+        return loud_seconds(np.concatenate(self.samples), 24000)
 
-    async def sees(self, count):
-        count += len(self.seen)
+    async def wait_for_images(self, count):
+        count += len(self.images)
         async with asyncio.timeout(20):
-            while len(self.seen) < count:
+            while len(self.images) < count:
                 await asyncio.sleep(0.02)
 
 
@@ -54,10 +54,10 @@ def loud_seconds(pcm, rate):
 
 
 @pytest.fixture
-async def agent(wire, still, speech):
-    room, finished = Room(), []
+async def agent(proxy, mouth_only, speech):
+    room, finished = FakeRoom(), []
     session = AgentSession(vad=None, turn_handling={"turn_detection": "manual"})
-    avatar = LipflapAvatar(Call(wire.url, **still))
+    avatar = LipflapAvatar(Call(proxy.url, **mouth_only))
     await avatar.start(session, room)
     session.output.audio.on("playback_finished", finished.append)
     await session.start(Agent(instructions=""), record=False)
@@ -77,30 +77,30 @@ async def agent(wire, still, speech):
         await stream.aclose()
 
 
-async def test_a_greeting_waits_for_its_listener_and_is_then_heard_and_seen_whole(
-    agent, speech, opening
+async def test_a_greeting_waits_for_its_subscriber_and_is_then_heard_and_seen_whole(
+    agent, speech, mouth_opening
 ):
     greeting = agent.say()
     await asyncio.sleep(0.8)
     agent.room.subscribed.set()
     await asyncio.wait_for(greeting.wait_for_playout(), 20)
-    await agent.room.sees(15)
+    await agent.room.wait_for_images(15)
     (played,) = agent.finished
     assert not played.interrupted
     assert played.playback_position == pytest.approx(len(speech[0]) / speech[1], abs=0.001)
     assert agent.room.loud_seconds() == pytest.approx(loud_seconds(*speech), rel=0.05)
-    openings = [opening(image, agent.room.seen[0]) for image in agent.room.seen]
+    openings = [mouth_opening(image, agent.room.images[0]) for image in agent.room.images]
     assert max(openings) > 80 and openings[-1] < 40
 
 
 async def test_an_interruption_stops_the_voice_and_the_next_speech_is_timed_afresh(agent, speech):
     agent.room.subscribed.set()
     long = agent.say(20)
-    await agent.room.sees(15)
+    await agent.room.wait_for_images(15)
     await agent.session.interrupt()
-    await agent.room.sees(8)
+    await agent.room.wait_for_images(8)
     quiet = agent.room.loud_seconds()
-    await agent.room.sees(8)
+    await agent.room.wait_for_images(8)
     assert long.interrupted and 0 < quiet == agent.room.loud_seconds()
     await asyncio.wait_for(agent.say().wait_for_playout(), 20)
     cut, whole = agent.finished
@@ -108,12 +108,12 @@ async def test_an_interruption_stops_the_voice_and_the_next_speech_is_timed_afre
     assert whole.playback_position == pytest.approx(len(speech[0]) / speech[1], abs=0.001)
 
 
-async def test_the_agent_finishes_its_sentence_when_the_server_is_gone(agent, wire, speech):
+async def test_the_agent_finishes_its_sentence_when_the_server_is_gone(agent, proxy, speech):
     agent.room.subscribed.set()
     sentence = agent.say()
-    await agent.room.sees(10)
-    wire.refusing = True
-    wire.cut()
+    await agent.room.wait_for_images(10)
+    proxy.refusing = True
+    proxy.cut()
     await asyncio.wait_for(sentence.wait_for_playout(), 20)
-    await agent.room.sees(10)
+    await agent.room.wait_for_images(10)
     assert agent.room.loud_seconds() == pytest.approx(loud_seconds(*speech), rel=0.05)

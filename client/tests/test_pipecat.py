@@ -26,30 +26,30 @@ from lipflap_client.pipecat import LipflapProcessor
 RATE = 24000
 
 
-class Output(BaseOutputTransport):
+class RecordingOutput(BaseOutputTransport):
     def __init__(self):
         video = {"is_live": True, "framerate": 25, "width": 128, "height": 128, "enabled": True}
         video = {f"video_out_{name}": value for name, value in video.items()}
         super().__init__(
             TransportParams(audio_out_enabled=True, audio_out_end_silence_secs=0, **video)
         )
-        self.heard, self.seen, self.passed, self.errors = b"", [], [], []
+        self.pcm_out, self.images, self.passed, self.errors = b"", [], [], []
 
     async def start(self, frame):
         await super().start(frame)
         await self.set_transport_ready(frame)
 
     async def write_audio_frame(self, frame):
-        self.heard += frame.audio
+        self.pcm_out += frame.audio
         await asyncio.sleep(frame.num_frames / frame.sample_rate * 0.9)
         return True
 
     async def write_video_frame(self, frame):
-        self.seen.append(np.frombuffer(frame.image, np.uint8).reshape(128, 128, 3))
+        self.images.append(np.frombuffer(frame.image, np.uint8).reshape(128, 128, 3))
         return True
 
     async def on_passed(self, _, frame):
-        self.passed.append((frame, len(self.heard)))
+        self.passed.append((frame, len(self.pcm_out)))
 
     def count(self, kind):
         return sum(isinstance(frame, kind) for frame, _ in self.passed)
@@ -62,8 +62,8 @@ async def until(condition):
 
 
 @asynccontextmanager
-async def running(call):
-    output = Output()
+async def run_pipeline(call):
+    output = RecordingOutput()
     worker = PipelineWorker(
         Pipeline([LipflapProcessor(call), output]),
         params=PipelineParams(audio_out_sample_rate=RATE),
@@ -94,71 +94,73 @@ def voice(pcm, rate=RATE, interruptible=True):
     return frames
 
 
-def trimmed(pcm):
+def trim_silence(pcm):
     return np.trim_zeros(np.frombuffer(pcm, np.int16), "b").tobytes()
 
 
-async def test_speech_is_heard_whole_with_its_pictures_and_text_follows_it(
-    url, still, speech, opening
+async def test_speech_is_heard_whole_with_its_images_and_text_follows_it(
+    url, mouth_only, speech, mouth_opening
 ):
-    call = Call(url, **still)
-    async with running(call) as (worker, output):
-        await until(lambda: output.seen)
+    call = Call(url, **mouth_only)
+    async with run_pipeline(call) as (worker, output):
+        await until(lambda: output.images)
         await worker.queue_frames([*voice(speech[0]), TextFrame("said")])
-    assert trimmed(output.heard) == trimmed(speech[0])
+    assert trim_silence(output.pcm_out) == trim_silence(speech[0])
     assert [when for frame, when in output.passed if isinstance(frame, TextFrame)] == [
-        len(output.heard)
+        len(output.pcm_out)
     ]
     assert output.count(BotStartedSpeakingFrame) == output.count(BotStoppedSpeakingFrame) == 1
-    assert max(opening(image, output.seen[0]) for image in output.seen) > 80
+    assert max(mouth_opening(image, output.images[0]) for image in output.images) > 80
     assert not call.connected and not output.errors
 
 
-async def test_speech_at_another_rate_keeps_its_length_through_a_dropped_connection(wire, still):
-    async with running(Call(wire.url, **still)) as (worker, output):
+async def test_speech_at_another_rate_keeps_its_length_through_a_dropped_connection(
+    proxy, mouth_only
+):
+    async with run_pipeline(Call(proxy.url, **mouth_only)) as (worker, output):
         await worker.queue_frames(voice(np.full(44100, 9000, np.int16), 44100))
-        await until(lambda: output.heard)
-        wire.cut()
-    assert len(trimmed(output.heard)) == 2 * RATE
+        await until(lambda: output.pcm_out)
+        proxy.cut()
+    assert len(trim_silence(output.pcm_out)) == 2 * RATE
 
 
 async def test_an_interruption_drops_unsaid_speech_and_text_but_not_what_must_be_said(
-    url, still, speech
+    url, mouth_only, speech
 ):
     notice = np.arange(1, 12001, dtype=np.int16)
-    async with running(Call(url, **still)) as (worker, output):
+    async with run_pipeline(Call(url, **mouth_only)) as (worker, output):
         await worker.queue_frames([*voice(np.tile(speech[0], 20)), TextFrame("never said")])
         await worker.queue_frames(voice(notice, interruptible=False))
-        await until(lambda: len(output.heard) > RATE // 2)
+        await until(lambda: len(output.pcm_out) > RATE // 2)
         await worker.queue_frame(InterruptionFrame())
-        await until(lambda: notice[3000:3010].tobytes() in output.heard)
+        await until(lambda: notice[3000:3010].tobytes() in output.pcm_out)
         await worker.queue_frame(InterruptionFrame())
-    assert trimmed(output.heard).endswith(notice.tobytes())
-    assert len(output.heard) < 2 * RATE * 5 and not output.count(TextFrame)
+    assert trim_silence(output.pcm_out).endswith(notice.tobytes())
+    assert len(output.pcm_out) < 2 * RATE * 5 and not output.count(TextFrame)
 
 
 async def test_with_no_server_the_error_is_reported_and_the_voice_still_works(unused_tcp_port):
     pcm = np.arange(1, 4801, dtype=np.int16)
-    async with running(Call(f"http://127.0.0.1:{unused_tcp_port}")) as (worker, output):
+    async with run_pipeline(Call(f"http://127.0.0.1:{unused_tcp_port}")) as (worker, output):
         await worker.queue_frames(voice(pcm))
-    assert trimmed(output.heard) == pcm.tobytes()
+    assert trim_silence(output.pcm_out) == pcm.tobytes()
     assert ["is lipflap serve running" in error for error in output.errors] == [True]
 
 
-async def test_cancelling_the_pipeline_hangs_up(url, still, speech):
-    call = Call(url, **still)
-    async with running(call) as (worker, output):
+async def test_cancelling_the_pipeline_hangs_up(url, mouth_only, speech):
+    call = Call(url, **mouth_only)
+    async with run_pipeline(call) as (worker, output):
         await worker.queue_frames(voice(np.tile(speech[0], 50)))
-        await until(lambda: output.heard)
+        await until(lambda: output.pcm_out)
         await worker.cancel()
     with pytest.raises(RuntimeError, match="the call is closed"):
         await call.push(b"", RATE)
 
 
-async def test_the_pipeline_still_ends_if_the_call_is_closed_under_it(url, still, speech):
-    call = Call(url, **still)
-    async with running(call) as (worker, output):
+async def test_the_pipeline_still_ends_if_the_call_is_closed_under_it(url, mouth_only, speech):
+    call = Call(url, **mouth_only)
+    async with run_pipeline(call) as (worker, output):
         await worker.queue_frames([*voice(speech[0]), TextFrame("said")])
-        await until(lambda: output.heard)
+        await until(lambda: output.pcm_out)
         await call.close()
-    assert output.count(TextFrame) == 1 and output.heard.count(speech[0][20000:20100].tobytes())
+    assert output.count(TextFrame) == 1 and output.pcm_out.count(speech[0][20000:20100].tobytes())

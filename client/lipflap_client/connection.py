@@ -11,19 +11,21 @@ from typing import Any, Self
 import aiohttp
 from yarl import URL
 
-from .errors import CallError
+Json = dict[str, Any]
 
-Message = dict[str, Any]
+_START_TIMEOUT = 60  # seconds; a server may have to rig an image and compile its kernels
+_MAX_AUDIO_BYTES = 2**18  # per message
+_AUDIO_INTERVAL = 0.01  # seconds; audio that is pushed meanwhile is coalesced into one message
+_HTTP_SCHEMES = {"ws": "http", "wss": "https", "http": "http", "https": "https"}
 
-_STARTING = 60  # seconds; a server may have to rig a picture and compile its kernels
-_MAX_AUDIO = 2**18  # bytes of one message
-_PACE = 0.01  # seconds between messages. Sound that is pushed meanwhile is joined into one.
-_HTTP = {"ws": "http", "wss": "https", "http": "http", "https": "https"}
+
+class CallError(Exception):
+    """The server cannot be reached, or refuses a request. The one-line message says why."""
 
 
 @dataclass(frozen=True)
 class AvatarFile:
-    """A picture or an `.avatar`. It is read once, as it may be gone when the call is made again."""
+    """An image or `.avatar` file, read once because the file may be gone at a reconnection."""
 
     path: Path
     data: bytes = field(repr=False)
@@ -37,12 +39,14 @@ class AvatarFile:
 
 
 @dataclass(frozen=True)
-class Server:
+class Endpoint:
+    """A server's address and token."""
+
     address: str
     token: str | None = field(repr=False)
 
     def __post_init__(self) -> None:
-        if URL(self.address).scheme not in _HTTP or not URL(self.address).host:
+        if URL(self.address).scheme not in _HTTP_SCHEMES or not URL(self.address).host:
             raise ValueError(
                 f"the address must be like http://127.0.0.1:8080, not {self.address!r}"
             )
@@ -50,13 +54,13 @@ class Server:
     @property
     def url(self) -> URL:
         url = URL(self.address)
-        return url.with_scheme(_HTTP[url.scheme]).with_fragment(None).with_query(None)
+        return url.with_scheme(_HTTP_SCHEMES[url.scheme]).with_fragment(None).with_query(None)
 
     def session(self) -> aiohttp.ClientSession:
         headers = {"Authorization": f"Bearer {self.token.strip()}"} if self.token else {}
         return aiohttp.ClientSession(headers=headers)
 
-    def refusal(self, status: int, text: str = "") -> CallError:
+    def http_error(self, status: int, text: str = "") -> CallError:
         reasons = {
             401: "it refuses this token" if self.token else "it needs a token: pass token=",
             403: "it refuses this host name, or a proxy, unless it is run with --tokens",
@@ -66,89 +70,95 @@ class Server:
         return CallError(f"{self.url}: {reason}")
 
     async def upload(self, http: aiohttp.ClientSession, file: AvatarFile) -> str:
-        """The id of the avatar that the server makes of it."""
-        # Without `keep`, a doubtful picture would be a draft, which only one server holds.
+        """Upload the file, and return the id of its avatar."""
+        # Without `keep`, an uncertain face would become a draft, which only one server holds.
         query = {"name": file.path.name, "keep": "true"}
         async with http.post(
             self.url / "avatars", params=query, data=io.BytesIO(file.data)
         ) as reply:
             if not reply.ok:
-                raise self.refusal(reply.status, await reply.text())
-            about = await reply.json()
-        if not about["found"]:
+                raise self.http_error(reply.status, await reply.text())
+            description = await reply.json()
+        if not description["found"]:
             raise CallError(
                 f"{file.path}: no face was found; upload it at {self.url} to place its landmarks"
             )
-        return about["id"]
+        return description["id"]
 
 
-class Link:
-    """Sending never waits: messages leave in order from a task of their own."""
+class Connection:
+    """Sending never blocks: a writer task sends the queued messages in order."""
 
     def __init__(self, socket: aiohttp.ClientWebSocketResponse, rate: int) -> None:
         self._socket, self._rate = socket, rate
-        self._outbox: deque[str | bytearray] = deque()  # JSON, or sound
-        self._posted = asyncio.Event()
+        self._outbox: deque[str | bytearray] = deque()  # JSON, or PCM
+        self._has_messages = asyncio.Event()
         self._writer = asyncio.create_task(self._write())
 
     @classmethod
     async def open(
         cls,
         http: aiohttp.ClientSession,
-        server: Server,
+        endpoint: Endpoint,
         avatar: str | AvatarFile | None,
-        start: Message,
+        start: Json,
         rate: int,
     ) -> Self:
-        link = None
+        connection = None
         try:
-            async with asyncio.timeout(_STARTING):
+            async with asyncio.timeout(_START_TIMEOUT):
                 if isinstance(avatar, AvatarFile):
-                    avatar = await server.upload(http, avatar)
+                    avatar = await endpoint.upload(http, avatar)
                 elif avatar and Path(avatar).suffix:
                     raise CallError(
                         f"a string is an avatar's id; for a file, pass Path({avatar!r})"
                     )
-                link = cls(await http.ws_connect(server.url / "calls", max_msg_size=2**25), rate)
-                chosen = {} if avatar is None else {"avatar": avatar}
-                link.send({"type": "start", "version": 1, "sound": False, **start, **chosen})
-                while (await link.receive(None))[0]["type"] != "started":
+                connection = cls(
+                    await http.ws_connect(endpoint.url / "calls", max_msg_size=2**25), rate
+                )
+                selection = {} if avatar is None else {"avatar": avatar}
+                connection.send(
+                    {"type": "start", "version": 1, "sound": False, **start, **selection}
+                )
+                while (await connection.receive(None))[0]["type"] != "started":
                     pass
-                return link
+                return connection
         except BaseException as error:
-            if link:
-                await link.close()
+            if connection:
+                await connection.close()
             if isinstance(error, aiohttp.WSServerHandshakeError):
-                raise server.refusal(error.status) from None
+                raise endpoint.http_error(error.status) from None
             if isinstance(error, aiohttp.ClientError | TimeoutError):
                 reason = str(error) or "no answer"
-                raise CallError(f"{server.url}: is lipflap serve running there? {reason}") from None
+                raise CallError(
+                    f"{endpoint.url}: is lipflap serve running there? {reason}"
+                ) from None
             raise
 
-    def send(self, message: Message) -> None:
+    def send(self, message: Json) -> None:
         """Raises `TypeError` for a value that JSON cannot hold."""
         self._outbox.append(json.dumps(message))
-        self._posted.set()
+        self._has_messages.set()
 
     def send_audio(self, pcm: bytes) -> None:
-        for start in range(0, len(pcm), _MAX_AUDIO):
+        for start in range(0, len(pcm), _MAX_AUDIO_BYTES):
             last = self._outbox[-1] if self._outbox else None
-            if not isinstance(last, bytearray) or len(last) >= _MAX_AUDIO:
+            if not isinstance(last, bytearray) or len(last) >= _MAX_AUDIO_BYTES:
                 self._outbox.append(last := bytearray())
-            last += pcm[start : start + _MAX_AUDIO]
-            self._posted.set()
+            last += pcm[start : start + _MAX_AUDIO_BYTES]
+            self._has_messages.set()
 
     def drop_audio(self) -> None:
-        """Forget the sound that has not left yet."""
+        """Discard the audio that has not been sent yet."""
         self._outbox = deque(item for item in self._outbox if isinstance(item, str))
 
-    async def receive(self, patience: float | None) -> tuple[Message, bytes]:
-        """The next message and its payload. Raises `CallError` once the connection is over."""
+    async def receive(self, timeout: float | None) -> tuple[Json, bytes]:
+        """Return the next message and its payload. Raises `CallError` on a lost connection."""
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 received = await self._socket.receive()
         except TimeoutError:
-            raise CallError(f"the server has sent nothing for {patience} s") from None
+            raise CallError(f"the server has sent nothing for {timeout} s") from None
         data, payload = received.data, b""
         if received.type is aiohttp.WSMsgType.BINARY:
             stop = 4 + int.from_bytes(data[:4], "little")
@@ -163,17 +173,17 @@ class Link:
     async def close(self) -> None:
         self._writer.cancel()
         await asyncio.gather(self._writer, return_exceptions=True)
-        # A server that has stalled does not answer; cancelling the close cuts the connection.
+        # A stalled server does not answer. Cancelling the close aborts the connection.
         await asyncio.gather(asyncio.wait_for(self._socket.close(), 0.5), return_exceptions=True)
 
     async def _write(self) -> None:
         header = json.dumps({"type": "audio", "rate": self._rate}).encode()
-        while await self._posted.wait():
-            self._posted.clear()
+        while await self._has_messages.wait():
+            self._has_messages.clear()
             while self._outbox:
                 item = self._outbox.popleft()
                 if isinstance(item, str):
                     await self._socket.send_str(item)
                 else:
                     await self._socket.send_bytes(len(header).to_bytes(4, "little") + header + item)
-                    await asyncio.sleep(_PACE)
+                    await asyncio.sleep(_AUDIO_INTERVAL)
