@@ -1,4 +1,4 @@
-"""The messages of docs/protocol.md as bytes and as values. No I/O happens here."""
+"""Parsing, validation and serialisation of the messages in docs/protocol.md, with no I/O."""
 
 import json
 from dataclasses import dataclass, field
@@ -19,9 +19,9 @@ ImageFormat = Literal["jpeg", "rgba", "rgb", "i420", "none"]
 Json = dict[str, Any]
 Value = TypeVar("Value")
 
-_PREFIX = 4  # bytes that hold the length of the JSON
-_MAX_TEXT = 200
-_KINDS = {
+_LENGTH_BYTES = 4  # before a binary message's JSON
+_MAX_ID_LENGTH = 200
+_TYPE_NAMES = {
     bool: "true or false",
     int: "a whole number",
     str: "a string",
@@ -30,7 +30,7 @@ _KINDS = {
 
 
 class ApiError(InputError):
-    """An `InputError` with another code than "invalid"."""
+    """An `InputError` with a protocol error code. Any other `InputError` counts as "invalid"."""
 
     def __init__(self, code: ErrorCode, message: str) -> None:
         super().__init__(code, message)
@@ -50,7 +50,7 @@ def error_message(error: InputError, *, fatal: bool) -> Json:
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """A client's JSON object, whose fields are checked as they are taken."""
+    """A JSON object and its binary payload. Fields are validated as they are read."""
 
     fields: Json
     payload: bytes = b""
@@ -59,22 +59,22 @@ class Message:
     def parse(cls, data: str | bytes) -> "Message":
         if isinstance(data, str):
             return cls(parse_json_object(data))
-        end = _PREFIX + int.from_bytes(data[:_PREFIX], "little")
+        end = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "little")
         if end > len(data):
             raise InputError("a binary message must begin with the length of its JSON, in 4 bytes")
-        return cls(parse_json_object(data[_PREFIX:end]), data[end:])
+        return cls(parse_json_object(data[_LENGTH_BYTES:end]), data[end:])
 
     @property
     def type(self) -> str:
         return self.get("type", str, "")
 
     def get(self, name: str, kind: "type[Value]", default: Any = None) -> Value:  # noqa: ANN401
-        """A field, for which null is the same as none."""
+        """Return a field of this type, or `default` if the field is missing or null."""
         value = self.fields.get(name)
         if value is None:
             return default
         if type(value) is not kind:
-            raise InputError(f"{name} must be {_KINDS[kind]}, not {value!r:.40}")
+            raise InputError(f"{name} must be {_TYPE_NAMES[kind]}, not {value!r:.40}")
         return value
 
     def allow_only(self, *names: str) -> None:
@@ -83,27 +83,34 @@ class Message:
             raise InputError(f"there is no field {min(unknown)!r:.40} here{advice}")
 
     def request_id(self) -> str | int | None:
-        """The `id` that the reply is to carry."""
+        """The `id` to echo in the reply."""
         self.allow_only("id")
-        label = self.fields.get("id")
-        if not isinstance(label, str | int | None) or len(str(label)) > _MAX_TEXT:
-            raise InputError(f"id must be a whole number or a string of {_MAX_TEXT} at most")
-        return label
+        value = self.fields.get("id")
+        if not isinstance(value, str | int | None) or len(str(value)) > _MAX_ID_LENGTH:
+            raise InputError(f"id must be a whole number or a string of {_MAX_ID_LENGTH} at most")
+        return value
 
     def audio(self) -> tuple[Samples, int]:
+        """The samples and the sample rate of an `audio` message."""
         self.allow_only("rate", "channels", "format")
-        require_choice("format", form := self.get("format", str, "s16"), tuple(SAMPLE_TYPES))
+        require_choice(
+            "format", sample_format := self.get("format", str, "s16"), tuple(SAMPLE_TYPES)
+        )
         require_choice("channels", channels := self.get("channels", int, 1), (1, 2))
         rate = self.get("rate", int, 0)
         require_number("rate", rate, 8_000, 192_000)
-        if len(self.payload) % (width := channels * SAMPLE_TYPES[form].itemsize):
-            raise InputError(f"{len(self.payload)} bytes are not whole samples of {width} bytes")
-        samples = np.frombuffer(self.payload, SAMPLE_TYPES[form])
+        if len(self.payload) % (sample_bytes := channels * SAMPLE_TYPES[sample_format].itemsize):
+            raise InputError(
+                f"{len(self.payload)} bytes are not whole samples of {sample_bytes} bytes"
+            )
+        samples = np.frombuffer(self.payload, SAMPLE_TYPES[sample_format])
         return validate_pcm(samples if channels == 1 else samples.reshape(-1, channels), rate)
 
 
 @dataclass(frozen=True, slots=True)
 class StartMessage:
+    """A call's first message. The attribute names are the protocol's field names."""
+
     avatar: str | None = None
     settings: Json = field(default_factory=dict)
     live: bool = False
@@ -113,7 +120,7 @@ class StartMessage:
     window: int | None = None
     alpha: bool | None = None
     sdp: str = ""
-    query: str = ""
+    query: str = ""  # of an overlay's address
 
     @classmethod
     def from_message(cls, message: Message) -> "StartMessage":
@@ -155,11 +162,16 @@ def parse_json_object(text: str | bytes) -> Json:
 
 
 def pack_message(fields: Json, *payload: bytes | memoryview) -> bytes:
+    """A binary message: the JSON's length, the JSON, and the payload."""
     text = json.dumps(fields, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % _PREFIX)  # so that samples can be read in place
-    return b"".join([len(text).to_bytes(_PREFIX, "little"), text, *payload])
+    text += b" " * (-len(text) % _LENGTH_BYTES)  # Aligns the payload's samples.
+    return b"".join([len(text).to_bytes(_LENGTH_BYTES, "little"), text, *payload])
 
 
 def audio_fields(samples: Samples, rate: int) -> Json:
-    form = next(name for name, dtype in SAMPLE_TYPES.items() if dtype == samples.dtype)
-    return {"rate": rate, "channels": 1 if samples.ndim == 1 else samples.shape[1], "format": form}
+    sample_format = next(name for name, dtype in SAMPLE_TYPES.items() if dtype == samples.dtype)
+    return {
+        "rate": rate,
+        "channels": 1 if samples.ndim == 1 else samples.shape[1],
+        "format": sample_format,
+    }

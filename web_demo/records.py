@@ -12,7 +12,7 @@ from ..engine.outputs.atomic import atomic_replace
 from .protocol import Json, Message
 
 _VERSION = 1
-_LOCK_SECONDS = 10
+_LOCK_TIMEOUT = 10  # seconds
 
 
 def read_record(path: Path) -> Message:
@@ -29,14 +29,14 @@ def read_record(path: Path) -> Message:
 
 def write_record(path: Path, fields: Json) -> None:
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    with atomic_replace(path) as draft:
-        draft.chmod(0o600)
-        draft.write_text(json.dumps({"version": _VERSION, **fields}, indent=2) + "\n")
+    with atomic_replace(path) as temporary:
+        temporary.chmod(0o600)
+        temporary.write_text(json.dumps({"version": _VERSION, **fields}, indent=2) + "\n")
 
 
 @contextmanager
 def lock_record(path: Path) -> Iterator[None]:
     """Guard a read-modify-write of a record against other servers on the same data folder."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    with FileLock(path.with_name(".lock"), _LOCK_SECONDS):
+    with FileLock(path.with_name(".lock"), _LOCK_TIMEOUT):
         yield

@@ -1,4 +1,4 @@
-"""The HTTP server: its pages, its health, and its starting and stopping."""
+"""Builds the aiohttp application, and starts and stops the server."""
 
 import logging
 import os
@@ -17,7 +17,7 @@ from yarl import URL
 from ..engine import InputError
 from ..engine.settings import EXPRESSIONS
 from .app_state import AppState, ServerConfig
-from .auth import add_headers, is_loopback, login, logout, same_site_only
+from .auth import add_security_headers, is_loopback, login_handler, logout, same_origin_middleware
 from .avatar_service import AvatarService
 from .protocol import MAX_JSON_BYTES, VERSION, error_code
 from .routes.avatars import MAX_UPLOAD_BYTES, avatar_routes
@@ -27,11 +27,11 @@ from .routes.recordings import recording_routes
 from .routes.stage import stage_routes
 
 _STATIC = Path(__file__).with_name("static")
-_STATUS = {"not_found": 404, "full": 503, "internal": 500}
-_TAKE_FILES = ("/avatars", "/landmarks")
+_HTTP_STATUS = {"not_found": 404, "full": 503, "internal": 500}
+_UPLOAD_PATHS = ("/avatars", "/landmarks")
 
 _log = logging.getLogger(__name__)
-# aiohttp quotes the lines of a request that it cannot parse, and one of them may hold a token.
+# aiohttp quotes the lines of a request that it cannot parse, and a line may hold a token.
 _log.addFilter(
     lambda record: not isinstance((record.exc_info or [None] * 2)[1], HttpProcessingError)
 )
@@ -51,7 +51,7 @@ async def serve_studio(
     port: int = 0,
     config: ServerConfig | None = None,
 ) -> AsyncIterator[str]:
-    """Run the server while the block lasts, and yield the page's address."""
+    """As `run_server`, with defaults, but yield only the studio's URL."""
     async with run_server(service, host, port, config or ServerConfig()) as server:
         yield server.url
 
@@ -60,16 +60,17 @@ async def serve_studio(
 async def run_server(
     service: AvatarService, host: str, port: int, config: ServerConfig
 ) -> AsyncIterator[Server]:
+    """Run the server while the block lasts. Port 0 takes any free port."""
     if config.is_personal and not is_loopback(host):
         raise InputError(f"a server on {host} can be reached by others, so it needs tokens")
     config.ice.require_local()
-    secure = _tls(config)
+    tls = _tls_context(config)
     async with AsyncExitStack() as stack:
         folder = service.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         app_state = AppState(service, config, folder, port)
         call_router = CallRouter(app_state)
         runner = web.AppRunner(
-            _application(app_state, call_router, host),
+            _create_app(app_state, call_router, host),
             access_log=None,
             logger=_log,
             shutdown_timeout=1,
@@ -79,21 +80,21 @@ async def run_server(
         stack.push_async_callback(runner.cleanup)
         stack.push_async_callback(call_router.close)
         try:
-            await web.TCPSite(runner, host, port, ssl_context=secure).start()
+            await web.TCPSite(runner, host, port, ssl_context=tls).start()
         except OSError as error:
-            # A failed look-up of the name has a negative number, which only it can explain.
+            # A failed name look-up has a negative errno, which `strerror` does not know.
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
             raise InputError(
                 f"cannot listen on {host}, port {port}: {cause}; try another --host or --port"
             ) from error
         await app_state.open()
-        shown = "localhost" if host in ("", "0.0.0.0", "::") else host
-        scheme, port = "https" if secure else "http", runner.addresses[0][1]
-        url = URL.build(scheme=scheme, host=shown, port=port, path="/")
+        url_host = "localhost" if host in ("", "0.0.0.0", "::") else host
+        scheme, port = "https" if tls else "http", runner.addresses[0][1]
+        url = URL.build(scheme=scheme, host=url_host, port=port, path="/")
         yield Server(str(url), app_state, call_router)
 
 
-def _application(app_state: AppState, call_router: CallRouter, host: str) -> web.Application:
+def _create_app(app_state: AppState, call_router: CallRouter, host: str) -> web.Application:
     async def page(request: web.Request) -> web.FileResponse:
         return web.FileResponse(_STATIC / ("index.html" if request.path == "/" else "overlay.html"))
 
@@ -106,7 +107,7 @@ def _application(app_state: AppState, call_router: CallRouter, host: str) -> web
         return web.json_response(
             {
                 "user": user.name if app_state.config.tokens else None,
-                "pictureToEdit": app_state.picture_to_edit(user),
+                "pictureToEdit": app_state.avatar_to_edit(user),
                 "devices": user.has_devices,
                 "version": VERSION,
                 "sizes": app_state.service.sizes,
@@ -117,12 +118,12 @@ def _application(app_state: AppState, call_router: CallRouter, host: str) -> web
         )
 
     middlewares = [
-        same_site_only(host, app_state.config.tokens, app_state.config.open_to_all),
-        _refuse_forms,
-        _explain_failures,
+        same_origin_middleware(host, app_state.config.tokens, app_state.config.open_to_all),
+        _reject_multipart,
+        _errors_to_responses,
     ]
     app = web.Application(middlewares=middlewares, client_max_size=MAX_JSON_BYTES)
-    app.on_response_prepare.append(add_headers)
+    app.on_response_prepare.append(add_security_headers)
     app.add_routes(
         [
             web.get("/", page),
@@ -130,7 +131,7 @@ def _application(app_state: AppState, call_router: CallRouter, host: str) -> web
             web.static("/static", _STATIC),
             web.get("/health", health),
             web.get("/config", config),
-            web.post("/login", login(app_state.config.tokens)),
+            web.post("/login", login_handler(app_state.config.tokens)),
             web.post("/logout", logout),
             *avatar_routes(app_state),
             *editor_routes(app_state),
@@ -142,7 +143,7 @@ def _application(app_state: AppState, call_router: CallRouter, host: str) -> web
     return app
 
 
-def _tls(config: ServerConfig) -> ssl.SSLContext | None:
+def _tls_context(config: ServerConfig) -> ssl.SSLContext | None:
     if config.certificate is None:
         return None
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -156,9 +157,9 @@ def _tls(config: ServerConfig) -> ssl.SSLContext | None:
 
 
 @web.middleware
-async def _refuse_forms(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """A form's framing would else be taken for a damaged picture, or for damaged JSON."""
-    if request.content_type.startswith("multipart/") and request.path.startswith(_TAKE_FILES):
+async def _reject_multipart(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """A multipart body would otherwise be reported as a damaged image or damaged JSON."""
+    if request.content_type.startswith("multipart/") and request.path.startswith(_UPLOAD_PATHS):
         raise web.HTTPUnsupportedMediaType(
             text="A multipart form is not read. Send the file itself as the body, "
             "as curl's --data-binary @FILE does."
@@ -167,11 +168,11 @@ async def _refuse_forms(request: web.Request, handler: Handler) -> web.StreamRes
 
 
 @web.middleware
-async def _explain_failures(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _errors_to_responses(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except InputError as error:
-        return web.Response(status=_STATUS.get(error_code(error), 400), text=str(error))
+        return web.Response(status=_HTTP_STATUS.get(error_code(error), 400), text=str(error))
     except OSError as error:
         if error.filename is None:
             raise

@@ -1,4 +1,4 @@
-"""The requests that list, upload, rename and delete a user's avatars."""
+"""`/avatars`: list, upload, rename and delete a user's avatars."""
 
 import asyncio
 
@@ -12,14 +12,14 @@ from ..library import clean_name
 from ..protocol import Message, parse_json_object
 
 MAX_UPLOAD_BYTES = 50_000_000
-_UPLOAD_SECONDS = 120
+_UPLOAD_TIMEOUT = 120  # seconds
 _KEEP = {"auto": None, "true": True, "false": False}
 
 
 def avatar_routes(app_state: AppState) -> list[web.RouteDef]:
-    async def listing(request: web.Request) -> web.Response:
+    async def list_avatars(request: web.Request) -> web.Response:
         library = app_state.user(request).library
-        gallery = [library.describe(character.id) for character in app_state.service.gallery]
+        gallery = [library.describe(entry.id) for entry in app_state.service.gallery]
         saved = await asyncio.to_thread(library.list_saved)
         return web.json_response({"gallery": gallery, "saved": saved})
 
@@ -28,15 +28,15 @@ def avatar_routes(app_state: AppState) -> list[web.RouteDef]:
         library, name = user.library, clean_name(request.query.get("name", "")) or "picture"
         require_choice("keep", keep := request.query.get("keep", "auto"), tuple(_KEEP))
         async with user.uploads:
-            data = await _body(request, name)
+            data = await _read_upload(request, name)
             new_id = await asyncio.to_thread(content_id, data)
-            async with user.admitting:
+            async with user.rig_lock:
                 if not library.has(new_id):
                     library.require_room()
-                    character = library.draft(new_id) or await app_state.work(
+                    entry = library.draft(new_id) or await app_state.run_job(
                         request, app_state.service.rig_upload, data, name, new_id
                     )
-                    await library.add(character, _KEEP[keep])
+                    await library.add(entry, _KEEP[keep])
         return web.json_response(library.describe(new_id))
 
     async def describe(request: web.Request) -> web.Response:
@@ -64,7 +64,7 @@ def avatar_routes(app_state: AppState) -> list[web.RouteDef]:
         return web.json_response({})
 
     return [
-        web.get("/avatars", listing),
+        web.get("/avatars", list_avatars),
         web.post("/avatars", upload),
         web.get("/avatars/{id}", describe),
         web.patch("/avatars/{id}", rename),
@@ -73,14 +73,14 @@ def avatar_routes(app_state: AppState) -> list[web.RouteDef]:
     ]
 
 
-async def _body(request: web.Request, name: str) -> bytes:
+async def _read_upload(request: web.Request, name: str) -> bytes:
     too_large = web.HTTPRequestEntityTooLarge(
         MAX_UPLOAD_BYTES, 0, text=f"{name}: over the limit of {MAX_UPLOAD_BYTES // 10**6} MB"
     )
     if (request.content_length or 0) > MAX_UPLOAD_BYTES:
         raise too_large
     try:
-        async with asyncio.timeout(_UPLOAD_SECONDS):
+        async with asyncio.timeout(_UPLOAD_TIMEOUT):
             return await request.clone(client_max_size=MAX_UPLOAD_BYTES + 1).read()
     except web.HTTPRequestEntityTooLarge:
         raise too_large from None

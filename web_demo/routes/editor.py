@@ -1,4 +1,4 @@
-"""The landmark editor's requests. Only `edits` saves anything, and the original stays as it is."""
+"""The landmark editor's endpoints. Only `edits` saves, and never over an approved avatar."""
 
 import asyncio
 import tempfile
@@ -15,21 +15,24 @@ from ...engine.media.affine import inverse, transform
 from ...engine.outputs.image import encode_image
 from ...engine.rig.portrait import Portrait
 from ..app_state import AppState
-from ..avatar_service import REHEARSAL_SIZE, content_id
+from ..avatar_service import REHEARSAL_SIZE, AvatarEntry, content_id
 from ..library import clean_name
 
 _SIDES = ("Left", "Right")
 
 
 def editor_routes(app_state: AppState) -> list[web.RouteDef]:
-    async def sheet(request: web.Request) -> web.Response:
-        """All that the editor needs to begin."""
-        avatar = (await app_state.character(request)).avatar
+    service = app_state.service
+
+    async def load(request: web.Request) -> AvatarEntry:
+        return await app_state.user(request).library.load(request.match_info["id"])
+
+    async def initial_state(request: web.Request) -> web.Response:
+        avatar = (await load(request)).avatar
         portrait = avatar.portrait
-        template = await asyncio.to_thread(_template, portrait)
-        height, width = np.rint(
-            np.divide(portrait.unrotated_image.shape[:2], portrait.scale)
-        ).tolist()
+        template = await asyncio.to_thread(_template_landmarks, portrait)
+        stored_size = portrait.unrotated_image.shape[:2]
+        height, width = np.rint(np.divide(stored_size, portrait.scale)).tolist()
         return web.json_response(
             {
                 "landmarks": as_json(Landmarks(avatar.kind, avatar.landmarks)),
@@ -37,70 +40,68 @@ def editor_routes(app_state: AppState) -> list[web.RouteDef]:
                 "width": width,
                 "height": height,
                 "turns": portrait.turns,
-                "parts": _parts(),
+                "parts": _landmark_groups(),
                 "rehearsalSize": REHEARSAL_SIZE,
             }
         )
 
-    async def picture(request: web.Request) -> web.Response:
-        """In the orientation that it was given in, as its landmarks are."""
-        avatar = (await app_state.character(request)).avatar
-        png = await app_state.work(request, encode_image, avatar.portrait.unrotated_image, "PNG")
+    async def original_image(request: web.Request) -> web.Response:
+        """The image in its uploaded orientation, which the landmarks also use."""
+        avatar = (await load(request)).avatar
+        png = await app_state.run_job(request, encode_image, avatar.portrait.unrotated_image, "PNG")
         return web.Response(body=png, content_type="image/png")
 
-    async def landmark_file(request: web.Request) -> web.Response:
-        """A user's file in any encoding, checked, as plain JSON."""
-        app_state.user(request)
+    async def validate_landmark_file(request: web.Request) -> web.Response:
+        """Validate a landmark file in any text encoding, and return it as UTF-8 JSON."""
+        app_state.user(request)  # Authenticates.
         name = clean_name(request.query.get("name", "")) or "the file"
-        return web.json_response(as_json(await _landmarks(request, name)))
+        return web.json_response(as_json(await _read_landmarks(request, name)))
 
-    async def edited(request: web.Request) -> Avatar:
-        avatar = (await app_state.character(request)).avatar
+    async def apply_edit(request: web.Request) -> Avatar:
+        avatar = (await load(request)).avatar
         name = app_state.user(request).library.describe(request.match_info["id"])["name"]
-        landmarks = await _landmarks(request, "the edit")
-        return await app_state.work(request, avatar.with_landmarks, landmarks, name)
+        landmarks = await _read_landmarks(request, "the edit")
+        return await app_state.run_job(request, avatar.with_landmarks, landmarks, name)
 
-    async def completed(request: web.Request) -> Avatar:
-        """The edit, with the cut-out that its file will hold."""
-        return await app_state.work(request, app_state.service.complete, await edited(request))
+    async def apply_edit_with_matte(request: web.Request) -> Avatar:
+        """Also compute the alpha matte that an `.avatar` file holds."""
+        return await app_state.run_job(request, service.complete, await apply_edit(request))
 
     async def rehearse(request: web.Request) -> web.Response:
-        frames = await app_state.work(request, app_state.service.rehearse, await edited(request))
+        frames = await app_state.run_job(request, service.rehearse, await apply_edit(request))
         return web.Response(body=frames, content_type="image/jpeg")
 
-    async def keep(request: web.Request) -> web.Response:
-        library, before = app_state.user(request).library, await app_state.character(request)
-        new_id = before.id
+    async def save_edit(request: web.Request) -> web.Response:
+        library, original = app_state.user(request).library, await load(request)
+        new_id = original.id
         # A draft keeps its id, so that the same file again gives the corrected avatar.
-        if library.is_approved(before.id):
-            new_id = content_id(before.id.encode() + before.preview + await request.read())
+        if library.is_approved(original.id):
+            new_id = content_id(original.id.encode() + original.preview + await request.read())
         if not library.is_approved(new_id):
-            avatar, name = await completed(request), library.describe(before.id)["name"]
-            await library.save(
-                await app_state.work(request, app_state.service.prepare, avatar, name, new_id)
-            )
+            avatar = await apply_edit_with_matte(request)
+            name = library.describe(original.id)["name"]
+            entry = await app_state.run_job(request, service.prepare, avatar, name, new_id)
+            await library.save(entry)
         return web.json_response(library.describe(new_id))
 
-    async def file(request: web.Request) -> web.Response:
+    async def download(request: web.Request) -> web.Response:
         is_edit = request.method == "POST"
-        avatar = (
-            await completed(request) if is_edit else (await app_state.character(request)).avatar
-        )
-        data = await app_state.work(request, _saved, avatar)
+        avatar = await apply_edit_with_matte(request) if is_edit else (await load(request)).avatar
+        data = await app_state.run_job(request, _to_bytes, avatar)
         return web.Response(body=data, content_type="application/octet-stream")
 
     return [
-        web.get("/avatars/{id}/sheet", sheet),
-        web.get("/avatars/{id}/picture", picture),
+        web.get("/avatars/{id}/sheet", initial_state),
+        web.get("/avatars/{id}/picture", original_image),
         web.post("/avatars/{id}/rehearsal", rehearse),
-        web.post("/avatars/{id}/edits", keep),
-        web.get("/avatars/{id}/file", file),
-        web.post("/avatars/{id}/file", file),
-        web.post("/landmarks", landmark_file),
+        web.post("/avatars/{id}/edits", save_edit),
+        web.get("/avatars/{id}/file", download),
+        web.post("/avatars/{id}/file", download),
+        web.post("/landmarks", validate_landmark_file),
     ]
 
 
-async def _landmarks(request: web.Request, name: str) -> Landmarks:
+async def _read_landmarks(request: web.Request, name: str) -> Landmarks:
     try:
         return single(parse_landmarks(await request.read(), name), name)
     except web.HTTPRequestEntityTooLarge:
@@ -108,15 +109,15 @@ async def _landmarks(request: web.Request, name: str) -> Landmarks:
         raise web.HTTPRequestEntityTooLarge(request.client_max_size, 0, text=text) from None
 
 
-def _template(portrait: Portrait) -> Landmarks:
-    """Upright on the face, in the coordinates of the picture as it was given."""
+def _template_landmarks(portrait: Portrait) -> Landmarks:
+    """Template landmarks, upright on the face, in the uploaded image's coordinates."""
     upright = fit_template(portrait.image, portrait.scale)
     points = transform(inverse(portrait.from_original), upright.points * portrait.scale)
     return Landmarks(upright.kind, points)
 
 
-def _parts() -> list[dict[str, object]]:
-    """Each has the points of its `line`, and any `others` that move with it."""
+def _landmark_groups() -> list[dict[str, object]]:
+    """The editor's landmark groups: a polyline each, and any `others` that move with it."""
     brows = zip(_SIDES, layout.LANDMARK_BROWS, strict=True)
     eyes = zip(_SIDES, layout.LANDMARK_EYES, layout.LANDMARK_PUPILS.tolist(), strict=True)
     parts = [
@@ -132,7 +133,7 @@ def _parts() -> list[dict[str, object]]:
     ]
 
 
-def _saved(avatar: Avatar) -> bytes:
+def _to_bytes(avatar: Avatar) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         avatar.save(path := Path(folder, "edited.avatar"))
         return path.read_bytes()

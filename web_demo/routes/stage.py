@@ -1,4 +1,4 @@
-"""The requests that read and change a user's stage. Those that change it are never a GET."""
+"""`/stage`: read and change a user's stage. No GET changes anything."""
 
 import asyncio
 
@@ -10,7 +10,7 @@ from ..app_state import AppState, User
 from ..protocol import Json, Message, parse_json_object
 from ..stage.devices import microphone_names
 
-_SWITCH = "{way:on|off}"
+_ON_OFF = "{state:on|off}"
 
 
 def stage_routes(app_state: AppState) -> list[web.RouteDef]:
@@ -21,26 +21,25 @@ def stage_routes(app_state: AppState) -> list[web.RouteDef]:
         user = app_state.user(request)
         avatar = (await user.library.load(user.stage.avatar_id)).avatar
         settings = user.stage.settings.changed(size=max(user.stage.settings.size or 0, 512))
-        png = await app_state.work(request, app_state.service.still, avatar, settings)
+        png = await app_state.run_job(request, app_state.service.still, avatar, settings)
         return web.Response(body=png, content_type="image/png")
 
     async def patch(request: web.Request) -> web.Response:
         user = app_state.user(request)
-        return await _patched(user, parse_json_object(await request.read()))
+        return await _apply_patch(user, parse_json_object(await request.read()))
 
     async def mute(request: web.Request) -> web.Response:
         user = app_state.user(request)
-        return await _patched(
-            user, {"settings": {"mute": _wanted(request, user.stage.settings.mute)}}
-        )
+        muted = _switch_state(request, user.stage.settings.mute)
+        return await _apply_patch(user, {"settings": {"mute": muted}})
 
     async def expression(request: web.Request) -> web.Response:
         user, name = app_state.user(request), request.match_info["name"]
         require_choice("the expression", name, EXPRESSIONS)
         current = user.stage.settings.expression
-        if not _wanted(request, current == name):
+        if not _switch_state(request, current == name):
             name = "neutral" if current == name else current
-        return await _patched(user, {"settings": {"expression": name}})
+        return await _apply_patch(user, {"settings": {"expression": name}})
 
     async def recentre(request: web.Request) -> web.Response:
         app_state.user(request).stage.recentre()
@@ -55,24 +54,25 @@ def stage_routes(app_state: AppState) -> list[web.RouteDef]:
         web.get("/stage/still", still),
         web.patch("/stage", patch),
         web.post("/stage/mute", mute),
-        web.post(f"/stage/mute/{_SWITCH}", mute),
+        web.post(f"/stage/mute/{_ON_OFF}", mute),
         web.post("/stage/expression/{name}", expression),
-        web.post(f"/stage/expression/{{name}}/{_SWITCH}", expression),
+        web.post(f"/stage/expression/{{name}}/{_ON_OFF}", expression),
         web.post("/stage/recentre", recentre),
         web.get("/devices", devices),
     ]
 
 
-async def _patched(user: User, fields: Json) -> web.Response:
+async def _apply_patch(user: User, fields: Json) -> web.Response:
     if fields.keys() & {"microphone", "camera"}:
         _require_devices(user)
     await user.stage.patch(Message(fields))
     return web.json_response(user.stage.state())
 
 
-def _wanted(request: web.Request, is_on: bool) -> bool:
-    way = request.match_info.get("way")
-    return way == "on" if way else not is_on
+def _switch_state(request: web.Request, is_on: bool) -> bool:
+    """A path that ends in `/on` or `/off` sets the switch. Any other path toggles it."""
+    state = request.match_info.get("state")
+    return state == "on" if state else not is_on
 
 
 def _require_devices(user: User) -> None:

@@ -1,4 +1,4 @@
-"""The interface between a call and its client, and the rate limiter that both use."""
+"""The interface between a call and its client, and the rate limiter for a client's traffic."""
 
 import asyncio
 import time
@@ -7,46 +7,43 @@ from typing import Protocol
 from ...engine import Frame, Settings
 from ..protocol import Json
 
-# MERGED:
-# What a call needs of its transport.
-
 
 class Transport(Protocol):
     """Any method may raise `ConnectionError` once the client has gone."""
 
-    live: bool  # whether the client's sound sets the pace
+    live: bool  # whether the client's audio sets the pace
 
     async def accept(self, started: Json) -> None:
         """Answer the client's `start`, and return when frames can be sent."""
 
     async def receive(self) -> str | bytes:
-        """The next message, no sooner than the client's allowance lets it be dealt with."""
+        """Return the client's next message, delayed if the client is over its rate limit."""
         ...
 
     async def send_message(self, message: Json) -> None: ...
 
     async def send_frame(self, frame: Frame, settings: Settings) -> float:
-        """Send a frame, and return when the client can take another. Gives the time it left."""
+        """Send a frame, and wait until the client can take another.
+
+        Returns the send time, from `time.monotonic()`.
+        """
         ...
 
     def acknowledge(self, index: int) -> None:
-        """That frame and all before it are on the client's screen."""
-
-
-# MERGED:
-# Keeps one client from taking more than its share of anything.
+        """Record that this frame and all earlier frames are on the client's screen."""
 
 
 class TokenBucket:
-    """A token bucket that fills at `rate` a second and holds `burst`."""
+    """A rate limiter that refills at `rate` tokens a second, up to `burst`."""
 
     def __init__(self, rate: float, burst: float) -> None:
         self._rate, self._burst = rate, burst
-        self._left, self._counted = burst, time.monotonic()
+        self._tokens, self._updated_at = burst, time.monotonic()
 
     async def consume(self, amount: float) -> None:
-        """Wait until any debt is paid off. It always lets other tasks run."""
+        """Take the tokens, and sleep off any deficit. Always yields to the event loop."""
         now = time.monotonic()
-        self._left = min(self._left + (now - self._counted) * self._rate, self._burst) - amount
-        self._counted = now
-        await asyncio.sleep(max(-self._left / self._rate, 0))
+        refill = (now - self._updated_at) * self._rate
+        self._tokens = min(self._tokens + refill, self._burst) - amount
+        self._updated_at = now
+        await asyncio.sleep(max(-self._tokens / self._rate, 0))

@@ -1,4 +1,4 @@
-"""How the two ends of a call find each other. By default nobody else is contacted."""
+"""ICE settings: STUN and TURN servers and local addresses. The default contacts no third party."""
 
 import ipaddress
 import socket
@@ -16,10 +16,10 @@ _MAX_CANDIDATES = 12
 
 @dataclass(frozen=True, slots=True)
 class IceSettings:
-    servers: tuple[str, ...] = ()  # stun:, turn: and turns: addresses
-    user: str | None = None  # TURN's
+    servers: tuple[str, ...] = ()  # stun:, turn: and turns: URLs
+    user: str | None = None  # for TURN
     password: str | None = field(default=None, repr=False)
-    addresses: tuple[str, ...] = ()  # of this machine, on which calls listen
+    addresses: tuple[str, ...] = ()  # local IP addresses on which calls listen
 
     def __post_init__(self) -> None:
         for url in self.servers:
@@ -38,7 +38,7 @@ class IceSettings:
                 raise InputError(f"{address}: a media address must be an IP address") from None
 
     def require_local(self) -> None:
-        """aioice passes over an address that it cannot bind, and then no call would connect."""
+        """Fail early: aioice skips an address that it cannot bind, and no call would connect."""
         for address in self.addresses:
             try:
                 family = socket.AF_INET6 if ":" in address else socket.AF_INET
@@ -51,16 +51,19 @@ class IceSettings:
                 ) from None
 
     def for_browsers(self) -> list[Json]:
-        login = {"username": self.user, "credential": self.password}
-        return [{"urls": url, **(login if url.startswith("turn") else {})} for url in self.servers]
+        """The `iceServers` of an `RTCPeerConnection`."""
+        credentials = {"username": self.user, "credential": self.password}
+        return [
+            {"urls": url, **(credentials if url.startswith("turn") else {})} for url in self.servers
+        ]
 
-    def for_call(self, reached_at: str, *, hosted: bool) -> "IceSettings":
-        """With the addresses for a call whose offer came to `reached_at`, unless they were chosen.
+    def for_call(self, local_address: str, *, hosted: bool) -> "IceSettings":
+        """Fill in `addresses`, if unset, for a call whose offer arrived on `local_address`.
 
-        A hosted server that is reached on loopback has a proxy between it and its clients.
+        A hosted server that is reached on loopback is behind a proxy, and listens on all addresses.
         """
-        proxied = hosted and ipaddress.ip_address(reached_at).is_loopback
-        found = dict.fromkeys([reached_at, *(network_addresses(True, True) if proxied else [])])
+        proxied = hosted and ipaddress.ip_address(local_address).is_loopback
+        found = dict.fromkeys([local_address, *(network_addresses(True, True) if proxied else [])])
         return replace(self, addresses=self.addresses or tuple(found))
 
     def create_peer_connection(self) -> RTCPeerConnection:
@@ -68,19 +71,19 @@ class IceSettings:
         servers = [RTCIceServer(**server) for server in self.for_browsers()]
         return RTCPeerConnection(RTCConfiguration(iceServers=servers))
 
-    def vetted(self, offer: str) -> str:
-        """The offer without the candidates that the server is not to send to.
+    def filter_candidates(self, offer: str) -> str:
+        """Remove from an SDP offer the ICE candidates that the server must not contact.
 
-        It looks up no mDNS name, and cannot be aimed at its own network. It sends first only to
-        public addresses, and only with STUN or TURN, as it may then be behind NAT. Otherwise it
-        answers an address that has reached it with the call's password.
+        A client therefore cannot make the server resolve an mDNS name or probe its own network.
+        Public candidates are kept only with STUN or TURN, when the server may be behind NAT.
+        Otherwise the server answers peer-reflexive candidates, which prove the call's password.
         """
-        kept, room = [], _MAX_CANDIDATES if self.servers else 0
+        kept, remaining = [], _MAX_CANDIDATES if self.servers else 0
         for line in offer.splitlines():
             if line.startswith("a=candidate:"):
-                if not room or not _is_public(line):
+                if not remaining or not _is_public(line):
                     continue
-                room -= 1
+                remaining -= 1
             if not line.startswith("a=end-of-candidates"):
                 kept.append(f"{line}\r\n")
         return "".join(kept)

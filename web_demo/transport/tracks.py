@@ -1,4 +1,4 @@
-"""WebRTC media tracks: VP8 video out, and Opus audio in and out."""
+"""WebRTC media tracks: VP8 video with its congestion control, and Opus audio in and out."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -8,7 +8,7 @@ from fractions import Fraction
 import av
 import cv2
 import numpy as np
-from aiortc import MediaStreamTrack
+from aiortc import MediaStreamTrack, RTCRtpSender
 from aiortc.mediastreams import MediaStreamError
 from av.video.frame import PictureType
 from av.video.reformatter import Colorspace
@@ -20,74 +20,81 @@ from ...engine.media.alpha import bleed_edges
 from ...engine.outputs.yuv import YuvConverter
 from ..protocol import audio_fields, pack_message
 
-# MERGED:
-# Frames as a VP8 video track.
-
-
 _BIT_RATE_AT_256 = 600_000
-_BIT_RATE_GROWTH = 0.7  # with the pixels: those of a larger frame are more alike
-_KEY_FRAME_SECONDS = 60  # the browser asks for one when it needs one
-_KEY_FRAME_GAP = 5  # frames; a client that keeps asking cannot make each one dear
+_BIT_RATE_EXPONENT = 0.7  # power of the pixel count; a larger frame compresses better
+_KEY_FRAME_SECONDS = 60  # long, because the browser requests a key frame when needed
+_MIN_KEY_FRAME_GAP = 5  # frames; limits the cost of a client that keeps requesting them
+
+_CONGESTED_LOSS, _CLEAR_LOSS = 0.1, 0.02  # fractions of packets, as in Google Congestion Control
+_MAX_QUEUE_DELAY = 0.3  # seconds above the minimum round-trip time
+_SCALE_STEP, _MIN_SCALE = 0.6, 0.1
+_BAD_REPORTS, _GOOD_REPORTS = 3, 10  # in a row; a stall of two seconds is not congestion
+
+_OPUS_RATE, _OPUS_PACKET_SAMPLES = 48_000, 960  # 20 ms
+_MAX_QUEUED_PACKETS = 50
 
 
 class Vp8Track(MediaStreamTrack):
-    """Hands each frame over as soon as it exists: the voice has set the pace already.
+    """A video track with no pacing: frames already arrive at the pace of the audio.
 
-    It encodes for itself, because aiortc's encoder starts at 500 kbit/s at every size, restarts
-    whenever the rate changes, and runs a denoiser that the picture does not need.
+    The track has its own encoder, because aiortc's starts at 500 kbit/s at every size, restarts
+    whenever the bit rate changes, and runs a denoiser that rendered video does not need.
     """
 
     kind = "video"
 
     def __init__(self) -> None:
         super().__init__()
-        self.rate_share = 1.0  # of the full bit rate; a change costs a key frame
+        self.bitrate_scale = 1.0  # times the full bit rate; a change costs a key frame
         self._converter = YuvConverter(Colorspace.ITU601)  # the only matrix that VP8 has
         self._encoder: av.VideoCodecContext | None = None
-        self._opened_for = 0, 0, 0.0
-        self._key_frame_wanted, self._last_key = False, 0
+        self._encoder_config = 0, 0, 0.0  # width, height, bit rate scale
+        self._key_frame_requested, self._last_key_index = False, 0
         self._packets: asyncio.Queue[av.Packet] = asyncio.Queue(1)
 
     def request_key_frame(self) -> None:
-        self._key_frame_wanted = True
+        self._key_frame_requested = True
 
     def stop(self) -> None:
         super().stop()
-        self._encoder = None  # now, and not whenever the collector finds aiortc's cycles
+        self._encoder = None  # aiortc's reference cycles would delay freeing the encoder.
 
     async def put(self, frame: Frame, stacked: bool = False) -> tuple[int, int]:
-        """A `stacked` picture has its alpha below it. Returns the video's width and height."""
-        if key := self._key_frame_wanted and frame.index >= self._last_key + _KEY_FRAME_GAP:
-            self._key_frame_wanted, self._last_key = False, frame.index
+        """Encode a frame, with alpha below colour if `stacked`. Returns the video's size."""
+        if (
+            key := self._key_frame_requested
+            and frame.index >= self._last_key_index + _MIN_KEY_FRAME_GAP
+        ):
+            self._key_frame_requested, self._last_key_index = False, frame.index
         for packet in await asyncio.to_thread(self._encode, frame, stacked, key):
             await self._packets.put(packet)
-        return self._opened_for[:2]
+        return self._encoder_config[:2]
 
     async def recv(self) -> av.Packet:
         return await self._packets.get()
 
     def _encode(self, frame: Frame, stacked: bool, key: bool) -> list[av.Packet]:
-        picture = self._converter.convert(_stacked(frame.image) if stacked else frame.image)
-        picture.pts, picture.time_base = frame.index, Fraction(1, FPS)
-        picture.pict_type = PictureType.I if key else PictureType.NONE
-        encoder, wanted = self._encoder, (picture.width, picture.height, self.rate_share)
-        if encoder is None or wanted != self._opened_for:
-            self._encoder = encoder = _open_encoder(*wanted)
-            self._opened_for = wanted
-        return encoder.encode(picture)
+        video_frame = self._converter.convert(_stack_alpha(frame.image) if stacked else frame.image)
+        video_frame.pts, video_frame.time_base = frame.index, Fraction(1, FPS)
+        video_frame.pict_type = PictureType.I if key else PictureType.NONE
+        encoder, config = self._encoder, (video_frame.width, video_frame.height, self.bitrate_scale)
+        if encoder is None or config != self._encoder_config:
+            self._encoder = encoder = _open_encoder(*config)
+            self._encoder_config = config
+        return encoder.encode(video_frame)
 
 
-def _stacked(image: Pixels) -> Pixels:
+def _stack_alpha(image: Pixels) -> Pixels:
     matte = cv2.cvtColor(cv2.extractChannel(image, 3), cv2.COLOR_GRAY2RGB)
     return np.vstack([cv2.cvtColor(bleed_edges(image), cv2.COLOR_RGBA2RGB), matte], dtype=np.uint8)
 
 
-def _open_encoder(width: int, height: int, rate_share: float) -> av.VideoCodecContext:
+def _open_encoder(width: int, height: int, bitrate_scale: float) -> av.VideoCodecContext:
     encoder = av.CodecContext.create("libvpx", "w")
     encoder.width, encoder.height, encoder.pix_fmt = width, height, "yuv420p"
     encoder.time_base, encoder.framerate = Fraction(1, FPS), Fraction(FPS)
-    growth = max(width * height / 256**2, 0.25) ** _BIT_RATE_GROWTH
-    encoder.bit_rate = bit_rate = round(_BIT_RATE_AT_256 * growth * rate_share)
+    growth = max(width * height / 256**2, 0.25) ** _BIT_RATE_EXPONENT
+    encoder.bit_rate = bit_rate = round(_BIT_RATE_AT_256 * growth * bitrate_scale)
     encoder.gop_size = _KEY_FRAME_SECONDS * FPS
     encoder.thread_count = 1
     encoder.options = {
@@ -97,7 +104,7 @@ def _open_encoder(width: int, height: int, rate_share: float) -> av.VideoCodecCo
         "static-thresh": "1",
         "qmin": "4",
         "qmax": "56",
-        # Equal rates ask for a constant one.
+        # Equal rates select constant bit rate (CBR).
         "minrate": str(bit_rate),
         "maxrate": str(bit_rate),
         "bufsize": str(bit_rate),
@@ -105,50 +112,79 @@ def _open_encoder(width: int, height: int, rate_share: float) -> av.VideoCodecCo
     return encoder
 
 
-# MERGED:
-# Sound on WebRTC's audio tracks, in either direction.
+class BitrateController:
+    """Lowers the bit rate while packets are lost or queued, and raises it on a clear path."""
+
+    def __init__(self) -> None:
+        self._scale, self._min_rtt = 1.0, float("inf")
+        self._bad = self._good = 0  # consecutive reports
+
+    def update(self, loss: float, rtt: float | None) -> float:
+        """Take a receiver report's loss and round-trip seconds, and return the bit rate scale."""
+        queued = False
+        if rtt is not None:
+            self._min_rtt = min(self._min_rtt, rtt)
+            queued = rtt > self._min_rtt + _MAX_QUEUE_DELAY
+        self._bad = self._bad + 1 if loss > _CONGESTED_LOSS or queued else 0
+        self._good = self._good + 1 if loss < _CLEAR_LOSS and not queued else 0
+        if self._bad == _BAD_REPORTS:
+            self._scale, self._bad = max(self._scale * _SCALE_STEP, _MIN_SCALE), 0
+        elif self._good == _GOOD_REPORTS:
+            self._scale, self._good = min(self._scale / _SCALE_STEP, 1), 0
+        return self._scale
 
 
-_RATE, _PACKET = 48_000, 960  # Opus's; 20 ms
-_MAX_WAITING = 50  # packets
+async def adapt_bitrate(sender: RTCRtpSender, track: Vp8Track) -> None:
+    """Set the track's bit rate from the client's RTCP receiver reports, until cancelled."""
+    controller, latest = BitrateController(), None
+    while True:
+        await asyncio.sleep(1)
+        for report in (await sender.getStats()).values():
+            if report.type == "remote-inbound-rtp" and report.timestamp != latest:
+                latest = report.timestamp
+                track.bitrate_scale = controller.update(report.fractionLost, report.roundTripTime)
 
 
 async def audio_messages(track: MediaStreamTrack) -> AsyncIterator[bytes]:
-    """A client's track, as the `audio` messages that it could have sent instead."""
+    """Convert a client's audio track to the protocol's `audio` messages."""
     with suppress(MediaStreamError):
-        while isinstance(sound := await track.recv(), av.AudioFrame):  # aiortc gives packed s16
-            samples = sound.to_ndarray().reshape(sound.samples, -1)
-            fields = {"type": "audio", **audio_fields(samples, sound.sample_rate)}
+        while isinstance(audio := await track.recv(), av.AudioFrame):
+            samples = audio.to_ndarray().reshape(audio.samples, -1)  # aiortc gives packed s16
+            fields = {"type": "audio", **audio_fields(samples, audio.sample_rate)}
             yield pack_message(fields, samples.tobytes())
 
 
 class AudioTrack(MediaStreamTrack):
-    """The frames' sound, stamped by their indices as the video is."""
+    """The frames' audio. Timestamps come from the frame index, as the video's do."""
 
     kind = "audio"
 
     def __init__(self) -> None:
         super().__init__()
-        self._packets: asyncio.Queue[av.AudioFrame] = asyncio.Queue(_MAX_WAITING)
-        self._resampler, self._form = av.AudioResampler(), None
-        self._time = self._next_index = 0
+        self._packets: asyncio.Queue[av.AudioFrame] = asyncio.Queue(_MAX_QUEUED_PACKETS)
+        self._resampler, self._input_format = av.AudioResampler(), None
+        self._pts = self._next_index = 0
 
     def put(self, frame: Frame) -> None:
         samples = frame.audio.reshape(len(frame.audio), -1)
-        form = (
+        sample_format = (
             "s16" if samples.dtype == np.int16 else "flt",
             ("mono", "stereo")[samples.shape[1] - 1],
         )
+        # After skipped frames, `frame.audio` holds their audio too.
         first = frame.index + 1 - round(len(samples) * FPS / frame.sample_rate)
-        if (form, frame.sample_rate) != self._form or first != self._next_index:
-            self._resampler = av.AudioResampler("s16", "stereo", _RATE, _PACKET)
-            self._form, self._time = (form, frame.sample_rate), first * _RATE // FPS
+        if (sample_format, frame.sample_rate) != self._input_format or first != self._next_index:
+            self._resampler = av.AudioResampler("s16", "stereo", _OPUS_RATE, _OPUS_PACKET_SAMPLES)
+            self._input_format, self._pts = (
+                (sample_format, frame.sample_rate),
+                first * _OPUS_RATE // FPS,
+            )
         self._next_index = frame.index + 1
-        sound = av.AudioFrame.from_ndarray(samples.reshape(1, -1), *form)
-        sound.sample_rate = frame.sample_rate
-        for packet in self._resampler.resample(sound):
-            packet.pts, packet.time_base = self._time, Fraction(1, _RATE)
-            self._time += _PACKET
+        audio = av.AudioFrame.from_ndarray(samples.reshape(1, -1), *sample_format)
+        audio.sample_rate = frame.sample_rate
+        for packet in self._resampler.resample(audio):
+            packet.pts, packet.time_base = self._pts, Fraction(1, _OPUS_RATE)
+            self._pts += _OPUS_PACKET_SAMPLES
             if self._packets.full():
                 self._packets.get_nowait()
             self._packets.put_nowait(packet)

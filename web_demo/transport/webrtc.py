@@ -1,4 +1,4 @@
-"""A call over WebRTC: messages on data channels, the picture and any sound on tracks."""
+"""The WebRTC transport: messages on data channels, and video and optional audio on tracks."""
 
 import asyncio
 import json
@@ -7,49 +7,58 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from aiortc import MediaStreamTrack, RTCDataChannel, RTCSessionDescription
+from aiortc import MediaStreamTrack, RTCDataChannel, RTCRtpSender, RTCSessionDescription
 from aiortc.sdp import SessionDescription
 
 from ...engine import Frame, InputError, Settings
 from ..protocol import ApiError, Json, StartMessage, error_message
 from ..tasks import cancel_all
-from .aiortc_patches import adapt_bitrate, bind_addresses, send_video
+from .aiortc_patches import (
+    bind_addresses,
+    forward_key_frame_requests,
+    request_zero_playout_delay,
+    resend_sack,
+)
 from .base import TokenBucket
 from .ice import IceSettings
-from .tracks import AudioTrack, Vp8Track, audio_messages
+from .tracks import AudioTrack, Vp8Track, adapt_bitrate, audio_messages
 
-CONNECT_TIMEOUT = 10  # seconds for the client to connect
+CONNECT_TIMEOUT = 10  # seconds
 CHANNEL_LABEL = "lipflap"
 _MAX_CHANNELS = 8
-_NUDGE = 0.1  # seconds
-# A data channel cannot be pushed back on, so a client that stays over this rate is cut off.
+_SACK_INTERVAL = 0.1  # seconds
+_SACK_DURATION = 10  # seconds after the last binary message
+# A data channel has no backpressure, so a client that stays over this rate is disconnected.
 _BYTE_RATE, _MAX_BACKLOG = 2_000_000, 2_000_000
-_OVERHEAD = 2_000  # bytes that cost as much as the handling of a message
-_MAX_UNSENT = 256_000  # bytes
+_MESSAGE_COST = 2_000  # bytes charged for each message, which also limits the message rate
+_MAX_UNSENT_BYTES = 256_000
 _NOT_AN_OFFER = "sdp must be a WebRTC offer for one VP8 video track, and at most two of audio"
 
 
 class WebRtcTransport:
+    """A `Transport`. `answer` returns `started`, with the SDP answer, in the HTTP response."""
+
     def __init__(
         self, start: StartMessage, ice: IceSettings, answer: Callable[[Json], Awaitable[None]]
     ) -> None:
-        self._offer, self._addresses, self._answer = ice.vetted(start.sdp), ice.addresses, answer
+        self._offer = ice.filter_candidates(start.sdp)
+        self._addresses, self._answer = ice.addresses, answer
         self._directions = _audio_directions(self._offer)
         self.live = start.live or bool({"sendrecv", "sendonly"} & {*self._directions})
         self._peer = ice.create_peer_connection()
-        self._picture, self._alpha = Vp8Track(), start.alpha
+        self._video, self._alpha = Vp8Track(), start.alpha
         self._shape: Json = {}
-        self._sound = AudioTrack() if {"sendrecv", "recvonly"} & {*self._directions} else None
+        self._audio = AudioTrack() if {"sendrecv", "recvonly"} & {*self._directions} else None
         self._channel: RTCDataChannel | None = None
-        self._channels, self._heard_at = 0, -math.inf
-        self._untold: dict[str, Json] = {}  # the last of each type, until the channel opens
+        self._channel_count, self._last_binary_at = 0, -math.inf
+        self._unsent: dict[str, Json] = {}  # the latest of each type, until the channel opens
         self._inbox: asyncio.Queue[str | bytes] = asyncio.Queue()
-        self._backlog, self._allowance = 0, TokenBucket(_BYTE_RATE, _MAX_BACKLOG)
-        self._ending: Exception | None = None
-        self._settled = asyncio.Event()  # it has connected, or never will
+        self._backlog, self._bucket = 0, TokenBucket(_BYTE_RATE, _MAX_BACKLOG)
+        self._end_reason: Exception | None = None
+        self._connect_done = asyncio.Event()  # set once the peer has connected or failed
         self._tasks: list[asyncio.Task[None]] = []
-        self._peer.on("datachannel", self._take_channel)
-        self._peer.on("connectionstatechange", self._note_state)
+        self._peer.on("datachannel", self._on_channel)
+        self._peer.on("connectionstatechange", self._on_state_change)
 
     async def accept(self, started: Json) -> None:
         try:
@@ -58,34 +67,34 @@ class WebRtcTransport:
             raise InputError(_NOT_AN_OFFER) from error
         await self._answer({**started, "sdp": self._peer.localDescription.sdp})
         try:
-            await asyncio.wait_for(self._settled.wait(), CONNECT_TIMEOUT)
+            await asyncio.wait_for(self._connect_done.wait(), CONNECT_TIMEOUT)
         except TimeoutError:
             raise ConnectionResetError from None
 
     async def receive(self) -> str | bytes:
         data = await self._inbox.get()
-        if self._ending:
-            raise self._ending
-        self._backlog -= (cost := _OVERHEAD + len(data))
-        await self._allowance.consume(cost)
+        if self._end_reason:
+            raise self._end_reason
+        self._backlog -= (cost := _MESSAGE_COST + len(data))
+        await self._bucket.consume(cost)
         return data
 
     async def send_message(self, message: Json) -> None:
         if self._channel is None:
-            self._untold[message["type"]] = message
+            self._unsent[message["type"]] = message
         else:
             self._send(self._channel, message)
 
     async def send_frame(self, frame: Frame, settings: Settings) -> float:
         transparent = settings.background == "transparent" and frame.image.shape[2:] == (4,)
         stacked = bool(self._alpha) and transparent
-        width, height = await self._picture.put(frame, stacked)
+        width, height = await self._video.put(frame, stacked)
         shape = {"type": "shape", "width": width, "height": height, "stacked": stacked}
         if shape != self._shape:
             self._shape = shape
             await self.send_message(shape)
-        if self._sound:
-            self._sound.put(frame)
+        if self._audio:
+            self._audio.put(frame)
         return time.monotonic()
 
     def acknowledge(self, index: int) -> None:
@@ -97,94 +106,107 @@ class WebRtcTransport:
             await cancel_all(self._tasks)
             if failure and self._channel:
                 await self.send_message(error_message(failure, fatal=True))
-                await asyncio.sleep(0.2)  # Closing would drop it.
+                await asyncio.sleep(0.2)  # Closing at once would drop the message.
         finally:
-            self._ending = None  # Its traceback holds the call.
-            self._picture.stop()
+            self._end_reason = None  # The traceback would keep the call alive.
+            self._video.stop()
             await asyncio.shield(self._peer.close())  # A hang-up can cancel a call that is ending.
 
     async def _negotiate(self) -> None:
         peer = self._peer
-        sender = send_video(peer, self._picture, at_once=self._sound is None)
-        self._tasks.append(asyncio.create_task(adapt_bitrate(sender, self._picture)))
+        sender = self._add_video_sender()
+        self._tasks.append(asyncio.create_task(adapt_bitrate(sender, self._video)))
         if self.live:
-            self._tasks.append(asyncio.create_task(self._nudge()))
+            self._tasks.append(asyncio.create_task(self._repeat_sacks()))
         with bind_addresses(self._addresses):
             await peer.setRemoteDescription(RTCSessionDescription(self._offer, "offer"))
             audio = [each for each in peer.getTransceivers() if each.kind == "audio"]
-            hears = speaks = False
+            has_input = has_output = False  # At most one track is used in each direction.
             for transceiver, offered in zip(audio, self._directions, strict=True):
-                receives = not hears and offered in ("sendrecv", "sendonly")
-                sends = not speaks and offered in ("sendrecv", "recvonly")
-                hears, speaks = hears or receives, speaks or sends
-                ways = ["inactive", "recvonly", "sendonly", "sendrecv"]
-                transceiver.direction = ways[2 * sends + receives]
+                receives = not has_input and offered in ("sendrecv", "sendonly")
+                sends = not has_output and offered in ("sendrecv", "recvonly")
+                has_input, has_output = has_input or receives, has_output or sends
+                directions = ["inactive", "recvonly", "sendonly", "sendrecv"]
+                transceiver.direction = directions[2 * sends + receives]
                 if sends:
-                    transceiver.sender.replaceTrack(self._sound)
+                    transceiver.sender.replaceTrack(self._audio)
                 if receives:
-                    self._tasks.append(asyncio.create_task(self._hear(transceiver.receiver.track)))
+                    track = transceiver.receiver.track
+                    self._tasks.append(asyncio.create_task(self._receive_audio(track)))
             await peer.setLocalDescription()
 
-    async def _nudge(self) -> None:
-        """Repeat the last acknowledgement while a microphone's messages are held up.
+    def _add_video_sender(self) -> RTCRtpSender:
+        transceiver = self._peer.addTransceiver(self._video, "sendonly")
+        codecs = RTCRtpSender.getCapabilities("video").codecs
+        transceiver.setCodecPreferences([codec for codec in codecs if codec.name in ("VP8", "rtx")])
+        forward_key_frame_requests(transceiver.sender, self._video.request_key_frame)
+        if self._audio is None:  # With an audio track, lip sync needs the jitter buffer.
+            request_zero_playout_delay(transceiver.sender)
+        return transceiver.sender
 
-        After a stall the browser would else wait out a timer that has doubled up to 3 s.
+    async def _repeat_sacks(self) -> None:
+        """Repeat the last SCTP acknowledgement while the microphone's messages are stalled.
+
+        The browser would otherwise wait out its retransmission timer, which backs off to 3 s.
         """
         while True:
-            await asyncio.sleep(_NUDGE)
+            await asyncio.sleep(_SACK_INTERVAL)
             sctp = self._peer.sctp
-            if sctp and _NUDGE < time.monotonic() - self._heard_at < CONNECT_TIMEOUT:
+            if sctp and _SACK_INTERVAL < time.monotonic() - self._last_binary_at < _SACK_DURATION:
                 with suppress(ConnectionError):
-                    await sctp._send_sack()
+                    await resend_sack(sctp)
 
-    async def _hear(self, track: MediaStreamTrack) -> None:
+    async def _receive_audio(self, track: MediaStreamTrack) -> None:
         async for message in audio_messages(track):
-            self._take(message)
+            self._enqueue(message)
 
-    def _take_channel(self, channel: RTCDataChannel) -> None:
-        self._channels += 1
-        if self._channels > _MAX_CHANNELS:
+    def _on_channel(self, channel: RTCDataChannel) -> None:
+        self._channel_count += 1
+        if self._channel_count > _MAX_CHANNELS:
             self._end(ApiError("flood", f"a call may open {_MAX_CHANNELS} data channels"))
-        channel.on("message", self._take)
-        channel.on("message", self._note_arrival)
+        channel.on("message", self._enqueue)
+        channel.on("message", self._record_arrival)
         if channel.label == CHANNEL_LABEL and self._channel is None:
             self._channel = channel
             channel.on("close", lambda: self._end(ConnectionResetError()))
-            for message in self._untold.values():
+            for message in self._unsent.values():
                 self._send(channel, message)
 
-    def _take(self, data: str | bytes) -> None:
-        self._backlog += _OVERHEAD + len(data)
+    def _enqueue(self, data: str | bytes) -> None:
+        self._backlog += _MESSAGE_COST + len(data)
         if self._backlog > _MAX_BACKLOG:
             self._end(ApiError("flood", "a data channel may carry 2 MB or 1000 messages a second"))
         else:
             self._inbox.put_nowait(data)
 
-    def _note_arrival(self, data: str | bytes) -> None:
+    def _record_arrival(self, data: str | bytes) -> None:
         if isinstance(data, bytes):
-            self._heard_at = time.monotonic()
+            self._last_binary_at = time.monotonic()
 
     def _send(self, channel: RTCDataChannel, message: Json) -> None:
-        if channel.bufferedAmount > _MAX_UNSENT:
+        if channel.bufferedAmount > _MAX_UNSENT_BYTES:
             self._end(ConnectionResetError())
         elif channel.readyState == "open":
             channel.send(json.dumps(message))
 
-    def _note_state(self) -> None:
+    def _on_state_change(self) -> None:
         if self._peer.connectionState == "connected":
-            self._settled.set()
+            self._connect_done.set()
         elif self._peer.connectionState in ("failed", "closed"):
             self._end(ConnectionResetError())
 
     def _end(self, reason: Exception) -> None:
-        if self._ending is None:
-            self._ending = reason
-            self._settled.set()
+        if self._end_reason is None:
+            self._end_reason = reason
+            self._connect_done.set()
             self._inbox.put_nowait(b"")
 
 
 def _audio_directions(offer: str) -> list[str]:
-    """Any further track would be decoded into a queue with no bound, so there may be none."""
+    """Validate the offer, and return the direction of each audio track.
+
+    Extra tracks are refused, because aiortc would decode them into an unbounded queue.
+    """
     try:
         media = SessionDescription.parse(offer).media
     except Exception as error:
