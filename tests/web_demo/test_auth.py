@@ -34,14 +34,14 @@ def bearer(user):
         ({"X-Forwarded-For": "192.0.2.1"}, 403),
     ],
 )
-async def test_only_its_own_pages_and_local_programs_can_mute(served, headers, status):
+async def test_only_the_servers_own_pages_and_local_programs_can_mute(served, headers, status):
     async with served() as http:
         assert (await http.post("/stage/mute", headers=headers)).status == status
         assert (await http.get("/stage/mute")).status == 405
         assert (await (await http.get("/stage")).json())["settings"]["mute"] == (status == 200)
 
 
-async def test_off_loopback_it_does_not_start_without_tokens(service):
+async def test_off_loopback_the_server_does_not_start_without_tokens(service):
     with pytest.raises(InputError, match="needs tokens"):
         async with serve_studio(service, "0.0.0.0"):
             pass
@@ -143,12 +143,12 @@ def test_a_file_of_weak_or_shared_tokens_is_refused_without_quoting_them(tmp_pat
     assert not any(token in str(refusal.value) for token in users.values())
 
 
-def test_a_new_file_of_tokens_is_made_once(tmp_path):
+def test_a_new_file_of_tokens_is_created_once(tmp_path):
     first, second = (Tokens.read(tmp_path / "tokens.json", create=True) for _ in range(2))
     assert second.user(first.secret("owner", "token"), "token") == "owner"
 
 
-def test_a_mistyped_path_of_tokens_is_refused_and_no_file_is_made(tmp_path):
+def test_a_mistyped_path_of_tokens_is_refused_and_no_file_is_created(tmp_path):
     with pytest.raises(InputError, match=r"tokns\.json: there is no such file"):
         serve._tokens(tmp_path / "tokns.json", tmp_path, no_token=False, private=True)
     assert not list(tmp_path.iterdir())

@@ -78,22 +78,22 @@ def test_writes_at_the_same_moment_lose_nothing(tmp_path):
 
 
 async def test_an_avatar_deleted_through_one_server_leaves_the_others_stage(served, quick_rigging):
-    async def staged(data):
+    async def put_on_stage(data):
         avatar_id = (await (await a.post("/avatars", data=data)).json())["id"]
         await patch(b, avatar=avatar_id)
         return avatar_id
 
     async with served() as a, served() as b:
-        await a.delete(f"/avatars/{await staged(b'one')}")
+        await a.delete(f"/avatars/{await put_on_stage(b'one')}")
         assert (await (await b.post("/stage/mute")).json())["avatar"] == "default"
         assert (await b.get("/stage/still")).status == 200
-        on_air = await staged(b"two")
+        on_air = await put_on_stage(b"two")
         async with socket_call(b, "/overlay/call", settings={"size": 32}) as overlay:
             await a.delete(f"/avatars/{on_air}")
             assert (await overlay.next("settings"))["avatar"] == "default"
 
 
-async def test_a_picture_that_returns_with_other_landmarks_is_new_on_every_server(
+async def test_an_image_that_returns_with_other_landmarks_is_new_on_every_server(
     served, quick_rigging, sky
 ):
     async with served() as a, served() as b:
@@ -135,7 +135,7 @@ async def test_records_of_version_1_open_whole(served, old_data, cast, is_usual_
     assert np.array_equal(opened.landmarks, stored.landmarks)
 
 
-async def test_a_faceless_picture_that_was_saved_before_stays_off_the_stage_until_use(
+async def test_a_faceless_image_that_was_saved_before_stays_off_the_stage_until_use(
     served, old_data
 ):
     old_data.write_text(json.dumps(STAGE | {"avatar": FACELESS}))

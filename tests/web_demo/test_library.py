@@ -1,4 +1,4 @@
-"""A picture with no face, or a doubtful one, waits in memory for the editor's Use."""
+"""An upload with no face, or an uncertain face, waits in memory for the editor's Use."""
 
 import io
 
@@ -22,7 +22,7 @@ async def upload(http, data, query=""):
     return await (await http.post(f"/avatars?{query}", data=data)).json()
 
 
-async def use(http, about):
+async def press_use(http, about):
     sheet = await get(http, f"/avatars/{about['id']}/sheet")
     return await (await http.post(f"/avatars/{about['id']}/edits", json=sheet["landmarks"])).json()
 
@@ -41,7 +41,7 @@ async def test_a_draft_reaches_no_stage_gallery_or_disk_before_use(
         assert refused.status == 400 and "landmark editor" in await refused.text()
         async with socket_call(http, stage=True, avatar=draft["id"]) as page:
             assert page.started["code"] == "invalid"
-        async with socket_call(http, avatar=draft["id"]) as agent:  # No one else sees its call.
+        async with socket_call(http, avatar=draft["id"]) as agent:  # This call is not on the stage.
             assert agent.started["avatar"] == draft["id"]
         points = template(160, 160).points + 3
         file = await http.post(
@@ -52,7 +52,7 @@ async def test_a_draft_reaches_no_stage_gallery_or_disk_before_use(
         assert (await get(http, "/avatars"))["saved"] == []
         assert not list(tmp_path.glob("*/avatars/*"))
 
-        used = await use(http, draft)
+        used = await press_use(http, draft)
         assert (used["saved"], used["unsure"], used["name"]) == (True, False, "picture")
         assert (await http.patch("/stage", json={"avatar": used["id"]})).status == 200
         assert await upload(http, data, query) == used
@@ -60,7 +60,7 @@ async def test_a_draft_reaches_no_stage_gallery_or_disk_before_use(
         assert (await get(http, "/avatars"))["saved"] == [used]
 
 
-async def test_a_program_can_keep_a_doubtful_picture_and_drafts_do_not_pile_up(
+async def test_a_program_can_keep_an_uncertain_face_and_drafts_do_not_pile_up(
     served, quick_rigging
 ):
     async with served() as http:
@@ -73,45 +73,45 @@ async def test_a_program_can_keep_a_doubtful_picture_and_drafts_do_not_pile_up(
         assert (await http.patch("/stage", json={"avatar": kept["id"]})).status == 200
 
 
-def give_picture(service, data):
+def set_startup_avatar(service, data):
     service.startup_avatar = service.rig_upload(data, "given.png", content_id(data))
     return service.startup_avatar.id
 
 
-async def test_the_commands_picture_is_the_owners_alone_and_is_remembered(
+async def test_the_startup_avatar_is_the_owners_alone_and_is_remembered(
     served, service, quick_rigging
 ):
-    given, users = give_picture(service, b"me"), ("owner", "ann")
+    avatar_id, users = set_startup_avatar(service, b"me"), ("owner", "ann")
     owner, ann = ({"Authorization": f"Bearer {user * 8}"} for user in users)
     for _ in ("with the picture", "without"):
         async with served(users) as http:
-            assert (await get(http, "/stage", headers=owner))["avatar"] == given
+            assert (await get(http, "/stage", headers=owner))["avatar"] == avatar_id
             assert (await get(http, "/stage", headers=ann))["avatar"] == "default"
             assert "given" not in await (await http.get("/avatars", headers=ann)).text()
             for part in ("", "/preview", "/picture", "/file"):
-                assert (await http.get(f"/avatars/{given}{part}", headers=ann)).status == 404
+                assert (await http.get(f"/avatars/{avatar_id}{part}", headers=ann)).status == 404
         service.startup_avatar = None
-    give_picture(service, b"me")
+    set_startup_avatar(service, b"me")
     with pytest.raises(InputError, match=r"given\.png: is for the user named owner"):
         async with served(("ann", "bob")):
             pass
     async with served(["ann"]) as http:
-        assert (await get(http, "/stage", headers=ann))["avatar"] == given
+        assert (await get(http, "/stage", headers=ann))["avatar"] == avatar_id
 
 
-async def test_the_commands_faceless_picture_waits_for_the_editor_and_the_saved_choice_stays(
+async def test_a_faceless_startup_avatar_waits_for_the_editor_and_the_saved_choice_stays(
     served, service, quick_rigging
 ):
     async with served() as http:
         await http.patch("/stage", json={"avatar": "mio"})
-    given = give_picture(service, b"faceless")
+    avatar_id = set_startup_avatar(service, b"faceless")
     async with served() as http:
         assert (await get(http, "/stage"))["avatar"] == "mio"
         assert (await get(http, "/avatars"))["saved"] == []
-        await use(http, (await get(http, "/config"))["pictureToEdit"])
+        await press_use(http, (await get(http, "/config"))["pictureToEdit"])
         assert (await get(http, "/config"))["pictureToEdit"] is None
     async with served() as http:
-        assert (await get(http, "/stage"))["avatar"] == given
+        assert (await get(http, "/stage"))["avatar"] == avatar_id
 
 
 @pytest.mark.parametrize(
@@ -124,18 +124,18 @@ async def test_the_commands_faceless_picture_waits_for_the_editor_and_the_saved_
     ids=["at the bottom", "at the side of a banner", "a small ghost in a corner"],
 )
 def test_the_template_lies_on_a_transparent_mascot(service, size, box, opacity):
-    picture = Image.new("RGBA", size)
-    ImageDraw.Draw(picture).ellipse(box, (80, 200, 255, opacity))
-    picture.save(file := io.BytesIO(), "PNG")
+    image = Image.new("RGBA", size)
+    ImageDraw.Draw(image).ellipse(box, (80, 200, 255, opacity))
+    image.save(file := io.BytesIO(), "PNG")
     avatar, found = rig_upload(file.getvalue(), "mascot.png", service.weights.folder)
     columns, rows = np.rint(avatar.landmarks).astype(int).T
-    assert not found and np.asarray(picture)[rows, columns, 3].all()
+    assert not found and np.asarray(image)[rows, columns, 3].all()
     assert np.ptp(columns) > 0.4 * (box[2] - box[0])
-    halved = fit_template(np.asarray(picture.reduce(2)), 0.5).points
-    assert np.asarray(picture)[*np.rint(halved).astype(int).T[::-1], 3].all()
+    halved = fit_template(np.asarray(image.reduce(2)), 0.5).points
+    assert np.asarray(image)[*np.rint(halved).astype(int).T[::-1], 3].all()
 
 
-def test_a_tiny_sprite_gets_a_template_and_a_blank_picture_is_refused(service):
+def test_a_tiny_sprite_gets_a_template_and_a_blank_image_is_refused(service):
     Image.new("RGB", (64, 64), "skyblue").save(sprite := io.BytesIO(), "PNG")
     assert not rig_upload(sprite.getvalue(), "sprite.png", service.weights.folder)[1]
     Image.new("RGBA", (300, 300)).save(blank := io.BytesIO(), "PNG")

@@ -36,7 +36,7 @@ def free_port():
 
 
 @contextmanager
-def started(*command):
+def run_program(*command):
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
         try:
             yield
@@ -44,7 +44,7 @@ def started(*command):
             process.kill()
 
 
-async def listens(port):
+async def is_listening(port):
     with suppress(OSError):
         (await asyncio.open_connection("127.0.0.1", port))[1].close()
         return True
@@ -52,28 +52,28 @@ async def listens(port):
 
 @pytest.fixture
 def certificate(tmp_path):
-    """With its key, in one file."""
+    """A self-signed certificate and its key, in one file."""
     if not shutil.which("openssl"):
         pytest.skip("needs openssl")
     command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout - -subj /CN=test -addext"
-    made = subprocess.run([*command.split(), "subjectAltName=IP:127.0.0.1"], capture_output=True)
-    (path := tmp_path / "site.pem").write_bytes(made.stdout)
+    result = subprocess.run([*command.split(), "subjectAltName=IP:127.0.0.1"], capture_output=True)
+    (path := tmp_path / "site.pem").write_bytes(result.stdout)
     return path
 
 
-def trusting(url, certificate, **options):
+def https_session(url, certificate, **options):
     connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=certificate))
     return aiohttp.ClientSession(url, connector=connector, **options)
 
 
-async def test_it_serves_https(service, certificate):
+async def test_the_server_speaks_https(service, certificate):
     async with (
         serve_studio(service, config=ServerConfig(certificate=certificate)) as url,
-        trusting(url, certificate) as http,
+        https_session(url, certificate) as http,
         socket_call(http) as agent,
     ):
         assert url.startswith("https:")
-        await agent.until("frame")
+        assert (await agent.next("frame"))["width"] == 64
 
 
 async def test_a_media_address_that_is_not_this_machines_is_refused(served, monkeypatch):
@@ -118,15 +118,15 @@ async def test_a_call_gets_an_address_from_the_turn_server(served, until, tmp_pa
     relay = f"-n -a -u ann:secret -r test -L 127.0.0.1 -E 127.0.0.1 -p {port} --no-cli --no-tls "
     relay += "--no-dtls --allow-loopback-peers -m 1 -l stdout"
     ice = IceSettings((f"turn:127.0.0.1:{port}",), "ann", "secret", ("127.0.0.1",))
-    with started(
+    with run_program(
         "turnserver", *relay.split(), "--pidfile", tmp_path / "pid", "-b", tmp_path / "db"
     ):
-        await until(lambda: listens(port))
+        await until(lambda: is_listening(port))
         async with served(ice=ice) as http, peer_call(http) as page:
             await page.video.track.recv()
-            (given,) = (await (await http.get("/config")).json())["iceServers"]
+            (ice_server,) = (await (await http.get("/config")).json())["iceServers"]
     assert "typ relay" in page.started["sdp"]
-    assert given == {"urls": ice.servers[0], "username": "ann", "credential": "secret"}
+    assert ice_server == {"urls": ice.servers[0], "username": "ann", "credential": "secret"}
 
 
 @needs("haproxy")
@@ -148,30 +148,30 @@ async def test_the_guides_haproxy_spreads_calls_over_two_servers_and_one_drains(
         for number, server in enumerate(servers, 1):
             config = config.replace(f"10.0.0.{number}:8080", server.url.split("/")[2])
         (path := tmp_path / "haproxy.cfg").write_text(config)
-        stack.enter_context(started("haproxy", "-db", "-f", path))
-        await until(lambda: listens(port))
+        stack.enter_context(run_program("haproxy", "-db", "-f", path))
+        await until(lambda: is_listening(port))
         headers = {"Authorization": f"Bearer {TOKEN}"}
-        http = await enter(trusting(f"https://127.0.0.1:{port}", certificate, headers=headers))
+        http = await enter(https_session(f"https://127.0.0.1:{port}", certificate, headers=headers))
 
-        async with AsyncExitStack() as running:
+        async with AsyncExitStack() as open_calls:
             kinds = (socket_call, peer_call, peer_call, socket_call)
-            callers = [await running.enter_async_context(kind(http)) for kind in kinds]
+            callers = [await open_calls.enter_async_context(kind(http)) for kind in kinds]
             assert [await calls(each) for each in direct] == [2, 2]
             with pytest.raises(aiohttp.WSServerHandshakeError, match="503"):
                 await http.ws_connect("/calls")
             servers[0].process.send_signal(signal.SIGTERM)
-            told = [asyncio.create_task(caller.next("draining")) for caller in callers]
-            await until(lambda: sum(task.done() for task in told) == 2)
-            for task in told:
+            notices = [asyncio.create_task(caller.next("draining")) for caller in callers]
+            await until(lambda: sum(task.done() for task in notices) == 2)
+            for task in notices:
                 task.cancel()
-            await asyncio.wait(told)
+            await asyncio.wait(notices)
             assert (await (await direct[0].get("/health")).json())["status"] == "draining"
             for caller in callers:
                 await caller.tell("ping")
                 await caller.until("pong")
         assert await servers[0].process.wait() == 0
-        said = await servers[0].process.stdout.read()
-        assert TOKEN.encode() not in said and b"Traceback" not in said
+        output = await servers[0].process.stdout.read()
+        assert TOKEN.encode() not in output and b"Traceback" not in output
 
         async def is_up():
             return (await http.get("/health")).ok

@@ -97,10 +97,10 @@ async def test_a_bad_edit_is_refused(served, body, status):
         assert (await http.post("/avatars/default/edits", data=body)).status == status
 
 
-async def test_uploads_and_edits_are_rigged_and_cut_out_in_another_process(
+async def test_uploads_and_edits_are_rigged_and_matted_in_another_process(
     served, service, photo, avatar, monkeypatch
 ):
-    async def stored(about):
+    async def download(about):
         return Avatar.from_bytes(await (await http.get(f"/avatars/{about['id']}/file")).read())
 
     service._isolate_rigging, alpha = True, avatar.portrait_with_alpha.alpha
@@ -111,20 +111,20 @@ async def test_uploads_and_edits_are_rigged_and_cut_out_in_another_process(
         refused = await http.post("/avatars?name=notes.txt", data=b"no picture")
         assert (await refused.text()).startswith("notes.txt: ")
         about = await (await http.post("/avatars", data=photo.read_bytes())).json()
-        uploaded = await stored(about)
+        uploaded = await download(about)
         edit = {"kind": "photo", "points": (avatar.landmarks + 1).tolist()}
         reply = await http.post(f"/avatars/{about['id']}/edits", json=edit)
-        edited = await stored(await reply.json())
+        edited = await download(await reply.json())
     assert np.array_equal(uploaded.landmarks, avatar.landmarks)
     assert np.array_equal(uploaded.portrait.alpha, alpha)
     assert 0 < abs(edited.portrait.alpha.astype(int) - alpha).mean() < 5
 
 
-async def test_a_sideways_pictures_landmarks_and_template_are_in_its_given_coordinates(
+async def test_a_sideways_uploads_landmarks_and_template_are_in_its_original_coordinates(
     served, avatar
 ):
-    given = np.rot90(avatar.picture[:400])
-    Image.fromarray(given).save(file := io.BytesIO(), "PNG")
+    original = np.rot90(avatar.picture[:400])
+    Image.fromarray(original).save(file := io.BytesIO(), "PNG")
     async with served() as http:
         about = await (await http.post("/avatars", data=file.getvalue())).json()
         path = f"/avatars/{about['id']}"
@@ -132,7 +132,7 @@ async def test_a_sideways_pictures_landmarks_and_template_are_in_its_given_coord
         shown = Image.open(io.BytesIO(await (await http.get(f"{path}/picture")).read()))
         saved = await (await http.post(f"{path}/file", json=sheet["landmarks"])).read()
     x, y = avatar.landmarks.T
-    assert np.array_equal(shown, given) and (sheet["width"], sheet["height"]) == shown.size
+    assert np.array_equal(shown, original) and (sheet["width"], sheet["height"]) == shown.size
     assert abs(sheet["landmarks"]["points"] - np.column_stack([y, 511 - x])).max() < 6
     x, y = template(512, 400).points.T
     assert sheet["template"]["points"] == pytest.approx(np.column_stack([y, 511 - x]), abs=0.01)
@@ -140,7 +140,7 @@ async def test_a_sideways_pictures_landmarks_and_template_are_in_its_given_coord
     assert np.array_equal(Avatar.from_bytes(saved).picture, avatar.picture[:400])
 
 
-async def test_agents_that_upload_one_picture_together_all_get_it(served, quick_rigging):
+async def test_agents_that_upload_one_image_together_all_get_it(served, quick_rigging):
     async with served() as http:
         replies = await asyncio.gather(*(http.post("/avatars", data=b"me") for _ in range(6)))
         assert [reply.status for reply in replies] == [200] * 6
@@ -157,7 +157,7 @@ async def test_a_name_keeps_its_spaces_and_joiners_and_its_folder_is_private(
     assert os.name == "nt" or (tmp_path / "user-owner" / "avatars").stat().st_mode & 0o77 == 0
 
 
-async def test_like_edits_of_two_avatars_with_one_face_are_both_kept(served, quick_rigging):
+async def test_identical_edits_of_two_avatars_with_one_face_are_both_kept(served, quick_rigging):
     async with served() as http:
         for name in "ab":
             about = await (await http.post(f"/avatars?name={name}", data=name)).json()
@@ -213,14 +213,14 @@ async def test_a_full_disk_is_named_and_the_stage_goes_on(served, quick_rigging,
 async def test_an_avatar_that_is_deleted_during_a_listing_is_left_out(
     served, quick_rigging, monkeypatch
 ):
-    records = library.AvatarLibrary._records
+    records = library.AvatarLibrary._record_paths
 
-    def deleting(self):
+    def list_and_delete(self):
         found = records(self)
         self.delete(found[0].stem)
         return found
 
     async with served() as http:
         await http.post("/avatars", data=b"me")
-        monkeypatch.setattr(library.AvatarLibrary, "_records", deleting)
+        monkeypatch.setattr(library.AvatarLibrary, "_record_paths", list_and_delete)
         assert (await (await http.get("/avatars")).json())["saved"] == []

@@ -23,26 +23,29 @@ RATE = 24000
 
 
 def ramp(seconds):
-    """Sound with no silent sample and no two alike."""
+    """Audio with no silent sample and no two alike."""
     return np.linspace(0.1, 0.9, round(seconds * RATE), dtype=np.float32)
 
 
-def parts(frame):
-    sound = frame.fields["audioBytes"]
-    picture = sound + frame.fields["pictureBytes"]
-    assert len(frame.payload) == picture + frame.fields["alphaBytes"]
-    return frame.payload[:sound], frame.payload[sound:picture], frame.payload[picture:]
+def split_payload(frame):
+    audio = frame.fields["audioBytes"]
+    pixels = audio + frame.fields["pictureBytes"]
+    assert len(frame.payload) == pixels + frame.fields["alphaBytes"]
+    return frame.payload[:audio], frame.payload[audio:pixels], frame.payload[pixels:]
 
 
-def spoken(messages):
+def spoken_samples(messages):
     frames = [each for each in messages if each.type == "frame" and each.fields["spoken"]]
-    sounds = [np.frombuffer(parts(each)[0], SAMPLE_TYPES[each.fields["format"]]) for each in frames]
-    sound = np.concatenate([np.zeros(0, np.float32), *sounds])
-    return sound[sound != 0]
+    blocks = [
+        np.frombuffer(split_payload(each)[0], SAMPLE_TYPES[each.fields["format"]])
+        for each in frames
+    ]
+    audio = np.concatenate([np.zeros(0, np.float32), *blocks])
+    return audio[audio != 0]
 
 
 @pytest.mark.parametrize("processes", ["this one", "a worker"])
-async def test_speech_pushed_at_once_comes_back_whole_and_each_end_is_told(
+async def test_speech_pushed_at_once_comes_back_whole_and_each_end_gets_played(
     served, processes, monkeypatch
 ):
     if processes == "a worker":
@@ -54,13 +57,13 @@ async def test_speech_pushed_at_once_comes_back_whole_and_each_end_is_told(
             await agent.tell("end", id=label)
         first, empty, last = [await agent.until("played") for _ in range(3)]
     assert [each[-1].fields["id"] for each in (first, empty, last)] == ["first", "empty", 3]
-    assert np.array_equal(spoken(first), ramp(0.5))
-    assert np.array_equal(spoken(last), ramp(0.21))
+    assert np.array_equal(spoken_samples(first), ramp(0.5))
+    assert np.array_equal(spoken_samples(last), ramp(0.21))
     assert [each for each in first if each.type == "frame"][-1].fields["endsUtterance"]
 
 
 @pytest.mark.parametrize("moment", [0, 0.015, 0.03])
-async def test_interrupted_counts_the_sound_before_it_and_none_follows(served, moment):
+async def test_interrupted_counts_the_audio_before_it_and_none_follows(served, moment):
     async with served() as http, socket_call(http) as agent:
         await agent.say(ramp(30), RATE)
         await agent.tell("end", id="cut short")
@@ -71,9 +74,9 @@ async def test_interrupted_counts_the_sound_before_it_and_none_follows(served, m
         await agent.tell("end", id="next")
         before += await agent.until("interrupted")
         after = await agent.until("played")
-    assert before[-1].fields["seconds"] == pytest.approx(len(spoken(before)) / RATE)
+    assert before[-1].fields["seconds"] == pytest.approx(len(spoken_samples(before)) / RATE)
     assert after[-1].fields["id"] == "next"
-    assert np.array_equal(spoken(after), -ramp(0.1))
+    assert np.array_equal(spoken_samples(after), -ramp(0.1))
 
 
 async def test_size_and_avatar_change_in_the_middle_of_a_sentence(served):
@@ -95,26 +98,28 @@ async def test_size_and_avatar_change_in_the_middle_of_a_sentence(served):
         96,
         True,
     )
-    assert np.frombuffer(parts(frame)[1], np.uint8).reshape(96, 96, 4)[0, 0, 3] == 0
-    assert np.array_equal(spoken(messages), ramp(1))
+    assert np.frombuffer(split_payload(frame)[1], np.uint8).reshape(96, 96, 4)[0, 0, 3] == 0
+    assert np.array_equal(spoken_samples(messages), ramp(1))
 
 
-@pytest.mark.parametrize("form", ["jpeg", "rgba", "rgb", "i420"])
-def test_each_form_of_picture_holds_the_frame(character, form):
+@pytest.mark.parametrize("image_format", ["jpeg", "rgba", "rgb", "i420"])
+def test_each_image_format_holds_the_frame(character, image_format):
     (frame,) = Animator(character, size=255).feed(ramp(0.08), RATE)
-    message = Message.parse(encode_frame(frame, StartMessage(picture=form)))
-    _, picture, alpha = parts(message)
+    message = Message.parse(encode_frame(frame, StartMessage(picture=image_format)))
+    _, pixels, alpha = split_payload(message)
     width, height = message.fields["width"], message.fields["height"]
-    if form == "jpeg":
+    if image_format == "jpeg":
         matte = np.asarray(Image.open(io.BytesIO(alpha)).convert("RGBA"))[..., 3]
         assert np.array_equal(matte, frame.image[..., 3])
-        image = np.dstack([Image.open(io.BytesIO(picture)), matte])
-    elif form == "i420":
-        planes = np.frombuffer(picture, np.uint8).reshape(height * 3 // 2, width)
+        image = np.dstack([Image.open(io.BytesIO(pixels)), matte])
+    elif image_format == "i420":
+        planes = np.frombuffer(pixels, np.uint8).reshape(height * 3 // 2, width)
         image = cv2.cvtColor(planes, cv2.COLOR_YUV2RGB_I420)[:255, :255]
     else:
-        image = np.frombuffer(picture, np.uint8).reshape(height, width, len(form)).copy()
-    assert cv2.PSNR(opaque(image), opaque(frame.image)) > (30 if form in ("jpeg", "i420") else 100)
+        image = np.frombuffer(pixels, np.uint8).reshape(height, width, len(image_format)).copy()
+    assert cv2.PSNR(opaque(image), opaque(frame.image)) > (
+        30 if image_format in ("jpeg", "i420") else 100
+    )
 
 
 async def test_a_client_with_a_window_gets_no_more_until_it_has_shown_one(served):
@@ -128,19 +133,21 @@ async def test_a_client_with_a_window_gets_no_more_until_it_has_shown_one(served
         while messages[-1].type != "played":
             messages.append(await page.receive())
             await page.tell("shown", index=messages[-1].fields.get("index"))
-    assert np.array_equal(spoken(messages), ramp(2))
+    assert np.array_equal(spoken_samples(messages), ramp(2))
 
 
-async def test_a_live_call_that_is_fed_too_fast_is_drawn_no_faster(served):
-    async def hurry():
+async def test_a_live_call_that_is_fed_too_fast_is_rate_limited(served):
+    async def push_too_fast():
         while True:
             await page.say(ramp(0.08), RATE)
             await asyncio.sleep(0.004)
 
     async with served() as http, socket_call(http, live=True) as page:
-        hurrying = asyncio.create_task(hurry())
-        assert (await page.next("stats"))["fps"] < 40
-        hurrying.cancel()
+        pushing = asyncio.create_task(push_too_fast())
+        await page.next("stats")  # The first second includes the initial burst.
+        fps = (await page.next("stats"))["fps"]
+        pushing.cancel()
+    assert 0 < fps < 40  # 30 a second, and a burst of 8
 
 
 async def test_a_live_call_idles_and_follows_a_webcam(served, footage):
@@ -149,6 +156,7 @@ async def test_a_live_call_idles_and_follows_a_webcam(served, footage):
             pack_message({"type": "camera"}, encode_image(np.zeros((8, 4000, 3), "u1"), "JPEG"))
         )
         assert "1280" in (await page.next("error"))["message"]
+        assert not any(split_payload((await page.until("frame"))[-1])[0])  # Idle frames are silent.
         while not (await page.receive()).fields.get("seen"):
             await page.send(pack_message({"type": "camera"}, encode_image(footage[0], "JPEG")))
 
@@ -172,7 +180,7 @@ async def test_a_bad_start_ends_the_call(served, emptied, start, code):
         await emptied(http)
 
 
-async def test_too_much_waiting_sound_is_refused_and_the_call_goes_on(served, monkeypatch):
+async def test_too_much_queued_audio_is_refused_and_the_call_goes_on(served, monkeypatch):
     monkeypatch.setattr(call, "_MAX_WAITING_BYTES", ramp(15).nbytes)
     async with served() as http, socket_call(http) as agent:
         for _ in range(2):
@@ -184,8 +192,8 @@ async def test_too_much_waiting_sound_is_refused_and_the_call_goes_on(served, mo
         assert "error" not in [each.type for each in await agent.until("pong")]
 
 
-def rubbish(chance):
-    """A message that is wrong in any of the ways that one can be, or by chance right."""
+def fuzzed_message(rng):
+    """A random message, which is usually invalid in its fields, its payload or its framing."""
     values = [None, True, -1, 0, 1, 2, 16, 0.5, 3, 1e30, 1e999, float("nan"), 10**400, 8000, 44100]
     values += ["", "s16", "f32", "mio", "\ud800", "x" * 300, "wink", "transparent", [], [[]], {}]
     names = {
@@ -209,33 +217,33 @@ def rubbish(chance):
         "expression",
         "x",
     ]
-    kind = chance.choice(list(names))
-    fields = {"type": kind if chance.random() < 0.9 else chance.choice(values)}
+    kind = rng.choice(list(names))
+    fields = {"type": kind if rng.random() < 0.9 else rng.choice(values)}
     if kind == "audio":
-        fields |= {"rate": chance.choice([8000, 11025, 192000]), "format": "f32"}
+        fields |= {"rate": rng.choice([8000, 11025, 192000]), "format": "f32"}
     if kind == "settings":
-        fields["settings"] = {chance.choice(settings): chance.choice(values)}
-    fields |= {name: chance.choice(values) for name in names[kind] if chance.random() < 0.25}
-    data = pack_message(fields, chance.randbytes(chance.choice([0, 1, 4, 4000])))
-    cut = chance.randrange(len(data))
-    broken = [data[:cut], data[:cut] + chance.randbytes(3) + data[cut:], "[" * 5000, ""]
-    return chance.choice([data, data, data, json.dumps(fields), chance.choice(broken)])
+        fields["settings"] = {rng.choice(settings): rng.choice(values)}
+    fields |= {name: rng.choice(values) for name in names[kind] if rng.random() < 0.25}
+    data = pack_message(fields, rng.randbytes(rng.choice([0, 1, 4, 4000])))
+    cut = rng.randrange(len(data))
+    broken = [data[:cut], data[:cut] + rng.randbytes(3) + data[cut:], "[" * 5000, ""]
+    return rng.choice([data, data, data, json.dumps(fields), rng.choice(broken)])
 
 
-async def test_rubbish_gets_errors_and_harms_no_call(served):
-    chance = random.Random(0)
-    async with served() as http, socket_call(http) as other, socket_call(http) as vandal:
+async def test_fuzzed_messages_get_errors_and_harm_no_call(served):
+    rng = random.Random(0)
+    async with served() as http, socket_call(http) as other, socket_call(http) as fuzzer:
         await other.say(ramp(1), RATE)
         await other.tell("end")
         errors = []
         for _ in range(30):
             for _ in range(40):
-                await vandal.send(rubbish(chance))
-            await vandal.tell("ping", id="still there?")
-            while (reply := await vandal.receive()).fields.get("id") != "still there?":
+                await fuzzer.send(fuzzed_message(rng))
+            await fuzzer.tell("ping", id="still there?")
+            while (reply := await fuzzer.receive()).fields.get("id") != "still there?":
                 errors += [reply.fields] * (reply.type == "error")
-            await vandal.until("frame")
-        assert np.array_equal(spoken(await other.until("played")), ramp(1))
+            await fuzzer.until("frame")
+        assert np.array_equal(spoken_samples(await other.until("played")), ramp(1))
     assert len(errors) > 400
     assert not any(error["fatal"] or "\n" in error["message"] for error in errors)
 
@@ -246,7 +254,8 @@ async def test_a_client_that_stops_reading_or_never_starts_is_cut_off(served, em
     async with served() as http, http.ws_connect("/calls") as silent:
         assert "start" in (await silent.receive_json())["message"]
         monkeypatch.setattr(calls, "START_TIMEOUT", 60)
-        async with socket_call(http, picture="rgba", settings={"size": 512}):
+        async with socket_call(http, picture="rgba", settings={"size": 512}) as stalled:
+            assert stalled.started["type"] == "started"
             await emptied(http)
 
 
@@ -255,7 +264,8 @@ async def test_a_flood_of_settings_or_a_huge_message_ends_its_own_call(served, e
         async with socket_call(http) as flooder:
             for _ in range(900):
                 await flooder.tell("settings", settings={"mute": True})
-            assert (await flooder.next("error"))["code"] == "flood"
+            error = await flooder.next("error")
+            assert (error["code"], error["fatal"]) == ("flood", True)
         async with socket_call(http) as flooder:
             await flooder.send(bytes(websocket.MAX_MESSAGE_BYTES + 2))
             error = await flooder.next("error")
