@@ -30,6 +30,11 @@ def opaque(image: Pixels) -> Pixels:
     return composite_over(image, BACKDROP)
 
 
+def over_mid_grey(image: Pixels) -> Pixels:
+    """RGB for face detection and rigging: RGBA is composited over `ANALYSIS_GREY`."""
+    return composite_over(image, ANALYSIS_GREY)
+
+
 def bleed_edges(image: Pixels) -> Pixels:
     """RGBA with the edge's colours spread a little way into the fully transparent pixels.
 
@@ -45,12 +50,3 @@ def bleed_edges(image: Pixels) -> Pixels:
     around = cv2.divide(sums, cv2.merge([weight] * 3 + [0 * weight]), scale=255, dtype=cv2.CV_8U)
     around = cv2.resize(around, (width, height), interpolation=cv2.INTER_NEAREST)
     return np.asarray(cv2.copyTo(image, cv2.extractChannel(image, 3), around), np.uint8)
-
-
-def over_mid_grey(image: Pixels) -> Pixels:
-    """A picture as RGB, on grey where it is transparent."""
-    if image.shape[2] == 3:
-        return image
-    alpha = image[..., 3].astype(np.float32) / 255
-    own = np.ascontiguousarray(image[..., :3])
-    return np.asarray(cv2.blendLinear(own, np.full_like(own, 128), alpha, 1 - alpha), np.uint8)
