@@ -16,6 +16,7 @@ from PIL import Image
 from ...engine import Frame, InputError, Settings
 from ...engine.arrays import Pixels
 from ...engine.media.alpha import bleed_edges, opaque
+from ...engine.outputs.yuv import rgb_to_i420
 from ..protocol import ImageFormat, Json, StartMessage, audio_fields, error_message, pack_message
 from .base import TokenBucket
 
@@ -104,11 +105,7 @@ def encode_frame(frame: Frame, start: StartMessage) -> bytes:
 def _raw_pixels(image: Pixels, image_format: ImageFormat) -> cv2.typing.MatLike:
     if image_format == "rgba":
         return image if image.shape[2] == 4 else cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
-    if image_format == "rgb":
-        return opaque(image)
-    height, width = image.shape[:2]
-    even = cv2.copyMakeBorder(opaque(image), 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
-    return cv2.cvtColor(even, cv2.COLOR_RGB2YUV_I420)
+    return opaque(image) if image_format == "rgb" else rgb_to_i420(image)
 
 
 def _compress(image: Pixels) -> tuple[bytes, bytes]:
