@@ -17,7 +17,7 @@ from ..engine.backend_selection import Backend, generator_for, select_backend
 from ..engine.drivers.voice import VoiceDriver
 from ..engine.media import FPS
 from ..engine.performances import reenacted
-from ..engine.settings import Shot
+from ..engine.settings import ViewSettings
 from ..engine.weights import Weights
 from ..kernels import cpu
 from ..testing.samples import load_speech, sample_photo, talking_footage
@@ -111,7 +111,7 @@ def compare_warp_with_opencv(avatar: Avatar, weights: Weights, size: int) -> War
 
     OpenCV has no mesh rasteriser, so its map is computed beforehand and not timed.
     """
-    scene = generator_for(weights).prepare(avatar, Shot(size))
+    scene = generator_for(weights).prepare(avatar, ViewSettings(size))
     points = (
         scene.skin.vertices @ scene.projection[:, :3].T + scene.projection[:, 3] + np.float32(0.3)
     )

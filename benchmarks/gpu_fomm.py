@@ -14,9 +14,9 @@ from ..engine.fomm.generator import FommGenerator
 from ..engine.fomm.gpu_generator import GpuFommGenerator
 from ..engine.fomm.models import FommModels
 from ..engine.render.probe_frame import probe_avatar
-from ..engine.settings import Shot
+from ..engine.settings import ViewSettings
 from ..engine.weights.folder import FONT
-from ..kernels import first_order
+from ..kernels import fomm
 from ..kernels.cuda.device import Buffer, Gpu, Stream
 from ..kernels.cuda.fomm import SOURCE, FommKernels
 from ..networks.fomm import DOWNSCALE, PUBLISHED, Encoding, Sizes
@@ -40,8 +40,8 @@ def generator_figures(
     gpu: Gpu, networks: UntrainedFomm, models: FommModels, avatar: Avatar
 ) -> Iterator[str]:
     """From a motion to bytes on the host, with the source's encoding cached on both sides."""
-    host, shot = FommGenerator(models), Shot(models.side)
-    scene, motion = host.prepare(avatar, shot), mid_word(avatar, networks.sizes.keypoints)
+    host, view = FommGenerator(models), ViewSettings(models.side)
+    scene, motion = host.prepare(avatar, view), mid_word(avatar, networks.sizes.keypoints)
     (expected,) = host.render([(scene, motion)])
 
     def eager(count: int) -> float:
@@ -62,7 +62,7 @@ def generator_figures(
     baselines = {count: eager(count) for count in (1, FOMM_BATCH)}
     for runtime in runtimes(gpu):
         generator = GpuFommGenerator(models, gpu, runtime.open)
-        job = generator.prepare(avatar, shot), motion
+        job = generator.prepare(avatar, view), motion
         for count, baseline in baselines.items():
             time = median_ms(partial(generator.render, [job] * count), _REPEATS) / count
             match = cv2.PSNR(generator.render([job] * count)[-1], expected)
@@ -94,11 +94,11 @@ def kernel_figures(gpu: Gpu, sizes: Sizes) -> Iterator[str]:
         pairs = {
             "motion_planes": (
                 partial(kernels.motion_planes, count, result, *table),
-                partial(first_order.motion_planes, guide, source, driving),
+                partial(fomm.motion_planes, guide, source, driving),
             ),
             "occluded_warp": (
                 partial(kernels.occluded_warp, count, result, *table, masks, channels),
-                partial(first_order.occluded_warp, features, logits, source, driving),
+                partial(fomm.occluded_warp, features, logits, source, driving),
             ),
         }
         for name, (kernel, reference) in pairs.items():

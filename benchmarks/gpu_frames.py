@@ -14,7 +14,7 @@ from ..engine.render.generator import Generator, for_encoder
 from ..engine.render.gpu_warp import GpuWarpGenerator
 from ..engine.render.probe_frame import probe_avatar, probe_motion
 from ..engine.render.warp import WarpGenerator
-from ..engine.settings import Shot
+from ..engine.settings import ViewSettings
 from ..kernels.cuda.device import Gpu
 from ..kernels.inputs import BT601
 from .timing import median_ms
@@ -39,7 +39,10 @@ def measure(gpu: Gpu) -> Iterator[str]:
     for avatar in kinds:
         for size in (256, 512, 1024):
             batches: list[Batch] = [
-                [(generator.prepare(avatar, Shot(size)), motion) for motion in motions[avatar]]
+                [
+                    (generator.prepare(avatar, ViewSettings(size)), motion)
+                    for motion in motions[avatar]
+                ]
                 for generator in (ours, cpu)
             ]
             least = min(map(cv2.PSNR, ours.render(batches[0]), cpu.render(batches[1])))
@@ -51,7 +54,10 @@ def measure(gpu: Gpu) -> Iterator[str]:
 
     # Every session has a scene of its own in the GPU's memory.
     tick = [
-        (ours.prepare(avatar, Shot(zoom=1 + session / 1e4)), motions[avatar][session // 2 % _STEPS])
+        (
+            ours.prepare(avatar, ViewSettings(zoom=1 + session / 1e4)),
+            motions[avatar][session // 2 % _STEPS],
+        )
         for session, avatar in zip(range(_SESSIONS), cycle(kinds))
     ]
     as_yuv = [(for_encoder(ours, scene, BT601), motion) for scene, motion in tick]

@@ -12,7 +12,7 @@ from ..engine.render.probe_frame import probe_avatar, probe_motion
 from ..engine.render.scene import build_scene
 from ..engine.render.tiles import MOUTH
 from ..engine.render.warp import begin_sketch
-from ..engine.settings import Shot
+from ..engine.settings import ViewSettings
 from ..kernels.cuda.batch import SLOTS, BatchContext, Output
 from ..kernels.cuda.device import Buffer, Gpu, Stream
 from ..kernels.cuda.figure import DeviceAssets
@@ -49,7 +49,7 @@ def kernel_pairs(gpu: Gpu, device: str) -> tuple[Stream, dict[str, tuple[Work, W
         return torch.tensor(np.array(array), dtype=torch.float32, device=device)
 
     avatar, shape = probe_avatar(), (MOUTH.height, MOUTH.width)
-    scene, lane = build_scene(avatar, Shot()), BatchContext(gpu, [(_NoPainter(), shape)])
+    scene, lane = build_scene(avatar, ViewSettings()), BatchContext(gpu, [(_NoPainter(), shape)])
     (tiles,), figure = lane.tiles, DeviceAssets(gpu, scene.planner.figure)
     for slot, plan in enumerate(plans := lane.plans[:_COUNT]):
         motion = probe_motion(avatar, (slot + 1) / _COUNT)

@@ -105,7 +105,7 @@ def serve(
     from platformdirs import user_data_path
 
     from ..engine.backend_selection import select_backend
-    from ..engine.cores import usable_cores
+    from ..engine.backends import usable_cores
     from ..engine.weights import Weights
     from ..web_demo.app_state import ServerConfig
     from ..web_demo.auth import is_loopback

@@ -86,7 +86,7 @@ class Animator:
         require_avatar(avatar)
         settings = self.settings.changed(**changes)
         check_settings_supported(self._puppet.weights, settings)
-        self._puppet.stage(avatar, settings.shot)
+        self._puppet.stage(avatar, settings.view)
         if avatar is not self._avatar:
             self._puppet.follower.forget_landmarks()
         self._avatar, self._puppet.settings = avatar, settings

@@ -1,4 +1,4 @@
-"""Names for the array types that cross module borders."""
+"""The array types that cross module borders, and smoothstep."""
 
 from typing import Any
 
@@ -11,6 +11,6 @@ Pixels = NDArray[np.uint8]
 
 
 def smoothstep(low: float, high: float, values: Floats | float) -> Floats:
-    """0 at `low`, 1 at `high`, and level at both."""
-    share = np.clip((values - low) / (high - low), 0, 1)
-    return share * share * (3.0 - 2.0 * share)
+    """Hermite interpolation: 0 at `low` and 1 at `high`, with zero slope at both."""
+    fraction = np.clip((values - low) / (high - low), 0, 1)
+    return fraction * fraction * (3.0 - 2.0 * fraction)

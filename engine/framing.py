@@ -1,4 +1,4 @@
-"""Which part of the picture a shot shows."""
+"""Framing: the crop of the source image that a view shows."""
 
 from typing import Protocol
 
@@ -9,7 +9,7 @@ from .face import layout
 from .face.geometry import Face
 from .face.landmarks import Kind
 from .media.affine import compose, crop_transform
-from .settings import MAX_SIZE, Shot
+from .settings import MAX_SIZE, ViewSettings
 
 # A square crop's side, and its centre's drop under the eyes, in eye distances.
 _CROPS = {
@@ -19,11 +19,11 @@ _CROPS = {
     ("bust", "drawing"): (6.0, 0.65),
 }
 _ZOOM_DROP = 0.3  # A zoom keeps this point of the face in its place.
-_BELOW_LIPS, _ABOVE_EYES = 0.35, 0.15  # the least margins of a tight crop
+_BELOW_LIPS, _ABOVE_EYES = 0.35, 0.15  # the minimum margins of a tight crop, in eye distances
 
 
 class Framable(Protocol):
-    """All that framing needs of an avatar."""
+    """The attributes of an avatar that framing reads."""
 
     @property
     def picture(self) -> Pixels: ...
@@ -33,40 +33,42 @@ class Framable(Protocol):
     def kind(self) -> Kind: ...
 
 
-def frame_transform(avatar: Framable, shot: Shot) -> tuple[Floats, int, int]:
-    """The map from the picture to the frame, and the frame's width and height."""
-    whole = np.array(avatar.picture.shape[1::-1])
-    centre, extent = _framed(avatar, shot, whole)
-    if shot.aspect:  # Nothing that was framed is cut off.
-        extent = np.maximum(extent, extent[::-1] * (shot.aspect, 1 / shot.aspect))
-    scale = (shot.size or min(extent.max(), MAX_SIZE)) / extent.max()
+def frame_transform(avatar: Framable, view: ViewSettings) -> tuple[Floats, int, int]:
+    """The affine map (2, 3) from source image to frame, and the frame's width and height."""
+    image_size = np.array(avatar.picture.shape[1::-1])
+    centre, extent = _crop_box(avatar, view, image_size)
+    if view.aspect:  # The crop is widened to the aspect ratio, never cut.
+        extent = np.maximum(extent, extent[::-1] * (view.aspect, 1 / view.aspect))
+    scale = (view.size or min(extent.max(), MAX_SIZE)) / extent.max()
     width, height = np.maximum(np.rint(extent * scale), 1).astype(int).tolist()
 
-    face = _under_eyes(avatar, _ZOOM_DROP)
-    centre, extent = face + (centre - face) / shot.zoom, extent / shot.zoom
-    room = whole - extent
-    corner = np.clip(np.rint(centre - extent / 2), np.minimum(room, 0), np.maximum(room, 0))
-    corner[1] = min(corner[1], room[1])  # A body never ends above the frame's lower edge.
-    view = crop_transform(corner, scale * shot.zoom)
+    face = _point_below_eyes(avatar, _ZOOM_DROP)
+    centre, extent = face + (centre - face) / view.zoom, extent / view.zoom
+    slack = image_size - extent
+    corner = np.clip(np.rint(centre - extent / 2), np.minimum(slack, 0), np.maximum(slack, 0))
+    corner[1] = min(corner[1], slack[1])  # A body never ends above the frame's lower edge.
+    to_frame = crop_transform(corner, scale * view.zoom)
     mirror = np.array([[-1, 0, width - 1], [0, 1, 0]], float)
-    return compose(mirror, view) if shot.mirror else view, width, height
+    return compose(mirror, to_frame) if view.mirror else to_frame, width, height
 
 
-def _framed(avatar: Framable, shot: Shot, whole: np.ndarray) -> tuple[Floats, Floats]:
-    """The centre and the extent of the framing, within the picture."""
-    if shot.framing == "picture":
-        return whole / 2, whole
-    side, drop = _CROPS[shot.framing, avatar.kind]
+def _crop_box(
+    avatar: Framable, view: ViewSettings, image_size: np.ndarray
+) -> tuple[Floats, Floats]:
+    """The crop's centre and size in the source image, in pixels."""
+    if view.framing == "picture":
+        return image_size / 2, image_size
+    side, drop = _CROPS[view.framing, avatar.kind]
     unit = avatar.face.unit
-    extent = np.full(2, min(round(side * unit), *whole))
+    extent = np.full(2, min(round(side * unit), *image_size))
     _, head_drop = _CROPS["head", avatar.kind]
-    # In a small picture the shoulders go first.
+    # In a small image, the shoulders are cropped first.
     drop = max(drop - (side - extent[0] / unit) / 2, head_drop - 0.25)
-    # In a tight crop the forehead goes before the open mouth does, and the eyes always stay.
+    # A tight crop loses the forehead before the open mouth, and never the eyes.
     half, lips = extent[0] / unit / 2, avatar.face.points[layout.OUTER_LIPS, 1].max()
     drop = max(drop, min(lips + _BELOW_LIPS - half, half - _ABOVE_EYES))
-    return np.clip(_under_eyes(avatar, drop), extent / 2, whole - extent / 2), extent
+    return np.clip(_point_below_eyes(avatar, drop), extent / 2, image_size - extent / 2), extent
 
 
-def _under_eyes(avatar: Framable, drop: float) -> Floats:
+def _point_below_eyes(avatar: Framable, drop: float) -> Floats:
     return avatar.face.head.to_image(np.array([[0, drop, 0.3]]))[0, :2]

@@ -22,7 +22,7 @@ from .fomm import check_settings_supported, create_font_driver
 from .frame import Frame
 from .motion import Motion, ease_towards
 from .render.generator import for_encoder
-from .settings import Settings, Shot, check_seed
+from .settings import Settings, ViewSettings, check_seed
 from .weights import Weights
 
 _CATCH_UP = 8  # blocks; the lips have forgotten older sound, and hearing it would add to the delay
@@ -31,7 +31,7 @@ _CATCH_UP = 8  # blocks; the lips have forgotten older sound, and hearing it wou
 @dataclass(frozen=True, slots=True)
 class _Staging:
     avatar: Avatar
-    shot: Shot
+    shot: ViewSettings
     scene: Any
     played: Any  # the same, giving its images in the form that the encoder takes
     limiter: FrameLimiter
@@ -58,7 +58,7 @@ class Pipeline:
         check_settings_supported(weights, settings)
         self.settings, self._yuv = settings, yuv
         self.backend, _, self.generator = select_backend(weights, backend)
-        self._shown = self._next = self._staged(avatar, settings.shot)
+        self._shown = self._next = self._staged(avatar, settings.view)
         self._driver = VoiceDriver(weights, avatar.neutral, seed=seed, head=settings.head)
         self._font = create_font_driver(weights, avatar)
         self.follower = MotionBlender(avatar, settings, live_camera)
@@ -73,7 +73,7 @@ class Pipeline:
         """The scene that the latest motion was made for."""
         return self._shown.played
 
-    def stage(self, avatar: Avatar, shot: Shot) -> None:
+    def stage(self, avatar: Avatar, shot: ViewSettings) -> None:
         """Do the slow part of a change. The next motion is the first to use it."""
         if (avatar, shot) != (self._next.avatar, self._next.shot):
             self._next = self._staged(avatar, shot)
@@ -117,7 +117,7 @@ class Pipeline:
         last, spoken = sound[-1], sum(block.input_samples for block in sound)
         return Frame(image, audio, last.rate, index, last.ends_utterance, spoken, due)
 
-    def _staged(self, avatar: Avatar, shot: Shot) -> _Staging:
+    def _staged(self, avatar: Avatar, shot: ViewSettings) -> _Staging:
         scene = self.generator.prepare(avatar, shot)
         yuv = None if shot.background == "transparent" else self._yuv
         played = for_encoder(self.generator, scene, yuv)

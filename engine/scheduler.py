@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from .arrays import Pixels
-from .cores import usable_cores
+from .backends import usable_cores
 from .motion import Motion
 from .render.generator import Generator
 

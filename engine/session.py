@@ -184,7 +184,7 @@ class Session:
 
     async def _stage(self, wanted: Wanted) -> None:
         if self._puppet:
-            await asyncio.to_thread(self._puppet.stage, wanted.avatar, wanted.settings.shot)
+            await asyncio.to_thread(self._puppet.stage, wanted.avatar, wanted.settings.view)
 
     def _entered(self) -> Pipeline:
         if self._puppet is None:

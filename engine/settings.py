@@ -1,4 +1,4 @@
-"""All that can change while an avatar runs: its shot, and how it moves."""
+"""The settings that can change while an avatar runs: the view, and how the avatar moves."""
 
 import re
 from collections.abc import Mapping
@@ -8,17 +8,18 @@ from typing import Literal, Self, get_args
 
 from .errors import InputError, require_choice, require_number, require_type
 
-# MERGED:
-# What a frame shows of an avatar, and at what size. A generator stages each shot once.
-
-
 Framing = Literal["head", "bust", "picture"]
+LipSource = Literal["voice", "camera"]
+Expression = Literal["neutral", "smile", "surprised", "angry", "sad", "wink"]
+EXPRESSIONS: tuple[Expression, ...] = get_args(Expression)
 MIN_SIZE, MAX_SIZE = 16, 2048
 
 
 @dataclass(frozen=True)
-class Shot:
-    size: int | None = 256  # the longer side; None keeps the picture's own scale
+class ViewSettings:
+    """What a frame shows of an avatar, and at what size. A generator builds a scene for each."""
+
+    size: int | None = 256  # of the longer side; None keeps the source image's scale
     framing: Framing = "head"
     aspect: float | None = None  # width over height; None takes the framing's own
     zoom: float = 1.0
@@ -44,27 +45,18 @@ class Shot:
 
     @property
     def colour(self) -> tuple[int, ...] | None:
-        """The background's red, green and blue, if it is a colour."""
+        """The background as RGB, or None if the background is not a colour."""
         return tuple(bytes.fromhex(self.background[1:])) if self.background[0] == "#" else None
 
 
-# MERGED:
-# All that can be changed while an avatar is running.
-
-
-LipSource = Literal["voice", "camera"]
-Expression = Literal["neutral", "smile", "surprised", "angry", "sad", "wink"]
-EXPRESSIONS: tuple[Expression, ...] = get_args(Expression)
-
-
 @dataclass(frozen=True)
-class Settings(Shot):
-    """A shot, and how the avatar moves in it. Every value is one that JSON can hold."""
+class Settings(ViewSettings):
+    """The view, and how the avatar moves. Every value can be serialised as JSON."""
 
     mouth: float = 1.0  # scales how far the lips move
     head: float = 1.0  # scales the motion of head and body; 0 holds them still
     blinks: float = 1.0  # scales how often the eyes blink by themselves
-    mute: bool = False  # the lips stay shut, and the frames' sound is silence
+    mute: bool = False  # the lips stay shut, and the frames' audio is silence
     lips: LipSource = "voice"
     expression: Expression = "neutral"
 
@@ -85,12 +77,12 @@ class Settings(Shot):
         return replace(self, **changes)
 
     @property
-    def shot(self) -> Shot:
-        return Shot(*(getattr(self, field.name) for field in fields(Shot)))
+    def view(self) -> ViewSettings:
+        return ViewSettings(*(getattr(self, field.name) for field in fields(ViewSettings)))
 
 
 def settings_from(settings: Settings | None, changes: Mapping[str, object]) -> Settings:
-    """A caller's `Settings`, or the defaults, with a caller's keywords laid over them."""
+    """`settings`, or the defaults, overridden by the keywords in `changes`."""
     require_type("settings", settings, Settings | None, "Settings(**fields) converts a dict")
     return (settings or Settings()).changed(**changes)
 

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..kernels.first_order import motion_planes, occluded_warp, pixel_grid
+from ..kernels.fomm import motion_planes, occluded_warp, pixel_grid
 from .keypoints import CEPSTRAL_SCALE
 
 # MERGED:
 # The First Order Motion Model (Siarohin et al., 2019), on which both papers build.
 #
-# Images are RGB (batch, 3, side, side), from 0 to 1. `kernels/first_order.py` states the
+# Images are RGB (batch, 3, side, side), from 0 to 1. `kernels/fomm.py` states the
 # coordinates and the layout of keypoints.
 
 

@@ -9,7 +9,7 @@ from datetime import timedelta
 import torch
 from torch import distributed
 
-from ..engine.cores import usable_cores
+from ..engine.backends import usable_cores
 from ..engine.errors import InputError
 
 _MOST_WORKERS = 16

@@ -14,7 +14,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from torch import Tensor
 
 from ..engine.outputs.atomic import append_record
-from ..kernels.first_order import pixel_grid
+from ..kernels.fomm import pixel_grid
 from .data.storage import atomic_buffer
 
 # MERGED:

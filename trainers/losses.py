@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from ..engine.arrays import Floats
 from ..engine.errors import InputError
-from ..kernels.first_order import matmul_inverse, pixel_grid
+from ..kernels.fomm import matmul_inverse, pixel_grid
 from ..networks.fomm import Sizes
 from .presets import Preset
 from .pretrained import IMAGENET, Vgg, standardised
@@ -152,7 +152,7 @@ def lost_detail(made: Tensor, layered: Tensor) -> Tensor:
 # MERGED:
 # FOMM's equivariance: the keypoints of a warped picture must be the picture's own, warped.
 #
-# Places and keypoints are as in `kernels/first_order.py`.
+# Places and keypoints are as in `kernels/fomm.py`.
 
 
 _KNOTS = 5  # along each side

@@ -14,7 +14,7 @@ from ..engine.drivers.lip_shaper import LipShaper
 from ..engine.drivers.preview import preview_motions
 from ..engine.face.landmark_file import read_landmarks, single
 from ..engine.outputs.image import encode_image
-from ..engine.settings import Shot, check_seed
+from ..engine.settings import ViewSettings, check_seed
 from ..engine.weights import Weights
 from ..kernels.inputs import BT601
 from .protocol import Json
@@ -166,7 +166,7 @@ class AvatarService:
     def rehearse(self, avatar: Avatar) -> bytes:
         """A JPEG of the frames of a short loop, one under another."""
         generator = generator_for(self.weights, self._backend)
-        scene = generator.prepare(avatar, Shot(REHEARSAL_SIZE))
+        scene = generator.prepare(avatar, ViewSettings(REHEARSAL_SIZE))
         manner = LipShaper(avatar)
         motions = map(manner.step, preview_motions(self.weights, avatar.neutral))
         return encode_image(

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ..engine import Settings
-from ..engine.cores import usable_cores
+from ..engine.backends import usable_cores
 from .protocol import ApiError, Json
 
 CALLS_PER_CORE = 6

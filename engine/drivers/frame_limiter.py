@@ -11,7 +11,7 @@ from ..face.head import apply_pose
 from ..framing import frame_transform
 from ..media.affine import inverse, transform
 from ..motion import SHIFT_X, Motion, soft_limit
-from ..settings import Shot
+from ..settings import ViewSettings
 
 if TYPE_CHECKING:
     from ..avatar import Avatar
@@ -32,9 +32,9 @@ class FrameLimiter:
     image's edge, past which it would uncover its own mirror image.
     """
 
-    def __init__(self, avatar: "Avatar", shot: Shot) -> None:
-        face, (into_frame, width, height) = avatar.face, frame_transform(avatar, shot)
-        corners = transform(inverse(into_frame), np.array([[0, 0], [width - 1, height - 1]]))
+    def __init__(self, avatar: "Avatar", view: ViewSettings) -> None:
+        face, (to_frame, width, height) = avatar.face, frame_transform(avatar, view)
+        corners = transform(inverse(to_frame), np.array([[0, 0], [width - 1, height - 1]]))
         points = face.head.to_image(face.points[_EYES_AND_LIPS])[:, :2]
         dropped = points + np.array([0, _JAW_DROP * face.unit])
         in_frame = _margin(np.vstack([points, dropped]), corners)

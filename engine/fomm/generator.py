@@ -20,13 +20,14 @@ from ..face import head, layout
 from ..face.geometry import Face
 from ..framing import frame_transform
 from ..media.affine import compose, inverse, resample, transform
+from ..media.alpha import over_mid_grey
 from ..motion import Motion
 from ..render.background import is_opaque, layers
 from ..render.generator import SceneCache
 from ..rig.mesh import MESH_BOUNDS
-from ..settings import Shot
+from ..settings import ViewSettings
 from ..weights.folder import FONT
-from .landmark_image import align_face, alignment_transform, landmark_image, opaque
+from .landmark_image import align_face, alignment_transform, landmark_image
 from .models import EncodedSource, FommModels
 
 if TYPE_CHECKING:
@@ -86,8 +87,8 @@ class FommGenerator:
         self._models, self._scenes = models, SceneCache(self._build)
         self._sources: WeakKeyDictionary[Avatar, EncodedSource] = WeakKeyDictionary()
 
-    def prepare(self, avatar: "Avatar", shot: Shot) -> FommScene:
-        return self._scenes.get(avatar, shot)
+    def prepare(self, avatar: "Avatar", view: ViewSettings) -> FommScene:
+        return self._scenes.get(avatar, view)
 
     def render(self, batch: Sequence[tuple[FommScene, Motion]]) -> list[Pixels]:
         frames, models = [], self._models
@@ -97,21 +98,21 @@ class FommGenerator:
             frames.append(paste(scene.surround, models.generate(scene.source, keypoints), *maps))  # pyright: ignore[reportArgumentType]
         return frames
 
-    def _build(self, avatar: "Avatar", shot: Shot) -> FommScene:
+    def _build(self, avatar: "Avatar", view: ViewSettings) -> FommScene:
         side, font = self._models.side, self._models.sees == FONT
         if avatar not in self._sources:  # One encoding serves every shot.
             self._sources[avatar] = self._models.encode(*self._seen(avatar))
-        into_frame, width, height = frame_transform(avatar, shot)
-        to_picture, feather = inverse(into_frame), _FEATHER * side
-        fixed = frame_transform(avatar, Shot(side))[0] if font else None
+        to_frame, width, height = frame_transform(avatar, view)
+        to_picture, feather = inverse(to_frame), _FEATHER * side
+        fixed = frame_transform(avatar, ViewSettings(side))[0] if font else None
         if fixed is not None:
             corners = np.array([[0, 0], [width - 1, height - 1]])
             reach = abs(transform(compose(fixed, to_picture), corners) - (side - 1) / 2).max()
             feather *= reach > side / 2
-        face, surround = avatar.face, _surround(avatar, shot, feather)
+        face, surround = avatar.face, _surround(avatar, view, feather)
         depth = face.points[layout.CONTOUR, 2].mean()
         sheet = np.array([[1, 0, 0], [0, 1, 0], [0, 0, depth], [0, 0, 1]])
-        maps = to_picture, fixed, sheet, compose(into_frame, face.projection @ sheet)
+        maps = to_picture, fixed, sheet, compose(to_frame, face.projection @ sheet)
         return FommScene(self._sources[avatar], surround, side, face, *maps)
 
     def _seen(self, avatar: "Avatar") -> tuple[Pixels, Pixels]:
@@ -127,7 +128,7 @@ class FommGenerator:
 
 def head_crop(avatar: "Avatar", side: int) -> Pixels:
     """The picture as FONT sees it."""
-    return resample(opaque(avatar.picture), *frame_transform(avatar, Shot(side)))
+    return resample(over_mid_grey(avatar.picture), *frame_transform(avatar, ViewSettings(side)))
 
 
 def _landmarks(face: Face, keypoints: Floats, projection: Floats) -> Floats:
@@ -136,20 +137,20 @@ def _landmarks(face: Face, keypoints: Floats, projection: Floats) -> Floats:
     return points @ projection[:, :3].T + projection[:, 3]
 
 
-def _surround(avatar: "Avatar", shot: Shot, feather: float) -> Surround:
-    into_frame, width, height = frame_transform(avatar, shot)
-    person, background = layers(avatar, shot, into_frame, width, height)
-    solid = is_opaque(avatar, shot)
-    if shot.colour:
-        background = np.full_like(background, (*shot.colour, 255))
+def _surround(avatar: "Avatar", view: ViewSettings, feather: float) -> Surround:
+    to_frame, width, height = frame_transform(avatar, view)
+    person, background = layers(avatar, view, to_frame, width, height)
+    solid = is_opaque(avatar, view)
+    if view.colour:
+        background = np.full_like(background, (*view.colour, 255))
 
     pixels = np.indices((height, width), np.float32)[::-1].transpose(1, 2, 0)
-    upright = transform(inverse(compose(into_frame, avatar.face.upright)), pixels)
+    upright = transform(inverse(compose(to_frame, avatar.face.upright)), pixels)
     x, y = upright.transpose(2, 0, 1)
     (_, top), (right, _) = MESH_BOUNDS
     under_chin = y - avatar.face.points[layout.CHIN, 1]
     share = (1 - smoothstep(*_NECK, under_chin)) * smoothstep(0, 1, y - top)
     share *= smoothstep(0, 1.5, right - abs(x))
     follows = np.rint(255 * share).astype(np.uint8)
-    covers = solid and shot.colour is None
+    covers = solid and view.colour is None
     return Surround(person, background, follows, 3 if solid else 4, covers, feather)

@@ -17,7 +17,7 @@ from ..arrays import Pixels
 from ..backends.gpu_networks import FOMM_BATCH, open_network
 from ..motion import Motion
 from ..render.generator import SceneCache
-from ..settings import Shot
+from ..settings import ViewSettings
 from ..weights.folder import FONT
 from .generator import FommGenerator, FommParams, FommScene
 from .models import FommModels
@@ -86,8 +86,8 @@ class GpuFommGenerator:
         self._bound: list[object] = []  # what the graphs use
         self._graphs = {frames: self._capture(frames) for frames in _BATCHES}
 
-    def prepare(self, avatar: "Avatar", shot: Shot) -> GpuFommScene:
-        return self._scenes.get(avatar, shot)
+    def prepare(self, avatar: "Avatar", view: ViewSettings) -> GpuFommScene:
+        return self._scenes.get(avatar, view)
 
     def render(self, batch: Sequence[tuple[GpuFommScene, Motion]]) -> list[Pixels]:
         work = [(scene, scene.host.place(motion)) for scene, motion in batch]
@@ -150,8 +150,8 @@ class GpuFommGenerator:
         """The graphs find the frames through a table, so these can grow without a new capture."""
         self._frames, self._pixels = Buffer(self._gpu, size), self._gpu.pinned((size,), np.uint8)
 
-    def _upload(self, avatar: "Avatar", shot: Shot) -> GpuFommScene:
-        scene = self._host.prepare(avatar, shot)
+    def _upload(self, avatar: "Avatar", view: ViewSettings) -> GpuFommScene:
+        scene = self._host.prepare(avatar, view)
         features, guide = (planes[0].transpose(1, 2, 0) for planes in scene.source[:2])
         source = features.astype(np.float16), guide, scene.source.keypoints
         uploaded = (tuple(map(self._gpu.upload, arrays)) for arrays in (source, scene.surround[:3]))

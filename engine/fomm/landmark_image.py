@@ -46,13 +46,8 @@ def align_face(
 ) -> tuple[Pixels, Floats]:
     """The RGB square of an RGB or RGBA picture, black past its edges, and the landmarks in it."""
     into = alignment_transform(points, size)
-    square = resample(opaque(picture, backdrop), into, size, size, cv2.BORDER_CONSTANT)
+    square = resample(composite_over(picture, backdrop), into, size, size, cv2.BORDER_CONSTANT)
     return square, transform(into, points).astype(np.float32)
-
-
-def opaque(picture: Pixels, backdrop: Floats | float = crops.BACKDROP) -> Pixels:
-    """RGB. What is transparent shows the backdrop: a light grey, on which ink and white show."""
-    return composite_over(picture, backdrop)
 
 
 def landmark_image(points: Floats, size: int) -> Pixels:

@@ -14,7 +14,7 @@ class EncodedSource(NamedTuple):
 
     features: Floats  # (1, channels, side / 4, side / 4)
     guide: Floats  # (1, 3, side / 4, side / 4): the motion module's input, downsampled
-    keypoints: Floats  # (1, n, 6), in the layout of `kernels/first_order.py`
+    keypoints: Floats  # (1, n, 6), in the layout of `kernels/fomm.py`
 
 
 class FommModels(FommWeights):

@@ -9,7 +9,7 @@ from ..arrays import Floats, Pixels, smoothstep
 from ..media.affine import compose, inverse, resample, transform
 from ..rig.inpaint import inpaint_smooth, inpaint_structure
 from ..rig.mesh import MESH_BOUNDS
-from ..settings import Shot
+from ..settings import ViewSettings
 
 if TYPE_CHECKING:
     from ..avatar import Avatar
@@ -19,43 +19,43 @@ _HAZE_CELLS = (12, 8)
 _FADES = (0.5, 0.15)  # eye distances over which the picture fades at its sides, and at its top
 
 
-def is_opaque(avatar: "Avatar", shot: Shot) -> bool:
-    own = shot.background == "picture" and avatar.picture.shape[2] == 3
-    return own or shot.colour is not None
+def is_opaque(avatar: "Avatar", view: ViewSettings) -> bool:
+    own = view.background == "picture" and avatar.picture.shape[2] == 3
+    return own or view.colour is not None
 
 
-def margin(avatar: "Avatar", into_frame: Floats) -> int:
+def margin(avatar: "Avatar", to_frame: Floats) -> int:
     """The pixels kept beyond each edge of the frame, for what moves into view."""
-    return int(np.ceil(_MARGIN * avatar.face.unit * into_frame[1, 1]))
+    return int(np.ceil(_MARGIN * avatar.face.unit * to_frame[1, 1]))
 
 
 def layers(
-    avatar: "Avatar", shot: Shot, into_frame: Floats, width: int, height: int
+    avatar: "Avatar", view: ViewSettings, to_frame: Floats, width: int, height: int
 ) -> tuple[Pixels, Pixels]:
     """The person, with a `margin` all round, and the background."""
-    pad = margin(avatar, into_frame)
-    if shot.background == "picture":
+    pad = margin(avatar, to_frame)
+    if view.background == "picture":
         source = np.dstack([avatar.picture[..., :3], avatar.portrait.matte])
     else:
         source = avatar.cutout
-    into_padded = into_frame + np.array([[0, 0, pad], [0, 0, pad]])
+    into_padded = to_frame + np.array([[0, 0, pad], [0, 0, pad]])
     person = _extended(source, into_padded, width + 2 * pad, height + 2 * pad)
     seen = person[pad:-pad, pad:-pad]
-    moving = _moving(compose(into_frame, avatar.face.upright), width, height)
+    moving = _moving(compose(to_frame, avatar.face.upright), width, height)
     whole = seen[..., 3] == 255
-    within = _within(avatar, into_frame, width, height, pad)
+    within = _within(avatar, to_frame, width, height, pad)
     if within is not None:
         person[..., 3] = np.rint(person[..., 3] * within)
 
     background = seen.copy()
-    if shot.background == "picture" and is_opaque(avatar, shot):
+    if view.background == "picture" and is_opaque(avatar, view):
         share = None if within is None else within[pad:-pad, pad:-pad]
         background[..., :3] = _own_background(seen[..., :3], whole, moving, share)
         background[..., 3] = 255
         return person, background
     background[moving, 3] = 0
-    if shot.colour:
-        colour = np.full_like(background, (*shot.colour, 255))
+    if view.colour:
+        colour = np.full_like(background, (*view.colour, 255))
         background = _blended(background, colour, background[..., 3] / np.float32(255))
         background[..., 3] = 255
     return person, background
@@ -66,10 +66,10 @@ def _extended(person: Pixels, into_view: Floats, width: int, height: int) -> Pix
 
     Only what an edge cuts through goes on past it, so a head near the edge gets no twin.
     """
-    view = resample(person, into_view, width, height, cv2.BORDER_REFLECT)
+    to_frame = resample(person, into_view, width, height, cv2.BORDER_REFLECT)
     alpha = resample(np.ascontiguousarray(person[..., 3]), into_view, width, height)
-    np.minimum(view[..., 3], alpha, out=view[..., 3])
-    return view
+    np.minimum(to_frame[..., 3], alpha, out=to_frame[..., 3])
+    return to_frame
 
 
 def _moving(upright: Floats, width: int, height: int) -> np.ndarray:
@@ -80,11 +80,9 @@ def _moving(upright: Floats, width: int, height: int) -> np.ndarray:
     return cv2.fillPoly(np.zeros((height, width), np.uint8), [outline], (1,)) > 0
 
 
-def _within(
-    avatar: "Avatar", into_frame: Floats, width: int, height: int, pad: int
-) -> Floats | None:
+def _within(avatar: "Avatar", to_frame: Floats, width: int, height: int, pad: int) -> Floats | None:
     """Falls to 0 at each edge of the picture that lies inside the frame. None if none does."""
-    (across, _, x), (_, down, y) = inverse(into_frame)
+    (across, _, x), (_, down, y) = inverse(to_frame)
     xs, ys = across * np.arange(-pad, width + pad) + x, down * np.arange(-pad, height + pad) + y
     side, top = np.multiply(_FADES, avatar.face.unit)
     # A drawing that was cut out by its artist ends where they ended it.

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from ..arrays import Pixels
 from ..motion import Motion
-from ..settings import Shot
+from ..settings import ViewSettings
 
 if TYPE_CHECKING:
     from ...kernels.inputs import YuvMatrix
@@ -23,7 +23,7 @@ SceneT = TypeVar("Scene")
 class Generator(Protocol[SceneT]):
     max_batch: int  # the most frames that gain from being rendered in one call
 
-    def prepare(self, avatar: "Avatar", shot: Shot) -> SceneT:
+    def prepare(self, avatar: "Avatar", view: ViewSettings) -> SceneT:
         """The work that an avatar needs once for a shot. The result is shared and immutable."""
         ...
 
@@ -52,15 +52,15 @@ _KEPT = 3  # shots of each avatar
 class SceneCache(Generic[SceneT]):
     """Keeps each avatar's latest scenes for as long as it lives, so none may refer to it."""
 
-    def __init__(self, build: Callable[["Avatar", Shot], SceneT]) -> None:
+    def __init__(self, build: Callable[["Avatar", ViewSettings], SceneT]) -> None:
         self._build = build
-        self._avatars: WeakKeyDictionary[Avatar, tuple[threading.Lock, dict[Shot, SceneT]]]
+        self._avatars: WeakKeyDictionary[Avatar, tuple[threading.Lock, dict[ViewSettings, SceneT]]]
         self._avatars = WeakKeyDictionary()
 
-    def get(self, avatar: "Avatar", shot: Shot) -> SceneT:
+    def get(self, avatar: "Avatar", view: ViewSettings) -> SceneT:
         turn, scenes = self._avatars.setdefault(avatar, (threading.Lock(), {}))
         with turn:  # One avatar's building holds up no other's.
-            scene = scenes[shot] = scenes.pop(shot, None) or self._build(avatar, shot)
+            scene = scenes[view] = scenes.pop(view, None) or self._build(avatar, view)
             if len(scenes) > _KEPT:
                 del scenes[next(iter(scenes))]
             return scene

@@ -12,7 +12,7 @@ from ...kernels.inputs import YuvMatrix
 from ..arrays import Pixels
 from ..media.affine import inverse
 from ..motion import Motion
-from ..settings import Shot
+from ..settings import ViewSettings
 from .generator import SceneCache
 from .scene import Scene, build_scene
 from .tiles import Tile
@@ -39,14 +39,14 @@ class GpuWarpGenerator:
                 BatchContext(gpu, [(net, (t.height, t.width)) for t, net in painters.items()])
             )
 
-        def build(avatar: "Avatar", shot: Shot) -> GpuScene:
-            scene = build_scene(avatar, shot, painters)
+        def build(avatar: "Avatar", view: ViewSettings) -> GpuScene:
+            scene = build_scene(avatar, view, painters)
             return GpuScene(scene, Output(DeviceAssets(gpu, scene.planner.figure)))
 
         self._scenes = SceneCache(build)
 
-    def prepare(self, avatar: "Avatar", shot: Shot) -> GpuScene:
-        return self._scenes.get(avatar, shot)
+    def prepare(self, avatar: "Avatar", view: ViewSettings) -> GpuScene:
+        return self._scenes.get(avatar, view)
 
     def for_encoder(self, staged: GpuScene, matrix: YuvMatrix) -> GpuScene:
         """The same scene, whose images are YUV 4:2:0 planes (height * 3 / 2, width)."""

@@ -12,7 +12,7 @@ from ..avatar import Avatar
 from ..drivers.head import shut_lids
 from ..face import layout
 from ..motion import Motion, local_jacobians
-from ..settings import Shot
+from ..settings import ViewSettings
 from .generator import Generator
 
 _POSE = np.array([0.08, 0.12, -0.06, 0.02, 0.05, 0.03], np.float32)
@@ -37,7 +37,9 @@ def probe_motion(avatar: Avatar, share: float) -> Motion:
 
 def render_probe_frame(generator: Generator[Any]) -> Pixels:
     avatar = probe_avatar()
-    return generator.render([(generator.prepare(avatar, Shot()), probe_motion(avatar, 0.7))])[0]
+    return generator.render(
+        [(generator.prepare(avatar, ViewSettings()), probe_motion(avatar, 0.7))]
+    )[0]
 
 
 def probe_psnr(one: Generator[Any], other: Generator[Any]) -> float:

@@ -15,7 +15,7 @@ from ..framing import frame_transform
 from ..media.affine import compose, resample, transform
 from ..motion import SHIFT_X, Motion
 from ..rig.opening import Opening
-from ..settings import Shot
+from ..settings import ViewSettings
 from .background import is_opaque, layers, margin
 from .planner import Planner, StagedFeature, staged_layers
 from .tiles import TILES, Tile
@@ -82,18 +82,20 @@ class Scene:
         return bool(np.linalg.det(self.projection[:, :2]) < 0)
 
 
-def build_scene(avatar: "Avatar", shot: Shot, tiles: Iterable[Tile] = TILES.values()) -> Scene:
+def build_scene(
+    avatar: "Avatar", view: ViewSettings, tiles: Iterable[Tile] = TILES.values()
+) -> Scene:
     """`tiles` are those that a painter will ask for."""
-    into_frame, width, height = frame_transform(avatar, shot)
-    scale = float(into_frame[1, 1])
+    to_frame, width, height = frame_transform(avatar, view)
+    scale = float(to_frame[1, 1])
     unit = avatar.face.unit * scale
-    upright = compose(into_frame, avatar.face.upright)
-    layer, background = layers(avatar, shot, into_frame, width, height)
+    upright = compose(to_frame, avatar.face.upright)
+    layer, background = layers(avatar, view, to_frame, width, height)
 
     # Bilinear samples blur by turns as the head drifts over the pixel grid, unless the texture is
     # finer than the detail in it. On a large face that does not show, and would cost much memory.
     fineness = float(np.clip(2.5 / scale, 0.5, 2 if unit < 200 else 1))
-    points = transform(upright, avatar.mesh.points) + margin(avatar, into_frame)
+    points = transform(upright, avatar.mesh.points) + margin(avatar, to_frame)
     triangles = _visible(avatar, points, layer[..., 3])
     used = points[triangles].reshape(-1, 2)
     first = np.maximum(np.floor(used.min(axis=0)), 0)
@@ -104,13 +106,13 @@ def build_scene(avatar: "Avatar", shot: Shot, tiles: Iterable[Tile] = TILES.valu
     return Scene(
         width,
         height,
-        is_opaque(avatar, shot),
+        is_opaque(avatar, view),
         background,
         texture,
         transform(into_texture, points).astype(np.float32),
-        np.ascontiguousarray(triangles[:, ::-1]) if shot.mirror else triangles,
+        np.ascontiguousarray(triangles[:, ::-1]) if view.mirror else triangles,
         avatar.skin,
-        compose(into_frame, avatar.face.projection).astype(np.float32),
+        compose(to_frame, avatar.face.projection).astype(np.float32),
         unit,
         avatar.source,
         avatar.neutral,

@@ -14,7 +14,7 @@ from ..arrays import Pixels
 from ..backends.onnx import OnnxModel
 from ..media.affine import inverse
 from ..motion import Motion
-from ..settings import Shot
+from ..settings import ViewSettings
 from .generator import SceneCache
 from .scene import Scene, build_scene
 from .tiles import INPUT_PLANES, LANDMARKS, LAYERED, SOURCE, WARPED, Tile
@@ -38,8 +38,8 @@ class WarpGenerator:
         self._kernels = kernels
         self._scenes = SceneCache(partial(build_scene, tiles=list(painters)))
 
-    def prepare(self, avatar: "Avatar", shot: Shot) -> Scene:
-        return self._scenes.get(avatar, shot)
+    def prepare(self, avatar: "Avatar", view: ViewSettings) -> Scene:
+        return self._scenes.get(avatar, view)
 
     def render(self, batch: Sequence[tuple[Scene, Motion]]) -> list[Pixels]:
         return [self._render(scene, motion) for scene, motion in batch]

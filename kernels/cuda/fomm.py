@@ -1,4 +1,4 @@
-"""Launching `first_order.cu` and `paste.cu`. The dtypes are their structs."""
+"""Launching `fomm.cu` and `paste.cu`. The dtypes are their structs."""
 
 from collections.abc import Iterable
 
@@ -41,8 +41,8 @@ class FommKernels:
         self, gpu: Gpu, stream: Stream | int, keypoints: int, shape: tuple[int, int]
     ) -> None:
         self._stream, self._keypoints, (self._height, self._width) = stream, keypoints, shape
-        self._planes = gpu.kernel("first_order.cu", "motion_planes")
-        self._warp = gpu.kernel("first_order.cu", "occluded_warp")
+        self._planes = gpu.kernel("fomm.cu", "motion_planes")
+        self._warp = gpu.kernel("fomm.cu", "occluded_warp")
         self._colours = gpu.kernel("paste.cu", "unit_colours")
         self._paste = gpu.kernel("paste.cu", "paste")
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 OPEN = """
-from lipflap.engine.backends.probe import open_gpu
+from lipflap.engine.backend_selection import open_gpu
 from lipflap.kernels.cuda import GpuError
 try:
     open_gpu()

@@ -17,7 +17,7 @@ from lipflap.engine.backends import gpu_networks
 from lipflap.engine.render.gpu_warp import GpuWarpGenerator
 from lipflap.engine.render.probe_frame import probe_avatar, probe_motion, render_probe_frame
 from lipflap.engine.render.tiles import INPUT_PLANES, TILES
-from lipflap.engine.settings import Shot
+from lipflap.engine.settings import ViewSettings
 from lipflap.engine.weights import Weights, folder
 from lipflap.networks.painter import Painter, SingleTilePainter
 from lipflap.trainers.export.graphs import to_onnx
@@ -75,7 +75,7 @@ def test_a_gpu_paints_tiles_as_the_cpu_does(gpu, character, tmp_path, monkeypatc
         asked = [(photo, 256, 1), (character, 64, 1), (photo, 400, 0.5), (photo, 99, 0.2)] * 2
         return generator.render(
             [
-                (generator.prepare(who, Shot(size)), probe_motion(who, far))
+                (generator.prepare(who, ViewSettings(size)), probe_motion(who, far))
                 for who, size, far in asked
             ]
         )

@@ -13,7 +13,7 @@ from lipflap.engine.backends.onnx import OnnxModel
 from lipflap.engine.backends.torch_runtime import DTYPES, TorchGraph
 from lipflap.engine.fomm.generator import FommGenerator
 from lipflap.engine.fomm.gpu_generator import GpuFommGenerator
-from lipflap.engine.settings import Shot
+from lipflap.engine.settings import ViewSettings
 from lipflap.kernels.cuda.device import Buffer, Stream
 from lipflap.networks.fomm import TINY
 from lipflap.testing.untrained import UntrainedFomm, mid_word
@@ -21,7 +21,11 @@ from lipflap.testing.untrained import UntrainedFomm, mid_word
 from ..networks.painters import write_painter
 from .emulator import READ, WRITE, EmulatedGpu
 
-SHOTS = [Shot(32), Shot(75, "bust", 1.5, background="#00b140"), Shot(90, "picture", mirror=True)]
+VIEWS = [
+    ViewSettings(32),
+    ViewSettings(75, "bust", 1.5, background="#00b140"),
+    ViewSettings(90, "picture", mirror=True),
+]
 
 
 class EmulatedNetwork:
@@ -36,7 +40,7 @@ class EmulatedNetwork:
 
         def run():
             data = self._driver.ask(READ, int(inputs[0]), shape.numel() * dtype.itemsize)
-            (result,) = graph(torch.frombuffer(bytearray(data), dtype=dtype).view(shape))
+            (result,) = graph(torch.frombuffer(bytearray(data), dtype=dtype).to_frame(shape))
             self._driver.ask(WRITE, int(outputs[0]), data=result.numpy().tobytes())
 
         return partial(self._driver.queue, int(stream), run)
@@ -54,11 +58,11 @@ def models(request, character):
 
 def test_frames_match_the_cpus_in_batches_of_any_length_and_of_mixed_shots(gpu, models, character):
     host, device = FommGenerator(models), GpuFommGenerator(models, gpu, networks_on(gpu))
-    jobs = [(SHOTS[n % 3], mid_word(character, TINY.keypoints, n)) for n in range(10)]
+    jobs = [(VIEWS[n % 3], mid_word(character, TINY.keypoints, n)) for n in range(10)]
 
     def frames(generator, jobs):
         return generator.render(
-            [(generator.prepare(character, shot), motion) for shot, motion in jobs]
+            [(generator.prepare(character, view), motion) for view, motion in jobs]
         )
 
     expected = frames(host, jobs)
@@ -70,7 +74,7 @@ def test_frames_match_the_cpus_in_batches_of_any_length_and_of_mixed_shots(gpu, 
 
 def test_a_batch_is_one_graph_and_one_copy_back_and_allocates_nothing(emulated, models, character):
     generator = GpuFommGenerator(models, emulated, networks_on(emulated))
-    job = generator.prepare(character, SHOTS[0]), mid_word(character, TINY.keypoints)
+    job = generator.prepare(character, VIEWS[0]), mid_word(character, TINY.keypoints)
     for count in (1, generator.max_batch):
         emulated.driver.calls.clear()
         generator.render([job] * count)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from lipflap.kernels import first_order
+from lipflap.kernels import fomm
 from lipflap.kernels.cuda.device import Buffer, Stream
 from lipflap.kernels.cuda.fomm import PASTE, SOURCE, FommKernels, paste_job
 from lipflap.kernels.paste import paste
@@ -86,7 +86,7 @@ def cases(gpu):
 def test_motions_with_their_heatmaps_and_warped_sources_match_the_reference(gpu):
     for case in cases(gpu):
         planes = case.result(case.kernels.motion_planes, 4 * case.count + 4)
-        expected = first_order.motion_planes(case.guide, *case.keypoints)
+        expected = fomm.motion_planes(case.guide, *case.keypoints)
         torch.testing.assert_close(planes, expected, atol=1e-3, rtol=0)
 
 
@@ -94,7 +94,7 @@ def test_the_masked_flow_with_its_warp_and_occlusion_matches_the_reference(gpu):
     for case in cases(gpu):
         launch = case.kernels.occluded_warp
         warped = case.result(launch, case.channels, case.device_logits, case.channels)
-        expected = first_order.occluded_warp(case.features, case.logits, *case.keypoints)
+        expected = fomm.occluded_warp(case.features, case.logits, *case.keypoints)
         torch.testing.assert_close(warped, expected, atol=2e-3, rtol=0)
 
 

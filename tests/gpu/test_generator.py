@@ -14,17 +14,17 @@ from lipflap.engine.render.generator import for_encoder
 from lipflap.engine.render.gpu_warp import GpuWarpGenerator
 from lipflap.engine.render.probe_frame import probe_avatar, probe_motion
 from lipflap.engine.render.warp import WarpGenerator
-from lipflap.engine.settings import Shot
+from lipflap.engine.settings import ViewSettings
 from lipflap.kernels import reference
 from lipflap.kernels.inputs import BT709
 
 from ..kernels.cases import largest_difference
 
-SHOTS = [
-    Shot(),
-    Shot(101, "picture"),
-    Shot(160, "bust", aspect=16 / 9, mirror=True),
-    Shot(129, zoom=2),
+VIEWS = [
+    ViewSettings(),
+    ViewSettings(101, "picture"),
+    ViewSettings(160, "bust", aspect=16 / 9, mirror=True),
+    ViewSettings(129, zoom=2),
 ]
 
 
@@ -34,7 +34,7 @@ def avatars(character):
 
 
 def render(generator, asked):
-    return generator.render([(generator.prepare(who, shot), motion) for who, shot, motion in asked])
+    return generator.render([(generator.prepare(who, view), motion) for who, view, motion in asked])
 
 
 def assert_alike(images, expected):
@@ -45,24 +45,26 @@ def assert_alike(images, expected):
 
 
 def test_a_batch_of_photos_and_drawings_in_any_shots_matches_the_cpu(gpu, avatars):
-    portrait, green = probe_avatar().portrait, Shot(90, background="#00b140")
+    portrait, green = probe_avatar().portrait, ViewSettings(90, background="#00b140")
     cutout = Avatar(replace(portrait, image=np.dstack([portrait.image, portrait.matte])))
-    staged = [*product([*avatars, cutout], SHOTS), (avatars[1], green)]
-    asked = [(who, shot, probe_motion(who, share)) for who, shot in staged for share in (0, 0.4, 1)]
+    staged = [*product([*avatars, cutout], VIEWS), (avatars[1], green)]
+    asked = [(who, view, probe_motion(who, share)) for who, view in staged for share in (0, 0.4, 1)]
     assert_alike(render(GpuWarpGenerator(gpu), asked), render(WarpGenerator(), asked))
 
 
 def test_the_source_motion_returns_the_picture(gpu):
     avatar = probe_avatar()
-    (image,) = render(GpuWarpGenerator(gpu), [(avatar, Shot(None, "picture"), avatar.source)])
+    (image,) = render(
+        GpuWarpGenerator(gpu), [(avatar, ViewSettings(None, "picture"), avatar.source)]
+    )
     np.testing.assert_array_equal(image, avatar.picture)
 
 
 def test_more_frames_than_a_lane_holds_come_back_in_order_on_any_thread(gpu, avatars, monkeypatch):
     monkeypatch.setattr("lipflap.kernels.cuda.batch.PIXELS", 2**16)
     generator, sizes = GpuWarpGenerator(gpu), [16] * 70 + [128] * 6
-    asked = [(avatars[i % 2], Shot(size)) for i, size in enumerate(sizes)]
-    asked = [(avatar, shot, probe_motion(avatar, i / 80)) for i, (avatar, shot) in enumerate(asked)]
+    asked = [(avatars[i % 2], ViewSettings(size)) for i, size in enumerate(sizes)]
+    asked = [(avatar, view, probe_motion(avatar, i / 80)) for i, (avatar, view) in enumerate(asked)]
     with ThreadPoolExecutor(4) as threads:
         whole = threads.submit(render, generator, asked)
         alone = list(threads.map(lambda one: render(generator, [one])[0], asked))
@@ -75,7 +77,7 @@ def test_frames_that_are_kept_never_change_and_those_let_go_make_room(gpu, monke
     generator, avatar = GpuWarpGenerator(gpu), probe_avatar()
 
     def last_of_a_batch(share):
-        return render(generator, [(avatar, Shot(24), probe_motion(avatar, share))] * 9)[-1]
+        return render(generator, [(avatar, ViewSettings(24), probe_motion(avatar, share))] * 9)[-1]
 
     shares = np.linspace(0, 1, 8)
     kept = [last_of_a_batch(share)[::2] for share in shares]
@@ -88,14 +90,14 @@ def test_frames_that_are_kept_never_change_and_those_let_go_make_room(gpu, monke
 
 
 def test_the_largest_frames_match_the_cpu(real, avatars):
-    asked = [(avatar, Shot(2048), probe_motion(avatar, 0.6)) for avatar in avatars]
+    asked = [(avatar, ViewSettings(2048), probe_motion(avatar, 0.6)) for avatar in avatars]
     assert_alike(render(GpuWarpGenerator(real), asked), render(WarpGenerator(), asked))
 
 
 def test_an_encoder_gets_planes_from_the_gpu_and_pixels_from_the_cpu(gpu, avatars):
     for generator in (GpuWarpGenerator(gpu), WarpGenerator()):
         for avatar in avatars:
-            scene, motion = generator.prepare(avatar, Shot(99)), probe_motion(avatar, 0.5)
+            scene, motion = generator.prepare(avatar, ViewSettings(99)), probe_motion(avatar, 0.5)
             scenes = scene, for_encoder(generator, scene, BT709)
             image, encoded = generator.render([(each, motion) for each in scenes])
             expected = image if generator.max_batch == 1 else reference.yuv(image, BT709)
@@ -104,7 +106,10 @@ def test_an_encoder_gets_planes_from_the_gpu_and_pixels_from_the_cpu(gpu, avatar
 
 def test_a_batch_is_one_graph_and_one_copy_back_with_nothing_allocated(emulated, avatars):
     generator = GpuWarpGenerator(emulated)
-    batch = [(generator.prepare(avatar, Shot(32)), probe_motion(avatar, 0.5)) for avatar in avatars]
+    batch = [
+        (generator.prepare(avatar, ViewSettings(32)), probe_motion(avatar, 0.5))
+        for avatar in avatars
+    ]
     emulated.driver.calls.clear()
     generator.render(batch)
     assert emulated.driver.calls == ["graph", "copy back"]
@@ -113,7 +118,7 @@ def test_a_batch_is_one_graph_and_one_copy_back_with_nothing_allocated(emulated,
 def test_an_avatars_memory_goes_with_it(emulated):
     generator, avatar = GpuWarpGenerator(emulated), Avatar(probe_avatar().portrait)
     before = dict(emulated.driver.allocated)
-    render(generator, [(avatar, Shot(size), avatar.neutral) for size in range(32, 40)])
+    render(generator, [(avatar, ViewSettings(size), avatar.neutral) for size in range(32, 40)])
     assert emulated.driver.allocated != before
     del avatar
     gc.collect()
@@ -125,5 +130,5 @@ def test_a_faulty_motion_is_refused_and_costs_no_lane(emulated):
     short = replace(avatar.neutral, keypoints=avatar.neutral.keypoints[:60])
     for _ in range(3):
         with pytest.raises(ValueError, match="keypoints"):
-            render(generator, [(avatar, Shot(32), short)])
-    assert render(generator, [(avatar, Shot(32), avatar.neutral)])[0].shape == (32, 32, 3)
+            render(generator, [(avatar, ViewSettings(32), short)])
+    assert render(generator, [(avatar, ViewSettings(32), avatar.neutral)])[0].shape == (32, 32, 3)

@@ -8,7 +8,7 @@ import torch
 from lipflap.benchmarks import gpu_baselines, gpu_kernels
 from lipflap.engine.render.probe_frame import probe_avatar, probe_motion
 from lipflap.engine.render.scene import build_scene
-from lipflap.engine.settings import Shot
+from lipflap.engine.settings import ViewSettings
 from lipflap.kernels import cpu, reference
 from lipflap.kernels.inputs import BT709, DrawParams
 
@@ -23,7 +23,7 @@ def test_the_benchmark_gives_torch_the_same_flow_and_warp(emulated, monkeypatch)
     monkeypatch.setattr(gpu_kernels, "_COUNT", 4)
     _, pairs = gpu_kernels.kernel_pairs(emulated, "cpu")
     made = {name: theirs() for name, (_, theirs) in pairs.items()}
-    scene, plan = build_scene(probe_avatar(), Shot()), DrawParams.blank()
+    scene, plan = build_scene(probe_avatar(), ViewSettings()), DrawParams.blank()
     scene.planner.plan(probe_motion(probe_avatar(), 1), plan)
     points = reference.flow(scene.skin, plan.moves)
     np.testing.assert_allclose(made["flow"][-1], points, atol=1e-3)

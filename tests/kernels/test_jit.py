@@ -7,9 +7,9 @@ import sys
 import pytest
 
 KERNEL = """
-from lipflap.kernels.cpu.pixels import kernel
+from lipflap.kernels.cpu.pixels import jit_nogil
 
-@kernel
+@jit_nogil
 def doubled(value):
     return 2 * value
 

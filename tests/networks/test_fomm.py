@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from lipflap.kernels.first_order import masked_flow, matmul_inverse, motion_planes, occluded_warp
+from lipflap.kernels.fomm import masked_flow, matmul_inverse, motion_planes, occluded_warp
 from lipflap.networks.fomm import (
     PUBLISHED,
     TINY,

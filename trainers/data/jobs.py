@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import cv2
 from tqdm import tqdm
 
-from ...engine.cores import usable_cores
+from ...engine.backends import usable_cores
 from ...engine.errors import InputError
 from .dataset import FORMAT, RECEIPTS, Clip, Dataset
 from .sources import SourceFile

@@ -23,7 +23,7 @@ from ...engine.framing import frame_transform
 from ...engine.media import FPS
 from ...engine.media.affine import compose, crop_transform, resample, transform
 from ...engine.render.tiles import MOUTH, TILES
-from ...engine.settings import Shot
+from ...engine.settings import ViewSettings
 from . import audio_features, av_sync, tracking
 from .dataset import MIN_FRAMES, Clip, Dataset, encode_jpeg, to_unit_coords, write_frames
 from .face_tracks import DuplicateFilter, add_face_track
@@ -130,7 +130,9 @@ def store_images(
                     faces.append(encode_jpeg(upright))
                     landmarks.append(to_unit_coords(points, size))
             if square is None:
-                square = frame_transform(_Subject(picture, _mean_face(meshes)), Shot(size))[0]
+                square = frame_transform(_Subject(picture, _mean_face(meshes)), ViewSettings(size))[
+                    0
+                ]
             mouth = face.projection @ MOUTH.plane(face.points[:, :2], MOUTH.depth(face))
             shares = (compose(square, mouth) + np.array([0, 0, 0.5])) / size
             arrays["mouths"].append(shares.astype(np.float32))

@@ -16,9 +16,10 @@ from ...engine.drivers.landmarks import LandmarkDriver
 from ...engine.errors import InputError
 from ...engine.face import crops, layout
 from ...engine.face.characters import find_character
-from ...engine.fomm.landmark_image import alignment_transform, opaque
+from ...engine.fomm.landmark_image import alignment_transform
 from ...engine.media.affine import resample, transform
-from ...engine.settings import Shot
+from ...engine.media.alpha import composite_over
+from ...engine.settings import ViewSettings
 from ...engine.weights import Weights
 from ..characters.labels import is_found, pupils_and_mouth, read_annotations
 from ..data.sources import IMAGES, files_under, open_image
@@ -99,10 +100,12 @@ def reenact_characters(folder: Path, weights: Weights) -> list[MetricRow]:
             motion = LandmarkDriver(source)(target.landmarks)
         except InputError:
             motion = source.source
-        made = generator.render([(generator.prepare(source, Shot(None, "picture")), motion)])[0]
+        made = generator.render(
+            [(generator.prepare(source, ViewSettings(None, "picture")), motion)]
+        )[0]
         crop = alignment_transform(target.portrait.landmarks, SIZE)
         made, unchanged, real = (
-            resample(opaque(picture, 255), crop, SIZE, SIZE)
+            resample(composite_over(picture, 255), crop, SIZE, SIZE)
             for picture in (made, source.picture, target.picture)
         )
         before, after = (transform(crop, a.portrait.landmarks) for a in (source, target))

@@ -16,7 +16,7 @@ from ...engine.errors import InputError
 from ...engine.face.characters import find_character
 from ...engine.face.landmarks import Landmarks
 from ...engine.fomm.models import load_models
-from ...engine.settings import Shot
+from ...engine.settings import ViewSettings
 from ...engine.weights import Weights
 from ...engine.weights.folder import FONT, MANIFEST
 from ..data.dataset import Dataset, stored_size
@@ -89,7 +89,9 @@ class ShippedReenactor:
         kind = "photo" if seen and seen.drawing < 0.5 else "drawing"
         landmarks = Landmarks(kind, np.frombuffer(points, np.float32).reshape(-1, 2))
         avatar = Avatar.from_pixels(picture, landmarks=landmarks)
-        return LandmarkDriver(avatar), self._generator.prepare(avatar, Shot(None, "picture"))
+        return LandmarkDriver(avatar), self._generator.prepare(
+            avatar, ViewSettings(None, "picture")
+        )
 
 
 # MERGED:

@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
 from ...engine.weights.folder import FOMM_INPUTS, FONT_INPUTS, fomm_file_name
-from ...kernels.first_order import motion_planes, occluded_warp
+from ...kernels.fomm import motion_planes, occluded_warp
 from ...networks.fomm import (
     DOWNSCALE,
     FontPredictor,

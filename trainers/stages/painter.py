@@ -26,7 +26,7 @@ from ...engine.render.tiles import (
 from ...engine.render.warp import WarpGenerator, paint_strength
 from ...engine.rig.lips import refine_lips
 from ...engine.rig.portrait import Portrait
-from ...engine.settings import Shot
+from ...engine.settings import ViewSettings
 from ...networks.painter import LandmarkEstimator, Painter, PatchDiscriminator, retouch
 from .. import losses
 from ..data.augment import colour_jitter
@@ -82,7 +82,7 @@ class TileRenderer:
         picture = np.array(self._dataset.array(take, "stills")[still])
         mesh = refine_lips(picture, self._dataset.array(take, "still_meshes")[still])
         matte = np.full(picture.shape[:2], 255, np.uint8)
-        return build_scene(Avatar(Portrait(picture, matte, mesh)), Shot(None, "picture"))
+        return build_scene(Avatar(Portrait(picture, matte, mesh)), ViewSettings(None, "picture"))
 
 
 # MERGED:

@@ -13,7 +13,7 @@ from ...engine import Avatar, InputError, Settings
 from ...engine.arrays import Floats
 from ...engine.framing import frame_transform
 from ...engine.media.affine import inverse, transform
-from ...engine.settings import MAX_SIZE, Shot
+from ...engine.settings import MAX_SIZE, ViewSettings
 from ..avatar_service import AvatarEntry
 from ..capacity import Slot, call_cost
 from ..protocol import Json, StartMessage
@@ -39,9 +39,9 @@ def parse_query(query: str) -> tuple[Json, list[str]]:
         try:
             value = parse(text.strip())
         except (ValueError, ArithmeticError):
-            value = text  # `Shot` words the refusal.
+            value = text  # `ViewSettings` words the refusal.
         try:
-            Shot(**{name: value})  # pyright: ignore[reportArgumentType]
+            ViewSettings(**{name: value})  # pyright: ignore[reportArgumentType]
         except InputError as error:
             problems[name] = f"An overlay ignores {name} in its address: {error}."
         else:
@@ -98,7 +98,7 @@ class OverlayShot:
 
     @classmethod
     def of(cls, start: StartMessage, *, has_key: bool) -> "OverlayShot":
-        if start.avatar or start.settings.keys() - {field.name for field in fields(Shot)}:
+        if start.avatar or start.settings.keys() - {field.name for field in fields(ViewSettings)}:
             raise InputError("an overlay may choose its size and framing, and no more")
         settings, problems = parse_query(start.query)
         return cls(_DEFAULTS | settings | start.settings, has_key, tuple(problems))
@@ -112,12 +112,12 @@ class OverlayShot:
         return shown
 
 
-def _shows_more(avatar: Avatar, shot: Shot, limit: Shot) -> bool:
+def _shows_more(avatar: Avatar, shot: ViewSettings, limit: ViewSettings) -> bool:
     (low, high), (least, most) = _crop(avatar, shot), _crop(avatar, limit)
     return bool((low < least - _ROUNDING).any() or (high > most + _ROUNDING).any())
 
 
-def _crop(avatar: Avatar, shot: Shot) -> Floats:
+def _crop(avatar: Avatar, shot: ViewSettings) -> Floats:
     """The top left and the bottom right (2, 2) of the part of the picture that is in the frame."""
     view, width, height = frame_transform(avatar, replace(shot, size=MAX_SIZE, mirror=False))
     corners = transform(inverse(view), np.array([[0, 0], [width, height]]) - 0.5)

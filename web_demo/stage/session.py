@@ -254,7 +254,7 @@ class Act:
             began, failure = time.monotonic(), None
             try:
                 avatar, current = await self.part.current()
-                settings = asdict(current.settings.shot) | _motion(self.wanted.settings)
+                settings = asdict(current.settings.view) | _motion(self.wanted.settings)
                 await self.session.change(avatar, **settings)
             except InputError as error:
                 failure = error
@@ -284,5 +284,5 @@ async def acting(
 
 def _motion(settings: Settings) -> Json:
     """The settings that are not the shot's."""
-    shot = asdict(settings.shot)
+    shot = asdict(settings.view)
     return {name: value for name, value in asdict(settings).items() if name not in shot}

@@ -14,9 +14,9 @@ from lipflap.engine.face.head import apply_pose
 from lipflap.engine.framing import frame_transform
 from lipflap.engine.media.affine import transform
 from lipflap.engine.render.warp import WarpGenerator
-from lipflap.engine.settings import Shot
+from lipflap.engine.settings import ViewSettings
 
-WHOLE = Shot(None, "picture")
+WHOLE = ViewSettings(None, "picture")
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def test_lively_speech_keeps_eyes_and_mouth_in_a_tight_crop(tight, speech):
 def test_a_square_framing_of_a_narrow_crop_holds_the_eyes_and_the_open_mouth(framing):
     crop = data.astronaut()[40:190, 186:266]
     avatar = Avatar.from_pixels(cv2.resize(crop, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC))
-    into_frame, _, height = frame_transform(avatar, Shot(256, framing))
+    into_frame, _, height = frame_transform(avatar, ViewSettings(256, framing))
     rows = transform(into_frame, avatar.landmarks)[:, 1]
     jaw_drop = 0.15 * avatar.face.unit * into_frame[1, 1]
     assert rows[np.concatenate(layout.LANDMARK_EYES)].min() > 0
@@ -55,7 +55,9 @@ def test_a_square_framing_of_a_narrow_crop_holds_the_eyes_and_the_open_mouth(fra
 
 def test_a_face_with_room_moves_as_it_is_driven(avatar):
     motion = replace(avatar.neutral, pose=np.float32([0.1, 0.15, 0.1, 0.03, 0.1, 0.05]))
-    np.testing.assert_allclose(FrameLimiter(avatar, Shot())(motion).pose, motion.pose, atol=1e-6)
+    np.testing.assert_allclose(
+        FrameLimiter(avatar, ViewSettings())(motion).pose, motion.pose, atol=1e-6
+    )
 
 
 def test_what_a_moving_head_uncovers_at_the_edge_has_texture_and_no_streaks(tight):

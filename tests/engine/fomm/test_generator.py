@@ -11,14 +11,14 @@ from lipflap.engine.fomm.generator import FommGenerator
 from lipflap.engine.fomm.landmark_image import align_face, landmark_image
 from lipflap.engine.fomm.models import EncodedSource
 from lipflap.engine.motion import ROLL, SHIFT_X
-from lipflap.engine.settings import Shot
+from lipflap.engine.settings import ViewSettings
 from lipflap.engine.weights import Weights
 
-SHOTS = [
-    Shot(128),
-    Shot(160, "picture", mirror=True),
-    Shot(192, "bust", 16 / 9, background="#00b140"),
-    Shot(97, zoom=1.4, background="transparent"),
+VIEWS = [
+    ViewSettings(128),
+    ViewSettings(160, "picture", mirror=True),
+    ViewSettings(192, "bust", 16 / 9, background="#00b140"),
+    ViewSettings(97, zoom=1.4, background="transparent"),
 ]
 
 
@@ -46,9 +46,9 @@ def anyone(request):
     return request.getfixturevalue(request.param)
 
 
-def drawn(generator, avatar, shot, motion):
+def drawn(generator, avatar, view, motion):
     """On grey, as a colour means nothing where there is no alpha."""
-    (image,) = generator.render([(generator.prepare(avatar, shot), motion)])
+    (image,) = generator.render([(generator.prepare(avatar, view), motion)])
     alpha = image[..., 3:] / 255 if image.shape[2] == 4 else 1
     return np.dstack([image[..., :3] * alpha + 128 * (1 - alpha), image[..., 3:]]).astype(np.uint8)
 
@@ -57,8 +57,8 @@ def drawn(generator, avatar, shot, motion):
 def test_the_square_lands_on_its_own_place_in_every_shot(anyone, sees):
     models, shipped = Unmoving(sees), generator_for(Weights.load())
     generator = FommGenerator(models)
-    for shot in SHOTS:
-        ours, still = (drawn(each, anyone, shot, anyone.source) for each in (generator, shipped))
+    for view in VIEWS:
+        ours, still = (drawn(each, anyone, view, anyone.source) for each in (generator, shipped))
         assert ours.shape == still.shape and cv2.PSNR(ours, still) > 30
     assert len(models.encoded) == 1
 
@@ -66,29 +66,29 @@ def test_the_square_lands_on_its_own_place_in_every_shot(anyone, sees):
 def test_the_frame_shows_what_the_networks_paint(avatar):
     models = Unmoving("font")
     models.generate = lambda *_: np.full((256, 256, 3), [0, 0.2, 1], np.float32)
-    frame = drawn(FommGenerator(models), avatar, Shot(100), avatar.neutral)
+    frame = drawn(FommGenerator(models), avatar, ViewSettings(100), avatar.neutral)
     assert (frame == [0, 51, 255]).all()
 
 
 def test_the_motion_module_sees_normalised_landmark_images_as_in_training(character):
     models = Unmoving("ll")
-    drawn(FommGenerator(models), character, SHOTS[1], character.source)
+    drawn(FommGenerator(models), character, VIEWS[1], character.source)
     square, points = align_face(character.picture, character.portrait.landmarks, 256)
     ((picture, guide),), (target,) = models.encoded, models.found
     assert cv2.PSNR(picture, square) > 50
     assert min(cv2.PSNR(image, landmark_image(points, 256)) for image in (guide, target)) > 40
 
 
-@pytest.mark.parametrize("shot", SHOTS[:2])
+@pytest.mark.parametrize("view", VIEWS[:2])
 def test_a_roll_and_a_shift_move_the_face_and_its_hair_as_the_shipped_generator_does(
-    character, shot
+    character, view
 ):
     pose = np.zeros(6, np.float32)
     pose[[ROLL, SHIFT_X]] = 0.12, 0.1
     motion, shipped = replace(character.source, pose=pose), generator_for(Weights.load())
     ours, moved = (
-        drawn(g, character, shot, motion) for g in (FommGenerator(Unmoving("ll")), shipped)
+        drawn(g, character, view, motion) for g in (FommGenerator(Unmoving("ll")), shipped)
     )
     head = slice(len(ours) // 2)
-    unmoved = drawn(shipped, character, shot, character.source)
+    unmoved = drawn(shipped, character, view, character.source)
     assert cv2.PSNR(ours[head], moved[head]) > 10 + cv2.PSNR(unmoved[head], moved[head])

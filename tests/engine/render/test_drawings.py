@@ -13,7 +13,7 @@ from lipflap.engine.media.alpha import over_mid_grey
 from lipflap.engine.render.warp import WarpGenerator
 from lipflap.engine.rig.drawn.variant import max_gap
 from lipflap.engine.rig.portrait import ExpressionImage
-from lipflap.engine.settings import Shot
+from lipflap.engine.settings import ViewSettings
 from lipflap.kernels import reference
 from lipflap.trainers.characters.cast import CAST
 from lipflap.trainers.synthetic.drawer import draw_character
@@ -44,7 +44,7 @@ def rigged(drawn, name):
 
 def draw(avatar, motion, generator=None, size=None):
     generator = generator or WarpGenerator()
-    return generator.render([(generator.prepare(avatar, Shot(size, "picture")), motion)])[0]
+    return generator.render([(generator.prepare(avatar, ViewSettings(size, "picture")), motion)])[0]
 
 
 def region(picture, *point_sets):

@@ -9,7 +9,7 @@ from lipflap.engine import Animator, Avatar, Landmarks
 from lipflap.engine.face import layout
 from lipflap.engine.framing import frame_transform
 from lipflap.engine.media.affine import transform
-from lipflap.engine.settings import Shot
+from lipflap.engine.settings import ViewSettings
 
 
 def laid_on(character, background):
@@ -25,17 +25,22 @@ def laid_on(character, background):
 def test_a_shot_has_its_shape_holds_the_face_and_stands_on_its_lower_edge(
     avatar, framing, aspect, size, zoom
 ):
-    view, *sides = frame_transform(avatar, Shot(1280, framing, aspect, zoom))
+    to_frame, *sides = frame_transform(avatar, ViewSettings(1280, framing, aspect, zoom))
     assert tuple(sides) == size
-    face = transform(view, avatar.landmarks)
+    face = transform(to_frame, avatar.landmarks)
     assert ((face > 0) & (face < size)).all()
-    assert transform(view, np.array([0, len(avatar.picture)]))[1] >= size[1] - 1
+    assert transform(to_frame, np.array([0, len(avatar.picture)]))[1] >= size[1] - 1
 
 
 def test_each_framing_shows_more_than_the_last_and_a_zoom_enlarges(avatar):
     head, bust, picture, zoomed = (
-        frame_transform(avatar, shot)[0][0, 0]
-        for shot in (Shot(), Shot(framing="bust"), Shot(framing="picture"), Shot(zoom=2))
+        frame_transform(avatar, view)[0][0, 0]
+        for view in (
+            ViewSettings(),
+            ViewSettings(framing="bust"),
+            ViewSettings(framing="picture"),
+            ViewSettings(zoom=2),
+        )
     )
     assert zoomed / 2 == head > bust > picture
 
@@ -59,8 +64,8 @@ def test_a_colour_is_the_transparent_frame_laid_on_it(avatar):
     )
     alpha = clear[..., 3:] / 255
     assert abs(clear[..., :3] * alpha + (1 - alpha) * (0, 255, 0) - green).max() < 3
-    view, *_ = frame_transform(avatar, Shot())
-    x, y = transform(view, avatar.landmarks[layout.LANDMARK_NOSE]).astype(int)
+    to_frame, *_ = frame_transform(avatar, ViewSettings())
+    x, y = transform(to_frame, avatar.landmarks[layout.LANDMARK_NOSE]).astype(int)
     assert (clear[y, x, 3], clear[0, 0, 3], clear[0, -1, 3]) == (255, 0, 0)
 
 

@@ -14,7 +14,7 @@ from lipflap.engine.face.head import Head, rotation
 from lipflap.engine.face.tracker import FaceTracker
 from lipflap.engine.motion import JacobianFit
 from lipflap.engine.render.warp import WarpGenerator
-from lipflap.engine.settings import Shot
+from lipflap.engine.settings import ViewSettings
 from lipflap.engine.weights import Weights
 from lipflap.kernels import reference
 
@@ -23,7 +23,7 @@ TURNED = np.float32([0.1, 0.15, -0.1, 0.02, 0.1, 0.05])
 
 def draw(avatar, motion, size=256, framing="head", generator=None):
     generator = generator or generator_for(Weights.load())
-    return generator.render([(generator.prepare(avatar, Shot(size, framing)), motion)])[0]
+    return generator.render([(generator.prepare(avatar, ViewSettings(size, framing)), motion)])[0]
 
 
 def expression(avatar, gap=0.0, shut=0.0, pose=None):
@@ -98,7 +98,9 @@ def test_the_rendered_lips_part_as_far_as_asked(avatar, gap):
     generator, motion = WarpGenerator(), expression(avatar, gap)
     white, own = (draw(each, motion, 1024) for each in (with_white_insides(avatar), avatar))
     inside = (white != own).any(axis=-1).sum(axis=0).max()
-    assert inside / generator.prepare(avatar, Shot(1024)).unit == pytest.approx(gap, abs=0.025)
+    assert inside / generator.prepare(avatar, ViewSettings(1024)).unit == pytest.approx(
+        gap, abs=0.025
+    )
 
 
 def test_the_tracker_sees_shut_parted_and_open_lips(avatar):

@@ -1,7 +1,7 @@
 """The grid arithmetic of the papers' generator, in torch.
 
 The networks train through these functions, the CPU runs them as ONNX, and they are the reference
-for `cuda/first_order.cu`. Places are (x, y), from -1 at a picture's left or top edge to 1 at the
+for `cuda/fomm.cu`. Places are (x, y), from -1 at a picture's left or top edge to 1 at the
 other, so they mean the same at every size. All of it is FP32, under autocast too.
 
 Keypoints are (batch, n, 6): x, y, and the 2x2 Jacobian row by row.

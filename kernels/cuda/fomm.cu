@@ -1,4 +1,4 @@
-// The grid arithmetic of the papers' generator. `kernels/first_order.py` is the reference, and
+// The grid arithmetic of the papers' generator. `kernels/fomm.py` is the reference, and
 // states the coordinates. Images are (batch, height, width, channels); the arithmetic is FP32.
 #include "half.cuh"
 
