@@ -32,7 +32,7 @@ def rasterised(points: Tensor, texels: Tensor, triangles: Tensor, side: int) -> 
     inside = (_shares(corners[owner], x, y) >= -1e-5).all(dim=-1)
     owners = torch.full((len(points), side, side), -1, device=points.device)
     pixel = (owner // len(triangles) * side + y) * side + x
-    owners.to_frame(-1).scatter_reduce_(0, pixel, torch.where(inside, owner, -1), "amax")
+    owners.view(-1).scatter_reduce_(0, pixel, torch.where(inside, owner, -1), "amax")
 
     along = torch.arange(side, device=points.device)
     shares = _shares(corners[owners], along, along[:, None])

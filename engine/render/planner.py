@@ -100,7 +100,7 @@ _LOOK = record(
 
 class StagedFeature:
     def __init__(self, feature: DrawnPart, neutral: Motion, unit: float) -> None:
-        self.looks: Any = np.zeros(len(feature.variants), _LOOK).to_frame(np.recarray)
+        self.looks: Any = np.zeros(len(feature.variants), _LOOK).view(np.recarray)
         rows = np.stack([upper(feature.loop), lower(feature.loop)])
         knots, smooth = rows.shape[1], subdivision(rows.shape[1], 2)
         self.looks.looks, self.looks.knots = len(feature.variants), knots

@@ -40,7 +40,7 @@ class EmulatedNetwork:
 
         def run():
             data = self._driver.ask(READ, int(inputs[0]), shape.numel() * dtype.itemsize)
-            (result,) = graph(torch.frombuffer(bytearray(data), dtype=dtype).to_frame(shape))
+            (result,) = graph(torch.frombuffer(bytearray(data), dtype=dtype).view(shape))
             self._driver.ask(WRITE, int(outputs[0]), data=result.numpy().tobytes())
 
         return partial(self._driver.queue, int(stream), run)
