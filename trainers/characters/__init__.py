@@ -1,1 +1,1 @@
-"""Characters drawn in code, and the pictures that the landmark detector learns from."""
+"""The built-in characters' designs, and the landmark detector's training data."""

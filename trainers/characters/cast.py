@@ -1,4 +1,4 @@
-"""The characters that ship with lipflap. Run as a module, it draws them into the package."""
+"""The built-in characters' designs. Running this module redraws them into `engine/characters`."""
 
 import json
 from pathlib import Path
@@ -12,7 +12,7 @@ from ..synthetic.design import CharacterDesign, CharacterExpression, EyeDesign, 
 from ..synthetic.drawer import draw_character
 
 SIDE = 1024
-_PLACING = np.array([[212.0, 0, (SIDE - 1) / 2], [0, 212.0, 490]])
+_TO_PIXELS = np.array([[212.0, 0, (SIDE - 1) / 2], [0, 212.0, 490]])
 
 CAST = {
     "mio": (
@@ -61,16 +61,18 @@ CAST = {
 
 
 def draw_member(name: str) -> tuple[Pixels, Floats]:
-    """Drawn at twice the size and reduced, which hides the seams between touching shapes."""
-    doubled = _PLACING * 2 + [0, 0, 0.5]
+    """A character's image and landmarks. 2x supersampling hides seams between touching shapes."""
+    doubled = _TO_PIXELS * 2 + [0, 0, 0.5]
     pixels, points = draw_character(*CAST[name], (2 * SIDE, 2 * SIDE), doubled)
     return np.asarray(Image.fromarray(pixels).reduce(2)), (points - 0.5) / 2
 
 
-def _write(name: str, picture: Path, landmarks: Path) -> None:
+def _write(name: str, image_path: Path, landmarks_path: Path) -> None:
     pixels, points = draw_member(name)
-    Image.fromarray(pixels).save(picture, optimize=True)
-    landmarks.write_text(json.dumps({"kind": "drawing", "points": points.round(2).tolist()}) + "\n")
+    Image.fromarray(pixels).save(image_path, optimize=True)
+    landmarks_path.write_text(
+        json.dumps({"kind": "drawing", "points": points.round(2).tolist()}) + "\n"
+    )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-"""The detector's dataset: characters drawn in code, labelled drawings, photos and scenery.
+"""The landmark detector's dataset: synthetic characters, labelled drawings, photos and scenery.
 
-A take's arrays are `picture`, premultiplied RGBA, and `points` (60, 3): each landmark's place and
-how far it is trusted. Scenery, which has no face, has no points.
+A clip's arrays are `picture`, premultiplied RGBA, and `points` (60, 3): each landmark's x, y and
+loss weight. Scenery has no face, and so no points.
 """
 
 import hashlib
@@ -28,13 +28,17 @@ from ..synthetic.drawer import draw_character
 from .labels import images_with_lips, landmarks_of, load_labels
 from .view_sampler import SYNTHETIC_GROUP
 
-_LARGEST_FACE, _LARGEST_SCENERY = 80, 512  # pixels; no view needs more
+_MAX_FACE, _MAX_SCENERY = 80, 512  # pixels; no training view needs more
+
+_SYNTHETIC_PER_STILL, _MAX_SYNTHETIC = 3, 3000
+_MAX_CLIPS = 1000
+_HELD_OUT = "held-out"
 
 
 @dataclass(frozen=True)
 class DetectorSources:
     drawings: Path | None = None  # the folder that holds the labelled files
-    labels: Path | None = None  # in place of the shipped ones
+    labels: Path | None = None  # a label file to use in place of the shipped one
     photos: Sequence[Path] = ()
     scenery: Sequence[Path] = ()
     hold_out: Sequence[str] = ()  # patterns for files or folders
@@ -43,7 +47,7 @@ class DetectorSources:
 
 
 def prepare_detector_dataset(sources: DetectorSources, folder: Path) -> list[str]:
-    """Write the dataset, keeping the drawn and tracked takes that it has. Returns a summary."""
+    """Write the dataset, reusing its synthetic and tracked clips. Returns a summary."""
     split = Split(hold_out=sources.hold_out)
     labels = load_labels(sources.drawings, sources.labels) if sources.drawings else {}
     drawings = [(sources.drawings, list(labels))] if sources.drawings else []
@@ -51,45 +55,40 @@ def prepare_detector_dataset(sources: DetectorSources, folder: Path) -> list[str
         [(root, files_under(root, IMAGES)) for root in roots]
         for roots in (sources.scenery, sources.photos)
     )
-    split.unused([*drawings, *scenery, *photos])
+    split.check_patterns([*drawings, *scenery, *photos])
     require_dataset_folder(folder, "photo")
-    done, dataset = set(Dataset.existing_clips(folder)), Dataset(folder)
+    existing, dataset = set(Dataset.existing_clips(folder)), Dataset(folder)
     skipped: list[str] = []
-    painted = images_with_lips(sources.drawings, sources.labels) if sources.drawings else set()
-    for path, take in _source_clips(drawings, "drawing", split):
-        take = replace(take, kind="photo") if path in painted else take
-        _add_face(dataset, take, open_image(path), landmarks_of(labels[path]))
-    for path, take in _source_clips(scenery, "scenery", split):
-        picture = crops.premultiply(open_image(path))
-        picture, _ = _downscale(picture, _LARGEST_SCENERY / max(picture.shape))
-        dataset.add_arrays(take, picture=picture)
-    for path, take in tqdm(list(_source_clips(photos, "photo", split)), "photos", disable=None):
-        if take in done:
-            dataset.clips.append(take)
+    with_lips = images_with_lips(sources.drawings, sources.labels) if sources.drawings else set()
+    for path, clip in _source_clips(drawings, "drawing", split):
+        clip = replace(clip, kind="photo") if path in with_lips else clip
+        _add_face(dataset, clip, open_image(path), landmarks_of(labels[path]))
+    for path, clip in _source_clips(scenery, "scenery", split):
+        image = crops.premultiply(open_image(path))
+        image, _ = _downscale(image, _MAX_SCENERY / max(image.shape))
+        dataset.add_arrays(clip, picture=image)
+    for path, clip in tqdm(list(_source_clips(photos, "photo", split)), "photos", disable=None):
+        if clip in existing:
+            dataset.clips.append(clip)
             continue
-        picture = open_image(path)
-        mesh, faces = find_face_mesh(over_mid_grey(picture))
+        image = open_image(path)
+        mesh, faces = find_face_mesh(over_mid_grey(image))
         if mesh is not None and faces == 1:
-            _add_face(dataset, take, picture, _with_full_weight(layout.as_landmarks(mesh)))
+            _add_face(dataset, clip, image, _with_full_weight(layout.as_landmarks(mesh)))
         else:
             skipped.append(f"skipped {path}: {faces or 'no'} faces found, and one is needed")
     for number in tqdm(range(sources.synthetic), "characters", disable=None):
-        if (
-            take := Clip(
-                f"{SYNTHETIC_GROUP}-{sources.seed}-{number}", "drawing", SYNTHETIC_GROUP, 1, False
-            )
-        ) in done:
-            dataset.clips.append(take)
+        name = f"{SYNTHETIC_GROUP}-{sources.seed}-{number}"
+        clip = Clip(name, "drawing", SYNTHETIC_GROUP, 1, False)
+        if clip in existing:
+            dataset.clips.append(clip)
         else:
-            _add_face(
-                dataset,
-                take,
-                *_draw_random_character(np.random.default_rng([sources.seed, number])),
-            )
+            rng = np.random.default_rng([sources.seed, number])
+            _add_face(dataset, clip, *_draw_random_character(rng))
     if not dataset.select("photo") or not dataset.select("drawing"):
         raise InputError("the detector needs photos of faces and drawings, to tell them apart")
     dataset.save()
-    counts = Counter((take.kind, take.group, take.held_out) for take in dataset.clips)
+    counts = Counter((clip.kind, clip.group, clip.held_out) for clip in dataset.clips)
     return skipped + [
         f"{kind}, {group}: {count}{' held out' * held_out}"
         for (kind, group, held_out), count in counts.items()
@@ -99,7 +98,7 @@ def prepare_detector_dataset(sources: DetectorSources, folder: Path) -> list[str
 def _source_clips(
     listings: Sequence[Listing], kind: ClipKind, split: Split
 ) -> Iterator[tuple[Path, Clip]]:
-    """A file that has changed gets a new name, and so is not taken as done."""
+    """A clip's name includes its file's size and mtime, so a changed file is processed again."""
     for root, paths in listings:
         for source in split.sources(root, kind, paths):
             stat = source.path.stat()
@@ -109,58 +108,49 @@ def _source_clips(
 
 
 def _draw_random_character(rng: np.random.Generator) -> tuple[Pixels, Floats]:
-    """A bust, or now and then a whole figure."""
+    """A bust, or occasionally a full body, with its weighted landmarks."""
     design = random_design(rng)
     unit, depth = (64, 3) if rng.random() < 0.85 else (36, 2 + 10.5 * design.build)
-    placing = np.array([[1, 0, 2.6], [0, 1, 2.5]], float) * float(unit)
+    to_pixels = np.array([[1, 0, 2.6], [0, 1, 2.5]], float) * float(unit)
     size = round(5.2 * unit), round((2.5 + depth) * unit)
-    picture, points = draw_character(design, random_expression(rng, design), size, placing)
-    return picture, _with_full_weight(points)
+    image, points = draw_character(design, random_expression(rng, design), size, to_pixels)
+    return image, _with_full_weight(points)
 
 
 def _with_full_weight(points: Floats) -> Floats:
     return np.column_stack([points, np.ones(len(points))])
 
 
-def _add_face(dataset: Dataset, take: Clip, picture: Pixels, points: Floats) -> None:
+def _add_face(dataset: Dataset, clip: Clip, image: Pixels, points: Floats) -> None:
     _, size, _ = crops.face_box(points[:, :2])
-    picture, into = _downscale(crops.premultiply(picture), _LARGEST_FACE / size)
-    points = np.column_stack([transform(into, points[:, :2]), points[:, 2]])
-    dataset.add_arrays(take, picture=picture, points=points.astype(np.float32))
+    image, to_scaled = _downscale(crops.premultiply(image), _MAX_FACE / size)
+    points = np.column_stack([transform(to_scaled, points[:, :2]), points[:, 2]])
+    dataset.add_arrays(clip, picture=image, points=points.astype(np.float32))
 
 
-def _downscale(picture: Pixels, scale: float) -> tuple[Pixels, Floats]:
+def _downscale(image: Pixels, scale: float) -> tuple[Pixels, Floats]:
     if scale >= 1:
-        return picture, crop_transform(0, 1)
-    width, height = (max(int(side * scale), 1) for side in picture.shape[1::-1])
-    return resample(picture, crop_transform(0, scale), width, height), crop_transform(0, scale)
-
-
-# MERGED:
-# The detector's dataset from talking videos: their stills, and characters drawn in code.
-
-
-_SYNTHETIC_PER_STILL, _MAX_SYNTHETIC = 3, 3000
-_MAX_CLIPS = 1000
-_HELD_OUT = "held-out"
+        return image, crop_transform(0, 1)
+    width, height = (max(int(side * scale), 1) for side in image.shape[1::-1])
+    return resample(image, crop_transform(0, scale), width, height), crop_transform(0, scale)
 
 
 def detector_dataset_from_videos(videos: Dataset) -> Dataset:
-    """Made once, in the videos' cache."""
-    takes = [take for take in videos.clips if take.kind == "video"]
-    takes = takes[:: len(takes) // _MAX_CLIPS + 1]
-    meshes = (videos.array(take, "still_meshes").tobytes() for take in takes)
-    key = hashlib.sha256(b"".join([repr(takes).encode(), *meshes])).hexdigest()[:12]
+    """A detector dataset of the videos' stills and synthetic characters, built once and cached."""
+    clips = [clip for clip in videos.clips if clip.kind == "video"]
+    clips = clips[:: len(clips) // _MAX_CLIPS + 1]
+    meshes = (videos.array(clip, "still_meshes").tobytes() for clip in clips)
+    key = hashlib.sha256(b"".join([repr(clips).encode(), *meshes])).hexdigest()[:12]
     folder = videos.folder / "cache" / f"faces-{key}"
     if not (folder / INDEX).exists():
         with TemporaryDirectory() as scratch:
-            stills = ((take, still) for take in takes for still in videos.array(take, "stills"))
+            stills = ((clip, still) for clip in clips for still in videos.array(clip, "stills"))
             count = 0
-            for count, (take, still) in enumerate(stills, 1):
-                name = f"{_HELD_OUT * take.held_out}{count}.png"
+            for count, (clip, still) in enumerate(stills, 1):
+                name = f"{_HELD_OUT * clip.held_out}{count}.png"
                 Image.fromarray(still).save(Path(scratch) / name)
             drawn = min(_SYNTHETIC_PER_STILL * count, _MAX_SYNTHETIC)
-            patterns = [f"{_HELD_OUT}*"] if any(take.held_out for take in takes) else []
+            patterns = [f"{_HELD_OUT}*"] if any(clip.held_out for clip in clips) else []
             prepare_detector_dataset(
                 DetectorSources(photos=[Path(scratch)], hold_out=patterns, synthetic=drawn), folder
             )

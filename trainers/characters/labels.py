@@ -1,13 +1,13 @@
-"""Marks on real drawings, and the 60 landmarks that follow from them.
+"""Sparse annotations of real drawings, and the 60 landmarks that are interpolated from them.
 
-A label file maps each picture's path, from its folder, to its marks: for each part, x, y, x, y...
+A label file's `pictures` maps each image's relative path to its parts, each as x, y, x, y...
 
 - `contour`: eye height on the left, the jaw, the chin, the jaw, eye height on the right;
 - `left_brow`, `right_brow`: the left end, the middle, the right end;
 - `left_eye`, `right_eye`, `mouth`: the opening's left, top, right and bottom; no bottom if shut;
 - `pupils`: left and right; `nose`: its tip.
 
-The file's `lips` lists the pictures whose mouths have shaded lips. They are learnt as photos are.
+The file's `lips` lists the images whose mouths have shaded lips, which are trained on as photos.
 """
 
 import json
@@ -27,28 +27,32 @@ _COUNTS = {
     "contour": (5,), "left_brow": (3,), "right_brow": (3,), "left_eye": (3, 4),
     "right_eye": (3, 4), "pupils": (2,), "nose": (1,), "mouth": (3, 4),
 }  # fmt: skip
-_INTERPOLATED = 0.3  # the trust in a landmark that lies between marks
+_INTERPOLATED = 0.3  # the loss weight of a landmark that lies between annotated points
+
+_TOLERANCES = np.array([0.12, 0.12, 0.08])  # each pupil's and the mouth's, in eye distances
 
 
 def read_annotations(
     folder: Path, file: Path, counts: dict[str, tuple[int, ...]]
 ) -> dict[Path, Annotation]:
-    """The marks of those of the file's pictures that `folder` holds."""
+    """The annotations of the images that `folder` holds. `counts` is each part's valid sizes."""
     try:
-        pictures = json.loads(file.read_bytes())["pictures"]
+        images = json.loads(file.read_bytes())["pictures"]
         found = {
-            folder / name: {part: np.array(marks[part], float).reshape(-1, 2) for part in counts}
-            for name, marks in pictures.items()
+            folder / name: {
+                part: np.array(annotation[part], float).reshape(-1, 2) for part in counts
+            }
+            for name, annotation in images.items()
         }
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{file}: not a label file with {', '.join(counts)}") from error
-    for path, marks in found.items():
-        for part, points in marks.items():
+    for path, annotation in found.items():
+        for part, points in annotation.items():
             if len(points) not in counts[part] or not np.isfinite(points).all():
                 raise InputError(
                     f"{file}: the {part} of {path.name} needs {counts[part][-1]} marks"
                 )
-    found = {path: marks for path, marks in found.items() if path.is_file()}
+    found = {path: annotation for path, annotation in found.items() if path.is_file()}
     if not found:
         raise InputError(f"{folder}: holds none of the pictures that {file} labels")
     return found
@@ -59,58 +63,47 @@ def load_labels(folder: Path, file: Path | None = None) -> dict[Path, Annotation
 
 
 def images_with_lips(folder: Path, file: Path | None = None) -> set[Path]:
-    """The pictures that a label file lists under `lips`. `load_labels` has checked the file."""
+    """The images that a label file lists under `lips`. Call `load_labels` first to validate it."""
     names = json.loads((file or _SHIPPED).read_bytes()).get("lips", [])
     if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
         raise InputError(f"{file}: lips must be a list of pictures")
     return {folder / name for name in names}
 
 
-def landmarks_of(marks: Annotation) -> Floats:
-    """(60, 3): each landmark's place, and how far it is trusted."""
-    contour, count = marks["contour"], len(layout.LANDMARK_CONTOUR) // 2 + 1
+def landmarks_of(annotation: Annotation) -> Floats:
+    """(60, 3): each landmark's x, y and loss weight."""
+    contour, count = annotation["contour"], len(layout.LANDMARK_CONTOUR) // 2 + 1
     left, right = (resample_curve(_parabola(half), count) for half in (contour[:3], contour[2:]))
-    brows = [resample_curve(_parabola(marks[part]), 5) for part in ("left_brow", "right_brow")]
-    eyes = [_loop(marks[part], eye=True) for part in ("left_eye", "right_eye")]
-    mouth = _loop(marks["mouth"], eye=False)
-    points = np.vstack([left, right[1:], *brows, *eyes, marks["pupils"], marks["nose"], mouth])
-    trust = np.ones(len(points))
-    trust[np.concatenate([layout.LANDMARK_CONTOUR, *layout.LANDMARK_BROWS])] = 0.6
+    brows = [resample_curve(_parabola(annotation[part]), 5) for part in ("left_brow", "right_brow")]
+    eyes = [_loop(annotation[part], eye=True) for part in ("left_eye", "right_eye")]
+    mouth = _loop(annotation["mouth"], eye=False)
+    points = np.vstack(
+        [left, right[1:], *brows, *eyes, annotation["pupils"], annotation["nose"], mouth]
+    )
+    weights = np.ones(len(points))
+    weights[np.concatenate([layout.LANDMARK_CONTOUR, *layout.LANDMARK_BROWS])] = 0.6
     for eye in layout.LANDMARK_EYES:
-        trust[eye] = [
-            1,
-            _INTERPOLATED,
-            1,
-            _INTERPOLATED,
-            1,
-            _INTERPOLATED,
-            _INTERPOLATED,
-            1,
-            _INTERPOLATED,
-            _INTERPOLATED,
-        ]
-    return np.column_stack([points, trust])
+        weights[eye] = _INTERPOLATED
+        weights[eye[[0, 2, 4, 7]]] = 1  # the corners and the middle of each lid
+    return np.column_stack([points, weights])
 
 
 def _parabola(three: Floats) -> Floats:
     return np.asarray(make_interp_spline([0, 0.5, 1], three, k=2)(np.linspace(0, 1, 33)))
 
 
-def _loop(marks: Floats, *, eye: bool) -> Floats:
-    """Each side is an arch over the line between the corners; tall ones are rounder."""
-    left, top, right, bottom = (*marks, marks[1])[:4]
+def _loop(points: Floats, *, eye: bool) -> Floats:
+    """Ten landmarks on two arches between the corners. A taller opening is rounder."""
+    left, top, right, bottom = (*points, points[1])[:4]
     centre, along = (left + right) / 2, (right - left) / 2
     axes = np.array([along, along[::-1] * [-1, 1]])
     crests = np.linalg.solve(axes.T, (np.array([top, bottom]) - centre).T).T
     roundness = float(np.interp(crests[1, 1] - crests[0, 1], (0.4, 1.4), (0.9, 0.5)))
     sides = [
-        np.column_stack([ACROSS, height * arch(roundness, np.clip(place, -0.35, 0.35))])
-        for place, height in crests
+        np.column_stack([ACROSS, height * arch(roundness, np.clip(peak, -0.35, 0.35))])
+        for peak, height in crests
     ]
     return centre + (eye_loop if eye else mouth_loop)(*sides) @ axes
-
-
-_TOLERANCES = np.array([0.12, 0.12, 0.08])  # each pupil's and the mouth's, in eye distances
 
 
 def pupils_and_mouth(points: Floats) -> Floats:
@@ -121,6 +114,6 @@ def pupils_and_mouth(points: Floats) -> Floats:
 
 
 def is_found(found: Floats, truth: Floats) -> bool:
-    """Both are `pupils_and_mouth`."""
+    """Whether the pupils and mouth are within tolerance. Both arguments are `pupils_and_mouth`."""
     eye_distance = np.linalg.norm(truth[0] - truth[1])
     return bool((np.linalg.norm(found - truth, axis=1) <= _TOLERANCES * eye_distance).all())

@@ -1,1 +1,5 @@
-"""From a folder of videos to batches."""
+"""Training data: preparing a dataset from videos and audio, and sampling batches from it.
+
+`prepare` and `prepare_characters` write the format that `dataset` defines. `samplers` and
+`mixtures` read it.
+"""

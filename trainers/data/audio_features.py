@@ -1,4 +1,4 @@
-"""Whole recordings through the streaming features and the streaming driver."""
+"""Offline use of the streaming feature extractor and voice driver, on whole recordings."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -18,36 +18,37 @@ from ...engine.face import layout
 from ...engine.motion import Motion
 from ...engine.weights import Weights
 
-LOOK_AHEAD = 1  # blocks: what the networks say on hearing block i + 1 is frame i
+LOOK_AHEAD = 1  # blocks: the networks' output for block i + 1 is frame i
 
 
-def extract_features(sound: Floats, filterbank: Floats = MEL_FILTERBANK) -> tuple[Floats, Floats]:
-    """MFCC windows (blocks, WINDOW_ROWS, COEFFICIENTS) and cues (blocks, CUES) of 16 kHz sound."""
-    rows, cues = FeatureExtractor(filterbank)(sound)
+def extract_features(audio: Floats, filterbank: Floats = MEL_FILTERBANK) -> tuple[Floats, Floats]:
+    """MFCC windows (blocks, WINDOW_ROWS, COEFFICIENTS) and per-block features of 16 kHz audio."""
+    rows, features = FeatureExtractor(filterbank)(audio)
     rows = np.pad(rows, ((WINDOW_ROWS - ROWS_PER_BLOCK, 0), (0, 0)))
-    return sliding_window_view(rows, (WINDOW_ROWS, COEFFICIENTS))[::ROWS_PER_BLOCK, 0], cues
+    return sliding_window_view(rows, (WINDOW_ROWS, COEFFICIENTS))[::ROWS_PER_BLOCK, 0], features
 
 
-def pad_look_ahead(sound: Floats) -> Floats:
-    """Whole blocks of `sound`, then the silence that its last frame waits for."""
-    return np.pad(sound[: len(sound) // BLOCK_SIZE * BLOCK_SIZE], (0, LOOK_AHEAD * BLOCK_SIZE))
+def pad_look_ahead(audio: Floats) -> Floats:
+    """The whole blocks of `audio`, followed by silence for the last frame's look-ahead."""
+    return np.pad(audio[: len(audio) // BLOCK_SIZE * BLOCK_SIZE], (0, LOOK_AHEAD * BLOCK_SIZE))
 
 
-def frame_windows(sound: Floats) -> Floats:
+def frame_windows(audio: Floats) -> Floats:
     """Each frame's MFCC window, which ends with the frame's look-ahead."""
-    return extract_features(pad_look_ahead(sound))[0][LOOK_AHEAD:].copy()
+    return extract_features(pad_look_ahead(audio))[0][LOOK_AHEAD:].copy()
 
 
-def predict_motion(sound: Floats, weights: Weights | None = None, seed: int = 0) -> list[Motion]:
-    """Each frame's motion of the training faces' mean."""
+def predict_motion(audio: Floats, weights: Weights | None = None, seed: int = 0) -> list[Motion]:
+    """The voice driver's motion for each frame, on the mean training face."""
     weights = weights or Weights.load()
     jacobians = np.tile(np.eye(2, dtype=np.float32), (layout.KEYPOINTS, 1, 1))
     neutral = Motion(np.zeros(6, np.float32), weights.mean_face, jacobians)
     driver = VoiceDriver(weights, neutral, seed=seed)
-    blocks = pad_look_ahead(sound).reshape(-1, BLOCK_SIZE)
+    blocks = pad_look_ahead(audio).reshape(-1, BLOCK_SIZE)
     return [driver.step(block, SAMPLE_RATE) for block in blocks][LOOK_AHEAD:]
 
 
-def predict_lip_gap(sound: Floats, weights: Weights | None = None) -> Floats:
-    heights = np.array([motion.keypoints[:, 1] for motion in predict_motion(sound, weights)])
+def predict_lip_gap(audio: Floats, weights: Weights | None = None) -> Floats:
+    """The voice driver's lip gap (frames,), in eye distances."""
+    heights = np.array([motion.keypoints[:, 1] for motion in predict_motion(audio, weights)])
     return heights[:, layout.LOWER_LIP_MIDDLE] - heights[:, layout.UPPER_LIP_MIDDLE]

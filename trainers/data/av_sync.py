@@ -1,4 +1,8 @@
-"""Checking a video's sound against its lips, by the lips that the shipped driver makes from it."""
+"""Audio-visual sync: finding a video's audio offset, and stretches with another speaker's voice.
+
+Both compare the tracked lip gap with the gap that the shipped driver predicts from the audio. Gaps
+are (frames,), in eye distances, and NaN where there is no face.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,53 +11,59 @@ from scipy.ndimage import binary_dilation, gaussian_filter1d, uniform_filter1d
 from ...engine.arrays import Floats
 from ...engine.media import FPS
 
-MIN_SYNC_FRAMES = 5 * FPS // 2  # frames of a face; at 29, one clip in twelve would be moved wrongly
+MIN_SYNC_FRAMES = 5 * FPS // 2  # with a face; at 29 frames, one clip in twelve gets a wrong offset
 
-_MAX_OFFSET = 12  # frames of offset that are looked for, either way
-_MIN_CORRELATION = 0.3  # the correlation under which an offset is a guess, and is not applied
+_MAX_OFFSET = 12  # frames, in either direction
+_MIN_CORRELATION = 0.3  # an offset with a weaker correlation is not applied
 _WINDOW = 4 * FPS
-_UNRELATED = 0.17  # the correlation over a window under which the voice is someone else's
-_SPEAKING = 0.02  # the deviation of the heard gap over a window, with speech in it
+_DUBBED_CORRELATION = 0.17  # a window with a weaker correlation has another speaker's voice
+_SPEECH_STD = 0.02  # the predicted gap's standard deviation in a window with speech
 
 
-def audio_delay(heard: Floats, seen: Floats) -> float:
-    """The seconds by which the sound trails the picture, from the lip gaps that each gives."""
-    delay = lag(heard, seen, _MAX_OFFSET)
-    agreement = correlation(shift_earlier(heard, round(delay * FPS)), seen)
+def audio_delay(predicted: Floats, tracked: Floats) -> float:
+    """The seconds by which the audio trails the video; 0 if the estimate is unreliable."""
+    delay = lag(predicted, tracked, _MAX_OFFSET)
+    agreement = correlation(shift_earlier(predicted, round(delay * FPS)), tracked)
     return delay if agreement > _MIN_CORRELATION else 0.0
 
 
 def shift_earlier(values: Floats, steps: int) -> Floats:
-    """`values`, that many steps sooner, with zeros where they run out."""
+    """`values` shifted `steps` earlier (later if negative), padded with zeros."""
     padded = np.pad(values, abs(steps))
     return padded[abs(steps) + steps :][: len(values)]
 
 
-def dubbed_frames(heard: Floats, seen: Floats) -> NDArray[np.bool_]:
-    """The frames near which there is speech that the lips in the picture do not follow."""
+def dubbed_frames(predicted: Floats, tracked: Floats) -> NDArray[np.bool_]:
+    """A mask of the frames near speech that the tracked lips do not follow."""
 
     def mean(values: Floats) -> Floats:
         return uniform_filter1d(values.astype(np.float64), _WINDOW)
 
-    speaking = mean(heard**2) - mean(heard) ** 2 > _SPEAKING**2
-    # Only syllables count: two people's pauses can coincide.
-    heard, seen = (gap - gaussian_filter1d(gap, 5) for gap in (heard, np.nan_to_num(seen)))
-    agreement = mean(heard * seen) / np.sqrt(np.abs(mean(heard**2) * mean(seen**2)) + 1e-9)
-    return binary_dilation(speaking & (agreement < _UNRELATED), iterations=FPS).astype(bool)
+    speaking = mean(predicted**2) - mean(predicted) ** 2 > _SPEECH_STD**2
+    # High-pass to syllable rate, as two speakers' pauses can coincide.
+    predicted, tracked = (
+        gap - gaussian_filter1d(gap, 5) for gap in (predicted, np.nan_to_num(tracked))
+    )
+    power = np.abs(mean(predicted**2) * mean(tracked**2))
+    unrelated = mean(predicted * tracked) / np.sqrt(power + 1e-9) < _DUBBED_CORRELATION
+    return binary_dilation(speaking & unrelated, iterations=FPS).astype(bool)
 
 
-def correlation(made: Floats, real: Floats) -> float:
-    """Pearson's r over the frames where both are known. A gap that never moves scores zero."""
-    made, real = finite_pairs(made, real)
-    if len(made) < 2 or np.ptp(made) == 0 or np.ptp(real) == 0:
+def correlation(generated: Floats, real: Floats) -> float:
+    """Pearson's r over the frames where both are finite. A constant gap scores zero."""
+    generated, real = finite_pairs(generated, real)
+    if len(generated) < 2 or np.ptp(generated) == 0 or np.ptp(real) == 0:
         return 0.0
-    return float(np.corrcoef(made, real)[0, 1])
+    return float(np.corrcoef(generated, real)[0, 1])
 
 
-def lag(made: Floats, real: Floats, reach: int = 8) -> float:
-    """The seconds by which `made` trails `real`, to within a frame, up to `reach` frames."""
-    shifts = np.arange(-reach, reach + 1)
-    scores = [correlation(made[max(shift, 0) :], real[max(-shift, 0) :]) for shift in shifts]
+def lag(generated: Floats, real: Floats, max_shift: int = 8) -> float:
+    """The seconds by which `generated` trails `real`, searched over `max_shift` frames each way.
+
+    A parabola through the cross-correlation's peak gives sub-frame precision.
+    """
+    shifts = np.arange(-max_shift, max_shift + 1)
+    scores = [correlation(generated[max(shift, 0) :], real[max(-shift, 0) :]) for shift in shifts]
     best = int(np.argmax(scores))
     if not any(scores):
         return 0.0
@@ -64,8 +74,9 @@ def lag(made: Floats, real: Floats, reach: int = 8) -> float:
     return float((shifts[best] + vertex) / FPS)
 
 
-def finite_pairs(made: Floats, real: Floats) -> tuple[Floats, Floats]:
-    frames = min(len(made), len(real))
-    made, real = made[:frames], real[:frames]
-    known = np.isfinite(made) & np.isfinite(real)
-    return made[known], real[known]
+def finite_pairs(generated: Floats, real: Floats) -> tuple[Floats, Floats]:
+    """Both series cut to one length, without the frames where either is NaN."""
+    frames = min(len(generated), len(real))
+    generated, real = generated[:frames], real[:frames]
+    finite = np.isfinite(generated) & np.isfinite(real)
+    return generated[finite], real[finite]

@@ -1,4 +1,7 @@
-"""The dataset on disk: an index, and one file of arrays for each take."""
+"""The dataset on disk: a JSON index of clips, and each clip's arrays and JPEG frames.
+
+The stored names call a clip a "take", its audio "sound" and a face track a "shot".
+"""
 
 import json
 from collections import Counter
@@ -16,45 +19,49 @@ from ...engine.audio.features import BLOCK_SIZE
 from ...engine.errors import InputError
 from .storage import atomic_path, save_array
 
-FORMAT = 2  # Format 1 is the same without whole frames, shots and folds.
+FORMAT = 2  # Format 1 is the same without video frames, face tracks and folds.
 INDEX = "dataset.json"
 REPORT = "report.txt"
-RECEIPTS = "cache/done"  # of finished files; it is made first, and so marks an unfinished dataset
+RECEIPTS = "cache/done"  # of finished jobs; created first, so it marks an unfinished dataset too
 FOLDS = 5
-SIZE = 256  # of whole frames, unless another is asked for
-MIN_FRAMES = 25  # frames of a take with sound
+SIZE = 256  # pixels: the default side of stored frames
+MIN_FRAMES = 25  # of a clip with audio
 ClipKind = Literal["video", "speech", "singing", "noise", "shot", "photo", "drawing", "scenery"]
 VOICE_KINDS: tuple[ClipKind, ...] = ("video", "speech", "singing")
+
+_JPEG_QUALITY = 92
+_CHROMA_444 = cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
+_CHROMA_420 = cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420
+_OFFSETS = "frame_edges"  # the stored name of the JPEGs' byte offsets
 
 
 @dataclass(frozen=True)
 class Clip:
-    """An unbroken stretch of sound, or of one face and its own voice.
+    """One item of a dataset. `kind` says which arrays are stored for it.
 
-    Its arrays are `sound` (frames * BLOCK,) int16 at 16 kHz and, for a video, `keypoints`
-    (frames, KEYPOINTS, 2) in head space, `pose` (frames, 6) from its first frame, the
-    tracker's lip `gap` (frames,), and its MFCC `windows` (frames, 28, 12), whole frames (see
-    `frames.py`) and the arrays of `store_pictures`.
-
-    A shot has no sound: its frames are different normalised faces of one character, with their
-    `landmarks` (frames, 60, 2) as shares of the side. A photo, a drawing or scenery is a take of
-    one frame and no sound; see `characters/collecting.py`.
+    - "speech", "singing", "noise": `sound` (frames * BLOCK_SIZE,), int16 at 16 kHz.
+    - "video", one face with its own voice: `sound`, `keypoints` (frames, KEYPOINTS, 2) in head
+      space, `pose` (frames, 6) relative to the first frame, the tracked lip `gap` (frames,), MFCC
+      `windows` (frames, 28, 12), JPEG frames, and the arrays of `talking_video.store_images`.
+    - "shot", a face track: distinct aligned faces of one character as JPEG frames, and `landmarks`
+      (frames, 60, 2) in unit coordinates.
+    - "photo", "drawing", "scenery": one image; see `characters/detector_dataset.py`.
     """
 
     name: str
     kind: ClipKind
-    group: str  # the folder that it came from: a speaker, a character, or a corpus
+    group: str  # the source folder's name: a speaker, a character or a corpus
     frames: int
     held_out: bool  # kept from training, for validation
-    fold: int = 0  # of a shot that is not held out, from 1 to FOLDS; a character is in one only
+    fold: int = 0  # a training face track's cross-validation fold, 1 to FOLDS, by character
 
 
 class Dataset:
-    """Arrays are mapped from disk as they are needed."""
+    """A dataset folder. Arrays are memory-mapped on demand."""
 
-    def __init__(self, folder: Path, takes: Iterable[Clip] = ()) -> None:
+    def __init__(self, folder: Path, clips: Iterable[Clip] = ()) -> None:
         self.folder = folder
-        self.clips = list(takes)
+        self.clips = list(clips)
         self.written: list[Path] = []  # the files that this object has added
 
     @classmethod
@@ -63,16 +70,16 @@ class Dataset:
             index = json.loads((folder / INDEX).read_text(encoding="utf-8"))
             version = index["format"]
             known = version in range(1, FORMAT + 1)
-            takes = [Clip(**take) for take in index["takes"]] if known else []
+            clips = [Clip(**clip) for clip in index["takes"]] if known else []
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{folder}: not a dataset; make one with `lipflap prepare`") from error
         if not known:
             raise InputError(f"{folder}: dataset format {version}, not {FORMAT}; prepare it again")
-        return cls(folder, takes)
+        return cls(folder, clips)
 
     @classmethod
     def existing_clips(cls, folder: Path) -> list[Clip]:
-        """Those of a dataset that is about to be made again, if there is one."""
+        """The clips of the dataset in `folder`; empty if the folder holds none."""
         try:
             return cls.load(folder).clips
         except InputError:
@@ -80,131 +87,119 @@ class Dataset:
 
     def save(self, report: Sequence[str] = ()) -> None:
         if report:
-            with atomic_path(self.folder / REPORT) as draft:
-                draft.write_text("\n".join(report) + "\n", encoding="utf-8", errors="replace")
-        index = {"format": FORMAT, "takes": [asdict(take) for take in self.clips]}
-        with atomic_path(self.folder / INDEX) as draft:
-            draft.write_text(json.dumps(index, indent=1), encoding="utf-8")
+            with atomic_path(self.folder / REPORT) as temporary:
+                temporary.write_text("\n".join(report) + "\n", encoding="utf-8", errors="replace")
+        index = {"format": FORMAT, "takes": [asdict(clip) for clip in self.clips]}
+        with atomic_path(self.folder / INDEX) as temporary:
+            temporary.write_text(json.dumps(index, indent=1), encoding="utf-8")
 
-    def add(self, take: Clip, sound: Floats, **arrays: Floats) -> None:
-        pcm = (
-            np.clip(sound[: take.frames * BLOCK_SIZE] * 32768, -32768, 32767)
-            .round()
-            .astype(np.int16)
-        )
-        self.add_arrays(take, sound=pcm, **arrays)
+    def add(self, clip: Clip, audio: Floats, **arrays: Floats) -> None:
+        """Add a clip with float audio in [-1, 1], which is stored as int16."""
+        pcm = np.clip(audio[: clip.frames * BLOCK_SIZE] * 32768, -32768, 32767)
+        self.add_arrays(clip, sound=pcm.round().astype(np.int16), **arrays)
 
-    def add_arrays(self, take: Clip, **arrays: NDArray) -> None:
+    def add_arrays(self, clip: Clip, **arrays: NDArray) -> None:
         for name, array in arrays.items():
-            self.store(take, name, array)
-        self.clips.append(take)
+            self.store(clip, name, array)
+        self.clips.append(clip)
 
-    def store(self, take: Clip, name: str, array: NDArray) -> None:
-        save_array(self.path(take, name), array)
-        self.written.append(self.path(take, name))
+    def store(self, clip: Clip, name: str, array: NDArray) -> None:
+        save_array(self.path(clip, name), array)
+        self.written.append(self.path(clip, name))
 
     def select(self, *kinds: ClipKind, held_out: bool = False) -> list[Clip]:
-        return [take for take in self.clips if take.kind in kinds and take.held_out == held_out]
+        return [clip for clip in self.clips if clip.kind in kinds and clip.held_out == held_out]
 
-    def array(self, take: Clip, name: str) -> NDArray:
-        path = self.path(take, name)
+    def array(self, clip: Clip, name: str) -> NDArray:
+        path = self.path(clip, name)
         try:
             return np.asarray(np.load(str(path), mmap_mode="r"))  # A Path would be resolved: slow.
         except (OSError, ValueError, EOFError) as error:
             raise InputError(f"{path}: missing or damaged; prepare the dataset again") from error
 
-    def audio(self, take: Clip, start: int = 0, stop: int | None = None) -> Floats:
-        """Samples `start` to `stop`, between -1 and 1."""
-        return self.array(take, "sound")[start:stop] * np.float32(1 / 32768)
+    def audio(self, clip: Clip, start: int = 0, stop: int | None = None) -> Floats:
+        """Samples `start` to `stop`, as float32 in [-1, 1]."""
+        return self.array(clip, "sound")[start:stop] * np.float32(1 / 32768)
 
-    def path(self, take: Clip, name: str, suffix: str = ".npy") -> Path:
-        return self.folder / "takes" / f"{take.name}.{name}{suffix}"
-
-
-# MERGED:
-# A take's square frames on disk: JPEGs end to end in one file, and an array of where each ends.
+    def path(self, clip: Clip, name: str, suffix: str = ".npy") -> Path:
+        return self.folder / "takes" / f"{clip.name}.{name}{suffix}"
 
 
-_JPEG_QUALITY = 92
-_OFFSETS = "frame_edges"
+def encode_jpeg(image: Pixels, *, full_chroma: bool = False) -> bytes:
+    """An RGB image as a JPEG. `full_chroma` (4:4:4) keeps the colour of thin lines."""
+    subsampling = _CHROMA_444 if full_chroma else _CHROMA_420
+    options = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY]
+    options += [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, subsampling]
+    return cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)[1].tobytes()
 
 
-def encode_jpeg(picture: Pixels, *, inked: bool = False) -> bytes:
-    """An RGB picture as a JPEG. One that may be `inked` keeps its colour at full resolution."""
-    colour = cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444 if inked else cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420
-    settings = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, colour]
-    return cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), settings)[1].tobytes()
-
-
-def write_frames(dataset: Dataset, take: Clip, jpegs: Iterable[bytes]) -> None:
-    path = dataset.path(take, "frames", ".mjpeg")
-    with atomic_path(path) as draft, draft.open("wb") as file:
-        edges = np.cumsum([0, *map(file.write, jpegs)], dtype=np.int64)
+def write_frames(dataset: Dataset, clip: Clip, jpegs: Iterable[bytes]) -> None:
+    """Store the JPEGs end to end in one file, and their byte offsets (frames + 1,) as an array."""
+    path = dataset.path(clip, "frames", ".mjpeg")
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        offsets = np.cumsum([0, *map(file.write, jpegs)], dtype=np.int64)
     dataset.written.append(path)
-    dataset.store(take, _OFFSETS, edges)
+    dataset.store(clip, _OFFSETS, offsets)
 
 
-def has_frames(dataset: Dataset, take: Clip) -> bool:
-    return dataset.path(take, _OFFSETS).exists()
+def has_frames(dataset: Dataset, clip: Clip) -> bool:
+    return dataset.path(clip, _OFFSETS).exists()
 
 
-def read_jpegs(dataset: Dataset, take: Clip, indices: Iterable[int]) -> Iterator[bytes]:
-    edges, path = dataset.array(take, _OFFSETS), dataset.path(take, "frames", ".mjpeg")
-    if not path.is_file() or path.stat().st_size != edges[-1]:
+def read_jpegs(dataset: Dataset, clip: Clip, indices: Iterable[int]) -> Iterator[bytes]:
+    offsets, path = dataset.array(clip, _OFFSETS), dataset.path(clip, "frames", ".mjpeg")
+    if not path.is_file() or path.stat().st_size != offsets[-1]:
         raise InputError(f"{path}: missing or damaged; prepare the dataset again")
     with path.open("rb", buffering=0) as file:
         for index in indices:
-            file.seek(edges[index])
-            yield file.read(edges[index + 1] - edges[index])
+            file.seek(offsets[index])
+            yield file.read(offsets[index + 1] - offsets[index])
 
 
-def read_frames(dataset: Dataset, take: Clip, indices: Iterable[int], size: int) -> Pixels:
-    """RGB (n, size, size, 3), whatever the size at which they were stored."""
-    jpegs = list(read_jpegs(dataset, take, indices))
+def read_frames(dataset: Dataset, clip: Clip, indices: Iterable[int], size: int) -> Pixels:
+    """RGB frames (n, size, size, 3), resized if they were stored at another size."""
+    jpegs = list(read_jpegs(dataset, clip, indices))
     frames = np.empty((len(jpegs), size, size, 3), np.uint8)
     for frame, jpeg in zip(frames, jpegs, strict=True):
-        stored = _decode_jpeg(dataset, take, jpeg)
+        stored = _decode_jpeg(dataset, clip, jpeg)
         if len(stored) != size:
-            manner = cv2.INTER_AREA if len(stored) > size else cv2.INTER_CUBIC
-            stored = cv2.resize(stored, (size, size), interpolation=manner)
+            interpolation = cv2.INTER_AREA if len(stored) > size else cv2.INTER_CUBIC
+            stored = cv2.resize(stored, (size, size), interpolation=interpolation)
         cv2.cvtColor(stored, cv2.COLOR_BGR2RGB, dst=frame)
     return frames
 
 
-def stored_size(dataset: Dataset, take: Clip) -> int:
-    (jpeg,) = read_jpegs(dataset, take, [0])
-    return len(_decode_jpeg(dataset, take, jpeg))
+def stored_size(dataset: Dataset, clip: Clip) -> int:
+    (jpeg,) = read_jpegs(dataset, clip, [0])
+    return len(_decode_jpeg(dataset, clip, jpeg))
 
 
-def _decode_jpeg(dataset: Dataset, take: Clip, jpeg: bytes) -> Pixels:
-    picture = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
-    if picture is None:
-        raise InputError(f"{dataset.folder}: {take.name} is damaged; prepare it in a new folder")
-    return picture.astype(np.uint8, copy=False)
+def _decode_jpeg(dataset: Dataset, clip: Clip, jpeg: bytes) -> Pixels:
+    image = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
+    if image is None:
+        raise InputError(f"{dataset.folder}: {clip.name} is damaged; prepare it in a new folder")
+    return image.astype(np.uint8, copy=False)
 
 
 def to_unit_coords(points: Floats, size: int) -> Floats:
-    """Places in a frame's pixels as shares of its side, which hold at any size."""
+    """Pixel coordinates as fractions of the frame's side, which hold at any resolution."""
     return ((points + 0.5) / size).astype(np.float32)
 
 
-def to_pixel_coords(shares: Floats, size: int) -> Floats:
-    return shares * np.float32(size) - np.float32(0.5)
-
-
-# MERGED:
-# Choosing takes at random.
+def to_pixel_coords(unit_coords: Floats, size: int) -> Floats:
+    return unit_coords * np.float32(size) - np.float32(0.5)
 
 
 class WeightedClipSampler:
-    """With an `evenness` of 0 every frame has the same chance, and with 1 every group has."""
+    """Draws random clips. `balance` 0 weights every frame equally, and 1 every group."""
 
-    def __init__(self, takes: list[Clip], evenness: float = 0.5) -> None:
+    def __init__(self, clips: list[Clip], balance: float = 0.5) -> None:
         lengths = Counter[str]()
-        for take in takes:
-            lengths[take.group] += take.frames
-        self.clips = takes
-        self._edges = np.cumsum([take.frames / lengths[take.group] ** evenness for take in takes])
+        for clip in clips:
+            lengths[clip.group] += clip.frames
+        self.clips = clips
+        weights = [clip.frames / lengths[clip.group] ** balance for clip in clips]
+        self._cumulative = np.cumsum(weights)
 
     def draw(self, rng: np.random.Generator) -> Clip:
-        return self.clips[np.searchsorted(self._edges, rng.random() * self._edges[-1])]
+        return self.clips[np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])]

@@ -1,4 +1,4 @@
-"""Working through many files on every core, with a receipt for each so that a rerun resumes."""
+"""A resumable process pool: each finished job writes a receipt, and a rerun skips that job."""
 
 import json
 import multiprocessing
@@ -26,37 +26,37 @@ from .storage import atomic_path
 
 class Job(NamedTuple):
     source: SourceFile
-    inputs: Sequence[Path]  # It is done again if one of these changes,
-    settings: Sequence[object] = ()  # or one of these.
+    inputs: Sequence[Path]  # The job is redone if one of these files changes,
+    settings: Sequence[object] = ()  # or one of these values.
 
 
-Work = Callable[[Dataset, Job], Any]  # adds a source's takes, and returns notes that fit JSON
+Work = Callable[[Dataset, Job], Any]  # adds a source's clips, and returns JSON-serialisable notes
 
 
 class JobResult(NamedTuple):
     clips: list[Clip]
     notes: Any
-    fault: str = ""  # why the source is of no use
+    error: str = ""  # why the source was skipped; empty on success
 
 
 def run_jobs(
     work: Work, jobs: Sequence[Job], folder: Path, workers: int | None, *, batch: int = 1
 ) -> list[JobResult]:
-    """The results in the order of `jobs`. Quick jobs go to a worker a `batch` at a time."""
+    """The results in the order of `jobs`. A worker receives `batch` jobs at a time."""
     results = [_cached_result(job, folder) for job in jobs]
-    waiting = [index for index, done in enumerate(results) if done is None]
-    batches = [waiting[first : first + batch] for first in range(0, len(waiting), batch)]
-    given = [[jobs[index] for index in indices] for indices in batches]
-    finished = _map_batches(partial(_run, work, folder), given, workers or usable_cores())
-    hidden = None if waiting else True
+    pending = [index for index, result in enumerate(results) if result is None]
+    batches = [pending[first : first + batch] for first in range(0, len(pending), batch)]
+    batch_jobs = [[jobs[index] for index in indices] for indices in batches]
+    finished = _map_batches(partial(_run, work, folder), batch_jobs, workers or usable_cores())
+    hidden = None if pending else True
     with tqdm(
-        desc="files", total=len(jobs), initial=len(jobs) - len(waiting), disable=hidden
+        desc="files", total=len(jobs), initial=len(jobs) - len(pending), disable=hidden
     ) as bar:
-        for indices, dones in zip(batches, finished, strict=True):
-            for index, done in zip(indices, dones, strict=True):
-                results[index] = done
+        for indices, batch_results in zip(batches, finished, strict=True):
+            for index, result in zip(indices, batch_results, strict=True):
+                results[index] = result
             bar.update(len(indices))
-    return [done for done in results if done]
+    return [result for result in results if result]
 
 
 def _map_batches(
@@ -66,7 +66,7 @@ def _map_batches(
     if workers < 2:
         yield from map(run, batches)
         return
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Workers inherit it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Workers inherit the variable.
     # A forked worker would inherit the locks of mediapipe's and ONNX Runtime's threads.
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
     try:
@@ -81,45 +81,44 @@ def _map_batches(
 
 
 def _start_worker() -> None:
-    def leave_with(parent: BaseProcess) -> None:
+    def exit_with(parent: BaseProcess) -> None:
         parent.join()
         os._exit(1)
 
     cv2.setNumThreads(1)
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it at once, with no traceback.
-    threading.Thread(
-        target=leave_with, args=[multiprocessing.parent_process()], daemon=True
-    ).start()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a worker with no traceback.
+    threading.Thread(target=exit_with, args=[multiprocessing.parent_process()], daemon=True).start()
 
 
 def _run(work: Work, folder: Path, jobs: list[Job]) -> list[JobResult]:
     results = []
     for job in jobs:
-        dataset, stamp = Dataset(folder), _fingerprint(job)
-        _receipt_path(job, folder).unlink(missing_ok=True)  # Its files are about to change.
+        dataset, fingerprint = Dataset(folder), _fingerprint(job)
+        _receipt_path(job, folder).unlink(missing_ok=True)  # The job's files will change.
         try:
             notes = work(dataset, job)
         except InputError as error:
             results.append(JobResult([], None, str(error)))
             continue
         receipt = {
-            "stamp": stamp,
-            "takes": [vars(take) for take in dataset.clips],
+            "stamp": fingerprint,
+            "takes": [vars(clip) for clip in dataset.clips],
             "notes": notes,
             "files": {str(p.relative_to(folder)): p.stat().st_size for p in dataset.written},
         }
-        with atomic_path(_receipt_path(job, folder)) as draft:
-            draft.write_text(json.dumps(receipt), encoding="utf-8")
+        with atomic_path(_receipt_path(job, folder)) as temporary:
+            temporary.write_text(json.dumps(receipt), encoding="utf-8")
         results.append(JobResult(dataset.clips, notes))
     return results
 
 
 def _cached_result(job: Job, folder: Path) -> JobResult | None:
+    """The result in the job's receipt, if its inputs are unchanged and its outputs intact."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         receipt = json.loads(_receipt_path(job, folder).read_bytes())
-        whole = all((folder / f).stat().st_size == size for f, size in receipt["files"].items())
-        if whole and receipt["stamp"] == _fingerprint(job):
-            return JobResult([Clip(**take) for take in receipt["takes"]], receipt["notes"])
+        intact = all((folder / f).stat().st_size == size for f, size in receipt["files"].items())
+        if intact and receipt["stamp"] == _fingerprint(job):
+            return JobResult([Clip(**clip) for clip in receipt["takes"]], receipt["notes"])
     return None
 
 

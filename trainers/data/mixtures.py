@@ -1,4 +1,4 @@
-"""The keypoint stage's examples: a few seconds of voice and noise, with what the face should do."""
+"""The keypoints stage's examples: augmented mixtures of speech and noise, with their labels."""
 
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -20,13 +20,13 @@ from . import audio_features, augment, targets
 from .dataset import Clip, ClipKind, Dataset, WeightedClipSampler
 from .pseudo_labels import HINTS, PseudoLabels
 
-_SPOKEN, _SUNG, _NOISY = 0.87, 0.01, 0.12  # shares of the scenes
-# Video and speech divide theirs by this power of their lengths. More video is learnt by heart.
-_BY_LENGTH = 0.85
-_EVENNESS: dict[ClipKind, float] = {"video": 0.25, "speech": 0.3, "singing": 0, "noise": 0.5}
-_TRACKER_SHARE = 0.6  # of a video's labels; the teacher's have less noise, and more bias
+_SPOKEN, _SUNG, _NOISY = 0.87, 0.01, 0.12  # probabilities of each kind of mixture
+# Video and speech split `_SPOKEN` by this power of their lengths. More video overfits.
+_LENGTH_POWER = 0.85
+_BALANCE: dict[ClipKind, float] = {"video": 0.25, "speech": 0.3, "singing": 0, "noise": 0.5}
+_TRACKER_WEIGHT = 0.6  # in a video's labels; pseudo-labels have less noise and more bias
 
-# The columns of a take's labels: the shapes and the closure, then these.
+# The columns of a clip's labels: the shapes and the closure, then these.
 _HINTS = slice(BLENDSHAPES + 1, BLENDSHAPES + 1 + HINTS)
 _POSE = slice(_HINTS.stop, _HINTS.stop + 6)
 _ACTIVITY = slice(_POSE.stop, _POSE.stop + 2)
@@ -35,55 +35,58 @@ _AUDIBLE = _ACTIVITY.start + targets.VOICE
 
 @dataclass(frozen=True)
 class Mixture:
-    """All but the face have a row for each frame."""
+    """One training example."""
 
-    windows: Floats
-    cues: Floats
+    windows: Floats  # (frames, 28, 12): MFCCs
+    cues: Floats  # (frames, n): loudness, prosody and the other per-block features
     face: Floats  # (PROPORTIONS,)
-    pose: Floats  # in POSE_UNITS
-    shapes: Floats
-    closure: Floats
-    hints: Floats
-    audible: Floats
-    gate: Floats
+    pose: Floats  # (frames, 6), in POSE_UNITS
+    shapes: Floats  # (frames, BLENDSHAPES): blendshape weights
+    closure: Floats  # (frames,): the probability of closed lips
+    hints: Floats  # (frames, HINTS): the teacher's features, an auxiliary target
+    audible: Floats  # (frames,): 1 where there is a voice
+    gate: Floats  # (frames,): `targets.speech_gate`
 
 
 class MixtureSampler:
+    """Draws mixtures of `frames` frames. Audio with no video is used only with pseudo-labels."""
+
     def __init__(
-        self, dataset: Dataset, frames: int, lessons: PseudoLabels | None, seed: int
+        self, dataset: Dataset, frames: int, pseudo_labels: PseudoLabels | None, seed: int
     ) -> None:
         self._dataset, self._frames = dataset, frames
-        self._taught = lessons.labels if lessons else {}
+        self._pseudo_labels = pseudo_labels.labels if pseudo_labels else {}
         videos = dataset.select("video")
-        tracks = [dataset.array(take, "keypoints") for take in videos]
-        self.basis = lessons.basis if lessons else targets.fit_basis(tracks)
+        tracks = [dataset.array(clip, "keypoints") for clip in videos]
+        self.basis = pseudo_labels.basis if pseudo_labels else targets.fit_basis(tracks)
         resting = [targets.resting_face(track) for track in tracks]
         self.mean_face = np.mean(resting, axis=0)
         self._faces = dict(zip(videos, map(face_proportions, resting), strict=True))
-        self._drawers: dict[ClipKind, WeightedClipSampler] = {}
-        for kind in _EVENNESS:
+        self._samplers: dict[ClipKind, WeightedClipSampler] = {}
+        for kind in _BALANCE:
             labelled = kind in ("video", "noise")
-            if takes := [t for t in dataset.select(kind) if labelled or t.name in self._taught]:
-                self._drawers[kind] = WeightedClipSampler(takes, _EVENNESS[kind])
-        self._shares = _kind_probabilities(self._drawers)
-        self._rooms = augment.ImpulseResponses(frames * BLOCK_SIZE, np.random.default_rng(seed))
+            clips = [c for c in dataset.select(kind) if labelled or c.name in self._pseudo_labels]
+            if clips:
+                self._samplers[kind] = WeightedClipSampler(clips, _BALANCE[kind])
+        self._probabilities = _kind_probabilities(self._samplers)
+        self._responses = augment.ImpulseResponses(frames * BLOCK_SIZE, np.random.default_rng(seed))
         self._labels = lru_cache(512)(self._read_labels)
-        self._own_labels = cache(self._listen)  # slow to make, and small
+        self._audio_labels = cache(self._label_audio)  # slow to compute, and small
 
     def draw(self, rng: np.random.Generator) -> Mixture:
-        kind = list(self._drawers)[rng.choice(len(self._shares), p=self._shares)]
-        sound = np.zeros(self._frames * BLOCK_SIZE, np.float32)
+        kind = list(self._samplers)[rng.choice(len(self._probabilities), p=self._probabilities)]
+        audio = np.zeros(self._frames * BLOCK_SIZE, np.float32)
         labels = np.zeros((self._frames, _ACTIVITY.stop), np.float32)
         face = rng.normal(0, 0.45, PROPORTIONS)
         if kind == "noise":
-            sound = self._noise(rng)
+            audio = self._noise(rng)
         else:
-            take = self._speak(kind, sound, labels, rng)
-            # So few faces would each be known by heart, if they were seen sharply.
-            face = 0.2 * self._faces[take] + face if take in self._faces else face
-        sound = self._record(sound, labels[:, _AUDIBLE], rng)
+            clip = self._fill_with_speech(kind, audio, labels, rng)
+            # Random proportions dominate, or the few training faces would be memorised.
+            face = 0.2 * self._faces[clip] + face if clip in self._faces else face
+        audio = self._simulate_recording(audio, labels[:, _AUDIBLE], rng)
         filterbank = augment.vtlp_filterbank(rng) if rng.random() < 0.8 else MEL_FILTERBANK
-        windows, cues = audio_features.extract_features(sound, filterbank)
+        windows, cues = audio_features.extract_features(audio, filterbank)
         gate = targets.speech_gate(labels[:, _ACTIVITY])
         pose = 0.5 * labels[:, _POSE] + rng.normal(0, 0.7, 6)
         pose += np.cumsum(rng.normal(0, 0.1, pose.shape), axis=0)
@@ -99,97 +102,102 @@ class MixtureSampler:
             gate=gate,
         )
 
-    def _speak(
-        self, kind: ClipKind, sound: Floats, labels: Floats, rng: np.random.Generator
+    def _fill_with_speech(
+        self, kind: ClipKind, audio: Floats, labels: Floats, rng: np.random.Generator
     ) -> Clip:
-        """Fill a scene with one take after another, sometimes starting late or broken off."""
+        """Fill `audio` and `labels` with clips, at times starting late or cut off.
+
+        Returns the last clip.
+        """
         labels[:, CLOSURE] = 1
         start = int(rng.integers(self._frames // 2 + 1)) if rng.random() < 0.15 else 0
         stop = self._frames - (int(rng.integers(self._frames // 2 + 1)) * (rng.random() < 0.12))
         while True:
-            take = self._drawers[kind].draw(rng)
+            clip = self._samplers[kind].draw(rng)
             speed = rng.choice(
                 [1, rng.uniform(0.86, 1.16), rng.uniform(0.8, 1.4)], p=[0.2, 0.6, 0.2]
             )
-            count = min(take.frames, int((stop - start) * speed) + 3)
-            first = int(rng.integers(take.frames - count + 1))
-            voice = self._dataset.audio(take, first * BLOCK_SIZE, (first + count) * BLOCK_SIZE)
-            voice, marks = augment.perturb_speed(
-                voice, self._labels(take)[first : first + count], speed
-            )
+            count = min(clip.frames, int((stop - start) * speed) + 3)
+            first = int(rng.integers(clip.frames - count + 1))
+            voice = self._dataset.audio(clip, first * BLOCK_SIZE, (first + count) * BLOCK_SIZE)
+            voice_labels = self._labels(clip)[first : first + count]
+            voice, voice_labels = augment.perturb_speed(voice, voice_labels, speed)
             if kind == "speech" and rng.random() < 0.07:
-                voice, marks = augment.sustain_vowels(voice, marks, rng)
-            count = min(len(marks), stop - start)
-            sound[start * BLOCK_SIZE :][: count * BLOCK_SIZE] = voice[: count * BLOCK_SIZE]
-            labels[start : start + count] = marks[:count]
+                voice, voice_labels = augment.sustain_vowels(voice, voice_labels, rng)
+            count = min(len(voice_labels), stop - start)
+            audio[start * BLOCK_SIZE :][: count * BLOCK_SIZE] = voice[: count * BLOCK_SIZE]
+            labels[start : start + count] = voice_labels[:count]
             start += count
             if stop - start < 15:
-                return take
+                return clip
 
     def _noise(self, rng: np.random.Generator) -> Floats:
-        """A scene's length of noise or music, at any speed, with a deviation of one."""
+        """A mixture's length of noise or music, at a random speed, with unit variance."""
         samples = self._frames * BLOCK_SIZE
-        if "noise" not in self._drawers:
+        if "noise" not in self._samplers:
             return rng.standard_normal(samples, np.float32)
-        take = self._drawers["noise"].draw(rng)
+        clip = self._samplers["noise"].draw(rng)
         speed = rng.uniform(0.65, 1.5) if rng.random() < 0.7 else 1
         needed = int(samples * speed) + 1
-        first = int(rng.integers(max(take.frames * BLOCK_SIZE - needed, 1)))
-        noise = self._dataset.audio(take, first, first + needed)
-        noise = (
-            noise if speed == 1 else soxr.resample(noise, SAMPLE_RATE * speed, SAMPLE_RATE, "LQ")
-        )
+        first = int(rng.integers(max(clip.frames * BLOCK_SIZE - needed, 1)))
+        noise = self._dataset.audio(clip, first, first + needed)
+        if speed != 1:
+            noise = soxr.resample(noise, SAMPLE_RATE * speed, SAMPLE_RATE, "LQ")
         return np.resize(noise, samples) / (noise.std() + np.float32(1e-4))
 
-    def _record(self, sound: Floats, audible: Floats, rng: np.random.Generator) -> Floats:
-        """A room, a microphone, a background and a level."""
+    def _simulate_recording(
+        self, audio: Floats, audible: Floats, rng: np.random.Generator
+    ) -> Floats:
+        """Simulate a recording: room, microphone, noise, bandwidth, gain and 16-bit samples."""
         if rng.random() < 0.6:
-            sound = self._rooms(sound, rng)
-        heard = sound.reshape(-1, BLOCK_SIZE)[audible > 0.5]
-        sound = sound / ((heard.std() if heard.size else sound.std()) + np.float32(1e-4))
-        if rng.random() < (0.65 if heard.size else 0.25):
+            audio = self._responses(audio, rng)
+        speech = audio.reshape(-1, BLOCK_SIZE)[audible > 0.5]
+        audio = audio / ((speech.std() if speech.size else audio.std()) + np.float32(1e-4))
+        if rng.random() < (0.65 if speech.size else 0.25):
             noise = self._noise(rng)
-            if rng.random() < 0.4:  # There are few real recordings, so each is heard many ways.
-                noise = self._rooms(noise, rng)
-            decibels_under = rng.triangular(4, 9, 30)
-            sound += noise * np.float32(10 ** (-decibels_under / 20) / (noise.std() + 1e-2))
-        elif rng.random() < 0.3:  # a faint hiss, which is all that is left if the voice breaks off
-            sound += rng.standard_normal(len(sound), np.float32) * 10 ** (-rng.uniform(35, 70) / 20)
+            if rng.random() < 0.4:  # Real noise recordings are few, so vary each.
+                noise = self._responses(noise, rng)
+            snr_db = rng.triangular(4, 9, 30)
+            audio += noise * np.float32(10 ** (-snr_db / 20) / (noise.std() + 1e-2))
+        elif rng.random() < 0.3:  # a noise floor, heard when the voice stops
+            audio += rng.standard_normal(len(audio), np.float32) * 10 ** (-rng.uniform(35, 70) / 20)
         if rng.random() < 0.12:
-            sound = augment.narrowband(sound, int(rng.choice([8000, 8000, 11025])))
+            audio = augment.narrowband(audio, int(rng.choice([8000, 8000, 11025])))
         decibels = rng.triangular(-75, -22, -8) if rng.random() < 0.96 else rng.uniform(-8, 5)
-        sound *= np.float32(10 ** (decibels / 20))
-        if rng.random() < 0.06 and not heard.size:  # a noise that starts or stops
-            sound[slice(*sorted(rng.integers(len(sound), size=2)))] = 0
-        return np.round(np.clip(sound, -1, 1) * 32768) / np.float32(32768)
+        audio *= np.float32(10 ** (decibels / 20))
+        if rng.random() < 0.06 and not speech.size:  # a noise that starts or stops
+            audio[slice(*sorted(rng.integers(len(audio), size=2)))] = 0
+        return np.round(np.clip(audio, -1, 1) * 32768) / np.float32(32768)
 
-    def _read_labels(self, take: Clip) -> Floats:
-        labels = np.zeros((take.frames, _ACTIVITY.stop), np.float32)
-        labels[:, _ACTIVITY], emphasis = self._own_labels(take)
-        taught = self._taught.get(take.name)
-        if taught is not None:
-            labels[:, : _HINTS.stop] = taught
-        if take.kind == "video":
-            tracked = targets.shape_labels(self._dataset.array(take, "keypoints"), self.basis)
-            share = 1 if taught is None else _TRACKER_SHARE
-            labels[:, : _HINTS.start] += share * (tracked - labels[:, : _HINTS.start])
-            pose = targets.smooth_pose(self._dataset.array(take, "pose"))
+    def _read_labels(self, clip: Clip) -> Floats:
+        labels = np.zeros((clip.frames, _ACTIVITY.stop), np.float32)
+        labels[:, _ACTIVITY], emphasis = self._audio_labels(clip)
+        pseudo = self._pseudo_labels.get(clip.name)
+        if pseudo is not None:
+            labels[:, : _HINTS.stop] = pseudo
+        if clip.kind == "video":
+            tracked = targets.shape_labels(self._dataset.array(clip, "keypoints"), self.basis)
+            weight = 1 if pseudo is None else _TRACKER_WEIGHT
+            labels[:, : _HINTS.start] += weight * (tracked - labels[:, : _HINTS.start])
+            pose = targets.smooth_pose(self._dataset.array(clip, "pose"))
             labels[:, _POSE] = (pose - pose.mean(axis=0)) / POSE_UNITS
         labels[:, BROWS] = emphasis
         return labels
 
-    def _listen(self, take: Clip) -> tuple[Floats, Floats]:
-        sound = self._dataset.audio(take)
-        return targets.voice_activity(sound), targets.emphasis(FeatureExtractor()(sound)[1])
+    def _label_audio(self, clip: Clip) -> tuple[Floats, Floats]:
+        audio = self._dataset.audio(clip)
+        return targets.voice_activity(audio), targets.emphasis(FeatureExtractor()(audio)[1])
 
 
-def _kind_probabilities(drawers: dict[ClipKind, WeightedClipSampler]) -> Floats:
+def _kind_probabilities(samplers: dict[ClipKind, WeightedClipSampler]) -> Floats:
     spoken = {
-        kind: sum(take.frames for take in drawer.clips) ** _BY_LENGTH
-        for kind, drawer in drawers.items()
+        kind: sum(clip.frames for clip in sampler.clips) ** _LENGTH_POWER
+        for kind, sampler in samplers.items()
         if kind in ("video", "speech")
     }
-    shares = {kind: _SPOKEN * weight / sum(spoken.values()) for kind, weight in spoken.items()}
-    shares |= {"singing": _SUNG, "noise": _NOISY}
-    present = np.array([shares[kind] for kind in drawers])
+    probabilities = {
+        kind: _SPOKEN * weight / sum(spoken.values()) for kind, weight in spoken.items()
+    }
+    probabilities |= {"singing": _SUNG, "noise": _NOISY}
+    present = np.array([probabilities[kind] for kind in samplers])
     return present / present.sum()

@@ -1,4 +1,4 @@
-"""From folders of talking videos and sounds to a dataset."""
+"""`lipflap prepare`: a dataset from folders of talking videos and audio files."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,19 +29,19 @@ from .sources import (
 from .talking_video import add_video
 
 _AUDIO_BATCH = 50
-_MIN_WAV_BYTES = 2**16  # over a second of either synthesiser's sound
+_MIN_WAV_BYTES = 2**16  # over a second of audio from either synthesiser
 
 
 @dataclass(frozen=True)
 class TalkingSources:
-    """Each path is a file or a folder. The split's lists are of videos only."""
+    """Each path is a file or a folder. The split's lists apply to the videos only."""
 
     videos: Path
     speech: Sequence[Path] = ()
     singing: Sequence[Path] = ()
     noise: Sequence[Path] = ()
     split: Split = field(default_factory=Split)
-    in_sync: bool = False  # trust that each video's sound is its speaker's, and on time
+    in_sync: bool = False  # trust that each video's audio is its speaker's, with no offset
     size: int = SIZE
     synthetic_speech: float = 0  # minutes
     synthetic_noise: float = 3  # minutes, and as many of music if there is a sound font
@@ -52,7 +52,7 @@ class TalkingSources:
 def prepare(sources: TalkingSources, folder: Path, workers: int | None = None) -> list[str]:
     """Write the dataset and return the report: a line for each video or skipped file, then totals.
 
-    What an earlier run in the folder has finished is not done again.
+    Files that an earlier run in the folder has finished are not processed again.
     """
     if sources.soundfont and not sources.soundfont.is_file():
         raise InputError(f"{sources.soundfont}: no such file")
@@ -60,10 +60,10 @@ def prepare(sources: TalkingSources, folder: Path, workers: int | None = None) -
     left_out: list[str] = []
     paths = video_files(sources.videos, left_out.append)
     listings = _audio_listings(sources, paths, left_out.append)
-    left_out += split.unmatched(sources.videos, paths)
-    left_out += split.unused([(sources.videos, paths), *chain(*listings.values())])
+    left_out += split.check_lists(sources.videos, paths)
+    left_out += split.check_patterns([(sources.videos, paths), *chain(*listings.values())])
     videos = list(split.sources(sources.videos, "video", paths))
-    sounds = _audio_jobs(split, listings)
+    audio_jobs = _audio_jobs(split, listings)
     require_dataset_folder(folder, "video")
 
     dataset = Dataset(folder)
@@ -74,13 +74,13 @@ def prepare(sources: TalkingSources, folder: Path, workers: int | None = None) -
         reason = report[0] if report else "every video is skipped"
         reason = "every video is held out" if dataset.select("video", held_out=True) else reason
         raise InputError(f"{sources.videos}: nothing to train on ({reason})")
-    for kind, jobs in sounds.items():
+    for kind, jobs in audio_jobs.items():
         work = partial(_add_recording, kind=kind)
         report += _gather(dataset, jobs, run_jobs(work, jobs, folder, workers, batch=_AUDIO_BATCH))
     _add_synthetic(dataset, sources)
     dataset.clips = assign_folds(dataset.clips, folder)
     report += left_out
-    for kind in ("video", *sounds):
+    for kind in ("video", *audio_jobs):
         kept, held = (_minutes(dataset.select(kind, held_out=held)) for held in (False, True))
         report.append(f"{kind}: {kept:.1f} minutes to train on, {held:.1f} held out")
     report.append(pair_totals(dataset.clips))
@@ -105,34 +105,38 @@ def _audio_jobs(split: Split, files: dict[ClipKind, list[Listing]]) -> dict[Clip
     split = Split(split.skip, split.hold_out)
     return {
         kind: [
-            Job(sound, [sound.path])
+            Job(source, [source.path])
             for root, paths in listings
-            for sound in split.sources(root, kind, paths)
+            for source in split.sources(root, kind, paths)
         ]
         for kind, listings in files.items()
     }
 
 
 def _gather(dataset: Dataset, jobs: list[Job], results: list[JobResult]) -> list[str]:
+    """Add the jobs' clips to the dataset, and return their report lines."""
     lines = []
-    for (source, *_), done in zip(jobs, results, strict=True):
-        dataset.clips += [replace(take, held_out=source.held_out) for take in done.clips]
-        if done.fault or done.notes:
-            lines.append(f"skipped {done.fault}" if done.fault else f"{source.path}: {done.notes}")
+    for (source, *_), result in zip(jobs, results, strict=True):
+        dataset.clips += [replace(clip, held_out=source.held_out) for clip in result.clips]
+        if result.error:
+            lines.append(f"skipped {result.error}")
+        elif result.notes:
+            lines.append(f"{source.path}: {result.notes}")
     return lines
 
 
 def _add_recording(dataset: Dataset, job: Job, *, kind: ClipKind) -> None:
     source = job.source
-    sound = load_audio(source.path)
-    if not _add_audio(dataset, Clip(source.name, kind, source.group, 0, False), sound):
+    audio = load_audio(source.path)
+    if not _add_audio(dataset, Clip(source.name, kind, source.group, 0, False), audio):
         raise InputError(f"{source.path}: less than a second of sound")
 
 
-def _add_audio(dataset: Dataset, take: Clip, sound: Floats) -> bool:
-    frames = len(sound) // BLOCK_SIZE
-    if usable := frames >= MIN_FRAMES and bool(sound.any()):
-        dataset.add(replace(take, frames=frames), sound * (0.7 / np.abs(sound).max()))
+def _add_audio(dataset: Dataset, clip: Clip, audio: Floats) -> bool:
+    """Add peak-normalised audio. Returns False if the audio is too short or silent."""
+    frames = len(audio) // BLOCK_SIZE
+    if usable := frames >= MIN_FRAMES and bool(audio.any()):
+        dataset.add(replace(clip, frames=frames), audio * (0.7 / np.abs(audio).max()))
     return usable
 
 
@@ -140,30 +144,31 @@ def _add_synthetic(dataset: Dataset, sources: TalkingSources) -> None:
     with TemporaryDirectory() as scratch:
         path = Path(scratch) / "sound.wav"
 
-        def record(
+        def synthesise(
             write: Callable[[Path, np.random.Generator], None], rng: np.random.Generator
         ) -> Floats:
             write(path, rng)
-            # espeak-ng reports no failed write, and clips that short would be retried for ever.
+            # espeak-ng ignores a failed write, and a truncated clip would be retried for ever.
             if path.stat().st_size < _MIN_WAV_BYTES:
                 raise InputError(f"{path}: was cut short; the disk of temporary files may be full")
             return load_audio(path)
 
-        plan: list[tuple[str, ClipKind, float, Callable[[np.random.Generator], Floats]]] = [
-            ("espeak", "speech", sources.synthetic_speech, partial(record, voices.write_speech)),
-        ]
+        # Each group's name, kind, minutes and generator. The order seeds the generators.
+        groups: list[tuple[str, ClipKind, float, Callable[[np.random.Generator], Floats]]] = []
+        speech = partial(synthesise, voices.write_speech)
+        groups.append(("espeak", "speech", sources.synthetic_speech, speech))
         for name in noises.KINDS:
-            share = sources.synthetic_noise / len(noises.KINDS)
-            plan.append((name, "noise", share, partial(noises.random_noise, name, 6 * SAMPLE_RATE)))
+            noise = partial(noises.random_noise, name, 6 * SAMPLE_RATE)
+            groups.append((name, "noise", sources.synthetic_noise / len(noises.KINDS), noise))
         if sources.soundfont:
-            play = partial(music.write_music, soundfont=sources.soundfont)
-            plan.append(("made-music", "noise", sources.synthetic_noise, partial(record, play)))
-        for stream, (group, kind, minutes, make) in enumerate(plan):
+            tune = partial(synthesise, partial(music.write_music, soundfont=sources.soundfont))
+            groups.append(("made-music", "noise", sources.synthetic_noise, tune))
+        for stream, (group, kind, minutes, generate) in enumerate(groups):
             rng, first = np.random.default_rng([sources.seed, stream]), len(dataset.clips)
             while _minutes(dataset.clips[first:]) < minutes:
-                sound, name = make(rng), f"{group}-{len(dataset.clips) - first}"
-                _add_audio(dataset, Clip(name, kind, group, 0, False), sound)
+                audio, name = generate(rng), f"{group}-{len(dataset.clips) - first}"
+                _add_audio(dataset, Clip(name, kind, group, 0, False), audio)
 
 
-def _minutes(takes: list[Clip]) -> float:
-    return sum(take.frames for take in takes) / FPS / 60
+def _minutes(clips: list[Clip]) -> float:
+    return sum(clip.frames for clip in clips) / FPS / 60

@@ -1,4 +1,7 @@
-"""The teacher's labels, which the keypoint stage finds in the run's folder."""
+"""Pseudo-labels for audio with no video, and the frozen Whisper encoder that they come from.
+
+The teacher stage writes the labels to the run's folder, and the keypoints stage trains on them.
+"""
 
 import hashlib
 import zlib
@@ -18,18 +21,24 @@ from ...engine.errors import InputError
 from .dataset import VOICE_KINDS, Dataset
 from .storage import atomic_buffer, save_array
 
-HINTS = 48  # principal components of Whisper's features: a stand-in for phonemes
+HINTS = 48  # principal components of Whisper's features: a stand-in for phoneme labels
 _FILE, _BASIS, _VIDEOS = "lessons.npz", "basis", "videos"
+
+WHISPER_STEPS = 2  # encoder steps (20 ms) per video frame
+_DEPTHS = (1 / 3, 7 / 12)  # fractions of the encoder's depth; middle layers predict the lips best
+_CHUNK, _CONTEXT = 400, 25  # frames; Whisper's usual padding to 30 s is slow and gains nothing here
 
 
 @dataclass(frozen=True)
 class PseudoLabels:
-    basis: Floats  # (SHAPES, KEYPOINTS, 2)
-    labels: dict[str, Floats]  # by take: (frames, SHAPES + 1 + HINTS), closure as a probability
-    videos: int = 0  # `video_checksum` of the dataset; older files have none
+    basis: Floats  # (BLENDSHAPES, KEYPOINTS, 2)
+    # By clip name: (frames, BLENDSHAPES + 1 + HINTS), with the closure as a probability
+    labels: dict[str, Floats]
+    videos: int = 0  # the dataset's `video_checksum`; 0 in older files
 
     @classmethod
     def find(cls, run: Path) -> "PseudoLabels | None":
+        """The labels in a run's folder, or None if the teacher stage has not run."""
         if not (run / _FILE).exists():
             return None
         try:
@@ -41,16 +50,17 @@ class PseudoLabels:
             raise InputError(f"{run / _FILE}: damaged; run the teacher stage again") from error
 
     def require_coverage(self, dataset: Dataset, run: Path) -> None:
+        """Raise unless every voice clip of `dataset` has labels."""
         self.require_same_videos(dataset, run)
-        for take in dataset.select(*VOICE_KINDS):
-            if len(self.labels.get(take.name, ())) != take.frames:
+        for clip in dataset.select(*VOICE_KINDS):
+            if len(self.labels.get(clip.name, ())) != clip.frames:
                 raise InputError(
-                    f"{run / _FILE}: has no labels for {take.name} of {dataset.folder}; "
+                    f"{run / _FILE}: has no labels for {clip.name} of {dataset.folder}; "
                     "run the teacher stage again, which labels what is new"
                 )
 
     def require_same_videos(self, dataset: Dataset, run: Path) -> None:
-        """The shapes' meaning comes from the videos, and their labels' timing from their sound."""
+        """The blendshapes are fitted to the videos, and the labels' timing to their audio."""
         if self.videos and self.videos != video_checksum(dataset):
             raise InputError(
                 f"{run}: its teacher learnt from other videos than {dataset.folder} has; "
@@ -65,40 +75,32 @@ class PseudoLabels:
 
 
 def video_checksum(dataset: Dataset) -> int:
-    """Of the training videos' sound, wherever the files lie and in whatever order."""
-    return sum(zlib.crc32(dataset.array(take, "sound").data) for take in dataset.select("video"))
-
-
-# MERGED:
-# Frozen Whisper features, for the teacher.
-
-
-WHISPER_STEPS = 2  # of Whisper's in a frame
-_DEPTHS = (1 / 3, 7 / 12)  # of the encoder: the middle layers know the lips best
-_CHUNK, _CONTEXT = 400, 25  # frames. Whisper's 30 s of padding cost much and add nothing here.
+    """A checksum of the training videos' audio, independent of their paths and order."""
+    return sum(zlib.crc32(dataset.array(clip, "sound").data) for clip in dataset.select("video"))
 
 
 class WhisperEncoder:
+    """Hidden states of a frozen Whisper encoder, cached on disk."""
+
     def __init__(self, backbone: str, cache: Path) -> None:
         self._backbone, self._cache = backbone, cache
 
-    def features(self, sound: Floats) -> Floats:
-        """(STEPS * frames, channels) float16 of 16 kHz sound, mapped from the cache."""
-        key = hashlib.sha256(self._backbone.encode() + sound.tobytes()).hexdigest()[:24]
+    def features(self, audio: Floats) -> Floats:
+        """(WHISPER_STEPS * frames, channels) float16 for 16 kHz audio, memory-mapped."""
+        key = hashlib.sha256(self._backbone.encode() + audio.tobytes()).hexdigest()[:24]
         path = self._cache / f"whisper-{key}.npy"
         if not path.exists():
-            pieces = []
-            for start in range(0, len(sound) // BLOCK_SIZE, _CHUNK):
+            chunks = []
+            for start in range(0, len(audio) // BLOCK_SIZE, _CHUNK):
                 first = max(start - _CONTEXT, 0)
-                piece = self._encode(
-                    sound[first * BLOCK_SIZE : (start + _CHUNK + _CONTEXT) * BLOCK_SIZE]
-                )
-                pieces.append(piece[WHISPER_STEPS * (start - first) :][: WHISPER_STEPS * _CHUNK])
-            save_array(path, np.concatenate(pieces))
+                last = start + _CHUNK + _CONTEXT
+                chunk = self._encode(audio[first * BLOCK_SIZE : last * BLOCK_SIZE])
+                chunks.append(chunk[WHISPER_STEPS * (start - first) :][: WHISPER_STEPS * _CHUNK])
+            save_array(path, np.concatenate(chunks))
         return np.load(path, mmap_mode="r")
 
     @cached_property
-    def _parts(self) -> tuple[Any, Any]:
+    def _model(self) -> tuple[Any, Any]:
         from transformers import WhisperFeatureExtractor, WhisperModel
 
         try:
@@ -109,9 +111,9 @@ class WhisperEncoder:
         return extractor, encoder.bfloat16() if torch.cpu._is_avx512_bf16_supported() else encoder
 
     @torch.no_grad()
-    def _encode(self, sound: Floats) -> Floats:
-        extractor, encoder = self._parts
-        mel = extractor(sound, sampling_rate=SAMPLE_RATE, padding=False, return_tensors="pt")
+    def _encode(self, audio: Floats) -> Floats:
+        extractor, encoder = self._model
+        mel = extractor(audio, sampling_rate=SAMPLE_RATE, padding=False, return_tensors="pt")
         hidden = functional.gelu(encoder.conv1(mel.input_features.to(encoder.dtype)))
         hidden = functional.gelu(encoder.conv2(hidden)).transpose(1, 2)
         hidden = hidden + encoder.embed_positions.weight[: hidden.shape[1]]

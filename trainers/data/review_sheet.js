@@ -1,81 +1,82 @@
-// The review sheet. Each face's `choice` is all the state; shots follow from where they start.
+// The review sheet. Each face's `review` is the only state: the face tracks (shown as "shots") are
+// derived from the `starts` flags.
 
-const { format, reels } = JSON.parse(document.querySelector("#facts").textContent);
+const { format, sources } = JSON.parse(document.querySelector("#data").textContent);
 let unsaved = false;
 
-const copy = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);
-const keptOf = (faces) => faces.filter((face) => face.choice.keep).length;
-const pairsOf = (shot) => keptOf(shot) * Math.max(keptOf(shot) - 1, 0);
+const cloneTemplate = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);
+const countKept = (faces) => faces.filter((face) => face.review.keep).length;
+const countPairs = (track) => countKept(track) * Math.max(countKept(track) - 1, 0);
 
-function shotsOf(reel) {
-  const shots = [];
-  for (const face of reel.faces) {
-    if (face.choice.starts || !shots.length) shots.push([]);
-    shots.at(-1).push(face);
+function tracksOf(source) {
+  const tracks = [];
+  for (const face of source.faces) {
+    if (face.review.starts || !tracks.length) tracks.push([]);
+    tracks.at(-1).push(face);
   }
-  return shots;
+  return tracks;
 }
 
 function showTotals() {
-  const faces = reels.flatMap((reel) => reel.faces);
-  const shots = reels.flatMap(shotsOf).filter(pairsOf);
-  const pairs = shots.reduce((sum, shot) => sum + pairsOf(shot), 0);
-  const characters = new Set(shots.map((shot) => shot[0].choice.character)).size;
+  const faces = sources.flatMap((source) => source.faces);
+  const tracks = sources.flatMap(tracksOf).filter(countPairs);
+  const pairs = tracks.reduce((sum, track) => sum + countPairs(track), 0);
+  const characters = new Set(tracks.map((track) => track[0].review.character)).size;
   document.querySelector("#totals").value =
-    `${keptOf(faces)} of ${faces.length} faces, ${shots.length} shots, ` +
+    `${countKept(faces)} of ${faces.length} faces, ${tracks.length} shots, ` +
     `${pairs} pairs, ${characters} characters`;
 }
 
-function choose(faces, choice) {
-  for (const face of faces) Object.assign(face.choice, choice);
+function updateReviews(faces, change) {
+  for (const face of faces) Object.assign(face.review, change);
   unsaved = true;
   showTotals();
 }
 
-// A change redraws only the shots that it touches, so the page keeps its place and its focus.
-function shotView(shot) {
-  const view = Object.assign(copy("shot"), { shot });
+// A change redraws only the tracks that it touches, so the page keeps its scroll and focus.
+function trackView(track) {
+  const view = Object.assign(cloneTemplate("track"), { track });
   const [name, all, join] = [".character", ".all", ".join"].map((s) => view.querySelector(s));
-  const faces = shot.map((face, index) => {
-    const cell = copy("face");
+  const faces = track.map((face, index) => {
+    const cell = cloneTemplate("face");
     const [split, keep] = cell.children;
     keep.querySelector("img").src = face.thumbnail.split("/").map(encodeURIComponent).join("/");
-    keep.title = keep.lastChild.textContent = face.sure ? face.label : `unsure: ${face.label}`;
-    keep.onclick = () => mark([face], !face.choice.keep);
+    keep.title = keep.lastChild.textContent = face.confident ? face.label : `unsure: ${face.label}`;
+    keep.onclick = () => setKept([face], !face.review.keep);
     split.onclick = () => {
-      choose([face], { starts: true, character: shot[0].choice.character });
-      const rest = shotView(shot.slice(index));
-      view.replaceWith(shotView(shot.slice(0, index)), rest);
+      updateReviews([face], { starts: true, character: track[0].review.character });
+      const rest = trackView(track.slice(index));
+      view.replaceWith(trackView(track.slice(0, index)), rest);
       rest.querySelector(".join").focus();
     };
     return cell;
   });
 
-  function mark(some, keep) {
-    choose(some, { keep });
+  function setKept(some, keep) {
+    updateReviews(some, { keep });
     refresh();
   }
 
   function refresh() {
-    shot.forEach((face, index) => (faces[index].lastElementChild.ariaPressed = face.choice.keep));
-    all.textContent = keptOf(shot) ? "Drop all" : "Keep all";
-    view.querySelector("output").value = `${pairsOf(shot)} pairs`;
+    track.forEach((face, index) => (faces[index].lastElementChild.ariaPressed = face.review.keep));
+    all.textContent = countKept(track) ? "Drop all" : "Keep all";
+    view.querySelector("output").value = `${countPairs(track)} pairs`;
   }
 
-  name.value = shot[0].choice.character;
+  name.value = track[0].review.character;
   name.onchange = () => {
-    name.value = name.value.trim() || shot[0].choice.character;
-    choose(shot, { character: name.value });
+    name.value = name.value.trim() || track[0].review.character;
+    updateReviews(track, { character: name.value });
   };
-  all.onclick = () => mark(shot, !keptOf(shot));
-  join.hidden = reels.some((reel) => reel.faces[0] === shot[0]);
+  all.onclick = () => setKept(track, !countKept(track));
+  join.hidden = sources.some((source) => source.faces[0] === track[0]);
   join.onclick = () => {
     const above = view.previousElementSibling;
-    choose(shot, { starts: false, character: above.shot[0].choice.character });
-    const joined = shotView([...above.shot, ...shot]);
+    updateReviews(track, { starts: false, character: above.track[0].review.character });
+    const joined = trackView([...above.track, ...track]);
     above.replaceWith(joined);
     view.remove();
-    joined.querySelectorAll(".split")[above.shot.length].focus();
+    joined.querySelectorAll(".split")[above.track.length].focus();
   };
   view.querySelector(".faces").append(...faces);
   refresh();
@@ -83,7 +84,7 @@ function shotView(shot) {
 }
 
 document.querySelector("#save").onclick = () => {
-  const all = reels.flatMap((reel) => reel.faces.map((face) => [face.name, face.choice]));
+  const all = sources.flatMap((source) => source.faces.map((face) => [face.name, face.review]));
   const file = new Blob([JSON.stringify({ format, faces: Object.fromEntries(all) })]);
   const link = { href: URL.createObjectURL(file), download: "choices.json" };
   unsaved = false;
@@ -91,10 +92,10 @@ document.querySelector("#save").onclick = () => {
 };
 addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
 
-for (const reel of reels) {
+for (const source of sources) {
   const section = document.createElement("section");
-  const title = Object.assign(document.createElement("h2"), { textContent: reel.title });
-  section.append(title, ...shotsOf(reel).map(shotView));
+  const title = Object.assign(document.createElement("h2"), { textContent: source.title });
+  section.append(title, ...tracksOf(source).map(trackView));
   document.querySelector("main").append(section);
 }
 showTotals();

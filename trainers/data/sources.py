@@ -23,19 +23,31 @@ from ...engine.media.demux import main_stream, open_media
 from ...engine.media.image_file import read_image, read_image_size
 from .dataset import RECEIPTS, ClipKind, Dataset
 
-# MERGED:
-# Telling videos, sounds and pictures from the other files in a folder.
+_VIDEO_SUFFIXES = frozenset(
+    {".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm"}
+)
+_AUDIO_SUFFIXES = frozenset({".aac", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav"})
+_IMAGE_SUFFIXES = frozenset({".jpeg", ".jpg", ".png", ".webp"})
+
+Listing = tuple[Path, Sequence[Path]]  # a root, and the files under it
+Reporter = Callable[[str], object]  # receives one line of the report
+
+_MAX_LISTED = 10  # skipped files listed per suffix; a corpus may have a transcript for every clip
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class FileType:
+    """A kind of media file, recognised by its suffix or else by its contents."""
+
     noun: str
     usual_suffixes: frozenset[str]
-    probe: Callable[[Path], bool]  # through the reader that `render` uses
-    sidecar_suffixes: frozenset[str] = frozenset()  # of files that describe those of this type
+    probe: Callable[[Path], bool]  # opens the file with the reader that `lipflap render` uses
+    sidecar_suffixes: frozenset[str] = frozenset()  # of metadata files that accompany this type
 
     def matches(self, path: Path) -> bool:
-        """A usual suffix spares a corpus the probing; a broken file then fails when it is read."""
+        """A usual suffix skips the probe, for speed; a broken file then fails when it is read."""
         try:
             return path.suffix.lower() in self.usual_suffixes or self.probe(path)
         except (InputError, OSError):
@@ -43,7 +55,7 @@ class FileType:
 
 
 def _is_video(path: Path) -> bool:
-    """FFmpeg also opens a still picture as a video of one frame, and text as ANSI art."""
+    """Needs two packets: FFmpeg also opens a still image as a video, and text as ANSI art."""
     with open_media(path, "a video") as container:
         stream = main_stream(container, "video")
         if stream is None or container.format.name == "tty":
@@ -62,12 +74,6 @@ def _is_image(path: Path) -> bool:
         return all(read_image_size(file, str(path)))
 
 
-_VIDEO_SUFFIXES = frozenset(
-    {".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm"}
-)
-_AUDIO_SUFFIXES = frozenset({".aac", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav"})
-_IMAGE_SUFFIXES = frozenset({".jpeg", ".jpg", ".png", ".webp"})
-
 VIDEOS = FileType("video", _VIDEO_SUFFIXES, _is_video)
 VIDEOS_WITH_AUDIO = FileType(
     "video with sound", _VIDEO_SUFFIXES, lambda path: _has_audio(path) and _is_video(path)
@@ -76,22 +82,10 @@ AUDIO = FileType("sound file", _AUDIO_SUFFIXES, _has_audio)
 IMAGES = FileType("picture", _IMAGE_SUFFIXES, _is_image, frozenset({".json"}))
 
 
-# MERGED:
-# Finding the files that a dataset is made from, and which of them are left out or held out.
-
-
-Listing = tuple[Path, Sequence[Path]]  # a root, and the files under it
-Reporter = Callable[[str], object]  # takes a line for the user
-
-_MOST_NAMED = 10  # skipped files of one suffix; a corpus may have a transcript for every clip
-
-_log = logging.getLogger(__name__)
-
-
 def files_under(root: Path, *types: FileType, report: Reporter = _log.warning) -> list[Path]:
     """`root` if it is a file, or else the files of these types under it. The rest are reported.
 
-    What is hidden is passed over, and so is a dataset that lies among its own sources.
+    Hidden files and folders are ignored, and so is a dataset inside its own source folder.
     """
     if not root.exists():
         raise InputError(f"{root}: no such file or folder")
@@ -109,15 +103,15 @@ def files_under(root: Path, *types: FileType, report: Reporter = _log.warning) -
     if not paths:
         raise InputError(f"{root}: holds no {wanted} that can be read")
     for suffix, others in skipped.items():
-        for path in others[:_MOST_NAMED]:
+        for path in others[:_MAX_LISTED]:
             report(f"skipped {path}: not a {wanted} that can be read")
-        if more := len(others[_MOST_NAMED:]):
+        if more := len(others[_MAX_LISTED:]):
             report(f"skipped {more} more {suffix or 'such'} files under {root}")
     return paths
 
 
 def _walk(root: Path, report: Reporter) -> Iterator[Path]:
-    """A link to a folder is followed, unless its files would then come twice."""
+    """Follows a symlink to a folder, unless the folder's files would then be listed twice."""
 
     def unreadable(error: OSError) -> None:
         report(f"skipped {error.filename}: {error.strerror}")
@@ -137,7 +131,7 @@ def _walk(root: Path, report: Reporter) -> Iterator[Path]:
 
 
 def _is_dataset(folder: Path) -> bool:
-    """Finished or not. Other programs write a `dataset.json` or a `cache` too."""
+    """True for an unfinished dataset too. A foreign `dataset.json` or `cache` does not count."""
     return (folder / RECEIPTS).is_dir() or bool(Dataset.existing_clips(folder))
 
 
@@ -146,7 +140,7 @@ def video_files(root: Path, report: Reporter = _log.warning) -> list[Path]:
 
 
 def audio_files(root: Path, videos: Sequence[Path], report: Reporter = _log.warning) -> list[Path]:
-    """A video's sound counts too, except that of the talking `videos`, which may share a folder."""
+    """Files with audio, videos included, except the talking `videos`, which may share a folder."""
     talking = {video.resolve() for video in videos}
     paths = files_under(root, AUDIO, report=report)
     if paths := [path for path in paths if path == root or path.resolve() not in talking]:
@@ -155,16 +149,16 @@ def audio_files(root: Path, videos: Sequence[Path], report: Reporter = _log.warn
 
 
 def load_audio(path: Path) -> Floats:
-    """A file's sound, mono at 16 kHz."""
+    """A file's whole audio, mono at 16 kHz."""
     chunks, rates = zip(*read_sound(path), strict=True)
     return soxr.resample(np.concatenate(chunks), rates[0], SAMPLE_RATE)
 
 
 def require_dataset_folder(folder: Path, kind: ClipKind) -> None:
-    """Nothing is written among a user's own files, or over a dataset for another purpose."""
+    """Create `folder`, refusing one that holds a user's files or a dataset of another kind."""
     if folder.exists() and not _is_dataset(folder) and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder}: exists and is not a dataset; choose a new folder")
-    kinds = {take.kind for take in Dataset.existing_clips(folder)}
+    kinds = {clip.kind for clip in Dataset.existing_clips(folder)}
     if kinds and (kind not in kinds or ("video" in kinds and kind != "video")):
         raise InputError(f"{folder}: holds a dataset of another kind; choose a new folder")
     (folder / RECEIPTS).mkdir(parents=True, exist_ok=True)
@@ -172,18 +166,19 @@ def require_dataset_folder(folder: Path, kind: ClipKind) -> None:
 
 class SourceFile(NamedTuple):
     path: Path
-    label: str  # its path from the root that was given
-    name: str  # of its takes: unique, and the same from run to run
-    group: str  # its folder's name
+    label: str  # the path relative to the given root
+    name: str  # the prefix of its clips' names: unique, and stable between runs
+    group: str  # the parent folder's name
     held_out: bool
 
 
 @dataclass(frozen=True)
 class Split:
-    """A pattern, or a line of a list, is a file's or a folder's name, or its path from the root.
+    """Which source files are skipped, trained on or held out.
 
-    The ending may be left off, and a pattern may have wildcards. With a `train_list`, files that
-    are on neither list are left out.
+    A pattern, or a line of a list, is a file's or a folder's name, or its path from the root. The
+    suffix is optional, and a pattern may have wildcards. With a `train_list`, files that are on
+    neither list are skipped.
     """
 
     skip: Sequence[str] = ()
@@ -205,27 +200,28 @@ class Split:
             held_out = _matches(parts, self.hold_out) or listed[1]
             yield SourceFile(path, "/".join(below or parts), name, group, held_out)
 
-    def unused(self, listings: Sequence[Listing]) -> list[str]:
-        """A line for each `skip` that matches none of these files. A `hold_out` is refused."""
-        there = [parts for root, paths in listings for parts in _path_parts(root, paths)]
+    def check_patterns(self, listings: Sequence[Listing]) -> list[str]:
+        """A report line for each `skip` pattern that matches nothing. Such a `hold_out` raises."""
+        present = [parts for root, paths in listings for parts in _path_parts(root, paths)]
 
         def lines(option: str, patterns: Sequence[str]) -> list[str]:
-            idle = (p for p in patterns if not any(_matches(parts, [p]) for parts in there))
-            return [f"{option} {pattern}: names no file or folder" for pattern in idle]
+            unmatched = (p for p in patterns if not any(_matches(parts, [p]) for parts in present))
+            return [f"{option} {pattern}: names no file or folder" for pattern in unmatched]
 
         if refused := lines("--hold-out", self.hold_out):
             raise InputError(f"{refused[0]} among the sources; mend it, or leave it out")
         return lines("--skip", self.skip)
 
-    def unmatched(self, root: Path, paths: Sequence[Path]) -> list[str]:
-        """A line for each list that names missing files. One that names nothing else is refused."""
+    def check_lists(self, root: Path, paths: Sequence[Path]) -> list[str]:
+        """A report line for each list that names missing files. A list with no match raises."""
         if not (self.train_list or self.hold_out_list):
             return []
-        there, lines = {name for parts in _path_parts(root, paths) for name in _subpaths(parts)}, []
+        present = {name for parts in _path_parts(root, paths) for name in _subpaths(parts)}
+        lines = []
         for file, names in zip((self.train_list, self.hold_out_list), self._lists, strict=True):
-            if file and names.isdisjoint(there):
+            if file and names.isdisjoint(present):
                 raise InputError(f"{file}: names no file or folder under {root}")
-            if missing := sorted(names - there):
+            if missing := sorted(names - present):
                 lines.append(f"{file}: {len(missing)} not found, such as {missing[0]}")
         return lines
 
@@ -237,7 +233,7 @@ class Split:
 
 
 def _path_parts(root: Path, paths: Sequence[Path]) -> Iterator[tuple[str, ...]]:
-    """The names on the way to each file, from the root's own."""
+    """Each file's path components, starting with the root's own name."""
     top = root.resolve().name
     return ((top, *path.relative_to(root).parts) for path in paths)
 
@@ -256,12 +252,12 @@ def _normalise_name(name: str) -> str:
 
 
 def _truncate(name: str) -> str:
-    """File systems count bytes."""
+    """At most 40 bytes: file systems limit a name's length in bytes."""
     return name.encode(errors="replace")[:40].decode(errors="ignore")
 
 
 def _subpaths(parts: Sequence[str]) -> Iterator[str]:
-    """Every run of a path's parts, and those that reach the file without its ending too."""
+    """Every contiguous run of a path's parts, with and without the file's suffix."""
     for first in range(len(parts)):
         yield from ("/".join(parts[first:last]) for last in range(first + 1, len(parts) + 1))
         yield "/".join([*parts[first:-1], PurePosixPath(parts[-1]).stem])

@@ -1,4 +1,4 @@
-"""Writing a dataset's or a run's files, whole or not at all."""
+"""Atomic writes for the files of a dataset or a training run."""
 
 import io
 from collections.abc import Iterator
@@ -13,23 +13,23 @@ from ...engine.outputs import atomic
 
 
 def atomic_path(path: Path) -> AbstractContextManager[Path]:
-    """`atomic.replacing`, in a folder that is made if need be."""
+    """Yields a temporary path that replaces `path` after the block. Creates the folder."""
     path.parent.mkdir(parents=True, exist_ok=True)
     return atomic.atomic_replace(path)
 
 
 @contextmanager
 def atomic_buffer(path: Path) -> Iterator[io.BytesIO]:
-    """A file in memory that replaces `path` after the block.
+    """Yields an in-memory file that replaces `path` after the block.
 
     The zip writers of torch and numpy turn a failed write into an unrelated error or a traceback.
     """
     yield (memory := io.BytesIO())
-    with atomic_path(path) as draft:
-        draft.write_bytes(memory.getvalue())
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(memory.getvalue())
 
 
 def save_array(path: Path, array: NDArray) -> None:
-    with atomic_path(path) as draft, draft.open("wb") as file:
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
         # Given a real file, numpy writes through C's stdio, and loses the cause of a failure.
         np.lib.format.write_array(SimpleNamespace(write=file.write), np.asanyarray(array))

@@ -1,4 +1,4 @@
-"""One talking video's takes: stretches of one face with its own voice, in sync."""
+"""Cutting one talking video into clips: stretches of one face with its own voice, in sync."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -30,130 +30,128 @@ from .face_tracks import DuplicateFilter, add_face_track
 from .jobs import Job
 from .sources import load_audio
 
-
-def add_video(dataset: Dataset, job: Job, *, size: int, in_sync: bool) -> str:
-    """Returns a line for the report."""
-    source, path = job.source, job.source.path
-    if not has_audio(path):
-        raise InputError(f"{path}: the video has no sound")
-    sound = load_audio(path)
-    meshes, changes = tracking.cached_track(dataset.folder, path)
-    frames = min(len(meshes), len(sound) // BLOCK_SIZE)
-    if frames < MIN_FRAMES or not sound.any():
-        raise InputError(f"{path}: less than a second of video with sound")
-    meshes, changes, sound = meshes[:frames], changes[:frames], sound[: frames * BLOCK_SIZE]
-    gap = layout.mesh_lip_gap(meshes)
-    faceless, dubbed, delay = np.isnan(gap), np.zeros(frames, bool), 0.0
-    if faceless.all():
-        raise InputError(f"{path}: no face found")
-    checked = not in_sync and (~faceless).sum() >= av_sync.MIN_SYNC_FRAMES
-    if checked:
-        delay = av_sync.audio_delay(audio_features.predict_lip_gap(sound), gap)
-        sound = av_sync.shift_earlier(sound, round(delay * SAMPLE_RATE))
-        dubbed = av_sync.dubbed_frames(audio_features.predict_lip_gap(sound), gap) & ~faceless
-    cuts = tracking.find_cuts(meshes, changes)
-    # Moving the sound leaves frames at one end without any.
-    sounding = av_sync.shift_earlier(np.ones(frames, np.float32), round(delay * FPS)) > 0
-    usable = ~faceless & ~dubbed & sounding
-    edges = sorted({0, frames, *cuts, *(np.flatnonzero(np.diff(usable)) + 1).tolist()})
-    pieces = (
-        p for a, b in pairwise(edges) if usable[a] for p in tracking.stationary_spans(meshes, a, b)
-    )
-    spans = [(start, stop) for start, stop in pieces if stop - start >= MIN_FRAMES]
-    pictures, seen = tracking.video_frames(path), 0
-    for start, stop in spans:
-        take = Clip(f"{source.name}-{start}", "video", source.group, stop - start, False)
-        mesh, head = meshes[start:stop], Head.of(meshes[start:stop])
-        shown, seen = islice(pictures, start - seen, stop - seen), stop
-        heard = sound[start * BLOCK_SIZE : stop * BLOCK_SIZE]
-        dataset.add(
-            take,
-            heard,
-            windows=audio_features.frame_windows(heard).astype(np.float16),
-            keypoints=head.keypoints(mesh),
-            pose=head.pose_from(Head.of(mesh[0])),
-            gap=gap[start:stop],
-            **store_images(dataset, take, shown, mesh, size),
-        )
-    moved = f"moved {round(-1000 * delay):+d} ms" if checked else "taken as in sync"
-    return (
-        f"kept {sum(b - a for a, b in spans) / FPS:.1f} of {frames / FPS:.1f} s; "
-        f"takes: {len(spans)}, cuts: {len(cuts)}, sound {moved}, "
-        f"no face {faceless.sum() / FPS:.1f} s, another voice {dubbed.sum() / FPS:.1f} s"
-    )
-
-
-# MERGED:
-# What a dataset keeps of a video's pictures: whole frames, their tiles, and a few faces.
-
-
 _STILL_SIDE = 192  # pixels
 _STILL_SPAN = 2.6  # eye distances
 _STILL_EVERY = 5 * FPS
 _TRACK_EVERY = 9  # frames; about two syllables
 
 
+def add_video(dataset: Dataset, job: Job, *, size: int, in_sync: bool) -> str:
+    """Add the video's clips, and return a line for the report."""
+    source, path = job.source, job.source.path
+    if not has_audio(path):
+        raise InputError(f"{path}: the video has no sound")
+    audio = load_audio(path)
+    meshes, changes = tracking.cached_track(dataset.folder, path)
+    frames = min(len(meshes), len(audio) // BLOCK_SIZE)
+    if frames < MIN_FRAMES or not audio.any():
+        raise InputError(f"{path}: less than a second of video with sound")
+    meshes, changes, audio = meshes[:frames], changes[:frames], audio[: frames * BLOCK_SIZE]
+    gap = layout.mesh_lip_gap(meshes)
+    faceless, dubbed, delay = np.isnan(gap), np.zeros(frames, bool), 0.0
+    if faceless.all():
+        raise InputError(f"{path}: no face found")
+    checked = not in_sync and (~faceless).sum() >= av_sync.MIN_SYNC_FRAMES
+    if checked:
+        delay = av_sync.audio_delay(audio_features.predict_lip_gap(audio), gap)
+        audio = av_sync.shift_earlier(audio, round(delay * SAMPLE_RATE))
+        dubbed = av_sync.dubbed_frames(audio_features.predict_lip_gap(audio), gap) & ~faceless
+    cuts = tracking.find_cuts(meshes, changes)
+    # Shifting the audio leaves frames at one end without any.
+    with_audio = av_sync.shift_earlier(np.ones(frames, np.float32), round(delay * FPS)) > 0
+    usable = ~faceless & ~dubbed & with_audio
+    edges = sorted({0, frames, *cuts, *(np.flatnonzero(np.diff(usable)) + 1).tolist()})
+    pieces = (
+        p for a, b in pairwise(edges) if usable[a] for p in tracking.stationary_spans(meshes, a, b)
+    )
+    spans = [(start, stop) for start, stop in pieces if stop - start >= MIN_FRAMES]
+    images, consumed = tracking.video_frames(path), 0
+    for start, stop in spans:
+        clip = Clip(f"{source.name}-{start}", "video", source.group, stop - start, False)
+        mesh, head = meshes[start:stop], Head.of(meshes[start:stop])
+        clip_images, consumed = islice(images, start - consumed, stop - consumed), stop
+        clip_audio = audio[start * BLOCK_SIZE : stop * BLOCK_SIZE]
+        dataset.add(
+            clip,
+            clip_audio,
+            windows=audio_features.frame_windows(clip_audio).astype(np.float16),
+            keypoints=head.keypoints(mesh),
+            pose=head.pose_from(Head.of(mesh[0])),
+            gap=gap[start:stop],
+            **store_images(dataset, clip, clip_images, mesh, size),
+        )
+    moved = f"moved {round(-1000 * delay):+d} ms" if checked else "taken as in sync"
+    return (
+        f"kept {sum(b - a for a, b in spans) / FPS:.1f} of {frames / FPS:.1f} s; "
+        f"clips: {len(spans)}, cuts: {len(cuts)}, sound {moved}, "
+        f"no face {faceless.sum() / FPS:.1f} s, another voice {dubbed.sum() / FPS:.1f} s"
+    )
+
+
 class _Subject(NamedTuple):
+    """The parts of an avatar that `frame_transform` reads."""
+
     picture: Pixels
     face: Face
     kind: Kind = "photo"
 
 
 def store_images(
-    dataset: Dataset, take: Clip, pictures: Iterable[Pixels], meshes: Floats, size: int
+    dataset: Dataset, clip: Clip, images: Iterable[Pixels], meshes: Floats, size: int
 ) -> dict[str, NDArray]:
-    """Write a take's whole frames and its shot, and return its other arrays.
+    """Write a clip's frames and its face track, and return its other image arrays.
 
-    The frames are one fixed square, framed as a call is, and `mouths` (frames, 2, 3) map the mouth
-    tile's texels into them, as shares of their side. Each tile's name holds (frames, height, width,
-    3). `stills` are crops of the face that stand in for a user's picture, with their `still_meshes`
-    and `still_frames`.
+    The frames are one fixed square crop, framed as a call is.
+
+    - `mouths` (frames, 2, 3): affine maps from mouth tile texels to the crop's unit coordinates.
+    - Each tile's name: (frames, height, width, 3).
+    - `stills`: face crops that stand in for a user's image, with their `still_meshes` and their
+      indices, `still_frames`.
     """
     count = len(meshes) // _STILL_EVERY + 1
     chosen = ((np.arange(count) + 0.5) * len(meshes) / count).astype(int)
     arrays = defaultdict[str, list[NDArray]](list)
-    held, faces, landmarks = DuplicateFilter(), [], []
+    duplicates, faces, landmarks = DuplicateFilter(), [], []
 
     def frames() -> Iterator[bytes]:
-        square = None
-        for frame, (mesh, picture) in enumerate(zip(meshes, pictures, strict=False)):
+        crop = None
+        for frame, (mesh, image) in enumerate(zip(meshes, images, strict=False)):
             face = Face.of(mesh)
             for name, tile in TILES.items():
-                arrays[name].append(tile.crop(picture, face))
+                arrays[name].append(tile.crop(image, face))
             if frame in chosen:
-                still, placed = _crop_still(picture, mesh, face)
+                still, still_mesh = _crop_still(image, mesh, face)
                 arrays["stills"].append(still)
-                arrays["still_meshes"].append(placed)
+                arrays["still_meshes"].append(still_mesh)
             if frame % _TRACK_EVERY == 0:
-                upright, points = align_face(picture, as_landmarks(mesh), size)
-                if held.is_new(upright):
-                    faces.append(encode_jpeg(upright))
+                aligned, points = align_face(image, as_landmarks(mesh), size)
+                if duplicates.is_new(aligned):
+                    faces.append(encode_jpeg(aligned))
                     landmarks.append(to_unit_coords(points, size))
-            if square is None:
-                square = frame_transform(_Subject(picture, _mean_face(meshes)), ViewSettings(size))[
-                    0
-                ]
+            if crop is None:
+                crop = frame_transform(_Subject(image, _mean_face(meshes)), ViewSettings(size))[0]
             mouth = face.projection @ MOUTH.plane(face.points[:, :2], MOUTH.depth(face))
-            shares = (compose(square, mouth) + np.array([0, 0, 0.5])) / size
-            arrays["mouths"].append(shares.astype(np.float32))
-            yield encode_jpeg(resample(picture, square, size, size))
+            unit_coords = (compose(crop, mouth) + np.array([0, 0, 0.5])) / size
+            arrays["mouths"].append(unit_coords.astype(np.float32))
+            yield encode_jpeg(resample(image, crop, size, size))
 
-    write_frames(dataset, take, frames())
+    write_frames(dataset, clip, frames())
     if len(faces) > 1:
-        add_face_track(dataset, replace(take, name=f"{take.name}-faces"), faces, landmarks)
+        add_face_track(dataset, replace(clip, name=f"{clip.name}-faces"), faces, landmarks)
     return {name: np.stack(rows) for name, rows in arrays.items()} | {"still_frames": chosen}
 
 
 def _mean_face(meshes: Floats) -> Face:
-    """The mean face, midway between the farthest places to which it goes."""
+    """The mean face, centred in the range over which the head moves."""
     centres = meshes.mean(axis=1)
     midway = (centres.min(axis=0) + centres.max(axis=0)) / 2
     return Face.of(meshes.mean(axis=0) + midway - centres.mean(axis=0))
 
 
-def _crop_still(picture: Pixels, mesh: Floats, face: Face) -> tuple[Pixels, Floats]:
+def _crop_still(image: Pixels, mesh: Floats, face: Face) -> tuple[Pixels, Floats]:
+    """A square crop round the face, and the mesh in the crop's pixels."""
     span = _STILL_SPAN * face.unit
     scale = _STILL_SIDE / span
     crop = crop_transform(mesh[:, :2].mean(axis=0) - span / 2, scale)
-    placed = np.column_stack([transform(crop, mesh[:, :2]), mesh[:, 2] * scale])
-    return resample(picture, crop, _STILL_SIDE, _STILL_SIDE), placed
+    still_mesh = np.column_stack([transform(crop, mesh[:, :2]), mesh[:, 2] * scale])
+    return resample(image, crop, _STILL_SIDE, _STILL_SIDE), still_mesh

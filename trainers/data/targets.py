@@ -1,7 +1,8 @@
-"""From tracked keypoints to clean training targets.
+"""Training targets: mouth shapes from tracked keypoints; speech gate and emphasis from audio.
 
-The tracker's noise, and the head's turns leaking into the face, would show as wobbling skin. So
-targets are made symmetric, kept to the skin that speech moves, and reduced to a few shapes.
+Tracker noise, and head turns that leak into the keypoints, would show as wobbling skin. The mouth
+targets are therefore made symmetric, limited to the skin that speech moves, and reduced by PCA to a
+few blendshapes.
 """
 
 import numpy as np
@@ -13,16 +14,32 @@ from ...engine.audio.features import BLOCK_SIZE, PROSODY_SIZE, ROWS_PER_BLOCK, S
 from ...engine.drivers.blendshapes import BLENDSHAPES, BROWS, GAP, GAP_UNIT
 from ...engine.face import layout
 
-_WIDE = 0.155  # a usual speaker's 95th percentile of the gap; each take is scaled towards it
-_CLOSED = 0.018
+_WIDE = 0.155  # a typical 95th percentile of the gap; each clip is scaled towards this
+_CLOSED = 0.018  # the gap, in eye distances, under which the lips count as closed
 _DRIFT = 30  # frames: slower changes are mood and pose, not speech
-_SLIDE = 1.4  # how far the lips slide with the nose, by regression
+_SLIDE = 1.4  # the lips' displacement per unit of the nose's, by regression
 _BROW_UNIT = 0.015  # eye distances
 
+_LIPS = (layout.OUTER_LIPS, layout.INNER_LIPS)
+_NOSTRILS = layout.NOSE[-3:]
 
-def fit_basis(takes: list[Floats]) -> Floats:
-    """Offset fields (SHAPES, KEYPOINTS, 2) from takes' keypoints. Weights deviate by about one."""
-    gaps, offsets = zip(*map(_mouth_motion, takes), strict=True)
+VOICE, BREATH = range(2)  # the columns of `voice_activity`
+# The gate's hangover times, in frames. People inhale with an open mouth, so closing it in every
+# pause would cost more correlation with real lips than any other choice here.
+_AFTER_VOICE, _AFTER_BREATH, _LONGEST_PAUSE, _FADE = 10, 5, 30, 3
+_VOICE_BAND, _BREATH_BAND = (
+    butter(2, f, "highpass", fs=SAMPLE_RATE, output="sos") for f in (150, 500)
+)
+_VOICED = 0.6  # a threshold on the voicing feature
+
+
+def fit_basis(clips: list[Floats]) -> Floats:
+    """The basis (BLENDSHAPES, KEYPOINTS, 2) from clips' keypoints, for weights of variance near 1.
+
+    The first blendshape is the opening, regressed on the lip gap. The residual's principal
+    components follow, and the last is a fixed brow raise.
+    """
+    gaps, offsets = zip(*map(_mouth_motion, clips), strict=True)
     gap, offset = np.concatenate([gap - gap.mean() for gap in gaps]), np.concatenate(offsets)
     opening = gap @ offset / (gap @ gap + 1e-9)
     rest = offset - np.outer(gap, opening)
@@ -35,7 +52,7 @@ def fit_basis(takes: list[Floats]) -> Floats:
 
 
 def shape_labels(keypoints: Floats, basis: Floats) -> Floats:
-    """(frames, SHAPES + 1): shape weights with the brows at rest, then whether the lips meet."""
+    """(frames, BLENDSHAPES + 1): the weights with the brows at rest, then 1 for closed lips."""
     gap, offsets = _mouth_motion(keypoints)
     fields = basis.reshape(BLENDSHAPES, -1)
     rest = offsets - np.outer((gap - gap.mean()) / GAP_UNIT, fields[GAP])
@@ -45,7 +62,7 @@ def shape_labels(keypoints: Floats, basis: Floats) -> Floats:
 
 
 def resting_face(keypoints: Floats) -> Floats:
-    """A take's face (KEYPOINTS, 2) with its lips together."""
+    """A clip's mean keypoints (KEYPOINTS, 2) over the frames with closed lips."""
     gap = _gap(keypoints)
     return keypoints[gap <= np.percentile(gap, 8)].mean(axis=0)
 
@@ -60,10 +77,10 @@ def _gap(keypoints: Floats) -> Floats:
 
 
 def _mouth_motion(keypoints: Floats) -> tuple[Floats, Floats]:
-    """The gap (frames,) and the offsets (frames, 2 * KEYPOINTS) from the take's mean face."""
+    """The normalised gap (frames,), and offsets (frames, 2 * KEYPOINTS) from the mean face."""
     gap = _gap(keypoints).astype(np.float64)
     low, high = np.percentile(gap, [3, 95])
-    # Some people's lips never meet for the tracker; in a short take they may just not have met.
+    # The tracker never sees some people's lips meet. In a short clip they may really not have met.
     low = np.clip(low, 0, 0.03 if len(gap) > 250 else 0.008)
     gain = np.clip(_WIDE / max(high - low, 1e-3), 0.6, 1.6)
     offsets = keypoints - keypoints.mean(axis=0)
@@ -79,86 +96,69 @@ def _remove_drift(values: Floats) -> Floats:
 
 
 def _mirror_indices() -> Ints:
-    """Each keypoint's twin across the face, for those that the mouth moves."""
-    twin = np.arange(layout.KEYPOINTS)
+    """Each keypoint's left-right counterpart, for those that the mouth moves."""
+    opposite = np.arange(layout.KEYPOINTS)
     rows = [side(lips) for side in (layout.upper, layout.lower) for lips in _LIPS]
     for row in (*rows, layout.CONTOUR, layout.CHEEKS):
-        twin[row] = row[::-1]
-    return twin
+        opposite[row] = row[::-1]
+    return opposite
 
 
 def _speech_weights() -> Floats:
-    share = np.zeros(layout.KEYPOINTS)
-    share[np.concatenate([*_LIPS, layout.CHEEKS])] = 1
+    """(KEYPOINTS,): 1 on the lips and cheeks, fading along the jaw, and 0 elsewhere."""
+    weights = np.zeros(layout.KEYPOINTS)
+    weights[np.concatenate([*_LIPS, layout.CHEEKS])] = 1
     from_chin = np.abs(np.linspace(-1, 1, len(layout.CONTOUR)))
-    share[layout.CONTOUR] = np.clip((0.8 - from_chin) / 0.45, 0, 1)
-    return share
+    weights[layout.CONTOUR] = np.clip((0.8 - from_chin) / 0.45, 0, 1)
+    return weights
 
 
-_LIPS = (layout.OUTER_LIPS, layout.INNER_LIPS)
-_NOSTRILS = layout.NOSE[-3:]
 _MIRROR, _SPEECH_WEIGHTS = _mirror_indices(), _speech_weights()
 
 
-# MERGED:
-# Labels that come from a clean recording itself: when its speaker is busy, and emphatic.
-
-
-VOICE, BREATH = range(2)
-# Frames after the last such sound. People draw breath with an open mouth: shutting it in every
-# pause would cost more correlation with real lips than any other choice here.
-_AFTER_VOICE, _AFTER_BREATH, _LONGEST_PAUSE, _FADE = 10, 5, 30, 3
-_VOICE_BAND, _BREATH_BAND = (
-    butter(2, f, "highpass", fs=SAMPLE_RATE, output="sos") for f in (150, 500)
-)
-_VOICED = 0.6  # of the voicing cue
-
-
-def voice_activity(sound: Floats) -> Floats:
-    """(frames, 2): one where there is a VOICE; and where there is anything, if only a BREATH."""
-    level, faint = _band_level_db(sound, _VOICE_BAND), _band_level_db(sound, _BREATH_BAND)
+def voice_activity(audio: Floats) -> Floats:
+    """Energy-based VAD of a clean recording, (frames, 2): 1 for a VOICE, and for even a BREATH."""
+    level, faint = _band_level_db(audio, _VOICE_BAND), _band_level_db(audio, _BREATH_BAND)
     floor, loud = np.percentile(level, [3, 95])
     voice = level > np.clip(floor + 10, loud - 32, loud - 18)
-    # A click is as loud as a voice, but it is over sooner than a syllable and stands apart.
+    # Reject clicks, which are as loud as a voice but isolated and shorter than a syllable.
     sustained = uniform_filter1d(voice.astype(float), 5, mode="constant") > 0.7
     voice &= maximum_filter1d(sustained, 13)
     breath = faint > max(np.percentile(faint, 2) + 4, loud - 60)
     return np.column_stack([voice, breath]).astype(np.float32)
 
 
-def speech_gate(heard: Floats) -> Floats:
-    """The gate (frames,) that follows from `voice_activity` frames."""
+def speech_gate(activity: Floats) -> Floats:
+    """The gate's label (frames,) in [0, 1]: `voice_activity` with a hangover and a fade-out."""
 
-    def held(kind: int, frames: int) -> Floats:
-        now = np.arange(len(heard))
-        last = np.maximum.accumulate(np.where(heard[:, kind] > 0.5, now, -np.inf))
+    def hangover(kind: int, frames: int) -> Floats:
+        now = np.arange(len(activity))
+        last = np.maximum.accumulate(np.where(activity[:, kind] > 0.5, now, -np.inf))
         return np.clip((frames + _FADE - (now - last)) / _FADE, 0, 1)
 
-    breathing = held(BREATH, _AFTER_BREATH) * held(VOICE, _LONGEST_PAUSE)
-    return np.maximum(held(VOICE, _AFTER_VOICE), breathing).astype(np.float32)
+    breathing = hangover(BREATH, _AFTER_BREATH) * hangover(VOICE, _LONGEST_PAUSE)
+    return np.maximum(hangover(VOICE, _AFTER_VOICE), breathing).astype(np.float32)
 
 
-def emphasis(cues: Floats) -> Floats:
-    """Zero, or up to about two round the syllables that are higher and louder than usual.
+def emphasis(features: Floats) -> Floats:
+    """Prosodic stress (frames,): 0, or up to about 2 around unusually high and loud syllables.
 
-    This is the brows' label: the tracked brows of the videos could not be told from their sound.
+    This is the brows' label, because tracked brows could not be predicted from the videos' audio.
     """
-    loudness, (voicing, pitch) = (
-        cues[:, :ROWS_PER_BLOCK].mean(axis=1),
-        cues[:, ROWS_PER_BLOCK:PROSODY_SIZE].T,
-    )
+    loudness = features[:, :ROWS_PER_BLOCK].mean(axis=1)
+    voicing, pitch = features[:, ROWS_PER_BLOCK:PROSODY_SIZE].T
     voiced = (voicing > _VOICED) & (loudness > 0)
     if voiced.sum() < 5:
-        return np.zeros(len(cues), np.float32)
+        return np.zeros(len(features), np.float32)
     octaves = pitch[voiced] / np.minimum(voicing[voiced], 1) ** 2
-    stress = np.zeros(len(cues))
+    stress = np.zeros(len(features))
     stress[voiced] = np.clip((octaves - np.median(octaves)) / 0.2, -2, 2.5)
     stress[voiced] += (loudness[voiced] - np.median(loudness[voiced])) / 0.5
     peaks = np.clip(gaussian_filter1d(stress, 1.0) - 0.8, 0, 2)
-    # The brows rise with the syllable and stay up a moment: a causal network cannot lead it.
+    # The brows rise with the syllable and stay up briefly: a causal network cannot anticipate it.
     return gaussian_filter1d(maximum_filter1d(peaks, 7, origin=3), 1.5).astype(np.float32)
 
 
-def _band_level_db(sound: Floats, band: object) -> Floats:
-    blocks = np.asarray(sosfilt(band, sound)).reshape(-1, BLOCK_SIZE)
+def _band_level_db(audio: Floats, band: object) -> Floats:
+    blocks = np.asarray(sosfilt(band, audio)).reshape(-1, BLOCK_SIZE)
     return 10 * np.log10((blocks**2).mean(axis=1) + 1e-12)

@@ -1,4 +1,4 @@
-"""Following the face through a video, and finding the stretches that can be trained on."""
+"""Tracking the face through a training video, and splitting the video at cuts and large moves."""
 
 import hashlib
 from collections.abc import Iterator
@@ -17,16 +17,17 @@ from ...engine.media import FPS
 from ...engine.media.affine import crop_transform, resample
 from .storage import atomic_buffer
 
-MAX_SIDE = 1920  # pixels along a picture's longer side
+MAX_SIDE = 1920  # pixels along a frame's longer side
 
-_ROAMING, _ZOOMING = 2.0, 1.5  # eye distances, and a ratio: more would not fit one fixed square
-_LONGEST = 240 * FPS  # frames of a take, whose tiles are held in memory
+# The most that the head may move within one fixed crop.
+_MAX_TRAVEL, _MAX_ZOOM = 2.0, 1.5  # eye distances, and a scale ratio
+_MAX_FRAMES = 240 * FPS  # frames of a clip, whose tiles are held in memory
 _CLOSE_SIDE, _CLOSE_SPAN = 320, 5  # a close view of a small face, in pixels and in eye distances
-_PATIENCE = 2 * FPS  # frames between searches, while there is no face
+_SEARCH_INTERVAL = 2 * FPS  # frames between searches, while there is no face
 
 
 def tracking_cache(folder: Path, video: Path) -> Path:
-    """Where a video's `meshes` and colour `changes` are kept. The name follows its content."""
+    """The cache file for a video's `meshes` and histogram `changes`, named by content hash."""
     try:
         with video.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
@@ -36,7 +37,7 @@ def tracking_cache(folder: Path, video: Path) -> Path:
 
 
 def cached_track(folder: Path, video: Path) -> tuple[Floats, Floats]:
-    """As `track_video`, through the dataset's cache, and in the pixels of `video_frames`."""
+    """As `track_video`, but cached in the dataset, and in the pixels of `video_frames`."""
     cache = tracking_cache(folder, video)
     if not cache.exists():
         meshes, changes = track_video(video)
@@ -52,56 +53,55 @@ def video_frames(path: Path) -> Iterator[Pixels]:
 
 
 def track_video(path: Path) -> tuple[Floats, Floats]:
-    """Meshes (frames, 478, 3), NaN where there is no face, and each frame's change of colour.
+    """Face meshes (frames, 478, 3), NaN with no face, and histogram distances (frames,).
 
-    The meshes are in the pixels of a picture of at most `LONGEST_SIDE`.
+    Mesh coordinates are those of the frame at the engine's default reading size, `LONGEST_SIDE`.
     """
-    meshes, changes, before = [], [], None
+    meshes, changes, previous = [], [], None
     missing = np.full((layout.MESH_POINTS, 3), np.nan, np.float32)
     with FaceTracker() as wide, FaceTracker() as close:
-        follower = _ZoomingTracker(wide, close)
-        for picture in video_frames(path):
-            colours = colour_histogram(picture)
-            changes.append(0 if before is None else histogram_distance(before, colours))
-            mesh, before = follower(picture, cut=changes[-1] > HISTOGRAM_CUT), colours
+        tracker = _ZoomingTracker(wide, close)
+        for image in video_frames(path):
+            current = colour_histogram(image)
+            changes.append(0 if previous is None else histogram_distance(previous, current))
+            mesh, previous = tracker(image, cut=changes[-1] > HISTOGRAM_CUT), current
             meshes.append(
-                missing if mesh is None else _scale_meshes(mesh, 1 / _scale_factor(picture))
+                missing if mesh is None else _scale_meshes(mesh, 1 / _scale_factor(image))
             )
     return np.array(meshes, np.float32), np.array(changes, np.float32)
 
 
 class _ZoomingTracker:
-    """The tracker finds only a face that is large in its picture. A small one gets a close view."""
+    """Tracks a small face in a zoomed crop, as mediapipe finds only a face large in its image."""
 
     def __init__(self, wide: FaceTracker, close: FaceTracker) -> None:
         self._wide, self._close = wide, close
-        self._small: Floats | None = None  # the last mesh, if it needed a close view
+        self._small: Floats | None = None  # the last mesh, if it needed a crop
         self._wait = 0
 
-    def __call__(self, picture: Pixels, *, cut: bool) -> Floats | None:
+    def __call__(self, image: Pixels, *, cut: bool) -> Floats | None:
         if self._small is not None:
-            self._small = self._near(picture, self._small)
-        mesh = self._wide(picture) if self._small is None else self._small
+            self._small = self._track_in_crop(image, self._small)
+        mesh = self._wide(image) if self._small is None else self._small
         if mesh is not None:
             self._wait = 0
             return mesh
         self._wait -= 1
         if cut or self._wait < 0:
-            found, self._wait = find_face_mesh(picture)[0], _PATIENCE
-            self._small = None if found is None else self._near(picture, found)
+            found, self._wait = find_face_mesh(image)[0], _SEARCH_INTERVAL
+            self._small = None if found is None else self._track_in_crop(image, found)
         return self._small
 
-    def _near(self, picture: Pixels, last: Floats) -> Floats | None:
+    def _track_in_crop(self, image: Pixels, last: Floats) -> Floats | None:
         span = _CLOSE_SPAN * float(layout.eye_distance(last))
         corner, scale = last[:, :2].mean(axis=0) - span / 2, _CLOSE_SIDE / span
-        mesh = self._close(
-            resample(picture, crop_transform(corner, scale), _CLOSE_SIDE, _CLOSE_SIDE)
-        )
+        mesh = self._close(resample(image, crop_transform(corner, scale), _CLOSE_SIDE, _CLOSE_SIDE))
         return None if mesh is None else _scale_meshes(mesh, 1 / scale) + np.append(corner, 0)
 
 
-def _scale_factor(picture: Pixels) -> float:
-    return max(max(picture.shape[:2]) / LONGEST_SIDE, 1)
+def _scale_factor(image: Pixels) -> float:
+    """How many times larger this frame is than one read at `LONGEST_SIDE`."""
+    return max(max(image.shape[:2]) / LONGEST_SIDE, 1)
 
 
 def _scale_meshes(meshes: Floats, scale: float) -> Floats:
@@ -109,21 +109,22 @@ def _scale_meshes(meshes: Floats, scale: float) -> Floats:
 
 
 def find_cuts(meshes: Floats, changes: Floats) -> list[int]:
-    """The frames that start a new shot: the colours change, or the face jumps.
+    """The frames that start a new segment: the histogram changes, or the face jumps.
 
-    A call needs both, as a false cut would upset it. Here, one that is missed would be learnt.
+    A live call needs both signs, as a false cut would disturb it. Training accepts either, as a
+    missed cut would be learnt.
     """
     jumps = face_jumped(meshes[:-1], meshes[1:])
     return (np.flatnonzero(jumps | (changes[1:] > HISTOGRAM_CUT)) + 1).tolist()
 
 
 def stationary_spans(meshes: Floats, start: int, stop: int) -> Iterator[tuple[int, int]]:
-    """A span of frames in pieces, in each of which the head stays within one fixed square."""
+    """Split `start` to `stop` into spans, in each of which the head stays in one fixed crop."""
     while start < stop:
-        piece = meshes[start : min(stop, start + _LONGEST)]
+        piece = meshes[start : min(stop, start + _MAX_FRAMES)]
         units = layout.eye_distance(piece)
-        places = np.column_stack([piece[..., :2].mean(axis=1) / units[0], np.log(units)])
-        ranges = np.maximum.accumulate(places) - np.minimum.accumulate(places)
-        length = int((ranges < [_ROAMING, _ROAMING, np.log(_ZOOMING)]).all(axis=1).sum())
+        positions = np.column_stack([piece[..., :2].mean(axis=1) / units[0], np.log(units)])
+        ranges = np.maximum.accumulate(positions) - np.minimum.accumulate(positions)
+        length = int((ranges < [_MAX_TRAVEL, _MAX_TRAVEL, np.log(_MAX_ZOOM)]).all(axis=1).sum())
         yield start, start + length
         start += length

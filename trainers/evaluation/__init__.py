@@ -1,1 +1,1 @@
-"""The quality figures, measured on rendered video."""
+"""`lipflap eval`: quality metrics, measured on rendered video and images."""

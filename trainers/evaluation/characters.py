@@ -1,4 +1,4 @@
-"""The Drawings found figure: pupils and mouths of labelled characters, found unaided."""
+"""`lipflap eval --characters`: the detector's accuracy on drawings, and sprite reenactment."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -23,36 +23,43 @@ from ...engine.settings import ViewSettings
 from ...engine.weights import Weights
 from ..characters.labels import is_found, pupils_and_mouth, read_annotations
 from ..data.sources import IMAGES, files_under, open_image
-from . import image_metrics
+from .image_metrics import region_masks, score_region
 from .report import MetricRow
 from .videos import SIZE
 
 LABELS = "labels.json"  # in a folder of characters, in place of the shipped labels
 _SHIPPED = Path(__file__).with_name("character_labels.json")
 
+_MAX_IMAGES = 4  # per character
+_SAME_POSE = 0.1  # of the face's width: how far the contour may move between two images
+
 
 def evaluate_characters(
     folder: Path, weights: Weights, cascade: Path | None = None
 ) -> list[MetricRow]:
-    """`cascade` is an OpenCV cascade, such as lbpcascade_animeface.xml, for a baseline."""
+    """How often the detector finds the labelled pupils and mouth.
+
+    `cascade` is an OpenCV cascade, such as lbpcascade_animeface.xml, for a baseline.
+    """
     labels = folder / LABELS if (folder / LABELS).is_file() else _SHIPPED
     baseline = _load_cascade(cascade) if cascade else None
     found, drawn, unsure_misses, boxed = defaultdict[Path, list[bool]](list), [], [], []
-    for path, marks in read_annotations(folder, labels, {"pupils": (2,), "mouth": (1,)}).items():
-        picture, truth = open_image(path), np.vstack([marks["pupils"], marks["mouth"]])
-        character = find_character(picture, weights)
+    annotations = read_annotations(folder, labels, {"pupils": (2,), "mouth": (1,)})
+    for path, annotation in annotations.items():
+        image, truth = open_image(path), np.vstack([annotation["pupils"], annotation["mouth"]])
+        character = find_character(image, weights)
         near = character is not None and is_found(pupils_and_mouth(character.points), truth)
-        sure = character is not None and character.confidence >= 0.5
+        confident = character is not None and character.confidence >= 0.5
         drawn.append(character is not None and character.drawing > 0.5)
-        found[path.parent].append(near and sure and drawn[-1])
-        unsure_misses += [] if near else [not sure]
-        boxed += [_is_boxed(baseline, picture, truth)] if baseline else []
-    pictures = np.concatenate(list(found.values()))
-    counted = f"{pictures.sum()} of {len(pictures)} pictures; placed, sure and told from a photo"
+        found[path.parent].append(near and confident and drawn[-1])
+        unsure_misses += [] if near else [not confident]
+        boxed += [_is_boxed(baseline, image, truth)] if baseline else []
+    hits = np.concatenate(list(found.values()))
+    counted = f"{hits.sum()} of {len(hits)} pictures; placed, sure and told from a photo"
     flagged = f"of {len(unsure_misses)} with a pupil or the mouth out of place"
     by_character = np.mean([np.mean(results) for results in found.values()])
     rows = [
-        MetricRow("Drawings found", pictures.mean(), low=0.9, note=counted),
+        MetricRow("Drawings found", hits.mean(), low=0.9, note=counted),
         MetricRow(
             "  by character", float(by_character), note=f"the mean over {len(found)} characters"
         ),
@@ -76,48 +83,39 @@ def _load_cascade(path: Path) -> cv2.CascadeClassifier:
     return cascade
 
 
-def _is_boxed(cascade: cv2.CascadeClassifier, picture: Pixels, truth: Floats) -> bool:
-    """With the settings that the cascade's author gives, on white."""
-    colours = crops.premultiply(picture)
+def _is_boxed(cascade: cv2.CascadeClassifier, image: Pixels, truth: Floats) -> bool:
+    """Whether a cascade box holds all of `truth`. Runs on white, with the author's settings."""
+    colours = crops.premultiply(image)
     grey = cv2.cvtColor(colours[..., :3] + (255 - colours[..., 3:]), cv2.COLOR_RGB2GRAY)
     boxes = cascade.detectMultiScale(cv2.equalizeHist(grey), 1.1, 5, minSize=(24, 24))
     return any(((truth >= (x, y)) & (truth <= (x + w, y + h))).all() for x, y, w, h in boxes)
 
 
-# MERGED:
-# Drawings reenacted: one expression of a sprite, driven by the landmarks of another.
-
-
-_MAX_IMAGES = 4  # pictures of one character
-_SAME_POSE = 0.1  # of the face's width: how far its outline may move between two pictures
-
-
 def reenact_characters(folder: Path, weights: Weights) -> list[MetricRow]:
-    """Over the pairs of pictures that share a folder, a size and a pose, and that differ."""
+    """Drive one expression of a sprite with another's landmarks, and score the changed regions.
+
+    A pair of images must share a folder, a size and a pose.
+    """
     generator, scores = generator_for(weights), defaultdict[str, list[tuple[float, float]]](list)
     for source, target in _sprite_pairs(folder, weights):
         try:
             motion = LandmarkDriver(source)(target.landmarks)
         except InputError:
             motion = source.source
-        made = generator.render(
-            [(generator.prepare(source, ViewSettings(None, "picture")), motion)]
-        )[0]
+        scene = generator.prepare(source, ViewSettings(None, "picture"))
+        generated = generator.render([(scene, motion)])[0]
         crop = alignment_transform(target.portrait.landmarks, SIZE)
-        made, unchanged, real = (
-            resample(composite_over(picture, 255), crop, SIZE, SIZE)
-            for picture in (made, source.picture, target.picture)
+        generated, unchanged, real = (
+            resample(composite_over(image, 255), crop, SIZE, SIZE)
+            for image in (generated, source.picture, target.picture)
         )
         before, after = (transform(crop, a.portrait.landmarks) for a in (source, target))
-        # A box holds the part as both pictures draw it, so that a ghost of the first counts.
-        for region, mask in image_metrics.region_masks(real.shape, after, before).items():
+        # A box covers the part in both images, so that a ghost of the source counts.
+        for region, mask in region_masks(real.shape, after, before).items():
             if region != "All" and abs(unchanged.astype(int) - real)[mask].mean() > 1:
-                pairs = zip(
-                    *(image_metrics.score_region(x, real, mask)[:2] for x in (made, unchanged)),
-                    strict=True,
-                )
-                for name, pair in zip(("PSNR", "SSIM"), pairs, strict=True):
-                    scores[f"{region} {name}"].append(pair)
+                ours, baseline = (score_region(x, real, mask) for x in (generated, unchanged))
+                for index, name in enumerate(("PSNR", "SSIM")):
+                    scores[f"{region} {name}"].append((ours[index], baseline[index]))
     rows = []
     for name, pairs in sorted(scores.items()):
         ours, unchanged = np.mean(pairs, axis=0).tolist()

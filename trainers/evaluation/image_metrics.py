@@ -1,4 +1,4 @@
-"""PSNR, SSIM and LPIPS on the four regions of Oshiba et al."""
+"""Image metrics: PSNR, SSIM and LPIPS on the four regions of Oshiba et al., and CPBD sharpness."""
 
 import warnings
 from collections.abc import Callable
@@ -14,70 +14,78 @@ from ...engine.face import layout
 from ...engine.fomm.landmark_image import face_mask
 
 Mask = NDArray[np.bool_]
-Lpips = Callable[[Pixels, Pixels], float]  # LPIPS
+Lpips = Callable[[Pixels, Pixels], float]
 
 REGIONS = ("All", "Face", "Mouth", "Eye")
 METRICS = ("PSNR", "SSIM", "LPIPS")
 
 _BOXES = {"Mouth": layout.LANDMARK_MOUTH, "Eye": np.concatenate(layout.LANDMARK_EYES)}
-_MARGIN = 1 / 32  # of the picture's longer side, round a box of landmarks
+_MARGIN = 1 / 32  # of the image's longer side, round a box of landmarks
 _SSIM_WINDOW = 7  # pixels: the side of SSIM's window
 _ROUNDING = 1 / 12  # the squared error of rounding to whole levels, which caps PSNR at 58.9 dB
 
+_LPIPS_BACKBONE = "timm/vgg16.tv_in1k"  # torchvision's weights, on Hugging Face
+_LPIPS_MIN_SIDE = 32  # pixels; VGG downsamples four times, so a smaller box is enlarged
+
+_CPBD_BLOCK = 64
+_CPBD_EDGE_FRACTION = 0.002  # a block counts if this fraction of its pixels are edges
+_CPBD_BETA = 3.6
+_JUST_NOTICEABLE = 1 - np.exp(-1)
+
 
 def region_masks(shape: tuple[int, ...], points: Floats, *others: Floats) -> dict[str, Mask]:
-    """For a picture with these landmarks. A box also holds its part of each of `others`."""
+    """A mask for each of `REGIONS`, from landmarks. Boxes also cover those of `others`."""
     height, width = shape[:2]
     masks = {"All": np.ones((height, width), bool), "Face": face_mask(points, height, width) > 0}
     margin = max(_MARGIN * max(height, width), _SSIM_WINDOW // 2)
     for name, part in _BOXES.items():
-        places = np.vstack([landmarks[part] for landmarks in (points, *others)])
-        left, top = np.maximum(np.rint(places.min(axis=0) - margin), 0).astype(int)
-        right, bottom = np.maximum(np.rint(places.max(axis=0) + margin) + 1, 0).astype(int)
+        coords = np.vstack([landmarks[part] for landmarks in (points, *others)])
+        left, top = np.maximum(np.rint(coords.min(axis=0) - margin), 0).astype(int)
+        right, bottom = np.maximum(np.rint(coords.max(axis=0) + margin) + 1, 0).astype(int)
         masks[name] = np.zeros((height, width), bool)
         masks[name][top:bottom, left:right] = True
     return masks
 
 
-def score_region(made: Pixels, real: Pixels, mask: Mask, lpips: Lpips | None = None) -> Floats:
-    """The `METRICS`; NaN for one that cannot be taken.
+def score_region(generated: Pixels, real: Pixels, mask: Mask, lpips: Lpips | None = None) -> Floats:
+    """The `METRICS` of one region; NaN for a metric that cannot be computed.
 
-    PSNR is over the region's pixels; the others are over its box, with the rest made white.
+    PSNR is over the region's pixels. The others are over its bounding box, with the rest white.
     """
     if not mask.any():
         return np.full(len(METRICS), np.nan)
-    error = np.square(made[mask].astype(float) - real[mask]).mean()
+    error = np.square(generated[mask].astype(float) - real[mask]).mean()
     left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
     box = np.s_[top : top + height, left : left + width]
-    spare = (0, max(_SSIM_WINDOW - height, 0)), (0, max(_SSIM_WINDOW - width, 0)), (0, 0)
-    made, real = (
-        np.pad(np.where(mask[box][..., None], x[box], np.uint8(255)), spare, constant_values=255)
-        for x in (made, real)
+    padding = (0, max(_SSIM_WINDOW - height, 0)), (0, max(_SSIM_WINDOW - width, 0)), (0, 0)
+    generated, real = (
+        np.pad(np.where(mask[box][..., None], x[box], np.uint8(255)), padding, constant_values=255)
+        for x in (generated, real)
     )
     psnr = 10 * np.log10(255**2 / max(error, _ROUNDING))
-    ssim = structural_similarity(made, real, channel_axis=2)
-    return np.array([psnr, ssim, lpips(made, real) if lpips else np.nan])
+    ssim = structural_similarity(generated, real, channel_axis=2)
+    return np.array([psnr, ssim, lpips(generated, real) if lpips else np.nan])
 
 
-def score_regions(made: Pixels, real: Pixels, points: Floats, lpips: Lpips | None) -> Floats:
-    """(REGIONS, MEASURES), where `points` are the real picture's landmarks."""
+def score_regions(generated: Pixels, real: Pixels, points: Floats, lpips: Lpips | None) -> Floats:
+    """(REGIONS, METRICS), where `points` are the real image's landmarks."""
     masks = region_masks(real.shape, points)
-    return np.array([score_region(made, real, masks[region], lpips) for region in REGIONS])
+    return np.array([score_region(generated, real, masks[region], lpips) for region in REGIONS])
 
 
 def finite_mean(values: Floats | list[Floats] | list[float]) -> Floats:
-    """Along the first axis, over the values that are finite; NaN where none is."""
+    """The mean of the finite values along the first axis; NaN where there are none."""
     values = np.asarray(values, float)
-    known = np.isfinite(values)
-    totals, counts = np.where(known, values, 0).sum(axis=0), known.sum(axis=0)
+    finite = np.isfinite(values)
+    totals, counts = np.where(finite, values, 0).sum(axis=0), finite.sum(axis=0)
     return np.where(counts > 0, totals / np.maximum(counts, 1), np.nan)
 
 
-def table_cells(figures: Floats) -> list[str]:
-    """A cell for each region of (REGIONS, MEASURES)."""
+def table_cells(scores: Floats) -> list[str]:
+    """A text cell for each region of `scores` (REGIONS, METRICS)."""
     return [
         f"{psnr:5.2f} {ssim:.3f}" + (f" {lpips:.3f}" if np.isfinite(lpips) else "")
-        for psnr, ssim, lpips in figures
+        for psnr, ssim, lpips in scores
     ]
 
 
@@ -85,16 +93,11 @@ def table_headings(with_lpips: bool) -> list[list[str]]:
     return [list(REGIONS), ["PSNR  SSIM" + "  LPIPS" * with_lpips] * len(REGIONS)]
 
 
-# MERGED:
-# LPIPS (Zhang et al., 2018), from its own package, on the VGG-16 that it was calibrated for.
-
-
-_BACKBONE = "timm/vgg16.tv_in1k"  # torchvision's weights, on Hugging Face
-_LPIPS_MIN_SIDE = 32  # pixels. VGG halves a picture four times, so a smaller box is enlarged.
-
-
 def load_lpips() -> Lpips:
-    """Raises `InputError` if the package or the backbone cannot be had."""
+    """LPIPS (Zhang et al., 2018) from its own package, on the VGG-16 that it was calibrated for.
+
+    Raises `InputError` if the package or the backbone is unavailable.
+    """
     try:
         import lpips  # pyright: ignore[reportMissingImports]
     except ModuleNotFoundError as error:
@@ -106,49 +109,42 @@ def load_lpips() -> Lpips:
     from ..pretrained import load_pretrained
 
     try:
-        published = load_pretrained(_BACKBONE, "a VGG")
+        published = load_pretrained(_LPIPS_BACKBONE, "a VGG")
     except InputError as error:
-        raise InputError(f"{_BACKBONE} cannot be downloaded from Hugging Face") from error
-    with warnings.catch_warnings(action="ignore"):  # It calls torchvision in an old manner.
+        raise InputError(f"{_LPIPS_BACKBONE} cannot be downloaded from Hugging Face") from error
+    with warnings.catch_warnings(action="ignore"):  # lpips uses deprecated torchvision arguments.
         model = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)
     # The package calls torchvision's "features.5.weight" "slice2.5.weight".
     names = model.net.state_dict()
     model.net.load_state_dict({n: published[f"features.{n.partition('.')[2]}"] for n in names})
 
     @torch.no_grad()
-    def distance(made: Pixels, real: Pixels) -> float:
-        scale = max(_LPIPS_MIN_SIDE / min(made.shape[:2]), 1)
-        pictures = (
-            torch.tensor(cv2.resize(picture, None, fx=scale, fy=scale)).permute(2, 0, 1)[None] / 255
-            for picture in (made, real)
+    def distance(generated: Pixels, real: Pixels) -> float:
+        scale = max(_LPIPS_MIN_SIDE / min(generated.shape[:2]), 1)
+        images = (
+            torch.tensor(cv2.resize(image, None, fx=scale, fy=scale)).permute(2, 0, 1)[None] / 255
+            for image in (generated, real)
         )
-        return float(model(*pictures, normalize=True))
+        return float(model(*images, normalize=True))
 
     return distance
 
 
-# MERGED:
-# CPBD, the cumulative probability of blur detection (Narvekar and Karam, 2011).
-
-
-_BLOCK = 64
-_EDGE_SHARE = 0.002  # of a block's pixels, for it to count
-_BETA = 3.6
-_JUST_NOTICEABLE = 1 - np.exp(-1)
-
-
 def cpbd(grey: Pixels) -> float:
-    """The share of vertical edges that are too narrow to be seen as blurred."""
+    """Cumulative probability of blur detection (Narvekar and Karam, 2011).
+
+    The fraction of vertical edges that are too narrow to be seen as blurred.
+    """
     widths = _edge_widths(grey)
-    chances: list[np.ndarray] = [np.empty(0)]
-    for top in range(0, grey.shape[0] - _BLOCK + 1, _BLOCK):
-        for left in range(0, grey.shape[1] - _BLOCK + 1, _BLOCK):
-            block = np.s_[top : top + _BLOCK, left : left + _BLOCK]
+    probabilities: list[np.ndarray] = [np.empty(0)]
+    for top in range(0, grey.shape[0] - _CPBD_BLOCK + 1, _CPBD_BLOCK):
+        for left in range(0, grey.shape[1] - _CPBD_BLOCK + 1, _CPBD_BLOCK):
+            block = np.s_[top : top + _CPBD_BLOCK, left : left + _CPBD_BLOCK]
             found = widths[block][widths[block] > 0]
-            if len(found) > _EDGE_SHARE * _BLOCK**2:
+            if len(found) > _CPBD_EDGE_FRACTION * _CPBD_BLOCK**2:
                 noticeable = 5 if np.ptp(grey[block]) <= 50 else 3
-                chances.append(1 - np.exp(-((found / noticeable) ** _BETA)))
-    blurred = np.concatenate(chances)
+                probabilities.append(1 - np.exp(-((found / noticeable) ** _CPBD_BETA)))
+    blurred = np.concatenate(probabilities)
     return float((blurred <= _JUST_NOTICEABLE).mean()) if len(blurred) else 0.0
 
 

@@ -1,4 +1,4 @@
-"""The figures as lines of text, and as a page with the clips and their lip gaps."""
+"""Metrics as a text table, and as an HTML report with the clips and plots of their lip gaps."""
 
 import math
 from collections.abc import Sequence
@@ -19,20 +19,23 @@ from ..data.sources import video_files
 from ..data.storage import atomic_path
 from .videos import ReferenceClip, TrackedVideo
 
-_NAME = "lipflap-report"  # with which each of its files begins
+_PREFIX = "lipflap-report"  # the prefix of a report's files
 _STYLE = """
 body { font: 15px system-ui; max-width: 60rem; margin: 2rem auto; padding: 0 1rem; }
 td { padding: .15rem 1.5rem .15rem 0; } .missed { color: #c22; }
 .plot { overflow-x: auto; } polyline { fill: none; stroke-width: 1.3; }
 pre { font-size: 13px; } img { width: 100%; } .columns { display: flex; }
 .columns span { flex: 1; min-width: 0; text-align: center; overflow-wrap: anywhere; }
-.real { stroke: #888; color: #888; } .made { stroke: #d6336c; color: #d6336c; }
+.real { stroke: #888; color: #888; } .generated { stroke: #d6336c; color: #d6336c; }
 """
-_STEP, _HEIGHT, _WIDEST = 3, 110, 0.3  # a plot's pixels a frame, its height, and the gap at its top
+# a plot's pixels per frame, its height, and the gap at its top
+_STEP, _HEIGHT, _WIDEST = 3, 110, 0.3
 
 
 @dataclass(frozen=True)
 class MetricRow:
+    """One metric's value, with its target range if it has one."""
+
     name: str
     value: float
     low: float = -math.inf
@@ -65,49 +68,54 @@ def format_table(table: Sequence[Sequence[str]]) -> str:
 
 
 def clips_under(root: Path) -> list[Path]:
-    """The videos to score. Those of an earlier report may lie among them."""
-    if clips := [path for path in video_files(root) if not path.name.startswith(_NAME)]:
+    """The videos to score, without those of an earlier report in the same folder."""
+    if clips := [path for path in video_files(root) if not path.name.startswith(_PREFIX)]:
         return clips
     raise InputError(f"{root}: holds only a report's videos")
 
 
 class Report:
-    """A folder with a page and, for each clip, a video of the real face beside the made one."""
+    """A folder with a page and, for each clip, a video of the real and the generated face."""
 
     def __init__(self, folder: Path) -> None:
-        self.page = folder / f"{_NAME}.html"
+        self.page = folder / f"{_PREFIX}.html"
         self._sections: list[str] = []
         if folder.is_file():
             raise InputError(f"{folder}: is a file; a report needs a folder")
         folder.mkdir(parents=True, exist_ok=True)
 
-    def add(self, trial: ReferenceClip, made: TrackedVideo) -> None:
-        video = f"{_NAME}-{len(self._sections) + 1}.mp4"
-        shown = zip(
-            trial.real.images, made.images, trial.sound.reshape(-1, BLOCK_SIZE), strict=True
+    def add(self, reference: ReferenceClip, generated: TrackedVideo) -> None:
+        video = f"{_PREFIX}-{len(self._sections) + 1}.mp4"
+        aligned = zip(
+            reference.real.images,
+            generated.images,
+            reference.audio.reshape(-1, BLOCK_SIZE),
+            strict=True,
         )
         frames = (
-            Frame(np.hstack([a, b]), sound, SAMPLE_RATE, i) for i, (a, b, sound) in enumerate(shown)
+            Frame(np.hstack([a, b]), audio, SAMPLE_RATE, i)
+            for i, (a, b, audio) in enumerate(aligned)
         )
         write_video(self.page.with_name(video), frames)
-        sync = correlation(made.gap, trial.real.gap)
+        sync = correlation(generated.gap, reference.real.gap)
         self._sections.append(
-            f"<h2>{escape(trial.name)}</h2>"
+            f"<h2>{escape(reference.name)}</h2>"
             f"<video src='{video}' controls preload='metadata'></video>"
             "<p>Lip gap, <span class='real'>real (left)</span> and "
-            f"<span class='made'>made (right)</span>: r = {sync:.2f}</p><div class='plot'>"
-            f"<svg width='{_STEP * len(made.gap)}' height='{_HEIGHT}'>"
-            f"{_polyline(trial.real.gap, 'real')}{_polyline(made.gap, 'made')}</svg></div>"
+            f"<span class='generated'>generated (right)</span>: r = {sync:.2f}</p>"
+            f"<div class='plot'><svg width='{_STEP * len(generated.gap)}' height='{_HEIGHT}'>"
+            f"{_polyline(reference.real.gap, 'real')}"
+            f"{_polyline(generated.gap, 'generated')}</svg></div>"
         )
 
     def add_pairs(self, table: str, samples: Pixels, columns: list[str]) -> None:
-        picture = self.page.with_name(f"{_NAME}-pairs.png")
-        with atomic_path(picture) as draft:
-            Image.fromarray(samples).save(draft)
+        image = self.page.with_name(f"{_PREFIX}-pairs.png")
+        with atomic_path(image) as temporary:
+            Image.fromarray(samples).save(temporary)
         self._sections.append(
             f"<h2>Pairs</h2><pre class='plot'>{escape(table)}</pre><div class='columns'>"
             + "".join(f"<span>{escape(name)}</span>" for name in columns)
-            + f"</div><img src='{picture.name}' alt='A row for each pair'>"
+            + f"</div><img src='{image.name}' alt='A row for each pair'>"
         )
 
     def finish(self, rows: list[MetricRow]) -> None:
@@ -119,8 +127,8 @@ class Report:
             f"<style>{_STYLE}</style><h1>lipflap eval</h1><table>{table}</table>"
             + "".join(self._sections)
         )
-        with atomic_path(self.page) as draft:
-            draft.write_text(page, encoding="utf-8", errors="replace")
+        with atomic_path(self.page) as temporary:
+            temporary.write_text(page, encoding="utf-8", errors="replace")
 
 
 def _polyline(gap: Floats, kind: str) -> str:

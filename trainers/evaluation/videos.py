@@ -1,4 +1,4 @@
-"""Real and made video, each with the face that the tracker sees in it."""
+"""The videos that are compared: a real clip, and what is generated from its first frame."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -24,9 +24,13 @@ from ..data.sources import load_audio
 
 SIZE = 256
 
+MAX_FRAMES = 120 * FPS  # only this much of a clip is used, as it is held in memory
+
 
 @dataclass(frozen=True)
 class TrackedVideo:
+    """Real or generated frames, with the face mesh that the tracker finds in each."""
+
     images: list[Pixels]
     meshes: Floats  # (frames, 478, 3); NaN where there is no face
 
@@ -52,38 +56,34 @@ class TrackedVideo:
 
     @cached_property
     def angles(self) -> Floats:
+        """Head rotation (frames, 3), relative to the first frame with a face."""
         return Head.of(self.meshes).pose_from(Head.of(self.meshes[self.has_face.argmax()]))[:, :3]
 
     def points(self, keypoints: np.ndarray) -> Floats:
-        """Where these keypoints are in each image, (frames, n, 2)."""
+        """These keypoints' pixel coordinates, (frames, n, 2)."""
         return self.meshes[:, layout.MESH_OF_KEYPOINT[keypoints], :2]
-
-
-# MERGED:
-# One real clip, and all that is rendered from its first frame and compared with it.
-
-
-MAX_FRAMES = 120 * FPS  # frames of a clip that are used; they are held in memory
 
 
 @dataclass(frozen=True)
 class ReferenceClip:
+    """A real clip, whose first frame is animated by its own audio or its own motion."""
+
     path: Path
-    sound: Floats  # at 16 kHz, as long as the footage
+    audio: Floats  # 16 kHz, as long as the video
     real: TrackedVideo
     weights: Weights
     seed: int
 
     @classmethod
     def load(cls, path: Path, weights: Weights, seed: int) -> "ReferenceClip":
-        sound = load_audio(path)
-        images = list(islice(_read_scaled(path), min(len(sound) // BLOCK_SIZE, MAX_FRAMES)))
+        audio = load_audio(path)
+        images = list(islice(_read_scaled(path), min(len(audio) // BLOCK_SIZE, MAX_FRAMES)))
         if len(images) < FPS:
             raise InputError(f"{path}: less than a second of video with sound")
         real = TrackedVideo.of(images)
         if not real.has_face.any():
             raise InputError(f"{path}: no face found; it should fill much of the frame")
-        return cls(path, sound[: len(images) * BLOCK_SIZE], real, weights, seed)
+        return cls(path, audio[: len(images) * BLOCK_SIZE], real, weights, seed)
 
     @property
     def name(self) -> str:
@@ -93,26 +93,26 @@ class ReferenceClip:
     def avatar(self) -> Avatar:
         return Avatar.from_pixels(self.real.images[0], f"{self.path} (its first frame)")
 
-    def spoken(self, sound: Floats) -> TrackedVideo:
+    def render_from_audio(self, audio: Floats) -> TrackedVideo:
         animator = Animator(
             self.avatar, size=SIZE, framing="picture", seed=self.seed, weights=self.weights
         )
-        return TrackedVideo.of(frame.image for frame in spoken(animator, [(sound, SAMPLE_RATE)]))
+        return TrackedVideo.of(frame.image for frame in spoken(animator, [(audio, SAMPLE_RATE)]))
 
-    def reenacted(self) -> TrackedVideo:
+    def render_from_video(self) -> TrackedVideo:
         animator = Animator(
             self.avatar, size=SIZE, framing="picture", weights=self.weights, lips="camera"
         )
         return TrackedVideo.of(frame.image for frame in reenacted(animator, self.real.images))
 
-    def in_noise(self, noise: Floats, decibels_under: float) -> Floats:
-        noise = np.resize(noise, len(self.sound))
-        gain = self.sound.std() / max(noise.std(), 1e-6) * 10 ** (-decibels_under / 20)
-        return (self.sound + gain * noise).astype(np.float32)
+    def mix_noise(self, noise: Floats, snr_db: float) -> Floats:
+        noise = np.resize(noise, len(self.audio))
+        gain = self.audio.std() / max(noise.std(), 1e-6) * 10 ** (-snr_db / 20)
+        return (self.audio + gain * noise).astype(np.float32)
 
 
 def _read_scaled(path: Path) -> Iterator[Pixels]:
-    for picture in read_pictures(path):
-        scale = SIZE / max(picture.shape[:2])
-        height, width = (round(side * scale) for side in picture.shape[:2])
-        yield resample(picture, crop_transform(0, scale), width, height)
+    for image in read_pictures(path):
+        scale = SIZE / max(image.shape[:2])
+        height, width = (round(side * scale) for side in image.shape[:2])
+        yield resample(image, crop_transform(0, scale), width, height)

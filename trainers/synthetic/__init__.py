@@ -1,1 +1,1 @@
-"""TODO"""
+"""Synthetic training data: a procedural character drawer, noises, music and voices."""

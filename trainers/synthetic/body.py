@@ -1,4 +1,4 @@
-"""The neck, the clothes and, for a full figure, the limbs."""
+"""A character's neck, clothes and limbs."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ _SIDES = (np.array([-1, 1]), np.array([1, 1]))
 
 
 def draw_body(pen: Pen, design: CharacterDesign) -> None:
-    """Measured from the chin, downwards."""
+    """The origin is at the chin, with y down."""
     neck, ink = design.neck / design.build, design.ink
     for side in _SIDES:
         leg = bezier((0.6, 4.5), (0.7, 7), (0.5, 10)) * side
@@ -25,8 +25,8 @@ def draw_body(pen: Pen, design: CharacterDesign) -> None:
     shoulder = bezier((neck, 0.3), (0.6, 0.52), (1.1, 0.55), (1.35, 0.72))
     arm = bezier((1.35, 0.72), (1.68, 0.95), (1.68, 1.9), (1.85, 4.6))
     torso = symmetric(shoulder, arm, [(1.35, 4.6), (1.15, 2.4), (1.08, 4.3)])
-    pen.fade(torso, {0.6: design.cloth, 3.0: shade(design.cloth, 0.35 * design.shading)})
-    with pen.inside(torso):
+    pen.gradient(torso, {0.6: design.cloth, 3.0: shade(design.cloth, 0.35 * design.shading)})
+    with pen.clip_to(torso):
         for side in _SIDES:
             fold = bezier((1.25, 1.05), (1.08, 1.5), (1.16, 2.5)) * side
             shadow = ribbon(fold, profile(fold, 0, 0.2, 0.3))
@@ -38,7 +38,7 @@ def draw_body(pen: Pen, design: CharacterDesign) -> None:
     depth = 1.08 if design.outfit == "sailor" else 0.75
     skin = symmetric(throat, bezier(throat[-1], (0.3, depth - 0.1), (0, depth)))
     pen.fill(skin, design.skin)
-    with pen.inside(skin):
+    with pen.clip_to(skin):
         under_chin = symmetric([(0, -1), (0.7, -1)], bezier((0.7, -0.1), (0.25, 0.2), (0, 0.27)))
         pen.shadow(under_chin, shade(design.skin, 1.15 * design.shading, SKIN_SHADOW))
     for side in _SIDES:
@@ -56,7 +56,7 @@ def _sailor(pen: Pen, design: CharacterDesign, neck: float) -> None:
         outer = bezier((0, 1.36), (0.75, 1.15), (1.15, 0.6))
         collar = np.vstack([inner, outer, bezier((1.15, 0.6), (0.7, 0.46), inner[0])]) * side
         _piece(pen, design, collar, design.trim)
-        with pen.inside(collar):
+        with pen.clip_to(collar):
             for inset in (0.07, 0.13):
                 pen.line((outer - [inset * 0.7, inset]) * side, design.cloth, 0.022 / pen.weight)
     for side in _SIDES:
@@ -113,9 +113,9 @@ def _shirt(pen: Pen, design: CharacterDesign, neck: float) -> None:
 
 
 def _piece(pen: Pen, design: CharacterDesign, outline: ArrayLike, colour: Colour) -> None:
-    """A piece of clothing, with the shadow that it casts."""
+    """A piece of clothing with its drop shadow."""
     shape = np.asarray(outline, float)
     pen.shadow(shape + np.array([0, 0.045]), shade(design.cloth, 4), 0.22 * min(design.shading, 1))
     top, bottom = shape[:, 1].min(), shape[:, 1].max()
-    pen.fade(shape, {top: colour, bottom: shade(colour, 0.4 * design.shading)})
+    pen.gradient(shape, {top: colour, bottom: shade(colour, 0.4 * design.shading)})
     pen.line(np.vstack([shape, shape[:1]]), design.ink, 0.95)

@@ -1,4 +1,7 @@
-"""What a character looks like. Lengths are in half-widths of the face, from between the eyes."""
+"""A character's appearance and expression, and random ones from chibi to realistic.
+
+Lengths are in half-widths of the face, with the origin between the eyes and y down.
+"""
 
 import colorsys
 from dataclasses import dataclass, replace
@@ -8,26 +11,31 @@ import numpy as np
 
 from .pen import BLACK, WHITE, Colour, mix
 
+_EXTRAS = {
+    "cowlick": 0.15, "tails": 0.12, "buns": 0.08, "ears": 0.1, "clip": 0.15, "hat": 0.13,
+    "strays": 0.3, "spikes": 0.3, "curls": 0.1,
+}  # fmt: skip
+
 
 @dataclass(frozen=True)
 class EyeDesign:
     kind: Literal["lashed", "ringed", "dot"] = "lashed"
     colour: Colour = (70, 150, 200)
-    glow: Colour = (170, 240, 235)  # at the foot of the iris
+    glow: Colour = (170, 240, 235)  # at the bottom of the iris
     white: Colour = (253, 250, 252)
     apart: float = 0.5  # each eye's distance from the middle
-    width: float = 0.255  # half of it
+    width: float = 0.255  # half-width
     top: float = 0.2
     bottom: float = 0.2
     roundness: float = 0.46  # of the lids: 0.4 is boxy, 1 an almond
     slant: float = 0.01  # how far the outer corner is raised
     peak: float = 0.0  # moves the upper lid's crest outwards
     iris: tuple[float, float] = (0.18, 0.235)  # half-axes
-    pupil: float = 0.38  # as a share of the iris
+    pupil: float = 0.38  # as a fraction of the iris
     lash: float = 0.06
     wing: float = 0.07
     spikes: int = 2
-    lower_line: float = 0.5  # the share of the lower lid that is inked
+    lower_line: float = 0.5  # the fraction of the lower lid that is inked
     crease: bool = True
     sparkle: float = 1.0
     brow_height: float = 0.27  # above the upper lid
@@ -40,9 +48,9 @@ class EyeDesign:
 class HairDesign:
     colour: Colour = (120, 130, 200)
     tips: Colour = (170, 200, 240)
-    length: float = 2.6  # where the back ends; under 0 there is none
-    sides: float = 1.5  # where the locks beside the face end
-    fringe: float = -0.25  # where the fringe ends; under -1.3 the head is bald
+    length: float = 2.6  # the y at which the back ends; under 0 there is none
+    sides: float = 1.5  # the y at which the locks beside the face end
+    fringe: float = -0.25  # the y at which the fringe ends; under -1.3 the head is bald
     locks: int = 7
     parting: float = 0.1
     sweep: float = 0.0
@@ -61,10 +69,13 @@ class CharacterDesign:
     skin: Colour = (255, 232, 218)
     ink: Colour = (70, 42, 58)
     chin: float = 1.0
-    jaw: tuple[float, float] = (0.66, 0.68)  # its corner, across and as a share of the chin's depth
+    jaw: tuple[float, float] = (
+        0.66,
+        0.68,
+    )  # its corner, across and as a fraction of the chin's depth
     chin_width: float = 0.08
     nose: Literal["none", "dot", "hook", "nostrils", "button"] = "dot"
-    mouth_height: float = 0.63  # as a share of the chin's depth
+    mouth_height: float = 0.63  # as a fraction of the chin's depth
     lips: Colour | None = None
     blush: float = 0.35
     marks: int = 0  # freckles, wrinkles and scars
@@ -73,13 +84,13 @@ class CharacterDesign:
     trim: Colour = (58, 66, 116)
     accent: Colour = (232, 84, 104)
     build: float = 1.0  # the body's size against the head's
-    neck: float = 0.24  # half its width
+    neck: float = 0.24  # half-width
     line: float = 0.014
     softness: float = 0.0
     shading: float = 1.0
-    paper: Colour | None = None  # makes it line art
+    paper: Colour | None = None  # a paper colour turns the character into line art
     turn: float = 0.0  # 1 is a three-quarter view, to the right
-    seed: int = 0  # for the hair's and the marks' small accidents
+    seed: int = 0  # for random details of the hair and the skin
 
 
 @dataclass(frozen=True)
@@ -88,141 +99,131 @@ class CharacterExpression:
     shut_curve: float = 0.07  # a shut eye's sag; negative for a happy arch
     gaze: tuple[float, float] = (0.0, 0.0)
     frown: float = 0.0
-    mouth_width: float = 0.14  # half of it
+    mouth_width: float = 0.14  # half-width
     mouth_open: float = 0.0
-    mouth_round: float = 0.0  # the share of the opening that lies above the corners
+    mouth_round: float = 0.0  # the fraction of the opening that lies above the corners
     smile: float = 0.04
     smirk: float = 0.0
-    firmness: float = 0.4  # of the middle of a shut mouth's line; under -2.2 it breaks
-    wave: float = 0.0  # a cat's mouth
-    teeth: float = 0.25  # the share of the opening that they fill
+    firmness: float = 0.4  # the weight of a shut mouth's line at its middle; under -2.2, a gap
+    wave: float = 0.0  # the depth of a cat's "w" mouth
+    teeth: float = 0.25  # the fraction of the opening that teeth fill
     cavity: Colour = (150, 60, 72)
 
 
-# MERGED:
-# Random characters and expressions, from chibi to realistic, for training.
-
-
-_EXTRAS = {
-    "cowlick": 0.15, "tails": 0.12, "buns": 0.08, "ears": 0.1, "clip": 0.15, "hat": 0.13,
-    "strays": 0.3, "spikes": 0.3, "curls": 0.1,
-}  # fmt: skip
-
-
 def random_design(rng: np.random.Generator) -> CharacterDesign:
-    between = rng.uniform
+    uniform = rng.uniform
     realism = rng.beta(0.9, 1)  # 0 is chibi, 1 has a person's proportions
     skin = mix((255, 240, 228), (92, 54, 36), rng.random() ** 2.5)
-    skin = mix(skin, _random_colour(rng), rng.random() if rng.random() < 0.08 else between(0, 0.1))
-    ink = mix(_random_colour(rng), BLACK, between(0.65, 1))
+    skin = mix(skin, _random_colour(rng), rng.random() if rng.random() < 0.08 else uniform(0, 0.1))
+    ink = mix(_random_colour(rng), BLACK, uniform(0.65, 1))
     line_art = rng.random() < 0.1
     return CharacterDesign(
         eyes=_random_eyes(rng, realism),
         hair=_random_hair(rng, realism),
         skin=skin,
-        ink=mix(_random_colour(rng), BLACK, between(0.2, 1)) if line_art else ink,
-        chin=(0.82 + 0.7 * realism) * between(0.85, 1.14),
-        jaw=(between(0.56, 0.85), between(0.62, 0.8)),
-        chin_width=between(0.02, 0.14 + 0.25 * max(realism, rng.random() ** 3)),
+        ink=mix(_random_colour(rng), BLACK, uniform(0.2, 1)) if line_art else ink,
+        chin=(0.82 + 0.7 * realism) * uniform(0.85, 1.14),
+        jaw=(uniform(0.56, 0.85), uniform(0.62, 0.8)),
+        chin_width=uniform(0.02, 0.14 + 0.25 * max(realism, rng.random() ** 3)),
         nose=_pick(rng, *(["hook", "nostrils"] * int(1 + 4 * realism)), "dot", "dot", "button")
         if rng.random() < 0.7 + realism
         else "none",
-        mouth_height=between(0.52, 0.72 - 0.06 * realism),
-        lips=mix(skin, (190, 50, 70), between(0.15, 0.9)) if rng.random() < realism / 2 else None,
-        blush=between(0, 0.7) * (rng.random() < 0.5),
+        mouth_height=uniform(0.52, 0.72 - 0.06 * realism),
+        lips=mix(skin, (190, 50, 70), uniform(0.15, 0.9)) if rng.random() < realism / 2 else None,
+        blush=uniform(0, 0.7) * (rng.random() < 0.5),
         marks=int(rng.integers(14)) * (rng.random() < 0.3),
         outfit=_pick(rng, "sailor", "hoodie", "jacket", "shirt"),
         cloth=_random_colour(rng),
         trim=_random_colour(rng),
         accent=_random_colour(rng),
-        build=(0.65 + realism * 0.75) * between(0.85, 1.15),
-        neck=(0.2 + realism * 0.3) * between(0.8, 1.25),
-        line=float(np.exp(between(np.log(0.008), np.log(0.055)))),
-        softness=between(0.01, 0.12) * (rng.random() < 0.45),
-        shading=between(0.4, 1.8) * (rng.random() < 0.85),
-        paper=mix(WHITE, _random_colour(rng), between(0, 0.1)) if line_art else None,
+        build=(0.65 + realism * 0.75) * uniform(0.85, 1.15),
+        neck=(0.2 + realism * 0.3) * uniform(0.8, 1.25),
+        line=float(np.exp(uniform(np.log(0.008), np.log(0.055)))),
+        softness=uniform(0.01, 0.12) * (rng.random() < 0.45),
+        shading=uniform(0.4, 1.8) * (rng.random() < 0.85),
+        paper=mix(WHITE, _random_colour(rng), uniform(0, 0.1)) if line_art else None,
         turn=float(np.clip(rng.normal(0, 0.55), -1.25, 1.25)),
         seed=int(rng.integers(2**31)),
     )
 
 
 def random_expression(rng: np.random.Generator, design: CharacterDesign) -> CharacterExpression:
-    between = rng.uniform
-    lid = _pick(rng, 1, 1, 1, 1, between(0.4, 1), between(0.4, 1), 0, 0)
-    width = between(0.06, 0.25) + between(0, 0.5) * (design.chin - 0.8)
-    face = CharacterExpression(
+    uniform = rng.uniform
+    lid = _pick(rng, 1, 1, 1, 1, uniform(0.4, 1), uniform(0.4, 1), 0, 0)
+    width = uniform(0.06, 0.25) + uniform(0, 0.5) * (design.chin - 0.8)
+    expression = CharacterExpression(
         eyes_open=(lid, lid) if rng.random() < 0.93 else _pick(rng, (0, 1), (1, 0)),
-        shut_curve=between(-0.2, 0.14),
+        shut_curve=uniform(-0.2, 0.14),
         gaze=(float(np.clip(rng.normal(0, 0.45), -1, 1)), rng.normal(-0.1, 0.3)),
         frown=rng.normal(0, 0.07),
         mouth_width=width,
         smile=width * rng.normal(0.12, 0.22),
         smirk=width * rng.normal(0, 0.1),
-        firmness=_pick(rng, 1, 0.4, between(-3, 0)),
-        wave=width * between(0.2, 0.5) * (rng.random() < 0.08),
-        teeth=_pick(rng, 0, between(0.15, 0.5), between(0.15, 0.5), 1),
+        firmness=_pick(rng, 1, 0.4, uniform(-3, 0)),
+        wave=width * uniform(0.2, 0.5) * (rng.random() < 0.08),
+        teeth=_pick(rng, 0, uniform(0.15, 0.5), uniform(0.15, 0.5), 1),
         cavity=mix((240, 130, 130), (40, 8, 14), rng.random()),
     )
     if rng.random() < 0.5:
-        return face
-    gap = between(0.03, design.chin * (1 - design.mouth_height) * 0.95)
-    return replace(face, mouth_open=gap, mouth_round=between(0, 0.8) ** 1.5, wave=0)
+        return expression
+    gap = uniform(0.03, design.chin * (1 - design.mouth_height) * 0.95)
+    return replace(expression, mouth_open=gap, mouth_round=uniform(0, 0.8) ** 1.5, wave=0)
 
 
 def _random_eyes(rng: np.random.Generator, realism: float) -> EyeDesign:
-    between = rng.uniform
+    uniform = rng.uniform
     kind = _pick(rng, *["lashed"] * 14, "ringed", "ringed", "ringed", "dot")
-    width = (0.27 - 0.07 * realism) * between(0.8, 1.15)
-    height = width * (0.95 - 0.65 * realism) * between(0.7, 1.25)
+    width = (0.27 - 0.07 * realism) * uniform(0.8, 1.15)
+    height = width * (0.95 - 0.65 * realism) * uniform(0.7, 1.25)
     if kind == "dot":
-        width, height = between(0.05, 0.2), between(0.06, 0.27)
-    iris = min(width * between(0.5, 0.78), height * between(0.85, 1.5))
-    iris *= between(0.35, 0.8) if rng.random() < (0.5 if kind == "ringed" else 0.1) else 1
-    colour, share = _random_colour(rng), between(0.42, 0.62)
+        width, height = uniform(0.05, 0.2), uniform(0.06, 0.27)
+    iris = min(width * uniform(0.5, 0.78), height * uniform(0.85, 1.5))
+    iris *= uniform(0.35, 0.8) if rng.random() < (0.5 if kind == "ringed" else 0.1) else 1
+    colour, upper_fraction = _random_colour(rng), uniform(0.42, 0.62)
     return EyeDesign(
         kind=kind,
         colour=colour,
-        glow=mix(colour, WHITE, between(0, 0.6)),
+        glow=mix(colour, WHITE, uniform(0, 0.6)),
         white=mix(WHITE, (215, 195, 190), rng.random() ** 2),
-        apart=max(between(0.42, 0.56) - 0.04 * realism, width + 0.12),
+        apart=max(uniform(0.42, 0.56) - 0.04 * realism, width + 0.12),
         width=width,
-        top=2 * height * share,
-        bottom=2 * height * (1 - share),
-        roundness=0.5 if kind == "dot" else between(0.32, 0.6) + 0.4 * realism * rng.random(),
+        top=2 * height * upper_fraction,
+        bottom=2 * height * (1 - upper_fraction),
+        roundness=0.5 if kind == "dot" else uniform(0.32, 0.6) + 0.4 * realism * rng.random(),
         slant=rng.normal(0.015, 0.03) * (kind != "dot"),
-        peak=between(-0.3, 0.3) * (kind != "dot"),
-        iris=(iris, iris * between(1, 1.5 - 0.45 * realism)),
-        pupil=between(0.15, 0.7),
-        lash=between(0.015, 0.12 - 0.07 * realism),
-        wing=between(0, 0.09) * (rng.random() < 0.7),
+        peak=uniform(-0.3, 0.3) * (kind != "dot"),
+        iris=(iris, iris * uniform(1, 1.5 - 0.45 * realism)),
+        pupil=uniform(0.15, 0.7),
+        lash=uniform(0.015, 0.12 - 0.07 * realism),
+        wing=uniform(0, 0.09) * (rng.random() < 0.7),
         spikes=int(rng.integers(4)),
         lower_line=_pick(rng, 0, 0.4, 0.7, 1, 1),
         crease=rng.random() < 0.6,
-        sparkle=between(0.3, 1.4) * (rng.random() < 0.85),
-        brow_height=between(0.09, 0.36 - 0.12 * realism),
-        brow_weight=between(0.015, 0.05 + 0.11 * realism),
-        brow_arch=between(-0.02, 0.16),
+        sparkle=uniform(0.3, 1.4) * (rng.random() < 0.85),
+        brow_height=uniform(0.09, 0.36 - 0.12 * realism),
+        brow_weight=uniform(0.015, 0.05 + 0.11 * realism),
+        brow_arch=uniform(-0.02, 0.16),
         glasses=mix(_random_colour(rng), BLACK, rng.random()) if rng.random() < 0.15 else None,
     )
 
 
 def _random_hair(rng: np.random.Generator, realism: float) -> HairDesign:
-    between = rng.uniform
+    uniform = rng.uniform
     natural = mix((244, 214, 140), (28, 18, 18), rng.random() ** 0.7)
     colour = _pick(rng, natural, _random_colour(rng))
     chances = _EXTRAS | {"beard": 0.3 * realism**2}
     return HairDesign(
         colour=colour,
-        tips=mix(colour, _random_colour(rng), between(0, 0.4)),
-        length=_pick(rng, -1, between(0.6, 1.6), between(1.6, 4.5)),
-        sides=_pick(rng, between(-0.2, 0.5), between(0.3, 2.2)),
-        fringe=between(-1.4, -0.5) if rng.random() < 0.2 + realism / 2 else between(-0.55, 0.05),
+        tips=mix(colour, _random_colour(rng), uniform(0, 0.4)),
+        length=_pick(rng, -1, uniform(0.6, 1.6), uniform(1.6, 4.5)),
+        sides=_pick(rng, uniform(-0.2, 0.5), uniform(0.3, 2.2)),
+        fringe=uniform(-1.4, -0.5) if rng.random() < 0.2 + realism / 2 else uniform(-0.55, 0.05),
         locks=int(rng.integers(4, 10)),
-        parting=between(-0.5, 0.5),
+        parting=uniform(-0.5, 0.5),
         sweep=rng.normal(0, 0.25),
-        ragged=between(0.02, 0.28),
-        volume=between(0.9, 1.25 - 0.2 * realism),
-        flick=between(-0.3, 0.8),
+        ragged=uniform(0.02, 0.28),
+        volume=uniform(0.9, 1.25 - 0.2 * realism),
+        flick=uniform(-0.3, 0.8),
         shine=rng.random() * (rng.random() < 0.6),
         extras=tuple(extra for extra, chance in chances.items() if rng.random() < chance),
     )

@@ -1,4 +1,4 @@
-"""A whole character, with its exact landmarks."""
+"""Drawing a whole character, with its exact landmarks."""
 
 import numpy as np
 
@@ -11,45 +11,48 @@ from .face import SKIN_SHADOW, draw_beard, draw_brow, draw_eye, draw_glasses, dr
 from .outlines import resample_curve
 from .pen import Pen, bezier, ellipse, mirror, mix, shade
 
-_ROUND = 1.3  # the half-width of the cylinder on which the head turns
+_HEAD_RADIUS = 1.3  # of the cylinder on which the head turns
 
 
 def draw_character(
-    design: CharacterDesign, face: CharacterExpression, size: tuple[int, int], placing: Floats
+    design: CharacterDesign,
+    expression: CharacterExpression,
+    size: tuple[int, int],
+    to_pixels: Floats,
 ) -> tuple[Pixels, Floats]:
-    """An RGBA picture of this width and height, and its 60 landmarks.
+    """An RGBA image of `size` (width, height), and its landmarks (60, 2) in pixels.
 
-    `placing` (2, 3) maps the design's units to pixels. Two expressions of one design differ only
+    `to_pixels` (2, 3) maps the design's units to pixels. Two expressions of one design differ only
     in the eyes, the brows and the mouth.
     """
 
-    def turned(points: Floats) -> Floats:
-        depth = np.maximum(1 - (points[..., :1] / _ROUND) ** 2, 0)
+    def turn_head(points: Floats) -> Floats:
+        depth = np.maximum(1 - (points[..., :1] / _HEAD_RADIUS) ** 2, 0)
         return points + depth * [0.42 * design.turn, 0]
 
-    pen = Pen(*size, placing)
+    pen = Pen(*size, to_pixels)
     pen.weight, pen.softness, pen.paper = design.line, design.softness, design.paper
     hair.draw_back(pen, design)
-    pen.bend = lambda points: points * design.build + [0, design.chin]
+    pen.warp = lambda points: points * design.build + [0, design.chin]
     draw_body(pen, design)
-    pen.bend = turned
+    pen.warp = turn_head
     locks = hair.front_locks(design)
     jaw = _draw_face(pen, design, locks)
     if "beard" in design.hair.extras:
         draw_beard(pen, design, jaw)
-    nose, mouth = draw_nose(pen, design), draw_mouth(pen, design, face)
-    eyes, pupils = zip(*(draw_eye(pen, design, face, side) for side in (-1, 1)), strict=True)
-    brows = [draw_brow(pen, design, face, side) for side in (-1, 1)]
+    nose, mouth = draw_nose(pen, design), draw_mouth(pen, design, expression)
+    eyes, pupils = zip(*(draw_eye(pen, design, expression, side) for side in (-1, 1)), strict=True)
+    brows = [draw_brow(pen, design, expression, side) for side in (-1, 1)]
     draw_glasses(pen, design)
     hair.draw_front(pen, design, locks)
     with pen.layer(alpha=0.55 * (design.seed % 3 > 0)):  # Anime lets brows show through hair.
         for side in (-1, 1):
-            draw_brow(pen, design, face, side)
+            draw_brow(pen, design, expression, side)
     count, middle = len(layout.LANDMARK_CONTOUR) // 2 + 1, len(jaw) // 2
-    halves = [resample_curve(turned(half), count) for half in (jaw[: middle + 1], jaw[middle:])]
-    features = turned(np.vstack([*brows, *eyes, *pupils, nose, mouth]))
-    pen.bend = lambda points: points
-    return pen.pixels(), pen.place(np.vstack([halves[0], halves[1][1:], features]))
+    halves = [resample_curve(turn_head(half), count) for half in (jaw[: middle + 1], jaw[middle:])]
+    features = turn_head(np.vstack([*brows, *eyes, *pupils, nose, mouth]))
+    pen.warp = lambda points: points
+    return pen.pixels(), pen.project(np.vstack([halves[0], halves[1][1:], features]))
 
 
 def _draw_face(pen: Pen, design: CharacterDesign, locks: list[hair.HairLock]) -> Floats:
@@ -73,7 +76,7 @@ def _draw_face(pen: Pen, design: CharacterDesign, locks: list[hair.HairLock]) ->
             pen.shadow(ellipse((side * 1.02, 0.14), 0.07, 0.15), shadow)
     pen.fill(head, design.skin)
     rng = np.random.default_rng([design.seed, 4])
-    with pen.inside(head):
+    with pen.clip_to(head):
         if design.softness or design.shading > 1:
             away = rng.choice([-1, 1]) * rng.uniform(1.4, 1.9)
             pen.shadow(ellipse((away, 0.2), 1.1, 1.8), shadow)

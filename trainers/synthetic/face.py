@@ -1,4 +1,7 @@
-"""A character's eyes, brows, glasses, mouth, nose and beard."""
+"""A character's eyes, brows, glasses, mouth, nose and beard.
+
+An eye or a brow is built for the image's right, and mirrored when `side` is -1.
+"""
 
 import numpy as np
 
@@ -20,21 +23,20 @@ from .pen import (
     shade,
 )
 
-# MERGED:
-# Eyes, brows and glasses. Each is built for the picture's right, and mirrored by `side`.
+SKIN_SHADOW: Colour = (240, 200, 200)
 
 
 def draw_eye(
-    pen: Pen, design: CharacterDesign, face: CharacterExpression, side: int
+    pen: Pen, design: CharacterDesign, expression: CharacterExpression, side: int
 ) -> tuple[Floats, Floats]:
     """Returns the ten landmarks of the opening, and the pupil."""
     eyes, flip = design.eyes, np.array([side, 1])
-    opened = face.eyes_open[side > 0]
-    upper, lower = _lids(eyes, face, opened)
+    opened = expression.eyes_open[side > 0]
+    upper, lower = _lids(eyes, expression, opened)
     middle = len(upper) // 2
     pupil = np.array([(eyes.apart - 0.015) * side, (eyes.bottom - eyes.top) / 2])
     if eyes.kind != "dot":
-        pupil += np.array(face.gaze) * [max(eyes.width - eyes.iris[0], 0), eyes.top / 2]
+        pupil += np.array(expression.gaze) * [max(eyes.width - eyes.iris[0], 0), eyes.top / 2]
     opening = np.vstack([upper, lower[::-1]]) * flip
     dark = mix(design.ink, BLACK, 0.25)
     if not opened:
@@ -45,7 +47,7 @@ def draw_eye(
         pen.fill(ellipse(pupil - eyes.width * 0.3, glint, glint), WHITE)
     else:
         pen.fill(opening, eyes.white)
-        with pen.inside(opening):
+        with pen.clip_to(opening):
             lid_shadow = (
                 np.vstack([upper - [0, 0.1], (upper + np.array([0, eyes.top * 0.36]))[::-1]]) * flip
             )
@@ -62,13 +64,16 @@ def draw_eye(
     return eye_loop((upper * flip)[::side], (lower * flip)[::side]), pupil
 
 
-def draw_brow(pen: Pen, design: CharacterDesign, face: CharacterExpression, side: int) -> Floats:
+def draw_brow(
+    pen: Pen, design: CharacterDesign, expression: CharacterExpression, side: int
+) -> Floats:
+    """Returns the brow's five landmarks, from left to right."""
     eyes = design.eyes
     height, reach = -eyes.top - eyes.brow_height, max(eyes.width, 0.17)
     curve = bezier(
-        (eyes.apart - reach, height + 0.03 + face.frown),
+        (eyes.apart - reach, height + 0.03 + expression.frown),
         (eyes.apart, height - eyes.brow_arch),
-        (eyes.apart + reach * 1.2, height + 0.06 - face.frown * 0.6),
+        (eyes.apart + reach * 1.2, height + 0.06 - expression.frown * 0.6),
         count=21,
     ) * [side, 1]
     colour = design.ink if design.paper else mix(shade(design.hair.colour, 2), design.ink, 0.5)
@@ -90,10 +95,10 @@ def draw_glasses(pen: Pen, design: CharacterDesign) -> None:
     pen.line(bezier((-inner, 0), (0, -0.07), (inner, 0)), eyes.glasses, 1.5)
 
 
-def _lids(eyes: EyeDesign, face: CharacterExpression, opened: float) -> tuple[Floats, Floats]:
+def _lids(eyes: EyeDesign, expression: CharacterExpression, opened: float) -> tuple[Floats, Floats]:
     """Both lids, from the inner corner to the outer."""
     corners = -eyes.slant * ACROSS
-    shut = corners + face.shut_curve * (arch(1) - 0.5) + eyes.bottom * 0.3
+    shut = corners + expression.shut_curve * (arch(1) - 0.5) + eyes.bottom * 0.3
     upper = corners - eyes.top * arch(eyes.roundness, eyes.peak)
     lower = corners + eyes.bottom * arch(eyes.roundness + 0.05, 0.1)
     if opened:
@@ -109,13 +114,13 @@ def _iris(pen: Pen, design: CharacterDesign, centre: Floats) -> None:
     (width, height), y = eyes.iris, centre[1]
     iris, deep = ellipse(centre, width, height), mix(shade(eyes.colour, 4), design.ink, 0.35)
     if design.shading:
-        pen.fade(
+        pen.gradient(
             iris, {y - height * 0.7: deep, y + height * 0.2: eyes.colour, y + height: eyes.glow}
         )
     else:
         pen.fill(iris, eyes.colour)
     if eyes.sparkle >= 0.8:
-        with pen.inside(iris):
+        with pen.clip_to(iris):
             glow = ellipse(centre + np.array([0, height * 0.68]), width * 0.66, height * 0.36)
             pen.fill(glow, eyes.glow, 0.75)
             for spoke in ellipse((0, 0), width, height)[1:24:2]:
@@ -128,8 +133,8 @@ def _iris(pen: Pen, design: CharacterDesign, centre: Floats) -> None:
 
 def _glints(pen: Pen, eyes: EyeDesign, centre: Floats) -> None:
     size = np.array(eyes.iris)
-    for offset, share, alpha in (((-0.42, -0.38), 0.3, 1), ((0.5, 0.36), 0.13, 0.9)):
-        radius = size[0] * share * eyes.sparkle
+    for offset, fraction, alpha in (((-0.42, -0.38), 0.3, 1), ((0.5, 0.36), 0.13, 0.9)):
+        radius = size[0] * fraction * eyes.sparkle
         pen.fill(ellipse(centre + size * offset, radius, radius * 0.95), WHITE, alpha)
 
 
@@ -144,7 +149,7 @@ def _lashes(
         upper = upper - out * thickness / 2
     ridge = upper + out * thickness
     pen.ink(np.vstack([upper, ridge[::-1]]) * flip, dark)
-    pen.line(upper * flip, dark, 0.3)  # Else skin shows in the seam with the eyeball.
+    pen.line(upper * flip, dark, 0.3)  # This line hides the seam with the eyeball.
     count = len(upper)
     for spike in range(eyes.spikes + 1):
         at = int(count * (0.8 - 0.085 * spike))
@@ -169,21 +174,20 @@ def _lashes(
         pen.stroke(fold * flip, mix(shade(design.skin, 2, (225, 170, 170)), dark, 0.25), 0.6)
 
 
-# MERGED:
-# The mouth, the nose and a beard.
-
-
-SKIN_SHADOW: Colour = (240, 200, 200)
-
-
-def draw_mouth(pen: Pen, design: CharacterDesign, face: CharacterExpression) -> Floats:
+def draw_mouth(pen: Pen, design: CharacterDesign, expression: CharacterExpression) -> Floats:
     """Returns the ten landmarks of the opening."""
-    height, width, gap = design.chin * design.mouth_height, face.mouth_width, face.mouth_open
-    line = height + face.smile * (arch(1) - 0.6) + face.smirk * ACROSS
-    line += face.wave * (abs(np.sin(np.pi * ACROSS)) - 0.5) - gap * (0.4 - face.mouth_round)
-    swell = gap * arch(0.75 - face.mouth_round / 2)
-    upper = np.column_stack([ACROSS * width, line - swell * face.mouth_round])
-    lower = np.column_stack([ACROSS * width, line + swell * (1 - face.mouth_round)])
+    height, width, gap = (
+        design.chin * design.mouth_height,
+        expression.mouth_width,
+        expression.mouth_open,
+    )
+    line = height + expression.smile * (arch(1) - 0.6) + expression.smirk * ACROSS
+    line += expression.wave * (abs(np.sin(np.pi * ACROSS)) - 0.5) - gap * (
+        0.4 - expression.mouth_round
+    )
+    swell = gap * arch(0.75 - expression.mouth_round / 2)
+    upper = np.column_stack([ACROSS * width, line - swell * expression.mouth_round])
+    lower = np.column_stack([ACROSS * width, line + swell * (1 - expression.mouth_round)])
     opening, down = np.vstack([upper, lower[::-1]]), np.array([0, 1])
     ink = design.ink if design.paper else mix(design.ink, (150, 60, 60), 0.4)
     if design.lips:
@@ -198,15 +202,15 @@ def draw_mouth(pen: Pen, design: CharacterDesign, face: CharacterExpression) -> 
     if design.nose in ("hook", "nostrils") and design.seed % 3:
         pen.stroke(lower[16:25] + down * (0.09 + 0.04 * bool(design.lips)), ink, 1.2, 0.7)
     if not gap:
-        widths = np.maximum(profile(upper, 0.7, 1.5, face.firmness, 1.5, 0.7), 0) * pen.weight
+        widths = np.maximum(profile(upper, 0.7, 1.5, expression.firmness, 1.5, 0.7), 0) * pen.weight
         pen.ink(ribbon(upper, widths), ink)
         return mouth_loop(upper, lower)
-    pen.fill(opening, face.cavity)
-    with pen.inside(opening):
+    pen.fill(opening, expression.cavity)
+    with pen.clip_to(opening):
         tongue = ellipse(lower[20], width * 0.75, gap * 0.45)
-        pen.fill(tongue, mix(face.cavity, (255, 150, 150), 0.7))
-        if face.teeth:
-            edge = upper + down * gap * face.teeth
+        pen.fill(tongue, mix(expression.cavity, (255, 150, 150), 0.7))
+        if expression.teeth:
+            edge = upper + down * gap * expression.teeth
             pen.fill(np.vstack([upper - down, edge[::-1]]), (252, 250, 248))
             pen.line(edge, ink, 0.5, 0.5)
     pen.line(opening, ink, 0.9)
@@ -214,7 +218,7 @@ def draw_mouth(pen: Pen, design: CharacterDesign, face: CharacterExpression) -> 
 
 
 def draw_nose(pen: Pen, design: CharacterDesign) -> Floats:
-    """Returns its tip."""
+    """Returns the nose's tip."""
     tip = np.array([design.turn * 0.1, design.chin * design.mouth_height * 0.58])
     shadow = shade(design.skin, 1.6, SKIN_SHADOW)
     ink = design.ink if design.paper else mix(design.ink, shadow, 0.4)

@@ -1,4 +1,4 @@
-"""Hair as overlapping locks, behind the body and in front of the face, and what is worn on it."""
+"""Hair as overlapping locks, behind the body and in front of the face; hats, clips and ears."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ _CROWN = -1.52
 class HairLock:
     spine: Floats  # from root to tip
     width: float
-    belly: float = 0.6  # how far along it is widest
+    belly: float = 0.6  # the fraction of the length at which the lock is widest
 
     def edge(self, across: float) -> Floats:
         """A line along the lock; -1 and 1 are its two sides."""
@@ -55,8 +55,8 @@ def front_locks(design: CharacterDesign) -> list[HairLock]:
                 (side * 1.5, hair.sides / 2),
             )
             locks.insert(0, _lock(0.055, root, *path))
-    places = np.linspace(-0.88, 0.88, hair.locks) + rng.normal(0, 0.025, hair.locks)
-    for x in sorted(places, key=lambda x: -abs(x - hair.parting)):
+    positions = np.linspace(-0.88, 0.88, hair.locks) + rng.normal(0, 0.025, hair.locks)
+    for x in sorted(positions, key=lambda x: -abs(x - hair.parting)):
         end = hair.fringe + 0.42 * abs(x) ** 4 + rng.normal(0, hair.ragged / 2)
         end += hair.ragged * 1.6 * np.exp(-((x / 0.2) ** 2))
         tip = x * 0.95 + hair.sweep * (1 - abs(x)) + rng.normal(0, hair.ragged / 3)
@@ -96,9 +96,9 @@ def draw_back(pen: Pen, design: CharacterDesign) -> None:
         return
     nape = bezier((0, _CROWN), (1.4 * wide, _CROWN), (1.3 * wide, 0), (0.6, end - 0.4))
     reach = wide * np.interp(end, (0.8, 1.4), (0.86, 0.96))
-    for depth, places in ((2.0, (0.2, 0.42, 0.64, 0.8)), (0.9, (0.92, 1.22, 1.08))):
+    for depth, positions in ((2.0, (0.2, 0.42, 0.64, 0.8)), (0.9, (0.92, 1.22, 1.08))):
         locks = []
-        for x in np.outer(places, (-reach, reach)).ravel():
+        for x in np.outer(positions, (-reach, reach)).ravel():
             flare = 1 + 0.09 * end + hair.flick * 0.3
             tip = (x * flare * rng.uniform(0.88, 1), end - rng.uniform(0, 0.2) - abs(x) ** 3 / 5)
             waist = (x * (1.1 + 0.08 * end - hair.flick * 0.35), end * 0.6 - 0.1)
@@ -153,7 +153,7 @@ def _ink(design: CharacterDesign) -> Colour:
 def _draw_locks(
     pen: Pen, design: CharacterDesign, locks: list[HairLock], masses: list[Floats], depth: float
 ) -> None:
-    """One outline round them all, then each lock's own shading and lines. `depth` is the shade."""
+    """Draw a common outline, then each lock's shading and lines. `depth` darkens them."""
     hair, ink, strength = design.hair, _ink(design), min(design.shading, 1)
     base, tips = (shade(colour, depth * design.shading) for colour in (hair.colour, hair.tips))
     stops = {-1.7: mix(base, WHITE, 0.12 * strength), -0.7: base, max(hair.length, 0.8): tips}
@@ -162,7 +162,7 @@ def _draw_locks(
         pen.line(shape, ink, 2)
     with pen.layer():
         for shape in masses:
-            pen.fade(shape, stops)
+            pen.gradient(shape, stops)
         for lock in locks:
             if strength:
                 with pen.layer(atop=True):
@@ -173,7 +173,7 @@ def _draw_locks(
                         [lock.spine[10:11], under.edge(1)[22:], under.edge(-1)[:21:-1]]
                     )
                     pen.shadow(cast, dark, 0.65 * strength)
-            pen.fade(lock.shape, stops)
+            pen.gradient(lock.shape, stops)
             streak = lock.edge(0.45)[18:]
             pen.stroke(streak, dark, lock.width * 6, 0.45 * strength)
             pen.stroke(lock.edge(-0.3)[12:33], ink, 0.35, 0.4)
@@ -185,7 +185,7 @@ def _draw_locks(
 
 
 def _shine(pen: Pen, design: CharacterDesign) -> None:
-    """The ring of light round the crown: a soft band, and sharp flecks that follow the strands."""
+    """The highlight round the crown: a soft band, and sharp flecks that follow the strands."""
     rng, light = np.random.default_rng([design.seed, 3]), mix(design.hair.colour, WHITE, 0.7)
     ring = bezier((-1.1, -1.12), (-0.6, -0.82), (0.6, -0.82), (1.1, -1.12), count=34)
     pen.fill(np.vstack([ring - [0, 0.09], (ring + np.array([0, 0.07]))[::-1]]), light, 0.35, 0.05)

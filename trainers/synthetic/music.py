@@ -1,4 +1,4 @@
-"""Random instrumental music, played by FluidSynth, for the gate to learn to ignore."""
+"""Random instrumental music, rendered by FluidSynth, which the speech gate learns to ignore."""
 
 import shutil
 import subprocess
@@ -11,11 +11,11 @@ from ...engine.audio.features import SAMPLE_RATE
 from ...engine.errors import InputError
 
 _SECONDS = 12
-_SUNG = {52, 53, 54, 85, 91, 94, 121, 126}  # General MIDI programs made from voices
-_PROGRAMS = [program for program in range(128) if program not in _SUNG]
+_VOCAL_PROGRAMS = {52, 53, 54, 85, 91, 94, 121, 126}  # General MIDI programs that sample voices
+_PROGRAMS = [program for program in range(128) if program not in _VOCAL_PROGRAMS]
 _SCALES = [[0, 2, 4, 5, 7, 9, 11], [0, 2, 3, 5, 7, 8, 10], [0, 3, 5, 6, 7, 10], list(range(12))]
-_DRUMS = 9  # the channel
-_TICKS = 960  # a second, at a MIDI file's default tempo and resolution
+_DRUM_CHANNEL = 9  # General MIDI's percussion channel
+_TICKS = 960  # per second, at a MIDI file's default tempo and resolution
 _Event = tuple[float, mido.Message]
 
 
@@ -39,8 +39,8 @@ def write_music(path: Path, rng: np.random.Generator, soundfont: Path) -> None:
     mido.MidiFile(tracks=[track]).save(score)
     options = ["-niq", "-o", "synth.dynamic-sample-loading=1", "-g", "0.6", "-r", str(SAMPLE_RATE)]
     command = ["fluidsynth", *options, "-F", path, soundfont.resolve(), score]
-    played = subprocess.run(command, capture_output=True, check=False)
-    if played.returncode or b"not a SoundFont" in played.stderr:
+    result = subprocess.run(command, capture_output=True, check=False)
+    if result.returncode or b"not a SoundFont" in result.stderr:
         raise InputError(f"{soundfont}: FluidSynth cannot play this sound font")
 
 
@@ -56,12 +56,12 @@ def _part(channel: int, notes: list[int], beat: float, rng: np.random.Generator)
     ]
     chord = [0, 2, 4][: rng.choice([1, 1, 1, 2, 3])]
     pace, legato, slides = rng.choice([0.25, 0.5, 0.5, 1, 2]), rng.uniform(0.4, 1), rng.random()
-    now, place = 0.0, int(rng.integers(len(notes) // 8, 3 * len(notes) // 4))
+    now, position = 0.0, int(rng.integers(len(notes) // 8, 3 * len(notes) // 4))
     while now < _SECONDS:
         length = beat * pace * rng.choice([0.5, 1, 1, 1, 2, 3])
-        place = int(np.clip(place + rng.integers(-3, 4), 0, len(notes) - 5))
+        position = int(np.clip(position + rng.integers(-3, 4), 0, len(notes) - 5))
         for step in chord if rng.random() < 0.88 else []:
-            note = notes[place + step]
+            note = notes[position + step]
             events.append((now, message("note_on", note=note, velocity=rng.integers(50, 127))))
             events.append((now + length * legato, message("note_off", note=note)))
         if slides < 0.3:
@@ -79,7 +79,7 @@ def _drums(beat: float, rng: np.random.Generator) -> list[_Event]:
     for drum in [36, 38, 42, *rng.integers(35, 78, 3).tolist()]:
         bar = rng.random(16) < rng.uniform(0.05, 0.5)
         for step in np.flatnonzero(np.resize(bar, int(4 * _SECONDS / beat))):
-            force = int(rng.integers(50, 127))
-            hit = mido.Message("note_on", channel=_DRUMS, note=drum, velocity=force)
+            velocity = int(rng.integers(50, 127))
+            hit = mido.Message("note_on", channel=_DRUM_CHANNEL, note=drum, velocity=velocity)
             events.append((float(step * beat / 4), hit))
     return events

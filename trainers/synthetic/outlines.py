@@ -1,12 +1,12 @@
-"""Where landmarks fall on the two sides of an eye or a mouth."""
+"""The outlines of eyes and mouths, and where landmarks lie on them."""
 
 import numpy as np
 
 from ...engine.arrays import Floats
 
-ACROSS = -np.cos(np.linspace(0, np.pi, 41))  # from corner to corner, finest where it is steep
+ACROSS = -np.cos(np.linspace(0, np.pi, 41))  # x from -1 to 1, densest at the corners
 
-# Shares of the width, near those at which mediapipe's points lie on a photo.
+# Fractions of the width, near those at which mediapipe's points lie on a photo.
 _UPPER_LID = (0, 0.22, 0.5, 0.78, 1)
 _LOWER_LID = (0.92, 0.72, 0.5, 0.28, 0.08)
 _UPPER_LIP = (0, 0.15, 0.38, 0.62, 0.85, 1)
@@ -29,12 +29,12 @@ def mouth_loop(upper: Floats, lower: Floats) -> Floats:
 
 
 def resample_curve(curve: Floats, count: int) -> Floats:
-    """Points at equal steps along a curve, with both its ends."""
-    run = np.concatenate([[0], np.linalg.norm(np.diff(curve, axis=0), axis=1).cumsum()])
-    steps = np.linspace(0, run[-1], count)
-    return np.column_stack([np.interp(steps, run, axis) for axis in curve.T])
+    """`count` points at equal arc lengths along a curve, including both ends."""
+    arc_length = np.concatenate([[0], np.linalg.norm(np.diff(curve, axis=0), axis=1).cumsum()])
+    steps = np.linspace(0, arc_length[-1], count)
+    return np.column_stack([np.interp(steps, arc_length, axis) for axis in curve.T])
 
 
-def _at(side: Floats, shares: tuple[float, ...]) -> Floats:
-    x = side[0, 0] + np.array(shares) * (side[-1, 0] - side[0, 0])
+def _at(side: Floats, fractions: tuple[float, ...]) -> Floats:
+    x = side[0, 0] + np.array(fractions) * (side[-1, 0] - side[0, 0])
     return np.column_stack([x, np.interp(x, side[:, 0], side[:, 1])])

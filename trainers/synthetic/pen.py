@@ -1,4 +1,4 @@
-"""Curves, colours and a pen that draws them. Units are half a face's width; y runs down."""
+"""Vector drawing on Skia: curves, colours and a pen. Units are half a face's width; y is down."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,21 +14,23 @@ from ...engine.media.affine import transform
 Colour = tuple[float, float, float]  # red, green and blue, to 255
 WHITE: Colour = (255, 255, 255)
 BLACK: Colour = (0, 0, 0)
-_skia: Any = skia  # It ships no type information.
+_skia: Any = skia  # Skia ships no type information.
 
 
-def mix(first: Colour, second: Colour, share: float) -> Colour:
-    red, green, blue = (a + (b - a) * share for a, b in zip(first, second, strict=True))
+def mix(first: Colour, second: Colour, fraction: float) -> Colour:
+    """Linear interpolation from `first` to `second`."""
+    red, green, blue = (a + (b - a) * fraction for a, b in zip(first, second, strict=True))
     return red, green, blue
 
 
 def shade(colour: Colour, depth: float = 1.0, tint: Colour = (196, 176, 214)) -> Colour:
-    """The colour under `depth` coats of a tinted shadow."""
+    """The colour multiplied `depth` times by a shadow's tint."""
     red, green, blue = (c * (t / 255) ** depth for c, t in zip(colour, tint, strict=True))
     return red, green, blue
 
 
 def bezier(*controls: ArrayLike, count: int = 28) -> Floats:
+    """`count` points (count, 2) along a Bézier curve of any degree, by De Casteljau's algorithm."""
     points = np.array(controls, float)[:, None]
     along = np.linspace(0, 1, count)[:, None]
     while len(points) > 1:
@@ -37,7 +39,7 @@ def bezier(*controls: ArrayLike, count: int = 28) -> Floats:
 
 
 def ellipse(centre: ArrayLike, width: float, height: float, power: float = 1.0) -> Floats:
-    """Half-axes `width` and `height`; a `power` under 1 squares it."""
+    """A superellipse with half-axes `width` and `height`; a `power` under 1 makes it boxier."""
     angles = np.linspace(0, 2 * np.pi, 48)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
     return np.asarray(centre) + np.sign(circle) * abs(circle) ** power * [width, height]
@@ -60,32 +62,35 @@ def normals(curve: Floats) -> Floats:
 
 
 def profile(curve: Floats, *values: float) -> Floats:
-    """`values`, spread smoothly along the curve, as a column."""
+    """A smooth value (len(curve), 1) for each point of the curve, with `values` as controls."""
     return bezier(*((value,) for value in values), count=len(curve))
 
 
 def ribbon(curve: Floats, widths: Floats) -> Floats:
+    """The outline of a variable-width stroke along `curve`."""
     across = normals(curve) * widths / 2
     return np.vstack([curve + across, (curve - across)[::-1]])
 
 
 class Pen:
-    def __init__(self, width: int, height: int, placing: Floats) -> None:
+    """A canvas that is drawn on in design units. `to_pixels` (2, 3) is their affine map."""
+
+    def __init__(self, width: int, height: int, to_pixels: Floats) -> None:
         self._surface = _skia.Surface(width, height)
         self._canvas = self._surface.getCanvas()
-        self._placing = placing
-        self._scale = float(np.sqrt(abs(np.linalg.det(placing[:, :2]))))
-        self.bend: Callable[[Floats], Floats] = lambda points: points  # turns the head
-        self.weight = 0.02  # of a line
-        self.softness = 0.0  # of a shadow's edge
-        self.paper: Colour | None = None  # line art: all but dark fills take this colour
+        self._to_pixels = to_pixels
+        self._scale = float(np.sqrt(abs(np.linalg.det(to_pixels[:, :2]))))
+        self.warp: Callable[[Floats], Floats] = lambda points: points  # a warp before `to_pixels`
+        self.weight = 0.02  # the base line width
+        self.softness = 0.0  # the blur of a shadow's edge
+        self.paper: Colour | None = None  # for line art: the colour of all but dark fills
 
-    def place(self, points: ArrayLike) -> Floats:
-        """Where points fall, in pixels."""
-        return transform(self._placing, self.bend(np.asarray(points, float)))
+    def project(self, points: ArrayLike) -> Floats:
+        """The pixel coordinates of points in design units."""
+        return transform(self._to_pixels, self.warp(np.asarray(points, float)))
 
     def fill(self, shape: ArrayLike, colour: Colour, alpha: float = 1, blur: float = 0) -> None:
-        paint = self._paint(self._toned(colour), alpha)
+        paint = self._paint(self._fill_colour(colour), alpha)
         if blur:
             paint.setMaskFilter(
                 _skia.MaskFilter.MakeBlur(_skia.kNormal_BlurStyle, blur * self._scale)
@@ -95,22 +100,22 @@ class Pen:
     def shadow(self, shape: ArrayLike, colour: Colour, alpha: float = 1) -> None:
         self.fill(shape, colour, alpha, self.softness)
 
-    def fade(self, shape: ArrayLike, stops: dict[float, Colour]) -> None:
-        """A fill whose colour changes with height."""
+    def gradient(self, shape: ArrayLike, stops: dict[float, Colour]) -> None:
+        """A vertical gradient fill; `stops` maps a height to its colour."""
         heights = sorted(stops)
-        ends = self.place([(0, heights[0]), (0, heights[-1])]).tolist()
+        ends = self.project([(0, heights[0]), (0, heights[-1])]).tolist()
         paint = self._paint(WHITE, 1)
         paint.setShader(
             _skia.GradientShader.MakeLinear(
                 [tuple(end) for end in ends],
-                [self._paint(self._toned(stops[y]), 1).getColor() for y in heights],
+                [self._paint(self._fill_colour(stops[y]), 1).getColor() for y in heights],
                 [(y - heights[0]) / (heights[-1] - heights[0]) for y in heights],
             )
         )
         self._canvas.drawPath(self._path(shape), paint)
 
     def ink(self, shape: ArrayLike, colour: Colour, alpha: float = 1) -> None:
-        """A fill that line art keeps."""
+        """A fill that keeps its colour in line art."""
         self._canvas.drawPath(self._path(shape), self._paint(colour, alpha))
 
     def line(self, curve: ArrayLike, colour: Colour, weight: float = 1, alpha: float = 1) -> None:
@@ -122,7 +127,7 @@ class Pen:
         self._canvas.drawPath(self._path(curve), paint)
 
     def stroke(self, curve: Floats, colour: Colour, weight: float = 1, alpha: float = 1) -> None:
-        """A line that swells in its middle, as a brush's does."""
+        """A tapered brush stroke, widest in the middle."""
         widths = profile(curve, 0.1, 1.5, 1.5, 0.1) * weight * self.weight
         self.ink(ribbon(curve, widths), colour, alpha)
 
@@ -131,7 +136,8 @@ class Pen:
         self.line(np.vstack([shape, shape[:1]]), ink, weight)
 
     @contextmanager
-    def inside(self, shape: ArrayLike) -> Iterator[None]:
+    def clip_to(self, shape: ArrayLike) -> Iterator[None]:
+        """Clip the block's drawing to `shape`."""
         self._canvas.save()
         self._canvas.clipPath(self._path(shape), doAntiAlias=True)
         yield
@@ -139,7 +145,7 @@ class Pen:
 
     @contextmanager
     def layer(self, *, atop: bool = False, alpha: float = 1) -> Iterator[None]:
-        """Strokes merged at once; if `atop`, only where the enclosing layer has paint."""
+        """Composite the block's drawing as a group; if `atop`, only over existing paint."""
         paint = self._paint(WHITE, alpha)
         if atop:
             paint.setBlendMode(_skia.BlendMode.kSrcATop)
@@ -153,11 +159,11 @@ class Pen:
             colorType=_skia.kRGBA_8888_ColorType, alphaType=_skia.kUnpremul_AlphaType
         )
 
-    def _toned(self, colour: Colour) -> Colour:
+    def _fill_colour(self, colour: Colour) -> Colour:
         return self.paper if self.paper and max(colour) > 70 else colour
 
     def _path(self, shape: ArrayLike) -> object:
-        corners = self.place(shape) + 0.5  # Skia measures from a pixel's corner.
+        corners = self.project(shape) + 0.5  # Skia measures from a pixel's corner.
         return _skia.Path.Polygon(list(map(tuple, corners.tolist())), False)
 
     @staticmethod

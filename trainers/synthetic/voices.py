@@ -1,4 +1,4 @@
-"""Synthetic speech from espeak-ng: many languages, pitches and speeds that no corpus here has."""
+"""Synthetic speech from espeak-ng, for languages, pitches and speeds that the corpora lack."""
 
 import shutil
 import subprocess
@@ -36,11 +36,11 @@ def write_speech(path: Path, rng: np.random.Generator) -> None:
     if not shutil.which("espeak-ng"):
         raise InputError("synthetic speech needs espeak-ng on the PATH")
     language = str(rng.choice(_LANGUAGES))
-    marks = rng.choice(["", ",", ".", "?", "!"], 22, p=[0.82, 0.08, 0.06, 0.02, 0.02])
-    text = " ".join(_word(language, rng) + mark for mark in marks)
+    punctuation = rng.choice(["", ",", ".", "?", "!"], 22, p=[0.82, 0.08, 0.06, 0.02, 0.02])
+    text = " ".join(_word(language, rng) + mark for mark in punctuation)
     voice = ["-v", language + rng.choice(_VARIANTS)]
-    manner = ["-s", str(rng.integers(115, 195)), "-p", str(rng.integers(25, 95))]
-    subprocess.run(["espeak-ng", *voice, *manner, "-w", path, text], check=True)
+    prosody = ["-s", str(rng.integers(115, 195)), "-p", str(rng.integers(25, 95))]
+    subprocess.run(["espeak-ng", *voice, *prosody, "-w", path, text], check=True)
 
 
 def _word(language: str, rng: np.random.Generator) -> str:

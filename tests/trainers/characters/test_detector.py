@@ -1,4 +1,4 @@
-"""The detector's labels, data, training, export and figures."""
+"""The detector's labels, data, training, export and metrics."""
 
 import json
 import shutil
@@ -31,9 +31,9 @@ def exact(name):
     return np.array(json.loads(characters.paths(name)[1].read_text())["points"])
 
 
-def marks_of(points):
+def annotation_of(points):
     mouth = points[layout.LANDMARK_MOUTH]
-    marks = {
+    annotation = {
         "contour": points[layout.LANDMARK_CONTOUR[::4]],
         "pupils": points[layout.LANDMARK_PUPILS],
         "nose": points[layout.LANDMARK_NOSE],
@@ -41,15 +41,15 @@ def marks_of(points):
     }
     parts = zip(("left", "right"), layout.LANDMARK_BROWS, layout.LANDMARK_EYES, strict=True)
     for side, brow, eye in parts:
-        marks |= {f"{side}_brow": points[brow[::2]], f"{side}_eye": points[eye[[0, 2, 4, 7]]]}
-    return {part: places.ravel().tolist() for part, places in marks.items()}
+        annotation |= {f"{side}_brow": points[brow[::2]], f"{side}_eye": points[eye[[0, 2, 4, 7]]]}
+    return {part: places.ravel().tolist() for part, places in annotation.items()}
 
 
-def labelled(folder, marks):
-    for name in marks:
+def labelled(folder, annotation):
+    for name in annotation:
         (folder / name).mkdir()
         shutil.copy(characters.paths(name)[0], folder / name / "a.png")
-    pictures = {f"{name}/a.png": each for name, each in marks.items()}
+    pictures = {f"{name}/a.png": each for name, each in annotation.items()}
     (folder / "labels.json").write_text(json.dumps({"pictures": pictures}))
     return folder / "labels.json"
 
@@ -61,26 +61,28 @@ def small(**changes):
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory, photo):
     folder = tmp_path_factory.mktemp("faces")
-    labels = labelled(folder, {name: marks_of(exact(name)) for name in ("mio", "ren")})
+    labels = labelled(folder, {name: annotation_of(exact(name)) for name in ("mio", "ren")})
     Image.fromarray(data.brick()).save(folder / "wall.png")
     sources = DetectorSources(folder, labels, [photo], [folder / "wall.png"], ["ren"], synthetic=4)
     prepare_detector_dataset(sources, folder / "data")
     return Dataset.load(folder / "data")
 
 
-def test_marks_give_back_all_sixty_landmarks(tmp_path):
+def test_an_annotation_gives_back_all_sixty_landmarks(tmp_path):
     points = exact("ren")
-    (marks,) = load_labels(tmp_path, labelled(tmp_path, {"ren": marks_of(points)})).values()
-    errors = np.linalg.norm(landmarks_of(marks)[:, :2] - points, axis=1)
+    (annotation,) = load_labels(
+        tmp_path, labelled(tmp_path, {"ren": annotation_of(points)})
+    ).values()
+    errors = np.linalg.norm(landmarks_of(annotation)[:, :2] - points, axis=1)
     assert errors.max() < 0.05 * crops.face_box(points)[1]
 
 
 @pytest.mark.parametrize(
     ("change", "complaint"), [({"nose": []}, "nose of a.png"), ({"mouth": "x"}, "not a label file")]
 )
-def test_bad_marks_are_refused(tmp_path, change, complaint):
+def test_a_bad_annotation_is_refused(tmp_path, change, complaint):
     with pytest.raises(InputError, match=complaint):
-        load_labels(tmp_path, labelled(tmp_path, {"ren": marks_of(exact("ren")) | change}))
+        load_labels(tmp_path, labelled(tmp_path, {"ren": annotation_of(exact("ren")) | change}))
 
 
 def test_a_folder_with_none_of_the_labelled_pictures_is_refused(tmp_path):
@@ -91,21 +93,21 @@ def test_a_folder_with_none_of_the_labelled_pictures_is_refused(tmp_path):
 def test_the_dataset_holds_each_kind_and_keeps_some_out(dataset):
     counts = [len(dataset.select(kind)) for kind in ("drawing", "photo", "scenery")]
     assert counts == [5, 1, 1]
-    assert [take.group for take in dataset.select("drawing", held_out=True)] == ["ren"]
+    assert [clip.group for clip in dataset.select("drawing", held_out=True)] == ["ren"]
 
 
 def test_labels_may_begin_with_a_byte_order_mark(tmp_path):
-    labels = labelled(tmp_path, {"ren": marks_of(exact("ren"))})
+    labels = labelled(tmp_path, {"ren": annotation_of(exact("ren"))})
     labels.write_text(labels.read_text(), encoding="utf-8-sig")
     assert len(load_labels(tmp_path, labels)) == 1
 
 
 def test_a_dataset_of_another_kind_is_not_replaced(photo, tmp_path):
-    shots = [Clip("mio", "shot", "mio", 2, False)]
-    Dataset(tmp_path, shots).save()
+    tracks = [Clip("mio", "shot", "mio", 2, False)]
+    Dataset(tmp_path, tracks).save()
     with pytest.raises(InputError, match="a dataset of another kind"):
         prepare_detector_dataset(DetectorSources(photos=[photo], synthetic=1), tmp_path)
-    assert Dataset.load(tmp_path).clips == shots
+    assert Dataset.load(tmp_path).clips == tracks
 
 
 def test_a_pattern_does_not_see_the_folders_above_a_source(photo, tmp_path):
@@ -115,11 +117,11 @@ def test_a_pattern_does_not_see_the_folders_above_a_source(photo, tmp_path):
     prepare_detector_dataset(
         DetectorSources(photos=[photos], hold_out=["s*"], synthetic=1), tmp_path / "data"
     )
-    assert [take.held_out for take in Dataset.load(tmp_path / "data").clips] == [0, 1, 0]
+    assert [clip.held_out for clip in Dataset.load(tmp_path / "data").clips] == [0, 1, 0]
 
 
 def test_listed_lips_are_learnt_as_a_photo_and_a_faceless_photo_is_named(photo, tmp_path):
-    labels = labelled(tmp_path, {name: marks_of(exact(name)) for name in ("mio", "ren")})
+    labels = labelled(tmp_path, {name: annotation_of(exact(name)) for name in ("mio", "ren")})
     labels.write_text(json.dumps(json.loads(labels.read_text()) | {"lips": ["ren/a.png"]}))
     Image.fromarray(data.coffee()).save(cup := tmp_path / "cup.png")
     summary = prepare_detector_dataset(DetectorSources(tmp_path, labels, [cup]), tmp_path / "data")
@@ -130,7 +132,7 @@ def test_listed_lips_are_learnt_as_a_photo_and_a_faceless_photo_is_named(photo, 
     ]
 
 
-def test_a_photo_that_has_changed_is_looked_at_again(photo, tmp_path):
+def test_a_photo_that_has_changed_is_processed_again(photo, tmp_path):
     means = []
     for light in (1, 0.6):
         Image.open(photo).convert("RGB").point(lambda x, k=light: x * k).save(tmp_path / "a.png")
@@ -143,12 +145,12 @@ def test_a_photo_that_has_changed_is_looked_at_again(photo, tmp_path):
 
 
 def test_landmarks_follow_the_picture_through_every_augmentation(tmp_path):
-    points, picture = exact("mio") / 2, np.full((512, 512, 4), 255, np.uint8)
+    points, image = exact("mio") / 2, np.full((512, 512, 4), 255, np.uint8)
     x, y = points[layout.LANDMARK_NOSE].round().astype(int)
-    picture[y - 7 : y + 8, x - 7 : x + 8, :3] = 0
-    dataset, trusted = Dataset(tmp_path), np.column_stack([points, np.ones(60)])
+    image[y - 7 : y + 8, x - 7 : x + 8, :3] = 0
+    dataset, weighted = Dataset(tmp_path), np.column_stack([points, np.ones(60)])
     for kind in ("drawing", "photo"):
-        dataset.add_arrays(Clip(kind, kind, "", 1, False), picture=picture, points=trusted)
+        dataset.add_arrays(Clip(kind, kind, "", 1, False), picture=image, points=weighted)
     examples = ViewSampler(dataset).draw(np.random.default_rng(0), 80)
     darker = [
         example.view[y, x].mean() < np.median(example.view[y - 15 : y + 15, x - 15 : x + 15]) - 25
@@ -169,10 +171,10 @@ def test_training_lowers_the_loss_and_the_export_agrees_with_torch(dataset, tmp_
     before = heat()
     assert "drawings_found" in fit(stage)
     export_run(tmp_path, tmp_path / "weights")
-    seen = np.random.default_rng(0).uniform(0, 255, (2, 3, 64, 96)).astype(np.float32)
-    exported = Weights.load(tmp_path / "weights").detector(views=seen)
-    for made, reference in zip(exported, stage.detector(torch.tensor(seen)), strict=True):
-        assert np.abs(made - reference.detach().numpy()).max() < 0.02 * reference.abs().max()
+    batch = np.random.default_rng(0).uniform(0, 255, (2, 3, 64, 96)).astype(np.float32)
+    exported = Weights.load(tmp_path / "weights").detector(views=batch)
+    for output, reference in zip(exported, stage.detector(torch.tensor(batch)), strict=True):
+        assert np.abs(output - reference.detach().numpy()).max() < 0.02 * reference.abs().max()
     assert heat() < before - 1
 
 

@@ -39,11 +39,11 @@ def test_targets_keep_the_gap_and_lose_the_trackers_noise():
 
 def test_the_gate_label_outlasts_a_breath_but_not_room_tone():
     rng = np.random.default_rng(0)
-    sound = rng.normal(0, 1e-4, 150 * BLOCK_SIZE)
+    audio = rng.normal(0, 1e-4, 150 * BLOCK_SIZE)
     for start in (20, 90):
-        sound[start * BLOCK_SIZE : (start + 20) * BLOCK_SIZE] += buzz([120] * 20)
-    sound[110 * BLOCK_SIZE : 128 * BLOCK_SIZE] *= 4
-    gate = targets.speech_gate(targets.voice_activity(sound))
+        audio[start * BLOCK_SIZE : (start + 20) * BLOCK_SIZE] += buzz([120] * 20)
+    audio[110 * BLOCK_SIZE : 128 * BLOCK_SIZE] *= 4
+    gate = targets.speech_gate(targets.voice_activity(audio))
     assert not gate[:20].any()
     assert (gate[20:48] == 1).all()
     assert not gate[55:90].any()
@@ -57,24 +57,24 @@ def test_emphasis_follows_a_rise_in_pitch():
 
 
 @pytest.mark.parametrize("speed", [0.8, 1.3])
-def test_labels_stay_with_the_sound_at_any_speed(speed):
+def test_labels_stay_aligned_under_speed_perturbation(speed):
     level = 1.2 + np.sin(np.arange(100) / 2)
-    sound = buzz([200] * 100) * np.repeat(level, BLOCK_SIZE).astype(np.float32)
-    faster, labels = augment.perturb_speed(sound, level[:, None], speed)
+    audio = buzz([200] * 100) * np.repeat(level, BLOCK_SIZE).astype(np.float32)
+    faster, labels = augment.perturb_speed(audio, level[:, None], speed)
     assert len(labels) == int(100 / speed)
     assert correlation(faster.reshape(-1, BLOCK_SIZE).std(axis=1), labels[:, 0]) > 0.98
 
 
 def test_a_held_vowel_keeps_its_label_and_its_loudness():
-    sound, labels = buzz([150] * 20), np.full((20, 1), 2.0)
-    sound[10 * BLOCK_SIZE :] = labels[10:] = 0
-    song, held = augment.sustain_vowels(sound, labels, np.random.default_rng(0))
+    audio, labels = buzz([150] * 20), np.full((20, 1), 2.0)
+    audio[10 * BLOCK_SIZE :] = labels[10:] = 0
+    song, held = augment.sustain_vowels(audio, labels, np.random.default_rng(0))
     assert len(held) > 30
     assert np.array_equal(song.reshape(-1, BLOCK_SIZE).std(axis=1) > 0.05, held[:, 0] == 2)
 
 
 @pytest.mark.parametrize("kind", noises.KINDS)
-def test_made_up_noises_are_finite_and_repeatable(kind):
+def test_synthetic_noises_are_finite_and_repeatable(kind):
     for seed in range(3):
         noise, again = (
             noises.random_noise(kind, 3 * SAMPLE_RATE, np.random.default_rng(seed))
@@ -90,20 +90,20 @@ def test_an_offset_is_not_guessed_from_lips_that_do_not_follow_the_sound():
 
 
 def test_speech_over_still_lips_is_another_voice_and_a_pause_is_not():
-    heard, seen = syllables(0, 900), syllables(0, 900)
-    seen[200:400] = syllables(1, 200) / 20
-    heard[600:800] = seen[600:800] = 0
-    other = av_sync.dubbed_frames(heard, seen)
+    predicted, tracked = syllables(0, 900), syllables(0, 900)
+    tracked[200:400] = syllables(1, 200) / 20
+    predicted[600:800] = tracked[600:800] = 0
+    other = av_sync.dubbed_frames(predicted, tracked)
     assert other[230:370].all()
     assert not other[:150].any()
     assert not other[450:].any()
 
 
 def test_a_click_that_ends_a_recording_is_not_a_voice(speech):
-    sound = np.pad(speech[0][: 50 * BLOCK_SIZE], (0, 25 * BLOCK_SIZE))
-    sound[68 * BLOCK_SIZE - 200 : 68 * BLOCK_SIZE + 200] = np.random.default_rng(0).normal(
+    audio = np.pad(speech[0][: 50 * BLOCK_SIZE], (0, 25 * BLOCK_SIZE))
+    audio[68 * BLOCK_SIZE - 200 : 68 * BLOCK_SIZE + 200] = np.random.default_rng(0).normal(
         0, 0.3, 400
     )
-    voice = targets.voice_activity(sound)[:, targets.VOICE]
+    voice = targets.voice_activity(audio)[:, targets.VOICE]
     assert voice[:50].mean() > 0.6
     assert not voice[55:].any()

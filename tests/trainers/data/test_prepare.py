@@ -18,7 +18,7 @@ from lipflap.trainers.data.prepare import TalkingSources, prepare
 from lipflap.trainers.data.sources import Split
 from lipflap.trainers.evaluation.videos import TrackedVideo
 
-LATE = 3  # frames by which the sound trails the picture
+LATE = 3  # frames by which the audio trails the video
 
 
 @pytest.fixture(scope="module")
@@ -26,11 +26,11 @@ def videos(tmp_path_factory, avatar, speech):
     """A talking head with late sound, a cut at 2.4 s and no face from 4.8 to 5.2 s; and junk."""
     folder = tmp_path_factory.mktemp("videos")
     frames = list(Animator(avatar, size=192).feed(speech[0][: 8 * SAMPLE_RATE], SAMPLE_RATE))
-    sound = np.pad(speech[0], (LATE * BLOCK_SIZE, 0))
+    audio = np.pad(speech[0], (LATE * BLOCK_SIZE, 0))
     for index, frame in enumerate(frames):
         image = frame.image if index < 60 else np.roll(frame.image, 20, axis=1) // 2
         image = image * 0 if 120 <= index < 130 else image
-        frames[index] = replace(frame, image=image, audio=sound[index * BLOCK_SIZE :][:BLOCK_SIZE])
+        frames[index] = replace(frame, image=image, audio=audio[index * BLOCK_SIZE :][:BLOCK_SIZE])
     (folder / "ann").mkdir()
     write_video(folder / "ann" / "talk.mkv", frames)
     (folder / "ann" / "talk.mkv").rename(folder / "ann" / "talk.recording")
@@ -46,17 +46,17 @@ def prepared(tmp_path_factory, videos):
 
 
 def test_a_video_is_split_at_its_cut_and_where_the_face_is_missing(prepared):
-    takes = Dataset.load(prepared[0]).select("video")
-    assert [take.frames for take in takes] == pytest.approx([60, 60, 69 - LATE], abs=2)
-    assert {take.group for take in takes} == {"ann"}
+    clips = Dataset.load(prepared[0]).select("video")
+    assert [clip.frames for clip in clips] == pytest.approx([60, 60, 69 - LATE], abs=2)
+    assert {clip.group for clip in clips} == {"ann"}
 
 
 def test_late_sound_is_moved_into_sync_and_reported(prepared):
     folder, report = prepared
     assert int(re.search(r"moved (\S+) ms", report[0])[1]) == pytest.approx(-40 * LATE, abs=15)
     dataset = Dataset.load(folder)
-    take = dataset.select("video")[0]
-    residual = lag(audio_features.predict_lip_gap(dataset.audio(take)), dataset.array(take, "gap"))
+    clip = dataset.select("video")[0]
+    residual = lag(audio_features.predict_lip_gap(dataset.audio(clip)), dataset.array(clip, "gap"))
     assert abs(residual) < 0.015
     assert dataset.audio(dataset.select("video")[-1])[-BLOCK_SIZE:].any()
 
@@ -83,8 +83,8 @@ def test_a_second_run_tracks_nothing_again_and_takes_extra_sound(
         TalkingSources(videos, noise=[tmp_path], split=split, synthetic_noise=0), folder, 1
     )
     assert [line for line in report if "--skip" in line] == ["--skip hail: names no file or folder"]
-    noises = [take for take in Dataset.load(folder).clips if take.kind == "noise"]
-    assert [(take.frames, take.held_out) for take in noises] == [(50, False), (50, True)]
+    noises = [clip for clip in Dataset.load(folder).clips if clip.kind == "noise"]
+    assert [(clip.frames, clip.held_out) for clip in noises] == [(50, False), (50, True)]
 
 
 def test_nothing_to_train_on_is_an_error_that_keeps_the_old_dataset(prepared, videos):
@@ -137,16 +137,16 @@ def test_a_small_face_in_a_wide_clip_as_short_as_lrws_fills_its_frames(avatar, s
     )
     assert "sound taken as in sync" in report[0]
     dataset = Dataset.load(tmp_path / "set")
-    (take,) = dataset.select("video")
-    assert take.frames == 29
+    (clip,) = dataset.select("video")
+    assert clip.frames == 29
     stored, given = (
-        TrackedVideo.of(f) for f in (read_frames(dataset, take, range(29), 192), heads)
+        TrackedVideo.of(f) for f in (read_frames(dataset, clip, range(29), 192), heads)
     )
     assert np.median(abs(stored.meshes - given.meshes)[..., :2]) < 5
-    assert correlation(dataset.array(take, "gap"), given.gap) > 0.9
+    assert correlation(dataset.array(clip, "gap"), given.gap) > 0.9
 
 
-def test_a_head_that_walks_out_of_its_square_starts_a_new_take(avatar):
+def test_a_head_that_leaves_its_crop_starts_a_new_clip(avatar):
     mesh = avatar.portrait.points
     steps = np.arange(50)[:, None, None] * np.array([0.09, 0, 0]) * layout.eye_distance(mesh)
     assert list(tracking.stationary_spans(mesh + steps, 2, 50)) == [(2, 25), (25, 48), (48, 50)]

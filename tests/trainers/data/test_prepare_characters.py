@@ -29,12 +29,12 @@ FACES = [
     CharacterExpression(eyes_open=(0, 0)),
 ]
 FACES.append(CharacterExpression(eyes_open=(0, 0), mouth_open=0.2))
-HOSTILE = '<!--<script>&"FACTS#?%41<img src=x onerror=alert(1)>'
+HOSTILE = '<!--<script>&"DATA#?%41<img src=x onerror=alert(1)>'
 
 
 def drawn(name, face):
-    placing = np.array([[60.0, 0, 160], [0, 60, 130]])
-    return draw_character(CAST[name][0], FACES[face], (320, 256), placing)
+    to_pixels = np.array([[60.0, 0, 160], [0, 60, 130]])
+    return draw_character(CAST[name][0], FACES[face], (320, 256), to_pixels)
 
 
 @pytest.fixture(scope="module")
@@ -44,10 +44,10 @@ def sources(tmp_path_factory):
     mio, ren = (
         [over_mid_grey(drawn(name, face)[0]) for face in range(3)] for name in ("mio", "ren")
     )
-    pictures = [np.roll(mio[i // 3 % 2], i, axis=1) for i in range(12)]
-    pictures += [np.full_like(mio[0], 30)] * 3 + [ren[0]] * 6 + [ren[2]] * 3 + [ren[1]] * 3
+    images = [np.roll(mio[i // 3 % 2], i, axis=1) for i in range(12)]
+    images += [np.full_like(mio[0], 30)] * 3 + [ren[0]] * 6 + [ren[2]] * 3 + [ren[1]] * 3
     (root / "show").mkdir()
-    frames = (Frame(image, np.zeros(640, np.int16), 16000, i) for i, image in enumerate(pictures))
+    frames = (Frame(image, np.zeros(640, np.int16), 16000, i) for i, image in enumerate(images))
     write_video(root / "show" / "episode.mp4", frames)
     (sprites := root / HOSTILE).mkdir()
     for face in range(4):
@@ -70,26 +70,26 @@ def first_run(tmp_path_factory, sources):
 
 @pytest.fixture
 def folder(first_run, tmp_path, monkeypatch):
-    """A copy of the dataset, in which nothing may be looked for again."""
+    """A copy of the dataset, with the detector removed so that a second detection fails."""
     monkeypatch.delattr(face_tracks, "find_character")
     return shutil.copytree(first_run[0], tmp_path / "shots")
 
 
-def shots_in(folder):
-    return [(take.group, take.frames) for take in Dataset.load(folder).clips]
+def tracks_in(folder):
+    return [(clip.group, clip.frames) for clip in Dataset.load(folder).clips]
 
 
-def test_shots_are_divided_and_held_or_repeated_faces_are_dropped(first_run):
-    assert shots_in(first_run[0]) == [(HOSTILE, 4), ("show", 2), ("show", 3)]
+def test_tracks_are_split_at_cuts_and_held_or_repeated_faces_are_dropped(first_run):
+    assert tracks_in(first_run[0]) == [(HOSTILE, 4), ("show", 2), ("show", 3)]
     assert "pairs: 20 of 2 characters to train on" in first_run[1]
 
 
 def test_the_faces_are_normalised_and_their_landmarks_lie_on_them(first_run):
     dataset = Dataset.load(first_run[0])
     pairs = PairSampler(dataset, 96).load([(dataset.clips[0], 0, 1)])
-    square, points = align_face(*drawn("nika", 1), 96)
+    aligned, points = align_face(*drawn("nika", 1), 96)
     assert np.linalg.norm(pairs.driving_points[0] - points, axis=1).mean() < 3
-    assert abs(pairs.driving[0].astype(int) - square).mean() < 25
+    assert abs(pairs.driving[0].astype(int) - aligned).mean() < 25
 
 
 def test_a_broken_or_faceless_picture_is_skipped_with_its_reason(first_run):
@@ -99,10 +99,10 @@ def test_a_broken_or_faceless_picture_is_skipped_with_its_reason(first_run):
     assert "notes.doc: not a picture or video" in first_run[1]
 
 
-def test_a_rerun_takes_a_new_split_without_looking_again(sources, folder):
+def test_a_rerun_applies_a_new_split_without_detecting_faces_again(sources, folder):
     prepare_characters(CharacterSources(sources, Split(hold_out=["show"]), size=96), folder, 1)
-    takes = Dataset.load(folder).clips
-    assert [(take.held_out, take.fold > 0) for take in takes] == [(0, 1), (1, 0), (1, 0)]
+    clips = Dataset.load(folder).clips
+    assert [(clip.held_out, clip.fold > 0) for clip in clips] == [(0, 1), (1, 0), (1, 0)]
 
 
 def test_the_sheet_shows_names_as_text_and_prepare_applies_its_choices(sources, folder, tmp_path):
@@ -113,7 +113,7 @@ def test_the_sheet_shows_names_as_text_and_prepare_applies_its_choices(sources, 
         assert page.locator(".keep").first.text_content() == f"0{HOSTILE}.png"
         page.wait_for_function("[...document.images].every((image) => image.naturalWidth)")
         assert page.locator("img").count() == 9
-        shots = page.locator(".shot")
+        shots = page.locator(".track")
         shots.nth(2).get_by_text("Join to the shot above").click()
         shots.nth(1).locator(".keep").nth(3).click()
         shots.nth(0).locator(".split").nth(2).click()
@@ -123,9 +123,9 @@ def test_the_sheet_shows_names_as_text_and_prepare_applies_its_choices(sources, 
         download.value.save_as(tmp_path / "choices.json")
         assert page.locator("#totals").text_content().endswith("3 shots, 16 pairs, 3 characters")
     command = ["prepare", str(sources), "--driver", "landmark", "--size", "96", "-o", str(folder)]
-    for more in (["--choices", str(tmp_path / "choices.json")], []):  # and they stand
+    for more in (["--choices", str(tmp_path / "choices.json")], []):  # the choices persist
         app([*command, *more], standalone_mode=False)
-        assert shots_in(folder) == [(HOSTILE, 2), ("twin", 2), ("show", 4)]
+        assert tracks_in(folder) == [(HOSTILE, 2), ("twin", 2), ("show", 4)]
 
 
 @pytest.mark.parametrize(
@@ -142,38 +142,38 @@ def test_choices_that_do_not_fit_are_refused(sources, folder, tmp_path, faces, v
         prepare_characters(
             CharacterSources(sources, choices=tmp_path / "c.json", size=96), folder, 1
         )
-    assert len(shots_in(folder)) == 3
+    assert len(tracks_in(folder)) == 3
 
 
 def test_a_landmark_file_beside_a_sprite_stands_in_for_the_detector(tmp_path, monkeypatch):
     monkeypatch.delattr(face_tracks, "find_character")
     for face in range(2):
-        picture, points = drawn("ren", face)
-        Image.fromarray(picture).save(tmp_path / f"{face}.png")
-        marks = {"kind": "drawing", "points": points.tolist()}
-        (tmp_path / f"{face}.json").write_text(json.dumps(marks))
+        image, points = drawn("ren", face)
+        Image.fromarray(image).save(tmp_path / f"{face}.png")
+        landmark_file = {"kind": "drawing", "points": points.tolist()}
+        (tmp_path / f"{face}.json").write_text(json.dumps(landmark_file))
     for _ in range(2):  # The dataset lies among its sources, and its thumbnails are not sprites.
         prepare_characters(CharacterSources(tmp_path, size=64), tmp_path / "shots", 1)
     dataset = Dataset.load(tmp_path / "shots")
-    (shot,) = dataset.clips
-    stored = PairSampler(dataset, 64).load([(shot, 0, 1)]).driving_points[0]
-    assert stored == pytest.approx(align_face(picture, points, 64)[1], abs=1e-3)
+    (track,) = dataset.clips
+    stored = PairSampler(dataset, 64).load([(track, 0, 1)]).driving_points[0]
+    assert stored == pytest.approx(align_face(image, points, 64)[1], abs=1e-3)
 
 
 def test_two_colourings_with_the_same_landmarks_keep_their_own_pictures(tmp_path):
     for face in range(2):
-        picture, points = drawn("ren", face)
-        marks = json.dumps({"kind": "drawing", "points": points.tolist()})
-        for name, colours in (("day", picture[..., :3]), ("night", picture[..., :3] // 3)):
+        image, points = drawn("ren", face)
+        landmark_file = json.dumps({"kind": "drawing", "points": points.tolist()})
+        for name, colours in (("day", image[..., :3]), ("night", image[..., :3] // 3)):
             Image.fromarray(colours).save(tmp_path / f"{name}{face}.png")
-            (tmp_path / f"{name}{face}.json").write_text(marks)
+            (tmp_path / f"{name}{face}.json").write_text(landmark_file)
     prepare_characters(CharacterSources(tmp_path, size=64), tmp_path / "shots", 1)
     dataset = Dataset.load(tmp_path / "shots")
-    day, night = PairSampler(dataset, 64).load([(shot, 0, 1) for shot in dataset.clips]).source
+    day, night = PairSampler(dataset, 64).load([(track, 0, 1) for track in dataset.clips]).source
     assert day.mean() > 2 * night.mean()
 
 
-def test_characters_drawn_in_code_need_no_sources_and_follow_the_seed(tmp_path):
+def test_synthetic_characters_need_no_sources_and_follow_the_seed(tmp_path):
     landmarks = []
     for name, seed in (("a", 0), ("b", 0), ("c", 1)):
         prepare_characters(CharacterSources(None, drawn=1, size=32, seed=seed), tmp_path / name)

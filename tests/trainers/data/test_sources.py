@@ -42,14 +42,14 @@ def test_lists_name_files_or_folders_as_windows_saves_them(root, tmp_path):
     test.write_text("é 3\n2.MP4 \n", encoding="utf-8")
     split = Split(train_list=train, hold_out_list=test)
     assert chosen(root, split) == dict(zip(NAMES, [False, True, False, True], strict=False))
-    (line,) = split.unmatched(root, video_files(root))
+    (line,) = split.check_lists(root, video_files(root))
     assert "train.txt: 1 not found, such as gone.mp4" in line
 
 
 def test_a_list_that_names_nothing_is_refused(root, tmp_path):
     (tmp_path / "test.txt").write_text("zed\n")
     with pytest.raises(InputError, match=r"test\.txt: names no file"):
-        Split(hold_out_list=tmp_path / "test.txt").unmatched(root, video_files(root))
+        Split(hold_out_list=tmp_path / "test.txt").check_lists(root, video_files(root))
 
 
 def test_hidden_folders_are_passed_over(root):
@@ -100,10 +100,10 @@ def record(path, video_codec, audio_codec):
         video = video_codec and container.add_stream(video_codec, 25, width=64, height=64)
         audio = container.add_stream(audio_codec, 48000, layout="mono", bit_rate=64000)
         for step in range(10):
-            sound = av.AudioFrame.from_ndarray(np.ones((1, 1920), np.int16), "s16", "mono")
-            sound.sample_rate, sound.pts = 48000, step * 1920
+            frame = av.AudioFrame.from_ndarray(np.ones((1, 1920), np.int16), "s16", "mono")
+            frame.sample_rate, frame.pts = 48000, step * 1920
             container.mux(video.encode(av.VideoFrame(64, 64)) if video else [])
-            container.mux(audio.encode(sound))
+            container.mux(audio.encode(frame))
         container.mux((video.encode(None) if video else []) + audio.encode(None))
 
 

@@ -14,13 +14,11 @@ from lipflap.trainers.evaluation.baseline import evaluate_baseline, match_videos
 
 @pytest.fixture
 def scored(talking_video, tmp_path):
-    """The figures of a silent rival whose frames are `change(index, real)`, for 2 of the 4 s."""
+    """Scores a silent baseline whose frames are `change(index, real)`, for 2 of the 4 s."""
 
     def score(change):
-        pictures = (change(*shown) for shown in enumerate(islice(read_pictures(talking_video), 50)))
-        frames = (
-            Frame(image, np.zeros(640, np.int16), 16000, i) for i, image in enumerate(pictures)
-        )
+        images = (change(*shown) for shown in enumerate(islice(read_pictures(talking_video), 50)))
+        frames = (Frame(image, np.zeros(640, np.int16), 16000, i) for i, image in enumerate(images))
         write_video(tmp_path / f"{talking_video.stem}.mp4", frames)
         rows = evaluate_baseline(
             match_videos([talking_video], tmp_path), Weights.load(), None, None
@@ -31,24 +29,24 @@ def scored(talking_video, tmp_path):
 
 
 def test_a_copy_at_another_size_scores_as_one_despite_frames_with_no_face(scored):
-    figures = scored(lambda i, real: cv2.resize(real, (384, 384)) * (not 21 <= i < 26))
-    assert figures["Lip sync"] > 0.95 and abs(figures["Lag, ms"]) < 10
-    assert figures["Mouth PSNR"] > 28 and figures["LMD, px"] < 1
-    assert figures["Frames with a face"] == pytest.approx(0.9, abs=0.03)
-    assert figures["Share of the real frames compared"] == pytest.approx(0.5, abs=0.02)
+    values = scored(lambda i, real: cv2.resize(real, (384, 384)) * (not 21 <= i < 26))
+    assert values["Lip sync"] > 0.95 and abs(values["Lag, ms"]) < 10
+    assert values["Mouth PSNR"] > 28 and values["LMD, px"] < 1
+    assert values["Frames with a face"] == pytest.approx(0.9, abs=0.03)
+    assert values["Share of the real frames compared"] == pytest.approx(0.5, abs=0.02)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_video_with_no_face_at_all_is_scored_on_its_pixels_alone(scored):
-    figures = scored(lambda _, real: np.full_like(real, 128))
-    assert figures["Frames with a face"] == figures["Lip sync"] == 0
-    assert np.isnan([figures["LMD, px"], figures["Lag, ms"]]).all() and 0 < figures["SSIM"] < 0.6
+    values = scored(lambda _, real: np.full_like(real, 128))
+    assert values["Frames with a face"] == values["Lip sync"] == 0
+    assert np.isnan([values["LMD, px"], values["Lag, ms"]]).all() and 0 < values["SSIM"] < 0.6
 
 
 def test_lmd_sees_a_head_that_is_out_of_place(scored):
-    figures = scored(lambda _, real: np.roll(real, 10, axis=1))
-    assert figures["LMD, px"] == pytest.approx(10, abs=1)
-    assert figures["LMD of the lips, px"] < 1
+    values = scored(lambda _, real: np.roll(real, 10, axis=1))
+    assert values["LMD, px"] == pytest.approx(10, abs=1)
+    assert values["LMD of the lips, px"] < 1
 
 
 def test_a_video_that_ends_before_the_real_face_appears_is_refused(talking_video, tmp_path):

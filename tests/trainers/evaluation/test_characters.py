@@ -9,13 +9,13 @@ from lipflap.trainers.synthetic.drawer import draw_character
 
 
 def test_a_sprite_is_scored_on_the_regions_that_its_other_expression_changes(tmp_path):
-    placing = np.array([[80.0, 0, 192], [0, 80, 190]])
+    to_pixels = np.array([[80.0, 0, 192], [0, 80, 190]])
     for name, face in (
         ("shut", CharacterExpression()),
         ("open", CharacterExpression(mouth_open=0.2)),
     ):
-        picture, _ = draw_character(CAST["mio"][0], face, (384, 384), placing)
-        Image.fromarray(picture).save(tmp_path / f"{name}.png")
+        image, _ = draw_character(CAST["mio"][0], face, (384, 384), to_pixels)
+        Image.fromarray(image).save(tmp_path / f"{name}.png")
     rows = {
         row.name.partition(": ")[2]: row for row in reenact_characters(tmp_path, Weights.load())
     }

@@ -22,9 +22,9 @@ def test_psnr_and_ssim_agree_with_their_formulas_on_flat_pictures():
 
 def test_a_fault_counts_only_in_the_regions_that_hold_it():
     def spoiled(x, y):
-        made = REAL.copy()
-        made[round(y), round(x)] = 255
-        ssim = image_metrics.score_regions(made, REAL, POINTS, None)[:, 1]
+        generated = REAL.copy()
+        generated[round(y), round(x)] = 255
+        ssim = image_metrics.score_regions(generated, REAL, POINTS, None)[:, 1]
         return [name for name, value in zip(image_metrics.REGIONS, ssim, strict=True) if value < 1]
 
     assert spoiled(*POINTS[layout.LANDMARK_MOUTH[0]]) == ["All", "Face", "Mouth"]
@@ -36,14 +36,16 @@ def test_a_fault_counts_only_in_the_regions_that_hold_it():
 def test_lpips_sees_the_faces_box_with_white_outside_it():
     seen = []
     mask = image_metrics.region_masks(REAL.shape, POINTS)["Face"]
-    image_metrics.score_region(REAL, REAL, mask, lambda made, real: seen.append(made) or 0.0)
+    image_metrics.score_region(
+        REAL, REAL, mask, lambda generated, real: seen.append(generated) or 0.0
+    )
     assert seen[0].shape[1] == pytest.approx(np.ptp(POINTS[:, 0]), abs=2)
     assert (seen[0][-1, 0] == 255).all() and (seen[0] == 100).all(axis=2).sum() == mask.sum()
 
 
 def test_a_part_outside_the_picture_is_not_scored():
-    figures = image_metrics.score_regions(REAL + 10, REAL, POINTS + np.array([0, 68]), None)
-    assert np.isfinite(figures[:, 0]).tolist() == [True, True, False, True]
+    scores = image_metrics.score_regions(REAL + 10, REAL, POINTS + np.array([0, 68]), None)
+    assert np.isfinite(scores[:, 0]).tolist() == [True, True, False, True]
 
 
 def test_lpips_is_zero_for_a_copy_and_grows_with_the_damage():

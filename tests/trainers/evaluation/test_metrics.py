@@ -29,13 +29,13 @@ def evaluated(tmp_path_factory, talking_video):
 
 
 def test_our_own_video_scores_as_a_near_copy_of_itself(evaluated):
-    figures, _ = evaluated
-    assert figures["Lip sync"] > 0.9
-    assert abs(figures["Lag, ms"]) < 10
-    assert figures["Range"] == pytest.approx(1, abs=0.3)
-    assert figures["Sway"] == pytest.approx(1, abs=0.3)
-    assert figures["Reenactment: lip sync"] > 0.9
-    assert figures["SSIM"] > 0.8
+    values, _ = evaluated
+    assert values["Lip sync"] > 0.9
+    assert abs(values["Lag, ms"]) < 10
+    assert values["Range"] == pytest.approx(1, abs=0.3)
+    assert values["Sway"] == pytest.approx(1, abs=0.3)
+    assert values["Reenactment: lip sync"] > 0.9
+    assert values["SSIM"] > 0.8
 
 
 def test_the_rendered_mouth_stays_shut_in_silence_and_in_hiss(evaluated):
@@ -51,7 +51,7 @@ def test_the_report_shows_each_clip_with_its_name_as_text(evaluated):
 
 def test_noises_of_one_name_get_a_row_each(talking_video, tmp_path, monkeypatch):
     monkeypatch.setattr(metrics, "_NOISE_SECONDS", 1)
-    monkeypatch.setattr(metrics, "_QUIET_SECONDS", 1)
+    monkeypatch.setattr(metrics, "_SILENCE_SECONDS", 1)
     monkeypatch.setattr(videos, "MAX_FRAMES", 25)
     noises = [hiss(tmp_path / kind / "1.wav") for kind in ("fan", "rain")]
     rows = evaluate([talking_video], noises, Weights.load(), None, seed=0)
@@ -69,7 +69,7 @@ def test_an_option_that_would_do_nothing_is_refused(option):
         app(["eval", "--pairs", "faces", option, "file"], standalone_mode=False)
 
 
-def test_a_figure_that_was_not_measured_is_not_met():
+def test_a_metric_that_was_not_measured_is_not_met():
     rows = [MetricRow("a", 0.5, low=0.4), MetricRow("b", np.nan, high=1), MetricRow("c", 2)]
     assert [row.verdict for row in rows] == ["met", "missed", ""]
     assert as_text(rows).splitlines()[1].split() == ["a", "0.500", ">=", "0.4", "met"]
@@ -79,9 +79,9 @@ def test_font_is_scored_even_when_it_paints_no_face(talking_video, prepared, tin
     list(train_stages(tiny("font"), prepared, tmp_path / "run"))
     app(["export", str(tmp_path / "run"), "-o", str(tmp_path / "font")], standalone_mode=False)
     rows = evaluate([talking_video], [], Weights.load(tmp_path / "font"), Report(tmp_path), seed=0)
-    figures = {row.name: row for row in rows}
-    assert figures["Frames with a face"].value < 0.5
-    assert figures["Quiet in silence"].verdict == "missed"
-    assert 0 < figures["SSIM"].value < 0.8
-    assert "--noise" in figures["Lip sync lost in noise"].note
-    assert "Reenactment: SSIM" not in figures
+    values = {row.name: row for row in rows}
+    assert values["Frames with a face"].value < 0.5
+    assert values["Quiet in silence"].verdict == "missed"
+    assert 0 < values["SSIM"].value < 0.8
+    assert "--noise" in values["Lip sync lost in noise"].note
+    assert "Reenactment: SSIM" not in values

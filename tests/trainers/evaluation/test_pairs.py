@@ -34,7 +34,9 @@ def test_runs_of_one_preset_are_pooled_and_each_sees_only_its_own_fold(drawn):
     table = score_pairs(
         drawn, [off_by(1, "a", 2, asked), off_by(10, "a", 4)], Weights.load(), None, 2
     )
-    assert [line[:3] for line in table.lines] == [(n, (2, 4), 4) for n in ("a", UNCHANGED, SHIPPED)]
+    assert [line[:3] for line in table.results] == [
+        (n, (2, 4), 4) for n in ("a", UNCHANGED, SHIPPED)
+    ]
     assert (asked[0] == PairSampler(Dataset.load(drawn), 64, 2, True).fixed(2).source).all()
     pooled, deviation = str(table).splitlines()[2:4]
     assert pooled.split()[3] == "38.13"  # the mean of 48.13 and 28.13 dB
@@ -42,14 +44,14 @@ def test_runs_of_one_preset_are_pooled_and_each_sees_only_its_own_fold(drawn):
 
 
 def test_with_no_model_the_shipped_generator_beats_the_unchanged_picture_on_all_folds(drawn):
-    unchanged, shipped = score_pairs(drawn, [], Weights.load(), None, 3).lines
+    unchanged, shipped = score_pairs(drawn, [], Weights.load(), None, 3).results
     assert unchanged.folds == (1, 2, 3, 4, 5)
-    assert (shipped.figures.mean(axis=0)[2:, 1] > unchanged.figures.mean(axis=0)[2:, 1]).all()
+    assert (shipped.scores.mean(axis=0)[2:, 1] > unchanged.scores.mean(axis=0)[2:, 1]).all()
 
 
 def test_two_runs_of_one_fold_get_a_row_each(drawn):
     table = score_pairs(drawn, [off_by(1, "a", 1), off_by(2, "a", 1)], Weights.load(), None, 1)
-    assert [line.name for line in table.lines[:2]] == ["a (a1)", "a (a2)"]
+    assert [line.name for line in table.results[:2]] == ["a (a1)", "a (a2)"]
 
 
 def test_a_model_is_never_scored_on_characters_that_it_may_have_trained_on(drawn):

@@ -1,4 +1,4 @@
-"""Characters drawn in code, and their landmarks."""
+"""The procedural character drawer, and its landmarks."""
 
 import json
 from dataclasses import replace
@@ -23,11 +23,11 @@ from lipflap.trainers.synthetic.design import (
 from lipflap.trainers.synthetic.drawer import draw_character
 
 PLAIN = CharacterDesign(EyeDesign(), HairDesign(fringe=-1.4), turn=0.5)
-PLACING = np.array([[120.0, 0, 160], [0, 120, 140]])
+TO_PIXELS = np.array([[120.0, 0, 160], [0, 120, 140]])
 
 
 def draw(design, expression):
-    return draw_character(design, expression, (320, 320), PLACING)
+    return draw_character(design, expression, (320, 320), TO_PIXELS)
 
 
 def filled(loop):
@@ -36,9 +36,9 @@ def filled(loop):
 
 @pytest.mark.parametrize("name", characters.NAMES)
 def test_shipped_characters_are_what_the_drawer_draws(name):
-    picture, landmarks = characters.paths(name)
+    image, landmarks = characters.paths(name)
     pixels, points = draw_member(name)
-    shipped = crops.premultiply(np.asarray(Image.open(picture)))
+    shipped = crops.premultiply(np.asarray(Image.open(image)))
     assert cv2.absdiff(shipped, crops.premultiply(pixels)).mean() < 0.2
     assert json.loads(landmarks.read_text())["points"] == pytest.approx(points, abs=0.01)
     assert tuple(CAST) == characters.NAMES
