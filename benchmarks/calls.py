@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 from ..engine import Avatar, InputError, characters
 from ..engine.media import FPS
 from ..engine.weights import Weights
-from ..testing.clients import Caller, peer_call, server_process, socket_call
-from ..testing.samples import load_speech
+from ..testing.clients import CallClient, server_process, webrtc_call, websocket_call
+from ..testing.samples import load_speech, load_speech_int16
 from ..web_demo.call import LATE
 from ..web_demo.tasks import cancel_all, run_until_first
 from .timing import cpu_reference_ms
@@ -67,10 +67,10 @@ async def measure_load(arguments: list[object], calls: int, seconds: float = 30)
         logs, tasks, megabytes = [], [], []
         stack.push_async_callback(cancel_all, tasks)
         for number in range(calls):
-            client = await stack.enter_async_context(peer_call(http, live=True))
+            client = await stack.enter_async_context(webrtc_call(http, live=True))
             logs.append(log := ([], {}))
-            client.note_frames(log[1])
-            tasks.append(asyncio.create_task(client.talk(log[0])))
+            client.record_arrivals(log[1])
+            tasks.append(asyncio.create_task(client.stream_speech(log[0])))
             await asyncio.sleep(0.3 if number else _WARM_UP)
             megabytes = megabytes or [server.usage()[1]]
         await asyncio.sleep(_WARM_UP)
@@ -120,11 +120,11 @@ async def _websocket_frame_ms(
     http: aiohttp.ClientSession, avatar: str, size: int, encoding: str
 ) -> float:
     """Median ms from a frame's due time to its sending, while the avatar speaks."""
-    async with socket_call(
+    async with websocket_call(
         http, avatar=avatar, settings={"size": size}, picture=encoding
     ) as client:
-        await client.say(load_speech(16_000)[: 75 * 16_000 // FPS], 16_000)
-        return float(np.median([(await client.next("stats"))["delayMs"] for _ in range(3)]))
+        await client.send_audio(load_speech(16_000)[: 75 * 16_000 // FPS], 16_000)
+        return float(np.median([(await client.wait_for("stats"))["delayMs"] for _ in range(3)]))
 
 
 def long_call_metrics(
@@ -150,11 +150,13 @@ async def _measure_long_calls(arguments: list[object], window: float) -> list[st
     async with (
         server_process(*arguments) as server,
         aiohttp.ClientSession(server.url, timeout=aiohttp.ClientTimeout()) as http,
-        peer_call(http, live=True) as microphone,
-        socket_call(http) as agent,
+        webrtc_call(http, live=True) as microphone,
+        websocket_call(http) as agent,
     ):
-        microphone.note_frames(arrivals)
-        await run_until_first(sample(), microphone.talk(sent), _speak_and_check_sync(agent, drifts))
+        microphone.record_arrivals(arrivals)
+        await run_until_first(
+            sample(), microphone.stream_speech(sent), _speak_and_check_sync(agent, drifts)
+        )
     return [
         f"Every {window / 60:.0f} minutes, MB: {', '.join(f'{each:.0f}' for each in megabytes)}",
         f"WebRTC, ms from audio to its frame: {', '.join(f'{each:.0f}' for each in delays)}",
@@ -162,16 +164,16 @@ async def _measure_long_calls(arguments: list[object], window: float) -> list[st
     ]
 
 
-async def _speak_and_check_sync(agent: Caller, drifts: list[float]) -> None:
+async def _speak_and_check_sync(agent: CallClient, drifts: list[float]) -> None:
     """Sends one endless utterance, checks the returned audio, and records each frame's drift."""
-    voice = (load_speech(_ODD_RATE) * 32767).astype(np.int16)
+    voice = load_speech_int16(_ODD_RATE)
     sent = received = 0
     first = None  # the index at which the utterance began
     while True:
         if sent - received < len(voice):
-            await agent.say(voice, _ODD_RATE)
+            await agent.send_audio(voice, _ODD_RATE)
             sent += len(voice)
-        frame = (await agent.until("frame"))[-1]
+        frame = (await agent.receive_until("frame"))[-1]
         if spoken := frame.fields["spoken"]:
             audio = np.frombuffer(frame.payload[: frame.fields["audioBytes"]], np.int16)[-spoken:]
             if not np.array_equal(

@@ -16,7 +16,7 @@ import psutil
 from ..engine import Animator, Avatar, characters
 from ..engine.errors import InputError
 from ..engine.weights import Weights
-from ..testing.samples import load_speech
+from ..testing.samples import load_speech, write_speech_wav
 from . import large_inputs
 from .timing import cpu_reference_ms, median_ms
 
@@ -84,7 +84,7 @@ def time_render(
 ) -> CommandUsage:
     """With `first_run`, the kernels are compiled afresh, as they are after installing."""
     with TemporaryDirectory() as name:
-        voice = large_inputs.write_voice(Path(name, "voice.wav"), seconds)
+        voice = write_speech_wav(Path(name, "voice.wav"), 16_000, seconds)
         arguments = [image, voice, "-o", Path(name, f"out{suffix}"), "--size", size]
         arguments += ["--weights", weights_folder] if weights_folder else []
         return time_command("render", *arguments, numba_cache=name if first_run else None)

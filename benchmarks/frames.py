@@ -20,7 +20,7 @@ from ..engine.performances import reenacted
 from ..engine.settings import ViewSettings
 from ..engine.weights import Weights
 from ..kernels import cpu
-from ..testing.samples import load_speech, sample_photo, talking_footage
+from ..testing.samples import load_speech, sample_photo, split_into_blocks, talking_footage
 from .timing import cpu_reference_ms, median_ms
 
 _RATE = 48000  # Hz: a microphone's, so that resampling is counted
@@ -130,8 +130,7 @@ def compare_warp_with_opencv(avatar: Avatar, weights: Weights, size: int) -> War
 
 
 def _speech_blocks() -> np.ndarray:
-    speech, block = load_speech(_RATE), _RATE // FPS
-    return speech[: len(speech) // block * block].reshape(-1, block)
+    return split_into_blocks(load_speech(_RATE), _RATE)
 
 
 def webcam_to_frame_ms(avatar: Avatar, weights: Weights, size: int) -> float:

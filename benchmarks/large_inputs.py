@@ -1,6 +1,5 @@
-"""Generated input files, of the sizes that phones and recorders produce."""
+"""Generated input files, of the sizes that phones produce."""
 
-import wave
 from pathlib import Path
 
 import av
@@ -10,17 +9,9 @@ from PIL import ExifTags, Image
 
 from ..engine import Avatar
 from ..engine.media import FPS
-from ..testing.samples import load_speech, sample_photo, talking_footage
+from ..testing.samples import sample_photo, talking_footage
 
-_RATE, _PHONE_FPS = 16000, 60
-
-
-def write_voice(path: Path, seconds: int) -> Path:
-    samples = np.resize((load_speech(_RATE) * 32767).astype("<i2"), seconds * _RATE)
-    with wave.open(str(path), "wb") as file:
-        file.setparams((1, 2, _RATE, 0, "NONE", ""))
-        file.writeframes(samples.tobytes())
-    return path
+_PHONE_FPS = 60
 
 
 def write_phone_photo(path: Path) -> Path:

@@ -148,7 +148,7 @@ def serve(
         if picture:
             contents, name = picture.read_bytes(), clean_name(picture.name)
             rigging = executor.submit(service.rig_upload, contents, name, content_id(contents))
-        service.fill_gallery()
+        service.add_built_in_characters()
     service.startup_avatar = rigging and rigging.result()
     warm_up()
 

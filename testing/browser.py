@@ -3,18 +3,16 @@
 import os
 import shutil
 import tempfile
-import wave
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-import numpy as np
 from playwright.async_api import Page, async_playwright
 
 from ..engine.arrays import Pixels
 from ..engine.errors import InputError
 from ..engine.outputs.image import encode_image
-from .samples import load_speech
+from .samples import write_speech_wav
 
 _MICROPHONE_RATE = 48_000
 _BROWSERS = (
@@ -43,10 +41,7 @@ async def chromium_page(
     if executable is None:
         raise InputError(NO_CHROMIUM)
     with tempfile.TemporaryDirectory() as folder:
-        voice = Path(folder, "voice.wav")
-        with wave.open(str(voice), "wb") as file:
-            file.setparams((1, 2, _MICROPHONE_RATE, 0, "NONE", ""))
-            file.writeframes((load_speech(_MICROPHONE_RATE) * 32767).astype(np.int16).tobytes())
+        voice = write_speech_wav(Path(folder, "voice.wav"), _MICROPHONE_RATE)
         switches = [
             "--use-fake-device-for-media-stream",
             f"--use-file-for-fake-audio-capture={voice}",

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from unittest.mock import patch
 
 import aiohttp
-import numpy as np
 import psutil
 from aioice.ice import StunProtocol
 from aiortc import MediaStreamTrack, RTCPeerConnection, RTCSessionDescription
@@ -27,10 +26,11 @@ from ..web_demo.protocol import VERSION, Json, Message, audio_fields, pack_messa
 from ..web_demo.transport.aiortc_patches import bind_addresses
 from ..web_demo.transport.ice import IceSettings
 from ..web_demo.transport.webrtc import CHANNEL_LABEL
-from .samples import load_speech
+from ..web_demo.transport.websocket import SUBPROTOCOL
+from .samples import load_speech_int16, split_into_blocks
 
 
-class Caller(ABC):
+class CallClient(ABC):
     """One call's client, on either transport."""
 
     started: Json  # the server's first message
@@ -41,36 +41,36 @@ class Caller(ABC):
     @abstractmethod
     async def receive(self) -> Message: ...
 
-    async def tell(self, kind: str, **fields: object) -> None:
-        await self.send(json.dumps({"type": kind, **fields}))
+    async def send_json(self, message_type: str, **fields: object) -> None:
+        await self.send(json.dumps({"type": message_type, **fields}))
 
-    async def say(self, samples: Samples, rate: int) -> None:
+    async def send_audio(self, samples: Samples, rate: int) -> None:
         await self.send(
             pack_message({"type": "audio", **audio_fields(samples, rate)}, samples.tobytes())
         )
 
-    async def until(self, kind: str) -> list[Message]:
-        """All messages up to the next of this type."""
+    async def receive_until(self, message_type: str) -> list[Message]:
+        """All messages up to and including the next of this type."""
         messages = [await self.receive()]
-        while messages[-1].type != kind:
+        while messages[-1].type != message_type:
             messages.append(await self.receive())
         return messages
 
-    async def next(self, kind: str) -> Json:
-        return (await self.until(kind))[-1].fields
+    async def wait_for(self, message_type: str) -> Json:
+        """The fields of the next message of this type. Earlier messages are discarded."""
+        return (await self.receive_until(message_type))[-1].fields
 
-    async def talk(self, sent: list[float], rate: int = 48_000) -> None:
+    async def stream_speech(self, send_times: list[float], rate: int = 48_000) -> None:
         """Streams speech in real time until cancelled, and appends each block's send time."""
-        voice = (load_speech(rate) * 32767).astype(np.int16)
-        blocks = voice[: len(voice) - len(voice) % (rate // FPS)].reshape(-1, rate // FPS)
+        blocks = split_into_blocks(load_speech_int16(rate), rate)
         start = time.monotonic()
         while True:
-            await asyncio.sleep(start + len(sent) / FPS - time.monotonic())
-            sent.append(time.monotonic())
-            await self.say(blocks[len(sent) % len(blocks)], rate)
+            await asyncio.sleep(start + len(send_times) / FPS - time.monotonic())
+            send_times.append(time.monotonic())
+            await self.send_audio(blocks[len(send_times) % len(blocks)], rate)
 
 
-class SocketCaller(Caller):
+class WebSocketClient(CallClient):
     def __init__(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         self.socket = socket
 
@@ -86,7 +86,7 @@ class SocketCaller(Caller):
         return Message.parse(data)
 
 
-class PeerCaller(Caller):
+class WebRtcClient(CallClient):
     def __init__(self, peer: RTCPeerConnection) -> None:
         self.peer, self.video = peer, peer.addTransceiver("video", "recvonly").receiver
         self.channel, self.opened = peer.createDataChannel(CHANNEL_LABEL), asyncio.Event()
@@ -100,7 +100,7 @@ class PeerCaller(Caller):
     async def receive(self) -> Message:
         return Message.parse(await self._inbox.get())
 
-    def note_frames(self, arrivals: dict[int, float]) -> None:
+    def record_arrivals(self, arrivals: dict[int, float]) -> None:
         """Records each frame's arrival time by its index, in place of decoding the frame."""
         first: list[int] = []
 
@@ -116,41 +116,41 @@ class PeerCaller(Caller):
 
 
 @asynccontextmanager
-async def socket_call(
+async def websocket_call(
     http: aiohttp.ClientSession, path: str = "/calls", key: str | None = None, **start: object
-) -> AsyncIterator[SocketCaller]:
+) -> AsyncIterator[WebSocketClient]:
     """Opens a WebSocket call. The client's `started` may be an error message."""
-    protocols = ["lipflap", key] if key else []
+    protocols = [SUBPROTOCOL, key] if key else []
     async with http.ws_connect(path, max_msg_size=0, protocols=protocols) as socket:
-        caller = SocketCaller(socket)
-        await caller.tell("start", **{"version": VERSION, **start})
-        caller.started = (await caller.receive()).fields
-        yield caller
+        client = WebSocketClient(socket)
+        await client.send_json("start", **{"version": VERSION, **start})
+        client.started = (await client.receive()).fields
+        yield client
 
 
 @asynccontextmanager
-async def peer_call(
+async def webrtc_call(
     http: aiohttp.ClientSession,
     *,
     microphone: MediaStreamTrack | None = None,
     connects: bool = True,
     **start: object,
-) -> AsyncIterator[PeerCaller]:
+) -> AsyncIterator[WebRtcClient]:
     """Opens a WebRTC call. Raises `aiohttp.ClientResponseError` if the server refuses."""
     peer = IceSettings().create_peer_connection()
     try:
-        caller = PeerCaller(peer)
+        client = WebRtcClient(peer)
         if microphone:
             peer.addTrack(microphone)
         with bind_addresses(["127.0.0.1"]):
             await peer.setLocalDescription()
         body = {"version": VERSION, "sdp": peer.localDescription.sdp, **start}
         async with http.post("/calls", json=body, raise_for_status=True) as response:
-            caller.started = await response.json()
+            client.started = await response.json()
         if connects:
-            await peer.setRemoteDescription(RTCSessionDescription(caller.started["sdp"], "answer"))
-            await caller.opened.wait()
-        yield caller
+            await peer.setRemoteDescription(RTCSessionDescription(client.started["sdp"], "answer"))
+            await client.opened.wait()
+        yield client
     finally:
         await peer.close()
 

@@ -1,4 +1,4 @@
-"""What a server offers all its users: the gallery, and how avatars are rigged and animated."""
+"""The services that all users share: the built-in gallery, rigging, previews and sessions."""
 
 import hashlib
 import secrets
@@ -20,10 +20,10 @@ from ..kernels.inputs import BT601
 from .protocol import Json
 from .rigging import matte_in_subprocess, rig_in_subprocess, rig_upload
 
-REHEARSAL_SIZE = 320
-_SIZES = (256, 512, 1024)
-_PREVIEW = Settings(512)
-_WARM = 4  # saved avatars that stay in memory when no call uses them
+EDIT_PREVIEW_SIZE = 320
+_SIZES = (256, 512, 1024)  # the studio's choices of frame size
+_PREVIEW_SETTINGS = Settings(512)
+_MAX_RECENT = 4  # saved avatars that stay in memory while no call uses them
 
 
 @dataclass(frozen=True)
@@ -32,30 +32,32 @@ class AvatarEntry:
     name: str
     avatar: Avatar
     preview: bytes  # PNG of the face at rest
-    found: bool = True  # False if it has no face that could be found, and is rigged on a template
-    built_in: bool = False  # one of the gallery's, which every user may see and download
-    key: str = field(default_factory=secrets.token_hex)  # unlike `id`, no other user's has it
+    face_found: bool = True  # False if detection failed, and the landmarks are the template's
+    built_in: bool = False  # in the gallery, which every user may see and download
+    # Unique across users. Two users' `id`s are equal for the same file, even with other landmarks.
+    cache_key: str = field(default_factory=secrets.token_hex)
 
     @property
     def unsure(self) -> bool:
-        return self.avatar.unsure or not self.found
+        return self.avatar.unsure or not self.face_found
 
     @property
-    def about(self) -> Json:
+    def metadata(self) -> Json:
+        """The fields that the avatar's record stores, and that `GET /avatars/ID` returns."""
         return {
             "name": self.name,
             "kind": self.avatar.kind,
             "faces": self.avatar.faces,
-            "found": self.found,
+            "found": self.face_found,
             "unsure": self.unsure,
         }
 
 
 @dataclass(frozen=True, slots=True)
 class SessionFactory:
-    """Makes sessions, and can be sent to another process."""
+    """Creates sessions. Picklable, for worker processes, which load the weights again."""
 
-    kind: type[Session]
+    session_type: type[Session]
     seed: int | None
     weights: Weights
     backend: Backend
@@ -63,8 +65,8 @@ class SessionFactory:
     def __call__(
         self, avatar: Avatar, settings: Settings, /, *, live: bool, for_video: bool = False
     ) -> Session:
-        """Frames that are only `for_video` may come from a GPU as YUV planes."""
-        return self.kind(
+        """With `for_video`, frames go only to a video encoder, and a GPU may return YUV planes."""
+        return self.session_type(
             avatar,
             settings,
             live=live,
@@ -75,24 +77,23 @@ class SessionFactory:
         )
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _reopened, (self.kind, self.seed, self.weights.folder, self.backend)
+        return _unpickle_factory, (self.session_type, self.seed, self.weights.folder, self.backend)
 
 
-def _reopened(
-    kind: type[Session], seed: int | None, weights: Path, backend: Backend
+def _unpickle_factory(
+    session_type: type[Session], seed: int | None, weights: Path, backend: Backend
 ) -> SessionFactory:
-    return SessionFactory(kind, seed, Weights.load(weights), backend)
+    return SessionFactory(session_type, seed, Weights.load(weights), backend)
 
 
 class AvatarService:
-    """`folder` holds what users save; with none, that lasts as long as the server.
+    """`folder` is the data folder. With None, saved data is deleted when the server stops.
 
-    Every user has the `gallery`, and begins with the `overrides` settings. The command line's
-    `picture` is the operator's alone, and with the `overrides` settings replaces their
-    saved choices.
+    `overrides` are the command line's settings: every user's defaults, which also replace the
+    operator's saved settings. `startup_avatar` is the command line's image, for the operator only.
     """
 
-    session_type = Session
+    session_type = Session  # Tests and benchmarks substitute an instrumented subclass.
 
     def __init__(
         self,
@@ -105,80 +106,77 @@ class AvatarService:
         **overrides: object,
     ) -> None:
         check_seed(seed)
-        self.folder, self.overrides, self.settings = (
-            folder,
-            overrides,
-            Settings().changed(**overrides),
-        )
+        self.folder, self.overrides = folder, overrides
+        self.settings = Settings().changed(**overrides)
         self.sizes = sorted({self.settings.size or 0, *_SIZES})
         self.startup_avatar: AvatarEntry | None = None
         self.gallery: list[AvatarEntry] = []
         self._seed, self.weights = seed, weights or Weights.load()
         self._backend: Backend = backend
         self._isolate_rigging = isolate_rigging
-        self._warm: deque[AvatarEntry] = deque(maxlen=_WARM)
+        self._recent: deque[AvatarEntry] = deque(maxlen=_MAX_RECENT)
 
     @property
     def default_id(self) -> str:
         return self.gallery[0].id if self.gallery else ""
 
-    def fill_gallery(self) -> None:
-        """Offer our own characters."""
+    def add_built_in_characters(self) -> None:
         for name in characters.NAMES:
             self.add_built_in(load_built_in(name), name.title(), name)
 
-    def add_built_in(self, avatar: Avatar, name: str, character_id: str) -> None:
-        """Add a built-in avatar. The first is the one that a new stage begins with."""
-        self.gallery.append(replace(self.prepare(avatar, name, character_id), built_in=True))
+    def add_built_in(self, avatar: Avatar, name: str, avatar_id: str) -> None:
+        """Add a built-in avatar. The first is a new stage's default."""
+        self.gallery.append(replace(self.create_entry(avatar, name, avatar_id), built_in=True))
 
-    def find(self, character_id: str) -> AvatarEntry | None:
-        return next((each for each in self.gallery if each.id == character_id), None)
+    def find_built_in(self, avatar_id: str) -> AvatarEntry | None:
+        return next((each for each in self.gallery if each.id == avatar_id), None)
 
-    def keep_warm(self, character: AvatarEntry) -> None:
-        if not any(each is character for each in self._warm):
-            self._warm.append(character)
+    def keep_in_memory(self, entry: AvatarEntry) -> None:
+        """Hold a strong reference to a recent entry. The libraries' caches hold weak references."""
+        if not any(each is entry for each in self._recent):
+            self._recent.append(entry)
 
     @property
-    def sessions(self) -> SessionFactory:
+    def session_factory(self) -> SessionFactory:
         return SessionFactory(self.session_type, self._seed, self.weights, self._backend)
 
-    # The rest is slow, and safe on any thread.
+    # The methods below are slow and thread-safe. The routes run them off the event loop.
 
-    def prepare(self, avatar: Avatar, name: str, character_id: str) -> AvatarEntry:
+    def create_entry(self, avatar: Avatar, name: str, avatar_id: str) -> AvatarEntry:
         """Drawing the preview also compiles the kernels."""
-        return AvatarEntry(character_id, name, avatar, self.still(avatar, _PREVIEW))
+        return AvatarEntry(avatar_id, name, avatar, self.render_still(avatar, _PREVIEW_SETTINGS))
 
-    def rig_upload(self, data: bytes, name: str, character_id: str) -> AvatarEntry:
-        """`prepare`, from a file's contents. With no face found, it is left for the editor."""
+    def rig_upload(self, data: bytes, name: str, avatar_id: str) -> AvatarEntry:
+        """Rig an image or load an `.avatar`. An image with no face gets template landmarks."""
         rig = rig_in_subprocess if self._isolate_rigging else rig_upload
-        avatar, found = rig(data, name, self.weights.folder)
-        return replace(self.prepare(avatar, name, character_id), found=found)
+        avatar, face_found = rig(data, name, self.weights.folder)
+        return replace(self.create_entry(avatar, name, avatar_id), face_found=face_found)
 
-    def complete(self, avatar: Avatar) -> Avatar:
-        """The avatar, ready to be saved with no model in this process if rigging is kept out."""
+    def add_matte(self, avatar: Avatar) -> Avatar:
+        """With `isolate_rigging`, add the alpha matte in a subprocess. Otherwise saving adds it."""
         return matte_in_subprocess(avatar) if self._isolate_rigging else avatar
 
-    def still(self, avatar: Avatar, settings: Settings) -> bytes:
+    def render_still(self, avatar: Avatar, settings: Settings) -> bytes:
         """A PNG of the face at rest."""
         animator = Animator(avatar, settings, weights=self.weights, backend=self._backend)
         return encode_image(animator.still(), "PNG")
 
-    def rehearse(self, avatar: Avatar) -> bytes:
-        """A JPEG of the frames of a short loop, one under another."""
+    def render_edit_preview(self, avatar: Avatar) -> bytes:
+        """A JPEG sprite sheet of a short loop of talking and blinking, stacked vertically."""
         generator = generator_for(self.weights, self._backend)
-        scene = generator.prepare(avatar, ViewSettings(REHEARSAL_SIZE))
-        manner = LipShaper(avatar)
-        motions = map(manner.step, preview_motions(self.weights, avatar.neutral))
+        scene = generator.prepare(avatar, ViewSettings(EDIT_PREVIEW_SIZE))
+        lip_shaper = LipShaper(avatar)
+        motions = map(lip_shaper.step, preview_motions(self.weights, avatar.neutral))
         return encode_image(
             np.vstack(generator.render([(scene, each) for each in motions])), "JPEG"
         )
 
 
 def load_built_in(name: str) -> Avatar:
-    picture, points = characters.paths(name)
-    return Avatar.load(picture, landmarks=single(read_landmarks(points), name))
+    image, landmark_file = characters.paths(name)
+    return Avatar.load(image, landmarks=single(read_landmarks(landmark_file), name))
 
 
 def content_id(data: bytes) -> str:
-    """The same on every server, so that a client can tell whether one has its picture."""
+    """A content hash, so that a client can ask any server whether the server has its image."""
     return hashlib.sha256(data).hexdigest()[:24]

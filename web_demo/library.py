@@ -41,7 +41,7 @@ class AvatarLibrary:
 
     def has(self, avatar_id: str) -> bool:
         """Whether the avatar is built in or saved."""
-        if self.service.find(avatar_id):
+        if self.service.find_built_in(avatar_id):
             return True
         return bool(re.fullmatch("[0-9a-f]{24}", avatar_id)) and self._path(avatar_id).exists()
 
@@ -58,7 +58,7 @@ class AvatarLibrary:
     def describe(self, avatar_id: str) -> Json:
         if entry := self._find_in_memory(avatar_id):
             state = {"saved": False, "draft": not entry.built_in}
-            return {"id": avatar_id, **state, **entry.about}
+            return {"id": avatar_id, **state, **entry.metadata}
         about = read_record(self._path(avatar_id)).get("about", dict, {})
         return {"id": avatar_id, "saved": True, "draft": False, **about}
 
@@ -93,7 +93,7 @@ class AvatarLibrary:
 
     async def add(self, entry: AvatarEntry, keep: bool | None = None) -> None:
         """Save an upload, or hold it as a draft. By default, uncertain landmarks make a draft."""
-        if entry.found and (not entry.unsure if keep is None else keep):
+        if entry.face_found and (not entry.unsure if keep is None else keep):
             return await self.save(entry)
         self._drafts.pop(entry.id, None)
         self._drafts[entry.id] = entry
@@ -130,14 +130,14 @@ class AvatarLibrary:
 
     def _find_in_memory(self, avatar_id: str) -> AvatarEntry | None:
         """The built-in avatar or the draft with this id, or None for a saved avatar."""
-        entry = self.service.find(avatar_id) or self.draft(avatar_id)
+        entry = self.service.find_built_in(avatar_id) or self.draft(avatar_id)
         if not entry and not self.has(avatar_id):
             raise ApiError("not_found", f"There is no avatar {avatar_id!r:.40}. Choose again.")
         return entry
 
     def _cache(self, key: tuple[str, int], entry: AvatarEntry) -> AvatarEntry:
         self._loaded[key] = entry
-        self.service.keep_warm(entry)
+        self.service.keep_in_memory(entry)
         return entry
 
     def _read(self, avatar_id: str) -> AvatarEntry:
@@ -155,7 +155,7 @@ class AvatarLibrary:
         entry.avatar.save(self._path(entry.id, ".avatar"))
         with atomic_replace(self._path(entry.id, ".png")) as partial:
             partial.write_bytes(entry.preview)
-        write_record(self._path(entry.id), {"about": entry.about})
+        write_record(self._path(entry.id), {"about": entry.metadata})
         return entry
 
     def _saved_at(self, avatar_id: str) -> int:

@@ -31,7 +31,7 @@ _HTTP_STATUS = {"not_found": 404, "full": 503, "internal": 500}
 _UPLOAD_PATHS = ("/avatars", "/landmarks")
 
 _log = logging.getLogger(__name__)
-# aiohttp quotes the lines of a request that it cannot parse, and a line may hold a token.
+# Parse errors are not logged: aiohttp quotes the request's lines, and a line may hold a token.
 _log.addFilter(
     lambda record: not isinstance((record.exc_info or [None] * 2)[1], HttpProcessingError)
 )
@@ -63,7 +63,7 @@ async def run_server(
     """Run the server while the block lasts. Port 0 takes any free port."""
     if config.is_personal and not is_loopback(host):
         raise InputError(f"a server on {host} can be reached by others, so it needs tokens")
-    config.ice.require_local()
+    config.ice.check_addresses()
     tls = _tls_context(config)
     async with AsyncExitStack() as stack:
         folder = service.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))

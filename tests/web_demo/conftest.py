@@ -19,28 +19,28 @@ from lipflap.web_demo.transport.ice import IceSettings
 
 
 @pytest.fixture(scope="session")
-def sky():
+def blank_avatar():
     return Avatar.from_pixels(np.full((160, 160, 3), 200, np.uint8), landmarks=template(160, 160))
 
 
 @pytest.fixture
-def quick_rigging(service, sky, monkeypatch):
-    """Rigs any upload at once, as `sky`, and notes its name.
+def fake_rigging(service, blank_avatar, monkeypatch):
+    """Rigs any upload at once, as `blank_avatar`, and records the upload's name.
 
-    No face is found in a file that begins with `faceless`, and a doubtful one after `doubtful`.
+    No face is found in a file that begins with `faceless`, and an unsure face after `doubtful`.
     """
     rigged, preview = [], service.gallery[0].preview
 
-    def admit(data, name, character_id):
+    def rig_upload(data, name, avatar_id):
         rigged.append(name)
-        avatar = Avatar(replace(sky.portrait, unsure=data.startswith(b"doubtful")))
-        return AvatarEntry(character_id, name, avatar, preview, not data.startswith(b"faceless"))
+        avatar = Avatar(replace(blank_avatar.portrait, unsure=data.startswith(b"doubtful")))
+        return AvatarEntry(avatar_id, name, avatar, preview, not data.startswith(b"faceless"))
 
-    monkeypatch.setattr(service, "rig_upload", admit)
+    monkeypatch.setattr(service, "rig_upload", rig_upload)
     return rigged
 
 
-PATIENCE = 240  # seconds; only a failing test waits this long
+TIMEOUT = 240  # seconds; only a failing test waits this long
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -49,12 +49,12 @@ def pytest_pyfunc_call(pyfuncitem):
     if not inspect.iscoroutinefunction(test := pyfuncitem.obj):
         return None
     arguments = {name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters}
-    asyncio.run(asyncio.wait_for(test(**arguments), PATIENCE))
+    asyncio.run(asyncio.wait_for(test(**arguments), TIMEOUT))
     return True
 
 
 @pytest.fixture(scope="session")
-def cast(avatar, character):
+def built_in_entries(avatar, character):
     service = AvatarService()
     service.add_built_in(avatar, "astronaut", "default")
     service.add_built_in(character, "Mio", "mio")
@@ -62,18 +62,18 @@ def cast(avatar, character):
 
 
 @pytest.fixture
-def service(cast, tmp_path):
-    """The photo is its default, and "mio" is a drawing with transparency."""
+def service(built_in_entries, tmp_path):
+    """The default avatar is the photo, and "mio" is a drawing with transparency."""
     service = AvatarService(folder=tmp_path, size=64)
-    service.gallery = list(cast)
+    service.gallery = list(built_in_entries)
     return service
 
 
 @pytest.fixture
-def served(service, monkeypatch):
-    """Runs a server, and gives a client of it. Each of the `users` has the token `NAME * 8`."""
-    # A client answers pings only while it is reading, and a test may leave one unread for long.
-    monkeypatch.setattr("lipflap.web_demo.transport.websocket.HEARTBEAT", PATIENCE)
+def start_server(service, monkeypatch):
+    """Runs a server, and yields an HTTP client. Each of the `users` has the token `NAME * 8`."""
+    # A client answers pings only while reading, and a test may leave a client unread for long.
+    monkeypatch.setattr("lipflap.web_demo.transport.websocket.HEARTBEAT", TIMEOUT)
 
     @asynccontextmanager
     async def serve(users=(), port=0, **config):
@@ -89,7 +89,7 @@ def served(service, monkeypatch):
 
 
 @pytest.fixture
-def until():
+def wait_until():
     async def wait(condition):
         while not (await met if inspect.isawaitable(met := condition()) else met):
             await asyncio.sleep(0.05)
@@ -98,7 +98,7 @@ def until():
 
 
 @pytest.fixture
-def calls():
+def count_calls():
     async def count(http):
         return (await (await http.get("/health")).json())["calls"]
 
@@ -106,18 +106,18 @@ def calls():
 
 
 @pytest.fixture
-def emptied(until, calls):
-    async def wait(http, left=0):
-        async def is_empty():
-            return await calls(http) == left
+def wait_for_call_count(wait_until, count_calls):
+    async def wait(http, expected):
+        async def has_expected_count():
+            return await count_calls(http) == expected
 
-        await until(is_empty)
+        await wait_until(has_expected_count)
 
     return wait
 
 
 @pytest.fixture(autouse=True)
-def nothing_goes_wrong_unseen(caplog):
+def fail_on_logged_errors(caplog):
     yield
     assert not [
         each.getMessage() for each in caplog.get_records("call") if each.levelname == "ERROR"

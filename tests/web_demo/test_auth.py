@@ -8,7 +8,7 @@ import pytest
 
 from lipflap.cli import serve
 from lipflap.engine import InputError
-from lipflap.testing.clients import socket_call
+from lipflap.testing.clients import websocket_call
 from lipflap.web_demo.app_state import ServerConfig
 from lipflap.web_demo.auth import Tokens
 from lipflap.web_demo.server import run_server, serve_studio
@@ -34,8 +34,10 @@ def bearer(user):
         ({"X-Forwarded-For": "192.0.2.1"}, 403),
     ],
 )
-async def test_only_the_servers_own_pages_and_local_programs_can_mute(served, headers, status):
-    async with served() as http:
+async def test_only_the_servers_own_pages_and_local_programs_can_mute(
+    start_server, headers, status
+):
+    async with start_server() as http:
         assert (await http.post("/stage/mute", headers=headers)).status == status
         assert (await http.get("/stage/mute")).status == 405
         assert (await (await http.get("/stage")).json())["settings"]["mute"] == (status == 200)
@@ -67,10 +69,10 @@ async def test_every_route_but_the_pages_and_health_needs_a_token(service, monke
 
 
 async def test_one_user_cannot_see_or_change_anothers_avatars_stage_or_the_devices(
-    served, character, tmp_path
+    start_server, character, tmp_path
 ):
     character.save(file := tmp_path / "secret.avatar")
-    async with served(USERS) as http:
+    async with start_server(USERS) as http:
         http.headers.update(bearer("ann"))
         secret = (await (await http.post("/avatars", data=file.read_bytes())).json())["id"]
         await http.patch("/stage", json={"avatar": secret})
@@ -83,14 +85,14 @@ async def test_one_user_cannot_see_or_change_anothers_avatars_stage_or_the_devic
         assert (await http.patch("/stage", json={"avatar": secret})).status == 404
         assert (await http.patch("/stage", json={"microphone": {"on": True}})).status == 403
         assert (await http.get("/devices")).status == 403
-        async with socket_call(http, avatar=secret) as agent:
+        async with websocket_call(http, avatar=secret) as agent:
             assert agent.started["code"] == "not_found"
         anns = await (await http.get("/stage", headers=bearer("ann"))).json()
     assert (anns["avatar"], anns["settings"]["mute"]) == (secret, False)
 
 
-async def test_the_cookie_and_the_overlays_key_last_and_the_key_only_watches(served):
-    async with served(USERS) as http:
+async def test_the_cookie_and_the_overlays_key_last_and_the_key_only_watches(start_server):
+    async with start_server(USERS) as http:
         host = {"Host": "localhost:8080"}  # whichever port each server has
         (cookie,) = (await http.post("/login", headers=bearer("ann") | host)).cookies.values()
         assert cookie["httponly"] and cookie["samesite"] == "Strict"
@@ -98,7 +100,7 @@ async def test_the_cookie_and_the_overlays_key_last_and_the_key_only_watches(ser
         key = (await (await http.get("/stage", headers=with_cookie)).json())["overlay"].split("#")[
             1
         ]
-    async with served(USERS) as http:
+    async with start_server(USERS) as http:
         assert (await http.get("/stage", headers=with_cookie)).status == 200
         assert (
             await http.get("/stage", headers=with_cookie | {"Lipflap-User": "bob"})
@@ -108,19 +110,19 @@ async def test_the_cookie_and_the_overlays_key_last_and_the_key_only_watches(ser
             {"Cookie": f"{cookie.key}={key}", **host},
         ):
             assert (await http.get("/stage", headers=headers)).status == 401
-        async with socket_call(http, "/overlay/call", key, settings={"size": 64}) as overlay:
-            await overlay.tell("settings", settings={"mute": True})
-            assert (await overlay.next("error"))["code"] == "invalid"
-            assert (await overlay.next("frame"))["audioBytes"] == 0
+        async with websocket_call(http, "/overlay/call", key, settings={"size": 64}) as overlay:
+            await overlay.send_json("settings", settings={"mute": True})
+            assert (await overlay.wait_for("error"))["code"] == "invalid"
+            assert (await overlay.wait_for("frame"))["audioBytes"] == 0
         for path, given in (("/calls", key), ("/overlay/call", key[::-1])):
             with pytest.raises(aiohttp.WSServerHandshakeError, match="401"):
-                async with socket_call(http, path, given):
+                async with websocket_call(http, path, given):
                     pass
 
 
-async def test_a_token_in_a_broken_request_stays_out_of_the_log(served, caplog):
+async def test_a_token_in_a_broken_request_stays_out_of_the_log(start_server, caplog):
     caplog.set_level(logging.DEBUG)
-    async with served(USERS) as http:
+    async with start_server(USERS) as http:
         url = (await http.get("/health")).url
         reader, writer = await asyncio.open_connection(url.host, url.port)
         writer.write(

@@ -11,7 +11,7 @@ import pytest
 from aiohttp import web
 
 from lipflap.engine import InputError, Session
-from lipflap.testing.clients import peer_call, socket_call
+from lipflap.testing.clients import webrtc_call, websocket_call
 from lipflap.web_demo.capacity import Capacity, Slot
 from lipflap.web_demo.transport import webrtc
 from lipflap.web_demo.workers import pool
@@ -23,14 +23,14 @@ async def health(http):
 
 
 async def test_past_capacity_calls_and_larger_sizes_are_refused_and_the_others_go_on(
-    served, emptied
+    start_server, wait_for_call_count
 ):
-    async with served(max_calls=2) as http, socket_call(http) as first:
-        async with socket_call(http, settings={"size": 512}) as large:
+    async with start_server(max_calls=2) as http, websocket_call(http) as first:
+        async with websocket_call(http, settings={"size": 512}) as large:
             assert (large.started["code"], large.started["fatal"]) == ("full", True)
-        await emptied(http, left=1)
+        await wait_for_call_count(http, 1)
         assert (await health(http))[1]["free"] == 1
-        async with socket_call(http):
+        async with websocket_call(http):
             with pytest.raises(aiohttp.WSServerHandshakeError, match="503"):
                 await http.ws_connect("/calls")
             status, report = await health(http)
@@ -40,17 +40,17 @@ async def test_past_capacity_calls_and_larger_sizes_are_refused_and_the_others_g
                 2,
                 0,
             )
-            await first.tell("settings", settings={"size": 512})
-            assert (await first.next("error"))["code"] == "full"
-            assert (await first.next("frame"))["width"] == 64
-            await first.tell("camera")
-            assert "no room to follow a webcam" in (await first.next("error"))["message"]
-        await emptied(http, left=1)
+            await first.send_json("settings", settings={"size": 512})
+            assert (await first.wait_for("error"))["code"] == "full"
+            assert (await first.wait_for("frame"))["width"] == 64
+            await first.send_json("camera")
+            assert "no room to follow a webcam" in (await first.wait_for("error"))["message"]
+        await wait_for_call_count(http, 1)
         assert (await health(http))[0] == 200
 
 
 async def test_a_client_that_leaves_before_its_upgrade_holds_no_room_and_logs_no_error(
-    served, emptied, monkeypatch
+    start_server, wait_for_call_count, monkeypatch
 ):
     prepare, left = web.WebSocketResponse.prepare, asyncio.Event()
 
@@ -60,11 +60,11 @@ async def test_a_client_that_leaves_before_its_upgrade_holds_no_room_and_logs_no
         return await prepare(response, request)
 
     monkeypatch.setattr(web.WebSocketResponse, "prepare", late)
-    async with served() as http:
+    async with start_server() as http:
         with pytest.raises(aiohttp.ClientError):
             await http.ws_connect("/overlay/call")
         assert left.is_set()
-        await emptied(http)
+        await wait_for_call_count(http, 0)
 
 
 def test_a_machine_that_is_falling_behind_takes_no_more_than_half_of_its_guess():
@@ -80,32 +80,34 @@ def test_a_machine_that_is_falling_behind_takes_no_more_than_half_of_its_guess()
 
 
 async def test_a_worker_carries_the_stage_and_its_death_ends_only_its_own_calls(
-    served, emptied, until, monkeypatch
+    start_server, wait_for_call_count, wait_until, monkeypatch
 ):
     monkeypatch.setattr(pool, "CALLS_PER_CORE", 1)
     monkeypatch.setattr(pool, "_BUSY", 1)
     monkeypatch.setattr(pool, "RETIREMENT", 0.5)
-    async with served(processes=2) as http:
-        async with socket_call(http) as here, peer_call(http, stage=True) as there:
+    async with start_server(processes=2) as http:
+        async with websocket_call(http) as here, webrtc_call(http, stage=True) as there:
             (worker,) = multiprocessing.active_children()
             await there.video.track.recv()
-            await there.tell("settings", avatar="nobody")
-            assert (await there.next("error"))["code"] == "not_found"
+            await there.send_json("settings", avatar="nobody")
+            assert (await there.wait_for("error"))["code"] == "not_found"
             await http.patch("/stage", json={"avatar": "mio", "settings": {"size": 96}})
-            assert (await there.next("settings"))["avatar"] == "mio"
+            assert (await there.wait_for("settings"))["avatar"] == "mio"
             while (await there.video.track.recv()).width != 96:
                 pass
             worker.kill()
-            await emptied(http, left=1)
-            await here.tell("ping")
-            await here.until("pong")
-        await emptied(http)
-        async with socket_call(http):
-            await until(multiprocessing.active_children)
-        await until(lambda: not multiprocessing.active_children())
+            await wait_for_call_count(http, 1)
+            await here.send_json("ping")
+            await here.receive_until("pong")
+        await wait_for_call_count(http, 0)
+        async with websocket_call(http):
+            await wait_until(multiprocessing.active_children)
+        await wait_until(lambda: not multiprocessing.active_children())
 
 
-async def test_200_calls_leave_nothing_behind(served, service, emptied, until, monkeypatch):
+async def test_200_calls_leave_nothing_behind(
+    start_server, service, wait_for_call_count, wait_until, monkeypatch
+):
     sessions = weakref.WeakSet()
 
     class Noted(Session):
@@ -115,7 +117,7 @@ async def test_200_calls_leave_nothing_behind(served, service, emptied, until, m
 
     async def visit(number):
         if number % 4 == 0:
-            async with peer_call(http, connects=number % 20 > 0, stage=number % 8 == 0) as page:
+            async with webrtc_call(http, connects=number % 20 > 0, stage=number % 8 == 0) as page:
                 if number % 20:
                     await page.video.track.recv()
         elif number % 4 == 1:  # It vanishes while its session is being made.
@@ -124,10 +126,10 @@ async def test_200_calls_leave_nothing_behind(served, service, emptied, until, m
             socket._writer.transport.abort()
             await socket.close()
         else:
-            async with socket_call(http, stage=number % 3 == 0) as agent:
-                await agent.say(np.ones(48000, np.int16), 48000)
-                await agent.tell("settings", settings={"mirror": True})
-                await agent.until("frame")
+            async with websocket_call(http, stage=number % 3 == 0) as agent:
+                await agent.send_audio(np.ones(48000, np.int16), 48000)
+                await agent.send_json("settings", settings={"mirror": True})
+                await agent.receive_until("frame")
                 if number % 4 == 2:
                     agent.socket._writer.transport.abort()
 
@@ -140,7 +142,7 @@ async def test_200_calls_leave_nothing_behind(served, service, emptied, until, m
 
     service.session_type = Noted
     monkeypatch.setattr(webrtc, "CONNECT_TIMEOUT", 4)
-    async with served(max_calls=200) as http:
+    async with start_server(max_calls=200) as http:
         http.headers["Connection"] = "close"
         before = census()
         for first in range(0, 200, 5):
@@ -148,6 +150,6 @@ async def test_200_calls_leave_nothing_behind(served, service, emptied, until, m
             if first == 50:
                 gc.collect()
                 warm = psutil.Process().memory_info().rss
-        await emptied(http)
-        await until(lambda: (census() <= before).all())
+        await wait_for_call_count(http, 0)
+        await wait_until(lambda: (census() <= before).all())
         assert psutil.Process().memory_info().rss - warm < 60e6  # 150 sessions would be far more

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from lipflap.engine import Avatar
-from lipflap.testing.clients import socket_call
+from lipflap.testing.clients import websocket_call
 from lipflap.web_demo.auth import Tokens
 from lipflap.web_demo.stage.saved import StageFile, read_stage
 
@@ -41,27 +41,27 @@ async def patch(http, **fields):
     return await (await http.patch("/stage", json=fields, raise_for_status=True)).json()
 
 
-async def test_two_servers_on_one_machine_each_keep_their_own_stage(served):
+async def test_two_servers_on_one_machine_each_keep_their_own_stage(start_server):
     first, second = free_ports()
-    async with served(port=first) as a, served(port=second) as b:
+    async with start_server(port=first) as a, start_server(port=second) as b:
         states = [
             await patch(a, avatar="mio", settings={"zoom": 2}),
             await patch(b, settings={"zoom": 3, "mirror": True}),
         ]
-    async with served(port=second) as b, served(port=first) as a:
+    async with start_server(port=second) as b, start_server(port=first) as a:
         assert [await patch(a), await patch(b)] == states
 
 
 async def test_servers_behind_a_balancer_save_only_what_was_changed_through_each(
-    served, quick_rigging
+    start_server, fake_rigging
 ):
-    async with served() as a, served() as b:
+    async with start_server() as a, start_server() as b:
         old = (await (await a.post("/avatars", data=b"old")).json())["id"]
         await patch(b, avatar=old)
         await patch(a, avatar="mio", settings={"background": "#00b140"})
         await a.delete(f"/avatars/{old}")
         await patch(b, settings={"zoom": 2}, page={"webcam": True})
-    async with served() as again:
+    async with start_server() as again:
         state = await patch(again)
     assert (state["avatar"], state["page"]) == ("mio", {"webcam": True})
     assert (state["settings"]["background"], state["settings"]["zoom"]) == ("#00b140", 2)
@@ -77,27 +77,29 @@ def test_writes_at_the_same_moment_lose_nothing(tmp_path):
     assert read_stage(tmp_path / "stage.json").fields["settings"] == dict.fromkeys("abcdefgh", 1)
 
 
-async def test_an_avatar_deleted_through_one_server_leaves_the_others_stage(served, quick_rigging):
+async def test_an_avatar_deleted_through_one_server_leaves_the_others_stage(
+    start_server, fake_rigging
+):
     async def put_on_stage(data):
         avatar_id = (await (await a.post("/avatars", data=data)).json())["id"]
         await patch(b, avatar=avatar_id)
         return avatar_id
 
-    async with served() as a, served() as b:
+    async with start_server() as a, start_server() as b:
         await a.delete(f"/avatars/{await put_on_stage(b'one')}")
         assert (await (await b.post("/stage/mute")).json())["avatar"] == "default"
         assert (await b.get("/stage/still")).status == 200
         on_air = await put_on_stage(b"two")
-        async with socket_call(b, "/overlay/call", settings={"size": 32}) as overlay:
+        async with websocket_call(b, "/overlay/call", settings={"size": 32}) as overlay:
             await a.delete(f"/avatars/{on_air}")
-            assert (await overlay.next("settings"))["avatar"] == "default"
+            assert (await overlay.wait_for("settings"))["avatar"] == "default"
 
 
 async def test_an_image_that_returns_with_other_landmarks_is_new_on_every_server(
-    served, quick_rigging, sky
+    start_server, fake_rigging, blank_avatar
 ):
-    async with served() as a, served() as b:
-        for points in (sky.landmarks, sky.landmarks + 5):
+    async with start_server() as a, start_server() as b:
+        for points in (blank_avatar.landmarks, blank_avatar.landmarks + 5):
             path = f"/avatars/{(await (await a.post('/avatars', data=b'faceless')).json())['id']}"
             await a.post(f"{path}/edits", json={"kind": "drawing", "points": points.tolist()})
             sheet = await (await b.get(f"{path}/sheet")).json()
@@ -106,23 +108,28 @@ async def test_an_image_that_returns_with_other_landmarks_is_new_on_every_server
 
 
 @pytest.fixture
-def old_data(tmp_path, cast):
+def old_data(tmp_path, built_in_entries):
     (folder := tmp_path / "user-owner" / "avatars").mkdir(parents=True)
     for avatar_id, about in ABOUT.items():
         shutil.copy(STORED / f"{about['kind']}-1.avatar", folder / f"{avatar_id}.avatar")
-        (folder / f"{avatar_id}.png").write_bytes(cast[0].preview)
+        (folder / f"{avatar_id}.png").write_bytes(built_in_entries[0].preview)
         (folder / f"{avatar_id}.json").write_text(json.dumps({"version": 1, "about": about}))
     (stage := folder.with_name("stage.json")).write_text(json.dumps(STAGE))
     return stage
 
 
 @pytest.mark.parametrize("is_usual_port", [True, False])
-async def test_records_of_version_1_open_whole(served, old_data, cast, is_usual_port):
-    async with served(port=0 if is_usual_port else free_ports()[0]) as http:
+async def test_records_of_version_1_open_whole(
+    start_server, old_data, built_in_entries, is_usual_port
+):
+    async with start_server(port=0 if is_usual_port else free_ports()[0]) as http:
         state = await patch(http)
         saved = (await (await http.get("/avatars")).json())["saved"]
         file = await (await http.get(f"/avatars/{PHOTO}/file")).read()
-        assert await (await http.get(f"/avatars/{PHOTO}/preview")).read() == cast[0].preview
+        assert (
+            await (await http.get(f"/avatars/{PHOTO}/preview")).read()
+            == built_in_entries[0].preview
+        )
     assert [state[name] for name in ("avatar", "settings", "page")] == [
         PHOTO,
         STAGE["settings"],
@@ -136,10 +143,10 @@ async def test_records_of_version_1_open_whole(served, old_data, cast, is_usual_
 
 
 async def test_a_faceless_image_that_was_saved_before_stays_off_the_stage_until_use(
-    served, old_data
+    start_server, old_data
 ):
     old_data.write_text(json.dumps(STAGE | {"avatar": FACELESS}))
-    async with served() as http:
+    async with start_server() as http:
         assert (await patch(http))["avatar"] == "default"
         assert (await http.patch("/stage", json={"avatar": FACELESS})).status == 400
         sheet = await (await http.get(f"/avatars/{FACELESS}/sheet")).json()

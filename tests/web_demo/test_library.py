@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 from lipflap.engine import Avatar, InputError
 from lipflap.engine.face.landmarks import fit_template, template
-from lipflap.testing.clients import socket_call
+from lipflap.testing.clients import websocket_call
 from lipflap.web_demo import library
 from lipflap.web_demo.avatar_service import content_id
 from lipflap.web_demo.rigging import rig_upload
@@ -32,16 +32,18 @@ async def press_use(http, about):
     [("faceless", ""), ("faceless", "keep=true"), ("doubtful", ""), ("me", "keep=false")],
 )
 async def test_a_draft_reaches_no_stage_gallery_or_disk_before_use(
-    served, quick_rigging, tmp_path, data, query
+    start_server, fake_rigging, tmp_path, data, query
 ):
-    async with served() as http:
+    async with start_server() as http:
         draft = await upload(http, data, query)
         assert (draft["draft"], draft["saved"]) == (True, False)
         refused = await http.patch("/stage", json={"avatar": draft["id"]})
         assert refused.status == 400 and "landmark editor" in await refused.text()
-        async with socket_call(http, stage=True, avatar=draft["id"]) as page:
+        async with websocket_call(http, stage=True, avatar=draft["id"]) as page:
             assert page.started["code"] == "invalid"
-        async with socket_call(http, avatar=draft["id"]) as agent:  # This call is not on the stage.
+        async with websocket_call(
+            http, avatar=draft["id"]
+        ) as agent:  # This call is not on the stage.
             assert agent.started["avatar"] == draft["id"]
         points = template(160, 160).points + 3
         file = await http.post(
@@ -61,9 +63,9 @@ async def test_a_draft_reaches_no_stage_gallery_or_disk_before_use(
 
 
 async def test_a_program_can_keep_an_uncertain_face_and_drafts_do_not_pile_up(
-    served, quick_rigging
+    start_server, fake_rigging
 ):
-    async with served() as http:
+    async with start_server() as http:
         drafts = [await upload(http, f"doubtful {n}") for n in range(library.MAX_DRAFTS + 1)]
         await http.delete(f"/avatars/{drafts[1]['id']}")
         statuses = [(await http.get(f"/avatars/{each['id']}")).status for each in drafts]
@@ -79,12 +81,12 @@ def set_startup_avatar(service, data):
 
 
 async def test_the_startup_avatar_is_the_owners_alone_and_is_remembered(
-    served, service, quick_rigging
+    start_server, service, fake_rigging
 ):
     avatar_id, users = set_startup_avatar(service, b"me"), ("owner", "ann")
     owner, ann = ({"Authorization": f"Bearer {user * 8}"} for user in users)
     for _ in ("with the picture", "without"):
-        async with served(users) as http:
+        async with start_server(users) as http:
             assert (await get(http, "/stage", headers=owner))["avatar"] == avatar_id
             assert (await get(http, "/stage", headers=ann))["avatar"] == "default"
             assert "given" not in await (await http.get("/avatars", headers=ann)).text()
@@ -93,24 +95,24 @@ async def test_the_startup_avatar_is_the_owners_alone_and_is_remembered(
         service.startup_avatar = None
     set_startup_avatar(service, b"me")
     with pytest.raises(InputError, match=r"given\.png: is for the user named owner"):
-        async with served(("ann", "bob")):
+        async with start_server(("ann", "bob")):
             pass
-    async with served(["ann"]) as http:
+    async with start_server(["ann"]) as http:
         assert (await get(http, "/stage", headers=ann))["avatar"] == avatar_id
 
 
 async def test_a_faceless_startup_avatar_waits_for_the_editor_and_the_saved_choice_stays(
-    served, service, quick_rigging
+    start_server, service, fake_rigging
 ):
-    async with served() as http:
+    async with start_server() as http:
         await http.patch("/stage", json={"avatar": "mio"})
     avatar_id = set_startup_avatar(service, b"faceless")
-    async with served() as http:
+    async with start_server() as http:
         assert (await get(http, "/stage"))["avatar"] == "mio"
         assert (await get(http, "/avatars"))["saved"] == []
         await press_use(http, (await get(http, "/config"))["pictureToEdit"])
         assert (await get(http, "/config"))["pictureToEdit"] is None
-    async with served() as http:
+    async with start_server() as http:
         assert (await get(http, "/stage"))["avatar"] == avatar_id
 
 

@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 from lipflap.engine import InputError
-from lipflap.testing.clients import peer_call, server_process, socket_call
+from lipflap.testing.clients import server_process, webrtc_call, websocket_call
 from lipflap.web_demo.app_state import ServerConfig
 from lipflap.web_demo.server import serve_studio
 from lipflap.web_demo.transport.ice import IceSettings
@@ -70,23 +70,23 @@ async def test_the_server_speaks_https(service, certificate):
     async with (
         serve_studio(service, config=ServerConfig(certificate=certificate)) as url,
         https_session(url, certificate) as http,
-        socket_call(http) as agent,
+        websocket_call(http) as agent,
     ):
         assert url.startswith("https:")
-        assert (await agent.next("frame"))["width"] == 64
+        assert (await agent.wait_for("frame"))["width"] == 64
 
 
-async def test_a_media_address_that_is_not_this_machines_is_refused(served, monkeypatch):
+async def test_a_media_address_that_is_not_this_machines_is_refused(start_server, monkeypatch):
     def bind(*_):
         raise OSError(errno.EADDRNOTAVAIL, "Cannot assign requested address")
 
     monkeypatch.setattr(socket.socket, "bind", bind)
     with pytest.raises(InputError, match=r"WebRTC cannot listen on 127\.0\.0\.1"):
-        async with served():
+        async with start_server():
             pass
 
 
-async def test_a_killed_server_leaves_no_process_behind(photo, until):
+async def test_a_killed_server_leaves_no_process_behind(photo, wait_until):
     def is_running(child):
         with suppress(psutil.NoSuchProcess):
             return child.status() != psutil.STATUS_ZOMBIE
@@ -99,21 +99,21 @@ async def test_a_killed_server_leaves_no_process_behind(photo, until):
     async with (
         server_process("--processes", 2, "--max-calls", 50) as server,
         aiohttp.ClientSession(server.url) as http,
-        socket_call(http, settings={"size": 1100}),  # enough to start a worker
+        websocket_call(http, settings={"size": 1100}),  # enough to start a worker
     ):
         upload = asyncio.create_task(http.post("/avatars", data=photo.read_bytes()))
-        await until(has_worker_and_rigger)
+        await wait_until(has_worker_and_rigger)
         server.process.kill()
         upload.cancel()
         try:
-            await until(lambda: not any(map(is_running, left)))
+            await wait_until(lambda: not any(map(is_running, left)))
         finally:
             for child in filter(is_running, left):
                 child.kill()
 
 
 @needs("turnserver")
-async def test_a_call_gets_an_address_from_the_turn_server(served, until, tmp_path):
+async def test_a_call_gets_an_address_from_the_turn_server(start_server, wait_until, tmp_path):
     port = free_port()
     relay = f"-n -a -u ann:secret -r test -L 127.0.0.1 -E 127.0.0.1 -p {port} --no-cli --no-tls "
     relay += "--no-dtls --allow-loopback-peers -m 1 -l stdout"
@@ -121,8 +121,8 @@ async def test_a_call_gets_an_address_from_the_turn_server(served, until, tmp_pa
     with run_program(
         "turnserver", *relay.split(), "--pidfile", tmp_path / "pid", "-b", tmp_path / "db"
     ):
-        await until(lambda: is_listening(port))
-        async with served(ice=ice) as http, peer_call(http) as page:
+        await wait_until(lambda: is_listening(port))
+        async with start_server(ice=ice) as http, webrtc_call(http) as page:
             await page.video.track.recv()
             (ice_server,) = (await (await http.get("/config")).json())["iceServers"]
     assert "typ relay" in page.started["sdp"]
@@ -132,7 +132,7 @@ async def test_a_call_gets_an_address_from_the_turn_server(served, until, tmp_pa
 @needs("haproxy")
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send SIGTERM")
 async def test_the_guides_haproxy_spreads_calls_over_two_servers_and_one_drains(
-    certificate, tmp_path, until, calls
+    certificate, tmp_path, wait_until, count_calls
 ):
     (tokens := tmp_path / "t.json").write_text(json.dumps({"version": 1, "users": {"a": TOKEN}}))
     arguments = ["--tokens", tokens, "--max-calls", 2, "--size", 64, "--media-address", "127.0.0.1"]
@@ -149,26 +149,26 @@ async def test_the_guides_haproxy_spreads_calls_over_two_servers_and_one_drains(
             config = config.replace(f"10.0.0.{number}:8080", server.url.split("/")[2])
         (path := tmp_path / "haproxy.cfg").write_text(config)
         stack.enter_context(run_program("haproxy", "-db", "-f", path))
-        await until(lambda: is_listening(port))
+        await wait_until(lambda: is_listening(port))
         headers = {"Authorization": f"Bearer {TOKEN}"}
         http = await enter(https_session(f"https://127.0.0.1:{port}", certificate, headers=headers))
 
         async with AsyncExitStack() as open_calls:
-            kinds = (socket_call, peer_call, peer_call, socket_call)
+            kinds = (websocket_call, webrtc_call, webrtc_call, websocket_call)
             callers = [await open_calls.enter_async_context(kind(http)) for kind in kinds]
-            assert [await calls(each) for each in direct] == [2, 2]
+            assert [await count_calls(each) for each in direct] == [2, 2]
             with pytest.raises(aiohttp.WSServerHandshakeError, match="503"):
                 await http.ws_connect("/calls")
             servers[0].process.send_signal(signal.SIGTERM)
-            notices = [asyncio.create_task(caller.next("draining")) for caller in callers]
-            await until(lambda: sum(task.done() for task in notices) == 2)
+            notices = [asyncio.create_task(caller.wait_for("draining")) for caller in callers]
+            await wait_until(lambda: sum(task.done() for task in notices) == 2)
             for task in notices:
                 task.cancel()
             await asyncio.wait(notices)
             assert (await (await direct[0].get("/health")).json())["status"] == "draining"
             for caller in callers:
-                await caller.tell("ping")
-                await caller.until("pong")
+                await caller.send_json("ping")
+                await caller.receive_until("pong")
         assert await servers[0].process.wait() == 0
         output = await servers[0].process.stdout.read()
         assert TOKEN.encode() not in output and b"Traceback" not in output
@@ -176,6 +176,6 @@ async def test_the_guides_haproxy_spreads_calls_over_two_servers_and_one_drains(
         async def is_up():
             return (await http.get("/health")).ok
 
-        await until(is_up)
-        async with socket_call(http) as agent:
-            await agent.until("frame")
+        await wait_until(is_up)
+        async with websocket_call(http) as agent:
+            await agent.receive_until("frame")

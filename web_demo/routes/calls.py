@@ -1,4 +1,4 @@
-"""Taking calls: each is given a seat and a stage, and is hung up when the server stops."""
+"""`/calls` and `/overlay/call`: admission, each call's task, and draining at shutdown."""
 
 import asyncio
 import secrets
@@ -30,14 +30,14 @@ class CallRouter:
         self._crew = WorkerPool(app_state.service, app_state.capacity, app_state.config.processes)
         self._tasks: dict[asyncio.Task[None], bool] = {}  # whether a drain waits for each
         self._bookings: set[Subscription] = set()
-        self._peer_calls: dict[tuple[str, str], asyncio.Task[None]] = {}  # by user and id
+        self._webrtc_calls: dict[tuple[str, str], asyncio.Task[None]] = {}  # by user and id
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            web.get("/calls", self._socket_call),
-            web.post("/calls", self._peer_call),
-            web.delete("/calls/{id}", self._end_peer_call),
-            web.get("/overlay/call", self._overlay_call),
+            web.get("/calls", self._accept_websocket),
+            web.post("/calls", self._accept_webrtc),
+            web.delete("/calls/{id}", self._hang_up_webrtc),
+            web.get("/overlay/call", self._accept_overlay),
         ]
 
     async def drain(self, seconds: float) -> None:
@@ -45,7 +45,7 @@ class CallRouter:
         self._capacity.draining = True
         for booking in self._bookings:
             booking.direct({"type": "draining", "seconds": seconds})
-        if awaited := [task for task, matters in self._tasks.items() if matters]:
+        if awaited := [task for task, blocks_drain in self._tasks.items() if blocks_drain]:
             await asyncio.wait(awaited, timeout=seconds)
 
     async def close(self) -> None:
@@ -53,10 +53,10 @@ class CallRouter:
         await cancel_all(self._tasks)
         await self._crew.close()
 
-    async def _socket_call(self, request: web.Request) -> web.StreamResponse:
+    async def _accept_websocket(self, request: web.Request) -> web.StreamResponse:
         return await self._upgrade(request, self._app_state.user(request), True)
 
-    async def _overlay_call(self, request: web.Request) -> web.StreamResponse:
+    async def _accept_overlay(self, request: web.Request) -> web.StreamResponse:
         user = self._app_state.user_named(
             authenticate_viewer(request, self._app_state.config.tokens)
         )
@@ -75,14 +75,18 @@ class CallRouter:
         )  # before the upgrade, so that a balancer can try elsewhere
         try:
             await socket.response.prepare(request)
-            await asyncio.wait([self._spawn(self._talk(socket, user, seat, performs), performs)])
+            await asyncio.wait(
+                [self._spawn(self._run_websocket_call(socket, user, seat, performs), performs)]
+            )
         except ConnectionError:  # The client left before the upgrade.
             raise web.HTTPRequestTimeout from None
         finally:
             self._capacity.release(seat)
         return socket.response
 
-    async def _talk(self, socket: WebSocketStream, user: User, seat: Slot, performs: bool) -> None:
+    async def _run_websocket_call(
+        self, socket: WebSocketStream, user: User, seat: Slot, performs: bool
+    ) -> None:
         failure = None
         try:
             try:
@@ -101,27 +105,29 @@ class CallRouter:
                 user.stage.overlays.note_refusal(failure)
             await socket.close(failure)
 
-    async def _peer_call(self, request: web.Request) -> web.Response:
+    async def _accept_webrtc(self, request: web.Request) -> web.Response:
         user, config = self._app_state.user(request), self._app_state.config
         start = StartMessage.from_message(Message(parse_json_object(await request.read())))
-        reached_at = request.get_extra_info("sockname", ["127.0.0.1"])[0]
-        ice = config.ice.for_call(reached_at, hosted=not config.is_personal)
+        local_address = request.get_extra_info("sockname", ["127.0.0.1"])[0]
+        ice = config.ice.for_call(local_address, hosted=not config.is_personal)
         started: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
         key = user.name, secrets.token_hex(8)
-        task = self._spawn(self._connect(CallRequest(start, ice=ice), user, started), True)
-        self._peer_calls[key] = task
-        task.add_done_callback(lambda _: self._peer_calls.pop(key))
+        task = self._spawn(self._run_webrtc_call(CallRequest(start, ice=ice), user, started), True)
+        self._webrtc_calls[key] = task
+        task.add_done_callback(lambda _: self._webrtc_calls.pop(key))
         return web.json_response(await started | {"id": key[1]})
 
-    async def _end_peer_call(self, request: web.Request) -> web.Response:
-        """With no UDP, a peer cannot say that it has left. The reply waits for its capacity."""
-        if task := self._peer_calls.get(
+    async def _hang_up_webrtc(self, request: web.Request) -> web.Response:
+        """Hang up by HTTP, for a peer with no UDP path. Replies once the capacity is free."""
+        if task := self._webrtc_calls.get(
             (self._app_state.user(request).name, request.match_info["id"])
         ):
             await cancel_all([task])
         return web.json_response({})
 
-    async def _connect(self, order: CallRequest, user: User, started: asyncio.Future[Json]) -> None:
+    async def _run_webrtc_call(
+        self, order: CallRequest, user: User, started: asyncio.Future[Json]
+    ) -> None:
         failure = None
         try:
             async with self._booked(order.start, user, user.stage.new_seat(), True) as booking:
@@ -162,7 +168,7 @@ class CallRouter:
         settings = changed(self._app_state.service.settings, start.settings)
         return Stage(user.library, self._capacity, start.avatar or user.stage.avatar_id, settings)
 
-    def _spawn(self, job: Coroutine[Any, Any, None], matters: bool) -> asyncio.Task[None]:
-        self._tasks[task := asyncio.create_task(job)] = matters
+    def _spawn(self, job: Coroutine[Any, Any, None], blocks_drain: bool) -> asyncio.Task[None]:
+        self._tasks[task := asyncio.create_task(job)] = blocks_drain
         task.add_done_callback(self._tasks.pop)
         return task

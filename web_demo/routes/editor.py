@@ -15,7 +15,7 @@ from ...engine.media.affine import inverse, transform
 from ...engine.outputs.image import encode_image
 from ...engine.rig.portrait import Portrait
 from ..app_state import AppState
-from ..avatar_service import REHEARSAL_SIZE, AvatarEntry, content_id
+from ..avatar_service import EDIT_PREVIEW_SIZE, AvatarEntry, content_id
 from ..library import clean_name
 
 _SIDES = ("Left", "Right")
@@ -41,7 +41,7 @@ def editor_routes(app_state: AppState) -> list[web.RouteDef]:
                 "height": height,
                 "turns": portrait.turns,
                 "parts": _landmark_groups(),
-                "rehearsalSize": REHEARSAL_SIZE,
+                "rehearsalSize": EDIT_PREVIEW_SIZE,
             }
         )
 
@@ -65,10 +65,12 @@ def editor_routes(app_state: AppState) -> list[web.RouteDef]:
 
     async def apply_edit_with_matte(request: web.Request) -> Avatar:
         """Also compute the alpha matte that an `.avatar` file holds."""
-        return await app_state.run_job(request, service.complete, await apply_edit(request))
+        return await app_state.run_job(request, service.add_matte, await apply_edit(request))
 
     async def rehearse(request: web.Request) -> web.Response:
-        frames = await app_state.run_job(request, service.rehearse, await apply_edit(request))
+        frames = await app_state.run_job(
+            request, service.render_edit_preview, await apply_edit(request)
+        )
         return web.Response(body=frames, content_type="image/jpeg")
 
     async def save_edit(request: web.Request) -> web.Response:
@@ -80,7 +82,7 @@ def editor_routes(app_state: AppState) -> list[web.RouteDef]:
         if not library.is_approved(new_id):
             avatar = await apply_edit_with_matte(request)
             name = library.describe(original.id)["name"]
-            entry = await app_state.run_job(request, service.prepare, avatar, name, new_id)
+            entry = await app_state.run_job(request, service.create_entry, avatar, name, new_id)
             await library.save(entry)
         return web.json_response(library.describe(new_id))
 

@@ -21,7 +21,7 @@ def stage_routes(app_state: AppState) -> list[web.RouteDef]:
         user = app_state.user(request)
         avatar = (await user.library.load(user.stage.avatar_id)).avatar
         settings = user.stage.settings.changed(size=max(user.stage.settings.size or 0, 512))
-        png = await app_state.run_job(request, app_state.service.still, avatar, settings)
+        png = await app_state.run_job(request, app_state.service.render_still, avatar, settings)
         return web.Response(body=png, content_type="image/png")
 
     async def patch(request: web.Request) -> web.Response:

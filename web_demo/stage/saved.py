@@ -106,7 +106,7 @@ class SavedStage(Stage):
         self._unsaved, self._saving = asyncio.Event(), asyncio.Lock()
         self.microphone = Switch(partial(microphone, self._hear), self.refresh)
         self.camera = Switch(
-            partial(virtual_camera, self, self.new_seat, service.sessions), self.refresh
+            partial(virtual_camera, self, self.new_seat, service.session_factory), self.refresh
         )
         self.microphone.device, self.camera.device = devices
         self._saved = self._record()

@@ -37,7 +37,7 @@ class IceSettings:
             except ValueError:
                 raise InputError(f"{address}: a media address must be an IP address") from None
 
-    def require_local(self) -> None:
+    def check_addresses(self) -> None:
         """Fail early: aioice skips an address that it cannot bind, and no call would connect."""
         for address in self.addresses:
             try:

@@ -45,7 +45,7 @@ class WorkerPool:
                 self._hire_ahead()
             if worker:
                 return await worker.carry(order, booking, wire)
-            return await run_call(order, booking, wire, self._service.sessions)
+            return await run_call(order, booking, wire, self._service.session_factory)
         finally:
             seats.remove(booking.seat)
 
@@ -98,7 +98,7 @@ class _Worker:
     def __init__(self, service: AvatarService) -> None:
         context = multiprocessing.get_context("spawn")  # the one way that every system has
         self._orders, theirs = context.Pipe()
-        self._process = context.Process(target=work, args=(theirs, service.sessions))
+        self._process = context.Process(target=work, args=(theirs, service.session_factory))
         with theirs:
             self._process.start()
         self.is_alive = self._process.is_alive
@@ -155,11 +155,11 @@ class _Agent:
         return self._order
 
     async def avatar_key(self) -> tuple[str, Wanted]:
-        return self._booking.character.key, self._booking.wanted
+        return self._booking.character.cache_key, self._booking.wanted
 
     async def portrait(self) -> tuple[str, Portrait, Wanted]:
         character = self._booking.character
-        return character.key, character.avatar.portrait, self._booking.wanted
+        return character.cache_key, character.avatar.portrait, self._booking.wanted
 
     async def end(self, failure: InputError | None) -> None:
         self.failure = failure

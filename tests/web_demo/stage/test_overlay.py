@@ -11,7 +11,7 @@ import pytest
 from lipflap.engine import Avatar, Settings
 from lipflap.engine.framing import frame_transform
 from lipflap.engine.media.affine import transform
-from lipflap.testing.clients import peer_call, socket_call
+from lipflap.testing.clients import webrtc_call, websocket_call
 from lipflap.web_demo.protocol import StartMessage
 from lipflap.web_demo.stage import overlay as overlays
 from lipflap.web_demo.stage.overlay import OverlayShot, parse_query
@@ -37,14 +37,16 @@ def private(avatar, tmp_path):
 
 async def colours_shown(overlay):
     """Whether the room and the badge are in the next frame, even under no alpha."""
-    frame = (await overlay.until("frame"))[-1]
+    frame = (await overlay.receive_until("frame"))[-1]
     pixels = np.frombuffer(frame.payload, np.uint8).reshape(-1, 4)[:, :3].astype(int)
     return [bool((abs(pixels - colour).max(axis=1) < 40).any()) for colour in (ROOM, BADGE)]
 
 
-async def test_the_key_gets_neither_the_hidden_room_nor_what_the_framing_cuts_off(served, private):
+async def test_the_key_gets_neither_the_hidden_room_nor_what_the_framing_cuts_off(
+    start_server, private
+):
     def watching(**asked):
-        return socket_call(
+        return websocket_call(
             http, "/overlay/call", key, picture="rgba", settings={"size": 96, **asked}
         )
 
@@ -52,7 +54,7 @@ async def test_the_key_gets_neither_the_hidden_room_nor_what_the_framing_cuts_of
         reply = await http.patch("/stage", json={"avatar": mine, "settings": settings}, headers=ANN)
         return await reply.json()
 
-    async with served(["ann"]) as http:
+    async with start_server(["ann"]) as http:
         mine = (await (await http.post("/avatars", data=private, headers=ANN)).json())["id"]
         key = (await stage(framing="picture"))["overlay"].split("#")[1]
         async with watching(background="picture") as overlay:
@@ -63,8 +65,8 @@ async def test_the_key_gets_neither_the_hidden_room_nor_what_the_framing_cuts_of
                 ({"background": "picture"}, [True, False]),
             ):
                 await stage(**change)
-                await overlay.until("settings")
-                await overlay.until("frame")  # which may have been drawn before the change
+                await overlay.receive_until("settings")
+                await overlay.receive_until("frame")  # which may have been drawn before the change
                 assert await colours_shown(overlay) == shown
         await stage(background="#00b140")
         for asked in (
@@ -75,26 +77,28 @@ async def test_the_key_gets_neither_the_hidden_room_nor_what_the_framing_cuts_of
                 assert await colours_shown(overlay) == [False, False]
 
 
-async def test_an_overlay_that_is_held_to_the_stages_shape_is_sized_by_that_shape(served, private):
-    async with served(["ann"], max_calls=4) as http:
+async def test_an_overlay_that_is_held_to_the_stages_shape_is_sized_by_that_shape(
+    start_server, private
+):
+    async with start_server(["ann"], max_calls=4) as http:
         http.headers.update(ANN)
         mine = (await (await http.post("/avatars", data=private)).json())["id"]
         await http.patch("/stage", json={"avatar": mine})
         async with (
-            socket_call(http, "/overlay/call", query="aspect=16:9", picture="none") as overlay,
-            socket_call(http, stage=True),  # A square of 1024 pixels would leave it no room.
+            websocket_call(http, "/overlay/call", query="aspect=16:9", picture="none") as overlay,
+            websocket_call(http, stage=True),  # A square of 1024 pixels would leave it no room.
         ):
             shown = overlay.started["settings"]
             assert (shown["aspect"], shown["size"]) == (None, 512)
 
 
-def test_no_address_with_a_key_shows_a_pixel_that_the_stage_leaves_out(cast):
+def test_no_address_with_a_key_shows_a_pixel_that_the_stage_leaves_out(built_in_entries):
     def seen(settings):
         view, width, height = frame_transform(own.avatar, settings.changed(size=512))
         places = transform(view, grid)
         return np.minimum(places, [width, height] - places).min(axis=1) / abs(view[0, 0])
 
-    own = replace(cast[0], built_in=False)
+    own = replace(built_in_entries[0], built_in=False)
     grid = np.mgrid[2:512:8, 2:512:8].reshape(2, -1).T.astype(float)
     values = itertools.product(("head", "bust", "picture"), (None, 0.25, 16 / 9), (0.5, 1, 2))
     shots = [dict(zip(("framing", "aspect", "zoom"), each, strict=True)) for each in values]
@@ -110,14 +114,16 @@ def test_no_address_with_a_key_shows_a_pixel_that_the_stage_leaves_out(cast):
 
 
 @pytest.mark.parametrize(("has_key", "built_in"), [(False, False), (True, True)])
-def test_a_picture_that_the_viewer_could_download_anyway_is_shown_whole(cast, has_key, built_in):
+def test_a_picture_that_the_viewer_could_download_anyway_is_shown_whole(
+    built_in_entries, has_key, built_in
+):
     view = OverlayShot.of(StartMessage(), has_key=has_key)
-    shown = view(Settings(zoom=2), replace(cast[0], built_in=built_in))
+    shown = view(Settings(zoom=2), replace(built_in_entries[0], built_in=built_in))
     assert (shown.framing, shown.zoom, shown.background) == ("picture", 1, "transparent")
 
 
 async def test_a_late_direction_never_pairs_a_private_picture_with_another_avatars_framing(
-    served, service, private, monkeypatch
+    start_server, service, private, monkeypatch
 ):
     deliveries, direction = asyncio.Semaphore(1), Subscription.direction
 
@@ -127,18 +133,18 @@ async def test_a_late_direction_never_pairs_a_private_picture_with_another_avata
 
     monkeypatch.setattr(Subscription, "direction", delayed)
     service.gallery = service.gallery[1:]
-    async with served(["ann"]) as http:
+    async with start_server(["ann"]) as http:
         http.headers.update(ANN)
         mine = (await (await http.post("/avatars", data=private)).json())["id"]
-        async with socket_call(
+        async with websocket_call(
             http, "/overlay/call", picture="rgba", settings={"size": 96}
         ) as overlay:
             assert overlay.started["settings"]["framing"] == "picture"
             await http.post("/stage/mute")
             await http.patch("/stage", json={"avatar": mine})
             deliveries.release()
-            await overlay.until("settings")
-            await overlay.until("frame")
+            await overlay.receive_until("settings")
+            await overlay.receive_until("frame")
             assert await colours_shown(overlay) == [False, False]
 
 
@@ -173,19 +179,19 @@ def test_a_bad_value_is_named_and_spoils_no_other(bad):
 
 
 async def test_an_overlay_shrinks_to_fit_grows_back_and_a_refused_one_is_reported(
-    served, monkeypatch
+    start_server, monkeypatch
 ):
     async def told(problems):
-        while (await page.next("stage"))["overlayProblems"] != problems:
+        while (await page.wait_for("stage"))["overlayProblems"] != problems:
             pass
 
     monkeypatch.setattr(overlays, "_REFUSAL_SECONDS", 1000)
     reduced = "An overlay is at 256 pixels until the server has room for 512."
     async with (
-        served(max_calls=3) as http,
-        socket_call(http) as agent,
-        socket_call(http, "/overlay/call", query="size=512", picture="none") as overlay,
-        socket_call(http, stage=True) as page,  # The overlay has left room for it.
+        start_server(max_calls=3) as http,
+        websocket_call(http) as agent,
+        websocket_call(http, "/overlay/call", query="size=512", picture="none") as overlay,
+        websocket_call(http, stage=True) as page,  # The overlay has left room for it.
     ):
         assert overlay.started["settings"]["size"] == 256
         await told([reduced])
@@ -195,32 +201,32 @@ async def test_an_overlay_shrinks_to_fit_grows_back_and_a_refused_one_is_reporte
         monkeypatch.setattr(overlays, "_REFUSAL_SECONDS", 0)
         await agent.socket.close()
         await told([])
-        assert (await overlay.next("settings"))["settings"]["size"] == 512
+        assert (await overlay.wait_for("settings"))["settings"]["size"] == 512
 
 
 async def test_a_studio_is_told_when_a_newer_one_leads_and_an_offer_alone_takes_nothing(
-    served, calls, monkeypatch
+    start_server, count_calls, monkeypatch
 ):
     async def leads(zoom):
-        await first.tell("settings", settings={"zoom": zoom})
-        while (stage := await first.next("stage"))["settings"]["zoom"] != zoom:
+        await first.send_json("settings", settings={"zoom": zoom})
+        while (stage := await first.wait_for("stage"))["settings"]["zoom"] != zoom:
             pass
         return stage["leads"]
 
     monkeypatch.setattr("lipflap.web_demo.transport.webrtc.CONNECT_TIMEOUT", 1000)
-    async with served(["ann", "bob"], max_calls=2) as http:
+    async with start_server(["ann", "bob"], max_calls=2) as http:
         http.headers["Authorization"] = f"Bearer {'ann' * 8}"
-        async with socket_call(http, stage=True) as first:
-            async with peer_call(http, stage=True, connects=False) as blocked:
+        async with websocket_call(http, stage=True) as first:
+            async with webrtc_call(http, stage=True, connects=False) as blocked:
                 assert await leads(2)
                 path = f"/calls/{blocked.started['id']}"
                 await http.delete(path, headers={"Authorization": f"Bearer {'bob' * 8}"})
-                assert await calls(http) == 2
+                assert await count_calls(http) == 2
                 await http.delete(path)
-                assert await calls(http) == 1
-            async with socket_call(http, stage=True) as second:
-                assert (await second.next("stage"))["leads"] and not await leads(3)
-            while not (await first.next("stage"))["leads"]:
+                assert await count_calls(http) == 1
+            async with websocket_call(http, stage=True) as second:
+                assert (await second.wait_for("stage"))["leads"] and not await leads(3)
+            while not (await first.wait_for("stage"))["leads"]:
                 pass
 
 

@@ -15,7 +15,7 @@ from lipflap.engine.devices import virtual_camera
 from lipflap.engine.face.capture import TrackedFace
 from lipflap.engine.face.head import rotation
 from lipflap.engine.outputs.image import encode_image
-from lipflap.testing.clients import socket_call
+from lipflap.testing.clients import websocket_call
 from lipflap.web_demo.protocol import pack_message
 from lipflap.web_demo.stage.session import Tracked
 from lipflap.web_demo.stage.webcam import NeutralPose
@@ -32,14 +32,14 @@ async def view(http, path="/calls", webcam=None, **start):
 
     async def play():
         while True:
-            *others, call.picture = await call.until("frame")
+            *others, call.picture = await call.receive_until("frame")
             call.sees_face |= any(each.fields.get("seen") is True for each in others)
             if webcam:
                 await call.send(
                     pack_message({"type": "camera", "source": webcam.name}, webcam.jpeg)
                 )
 
-    async with socket_call(http, path, **start) as call:
+    async with websocket_call(http, path, **start) as call:
         call.picture, call.sees_face = None, False
         playing = asyncio.create_task(play())
         try:
@@ -49,7 +49,7 @@ async def view(http, path="/calls", webcam=None, **start):
 
 
 async def test_every_view_keeps_one_pose_through_joins_reconnections_and_new_avatars(
-    served, service, avatar, until, monkeypatch
+    start_server, service, avatar, wait_until, monkeypatch
 ):
     rolls, mesh = {}, avatar.portrait.points
 
@@ -70,13 +70,13 @@ async def test_every_view_keeps_one_pose_through_joins_reconnections_and_new_ava
 
     async def all_show(roll, sizes, kind="photo"):
         rolls.clear()
-        await until(lambda: all(abs(rolls.get((n, kind), 9) - roll) < 0.03 for n in sizes))
+        await wait_until(lambda: all(abs(rolls.get((n, kind), 9) - roll) < 0.03 for n in sizes))
 
     service.session_type, webcam = Noting, SimpleNamespace(name="mine")
     monkeypatch.setattr("lipflap.engine.camera.FaceCapture.__call__", track)
     driver = SimpleNamespace(device="test", send=lambda _: None, close=lambda: None)
     monkeypatch.setattr(virtual_camera.pyvirtualcam, "Camera", lambda *_, **__: driver)
-    async with served() as http, view(http, "/overlay/call", settings={"size": 32}):
+    async with start_server() as http, view(http, "/overlay/call", settings={"size": 32}):
         pose(tilted=False)
         async with view(http, webcam=webcam, stage=True):
             await all_show(0, [32, 64])
@@ -99,7 +99,7 @@ async def test_every_view_keeps_one_pose_through_joins_reconnections_and_new_ava
 
 
 async def test_views_in_a_worker_process_share_the_pose_and_recentre(
-    served, avatar, until, monkeypatch
+    start_server, avatar, wait_until, monkeypatch
 ):
     def pose(degrees):
         turn = cv2.getRotationMatrix2D((225, 200), degrees, 1)
@@ -116,7 +116,7 @@ async def test_views_in_a_worker_process_share_the_pose_and_recentre(
 
     async def frames(call, count):
         last = call.picture.fields["index"] + count
-        await until(lambda: call.picture.fields["index"] >= last)
+        await wait_until(lambda: call.picture.fields["index"] >= last)
 
     for name in ("CALLS_PER_CORE", "_BUSY"):
         monkeypatch.setattr(pool, name, 1)
@@ -124,20 +124,22 @@ async def test_views_in_a_worker_process_share_the_pose_and_recentre(
     shot = {"size": 64, "framing": "head", "background": "transparent"}
     webcam = SimpleNamespace(name="mine")
     pose(0)
-    async with served(processes=2) as http, socket_call(http, settings={"size": 16}):
+    async with start_server(processes=2) as http, websocket_call(http, settings={"size": 16}):
         assert multiprocessing.active_children()
         async with view(http, webcam=webcam, stage=True, picture="rgba", settings=shot) as page:
-            await until(lambda: page.sees_face)
+            await wait_until(lambda: page.sees_face)
             await frames(page, 8)
             upright = lean(page)
             pose(14)
-            await until(lambda: abs(lean(page) - upright) > 4)
+            await wait_until(lambda: abs(lean(page) - upright) > 4)
             async with view(http, "/overlay/call", picture="rgba", settings=shot) as late:
-                await until(
+                await wait_until(
                     lambda: abs(lean(late) - upright) > 4 > 4 * abs(lean(late) - lean(page))
                 )
                 await http.post("/stage/recentre")
-                await until(lambda: all(abs(lean(each) - upright) < 1 for each in (page, late)))
+                await wait_until(
+                    lambda: all(abs(lean(each) - upright) < 1 for each in (page, late))
+                )
 
 
 def test_a_cut_takes_a_new_pose_and_a_new_tracker_keeps_the_shoulders_where_they_were():

@@ -24,7 +24,7 @@ async def expect_login_prompt(user):
     await expect(user.page.locator("#gallery")).to_be_hidden()
 
 
-def test_each_user_sees_only_their_own_studio_on_a_shared_browser(browse, service, quick_rigging):
+def test_each_user_sees_only_their_own_studio_on_a_shared_browser(browse, service, fake_rigging):
     async def share():
         async with (
             serve_studio(service, config=HOSTING) as url,

@@ -17,7 +17,7 @@ from lipflap.web_demo.avatar_service import content_id
 @pytest.fixture(autouse=True)
 def quick_edit_preview(service, monkeypatch):
     """The server's tests cover the preview's frames, which are slow to draw after each edit."""
-    monkeypatch.setattr(service, "rehearse", lambda _: service.gallery[0].preview)
+    monkeypatch.setattr(service, "render_edit_preview", lambda _: service.gallery[0].preview)
 
 
 async def downloaded(user, button):
@@ -90,9 +90,9 @@ def test_a_picture_with_no_face_opens_the_editor_whose_edits_are_saved_once(visi
 
 
 def test_a_sideways_picture_is_edited_upright_and_its_file_keeps_the_given_coordinates(
-    visit, service, sky
+    visit, service, blank_avatar
 ):
-    sideways = Avatar(replace(sky.portrait, turns=1))
+    sideways = Avatar(replace(blank_avatar.portrait, turns=1))
     service.gallery = [replace(service.gallery[0], avatar=sideways)]
     eyes, nose = layout.LANDMARK_PUPILS, layout.LANDMARK_NOSE
 
@@ -105,7 +105,7 @@ def test_a_sideways_picture_is_edited_upright_and_its_file_keeps_the_given_coord
         picture = await page.locator("#original").bounding_box()
         places = np.array([[dot["x"] + 4, dot["y"] + 4] for dot in dots])
         shown = (places - [picture["x"], picture["y"]]) * 160 / picture["width"] - 0.5
-        assert shown == pytest.approx(sky.landmarks[[*eyes, nose]], abs=1)
+        assert shown == pytest.approx(blank_avatar.landmarks[[*eyes, nose]], abs=1)
         await page.keyboard.press("Shift+ArrowDown")
         return await points(user)
 
@@ -116,7 +116,7 @@ def test_a_sideways_picture_is_edited_upright_and_its_file_keeps_the_given_coord
 
 
 def test_the_commands_picture_opens_the_editor_which_loads_a_file_and_loses_no_work(
-    visit, service, quick_rigging
+    visit, service, fake_rigging
 ):
     service.startup_avatar = service.rig_upload(b"faceless", "given.png", content_id(b"faceless"))
     placed = template(160, 160).points.round(2) + 4

@@ -44,7 +44,7 @@ def test_a_dropped_picture_is_kept_until_deleted_and_markup_in_a_name_stays_text
     visit(give)
 
 
-def test_on_air_no_paste_is_shown_or_kept_before_use(visit, quick_rigging):
+def test_on_air_no_paste_is_shown_or_kept_before_use(visit, fake_rigging):
     async def paste(user):
         page, editor = user.page, user.page.locator("#editor")
         overlay = await page.context.browser.new_page()
@@ -69,7 +69,7 @@ def test_on_air_no_paste_is_shown_or_kept_before_use(visit, quick_rigging):
 
 
 def test_a_faceless_picture_that_was_saved_earlier_can_be_deleted_without_going_on_air(
-    visit, service, quick_rigging, tmp_path
+    visit, service, fake_rigging, tmp_path
 ):
     service.folder = tmp_path
     library = AvatarLibrary(service, tmp_path / "user-owner" / "avatars")
@@ -89,7 +89,7 @@ def test_a_faceless_picture_that_was_saved_earlier_can_be_deleted_without_going_
     assert library.list_saved() == []
 
 
-def test_the_gallery_follows_other_tabs_scrolls_to_the_choice_and_renames(visit, quick_rigging):
+def test_the_gallery_follows_other_tabs_scrolls_to_the_choice_and_renames(visit, fake_rigging):
     async def check(user):
         page, elsewhere, choices = user.page, user.page.request, user.page.locator("#gallery input")
         replies = [

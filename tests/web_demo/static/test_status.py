@@ -7,7 +7,7 @@ import pytest
 from playwright.async_api import expect
 from yarl import URL
 
-from lipflap.testing.clients import packet_loss, socket_call
+from lipflap.testing.clients import packet_loss, websocket_call
 from lipflap.web_demo.app_state import ServerConfig
 from lipflap.web_demo.server import run_server
 
@@ -21,7 +21,7 @@ def no_heartbeat(monkeypatch):
 
 
 def test_a_dead_server_is_not_called_live_and_changes_wait_for_its_return(
-    browse, service, sessions, quick_rigging
+    browse, service, sessions, fake_rigging
 ):
     async def die(user):
         page = user.page
@@ -31,7 +31,7 @@ def test_a_dead_server_is_not_called_live_and_changes_wait_for_its_return(
         await user.set_webrtc_timeout(90)
         async with (
             aiohttp.ClientSession(user.url) as http,
-            socket_call(http, "/overlay/call", settings=SMALL, window=1),
+            websocket_call(http, "/overlay/call", settings=SMALL, window=1),
         ):
             await user.start("WebRTC")
             await user.expect_text("Overlay connected")
@@ -101,15 +101,15 @@ def test_on_a_websocket_a_full_a_shared_and_a_stopping_server_are_each_named(bro
             run_server(service, "127.0.0.1", 0, ServerConfig(max_calls=3)) as server,
             aiohttp.ClientSession(server.url) as http,
             browse(server.url, "delete window.RTCPeerConnection") as user,
-            socket_call(http, "/overlay/call", settings=SMALL, window=1),
+            websocket_call(http, "/overlay/call", settings=SMALL, window=1),
         ):
             await user.page.goto(user.url)
-            async with socket_call(http, window=1), socket_call(http, window=1):
+            async with websocket_call(http, window=1), websocket_call(http, window=1):
                 await user.click("Start")
                 await user.expect_status("The server is full.")
             await user.expect_live("WebSocket")
 
-            async with socket_call(http, stage=True, window=1):
+            async with websocket_call(http, stage=True, window=1):
                 await user.expect_status("Another studio now moves the avatar on air")
             await expect(user.page.get_by_role("status")).to_have_text("Live. Say something.")
 

@@ -12,7 +12,7 @@ from PIL import Image
 from lipflap.engine import Animator, InputError
 from lipflap.engine.media.alpha import opaque
 from lipflap.engine.outputs.image import encode_image
-from lipflap.testing.clients import socket_call
+from lipflap.testing.clients import websocket_call
 from lipflap.web_demo import call
 from lipflap.web_demo.protocol import SAMPLE_TYPES, Message, StartMessage, pack_message
 from lipflap.web_demo.routes import calls
@@ -46,16 +46,20 @@ def spoken_samples(messages):
 
 @pytest.mark.parametrize("processes", ["this one", "a worker"])
 async def test_speech_pushed_at_once_comes_back_whole_and_each_end_gets_played(
-    served, processes, monkeypatch
+    start_server, processes, monkeypatch
 ):
     if processes == "a worker":
         monkeypatch.setattr("lipflap.web_demo.workers.pool.CALLS_PER_CORE", 1)
         monkeypatch.setattr("lipflap.web_demo.workers.pool._BUSY", 1)
-    async with served(processes=2) as http, socket_call(http), socket_call(http) as agent:
+    async with (
+        start_server(processes=2) as http,
+        websocket_call(http),
+        websocket_call(http) as agent,
+    ):
         for label, seconds in (("first", 0.5), ("empty", 0), (3, 0.21)):
-            await agent.say(ramp(seconds), RATE)
-            await agent.tell("end", id=label)
-        first, empty, last = [await agent.until("played") for _ in range(3)]
+            await agent.send_audio(ramp(seconds), RATE)
+            await agent.send_json("end", id=label)
+        first, empty, last = [await agent.receive_until("played") for _ in range(3)]
     assert [each[-1].fields["id"] for each in (first, empty, last)] == ["first", "empty", 3]
     assert np.array_equal(spoken_samples(first), ramp(0.5))
     assert np.array_equal(spoken_samples(last), ramp(0.21))
@@ -63,34 +67,34 @@ async def test_speech_pushed_at_once_comes_back_whole_and_each_end_gets_played(
 
 
 @pytest.mark.parametrize("moment", [0, 0.015, 0.03])
-async def test_interrupted_counts_the_audio_before_it_and_none_follows(served, moment):
-    async with served() as http, socket_call(http) as agent:
-        await agent.say(ramp(30), RATE)
-        await agent.tell("end", id="cut short")
-        before = [each for _ in range(6) for each in await agent.until("frame")]
+async def test_interrupted_counts_the_audio_before_it_and_none_follows(start_server, moment):
+    async with start_server() as http, websocket_call(http) as agent:
+        await agent.send_audio(ramp(30), RATE)
+        await agent.send_json("end", id="cut short")
+        before = [each for _ in range(6) for each in await agent.receive_until("frame")]
         await asyncio.sleep(moment)
-        await agent.tell("interrupt")
-        await agent.say(-ramp(0.1), RATE)
-        await agent.tell("end", id="next")
-        before += await agent.until("interrupted")
-        after = await agent.until("played")
+        await agent.send_json("interrupt")
+        await agent.send_audio(-ramp(0.1), RATE)
+        await agent.send_json("end", id="next")
+        before += await agent.receive_until("interrupted")
+        after = await agent.receive_until("played")
     assert before[-1].fields["seconds"] == pytest.approx(len(spoken_samples(before)) / RATE)
     assert after[-1].fields["id"] == "next"
     assert np.array_equal(spoken_samples(after), -ramp(0.1))
 
 
-async def test_size_and_avatar_change_in_the_middle_of_a_sentence(served):
-    async with served() as http, socket_call(http, picture="rgba") as agent:
-        await agent.say(ramp(1), RATE)
-        await agent.tell("end")
-        await agent.tell("settings", settings={"size": 5000})
-        await agent.tell("settings", settings={"size": 96}, avatar="mio")
-        await agent.tell("settings", settings={"mirror": True})
-        messages = await agent.until("played")
+async def test_size_and_avatar_change_in_the_middle_of_a_sentence(start_server):
+    async with start_server() as http, websocket_call(http, picture="rgba") as agent:
+        await agent.send_audio(ramp(1), RATE)
+        await agent.send_json("end")
+        await agent.send_json("settings", settings={"size": 5000})
+        await agent.send_json("settings", settings={"size": 96}, avatar="mio")
+        await agent.send_json("settings", settings={"mirror": True})
+        messages = await agent.receive_until("played")
         while len([each for each in messages if each.type == "settings"]) < 2:
             messages.append(await agent.receive())
-        await agent.until("frame")
-        frame = (await agent.until("frame"))[-1]
+        await agent.receive_until("frame")
+        frame = (await agent.receive_until("frame"))[-1]
     error, _, reply = (each.fields for each in messages if each.type in ("error", "settings"))
     assert (error["code"], error["fatal"]) == ("invalid", False)
     assert (reply["avatar"], reply["settings"]["size"], reply["settings"]["mirror"]) == (
@@ -122,41 +126,43 @@ def test_each_image_format_holds_the_frame(character, image_format):
     )
 
 
-async def test_a_client_with_a_window_gets_no_more_until_it_has_shown_one(served):
-    async with served() as http, socket_call(http, window=2) as page:
-        await page.say(ramp(2), RATE)
-        await page.tell("end")
-        messages = await page.until("stats") + await page.until("stats")
+async def test_a_client_with_a_window_gets_no_more_until_it_has_shown_one(start_server):
+    async with start_server() as http, websocket_call(http, window=2) as page:
+        await page.send_audio(ramp(2), RATE)
+        await page.send_json("end")
+        messages = await page.receive_until("stats") + await page.receive_until("stats")
         frames = [each.fields["index"] for each in messages if each.type == "frame"]
         assert len(frames) == 2
-        await page.tell("shown", index=frames[-1])
+        await page.send_json("shown", index=frames[-1])
         while messages[-1].type != "played":
             messages.append(await page.receive())
-            await page.tell("shown", index=messages[-1].fields.get("index"))
+            await page.send_json("shown", index=messages[-1].fields.get("index"))
     assert np.array_equal(spoken_samples(messages), ramp(2))
 
 
-async def test_a_live_call_that_is_fed_too_fast_is_rate_limited(served):
+async def test_a_live_call_that_is_fed_too_fast_is_rate_limited(start_server):
     async def push_too_fast():
         while True:
-            await page.say(ramp(0.08), RATE)
+            await page.send_audio(ramp(0.08), RATE)
             await asyncio.sleep(0.004)
 
-    async with served() as http, socket_call(http, live=True) as page:
+    async with start_server() as http, websocket_call(http, live=True) as page:
         pushing = asyncio.create_task(push_too_fast())
-        await page.next("stats")  # The first second includes the initial burst.
-        fps = (await page.next("stats"))["fps"]
+        await page.wait_for("stats")  # The first second includes the initial burst.
+        fps = (await page.wait_for("stats"))["fps"]
         pushing.cancel()
     assert 0 < fps < 40  # 30 a second, and a burst of 8
 
 
-async def test_a_live_call_idles_and_follows_a_webcam(served, footage):
-    async with served() as http, socket_call(http, live=True) as page:
+async def test_a_live_call_idles_and_follows_a_webcam(start_server, footage):
+    async with start_server() as http, websocket_call(http, live=True) as page:
         await page.send(
             pack_message({"type": "camera"}, encode_image(np.zeros((8, 4000, 3), "u1"), "JPEG"))
         )
-        assert "1280" in (await page.next("error"))["message"]
-        assert not any(split_payload((await page.until("frame"))[-1])[0])  # Idle frames are silent.
+        assert "1280" in (await page.wait_for("error"))["message"]
+        assert not any(
+            split_payload((await page.receive_until("frame"))[-1])[0]
+        )  # Idle frames are silent.
         while not (await page.receive()).fields.get("seen"):
             await page.send(pack_message({"type": "camera"}, encode_image(footage[0], "JPEG")))
 
@@ -172,24 +178,24 @@ async def test_a_live_call_idles_and_follows_a_webcam(served, footage):
         ({"widow": 3}, "invalid"),
     ],
 )
-async def test_a_bad_start_ends_the_call(served, emptied, start, code):
-    async with served() as http, socket_call(http, **start) as agent:
+async def test_a_bad_start_ends_the_call(start_server, wait_for_call_count, start, code):
+    async with start_server() as http, websocket_call(http, **start) as agent:
         assert (agent.started["code"], agent.started["fatal"]) == (code, True)
         with pytest.raises(ConnectionError):
             await agent.receive()
-        await emptied(http)
+        await wait_for_call_count(http, 0)
 
 
-async def test_too_much_queued_audio_is_refused_and_the_call_goes_on(served, monkeypatch):
+async def test_too_much_queued_audio_is_refused_and_the_call_goes_on(start_server, monkeypatch):
     monkeypatch.setattr(call, "_MAX_WAITING_BYTES", ramp(15).nbytes)
-    async with served() as http, socket_call(http) as agent:
+    async with start_server() as http, websocket_call(http) as agent:
         for _ in range(2):
-            await agent.say(ramp(14), RATE)
-        assert "waiting" in (await agent.next("error"))["message"]
-        await agent.tell("interrupt")
-        await agent.say(ramp(14), RATE)
-        await agent.tell("ping")
-        assert "error" not in [each.type for each in await agent.until("pong")]
+            await agent.send_audio(ramp(14), RATE)
+        assert "waiting" in (await agent.wait_for("error"))["message"]
+        await agent.send_json("interrupt")
+        await agent.send_audio(ramp(14), RATE)
+        await agent.send_json("ping")
+        assert "error" not in [each.type for each in await agent.receive_until("pong")]
 
 
 def fuzzed_message(rng):
@@ -230,55 +236,63 @@ def fuzzed_message(rng):
     return rng.choice([data, data, data, json.dumps(fields), rng.choice(broken)])
 
 
-async def test_fuzzed_messages_get_errors_and_harm_no_call(served):
+async def test_fuzzed_messages_get_errors_and_harm_no_call(start_server):
     rng = random.Random(0)
-    async with served() as http, socket_call(http) as other, socket_call(http) as fuzzer:
-        await other.say(ramp(1), RATE)
-        await other.tell("end")
+    async with (
+        start_server() as http,
+        websocket_call(http) as other,
+        websocket_call(http) as fuzzer,
+    ):
+        await other.send_audio(ramp(1), RATE)
+        await other.send_json("end")
         errors = []
         for _ in range(30):
             for _ in range(40):
                 await fuzzer.send(fuzzed_message(rng))
-            await fuzzer.tell("ping", id="still there?")
+            await fuzzer.send_json("ping", id="still there?")
             while (reply := await fuzzer.receive()).fields.get("id") != "still there?":
                 errors += [reply.fields] * (reply.type == "error")
-            await fuzzer.until("frame")
-        assert np.array_equal(spoken_samples(await other.until("played")), ramp(1))
+            await fuzzer.receive_until("frame")
+        assert np.array_equal(spoken_samples(await other.receive_until("played")), ramp(1))
     assert len(errors) > 400
     assert not any(error["fatal"] or "\n" in error["message"] for error in errors)
 
 
-async def test_a_client_that_stops_reading_or_never_starts_is_cut_off(served, emptied, monkeypatch):
+async def test_a_client_that_stops_reading_or_never_starts_is_cut_off(
+    start_server, wait_for_call_count, monkeypatch
+):
     monkeypatch.setattr(websocket, "HEARTBEAT", 0.5)
     monkeypatch.setattr(calls, "START_TIMEOUT", 0.3)
-    async with served() as http, http.ws_connect("/calls") as silent:
+    async with start_server() as http, http.ws_connect("/calls") as silent:
         assert "start" in (await silent.receive_json())["message"]
         monkeypatch.setattr(calls, "START_TIMEOUT", 60)
-        async with socket_call(http, picture="rgba", settings={"size": 512}) as stalled:
+        async with websocket_call(http, picture="rgba", settings={"size": 512}) as stalled:
             assert stalled.started["type"] == "started"
-            await emptied(http)
+            await wait_for_call_count(http, 0)
 
 
-async def test_a_flood_of_settings_or_a_huge_message_ends_its_own_call(served, emptied):
-    async with served() as http, socket_call(http) as other:
-        async with socket_call(http) as flooder:
+async def test_a_flood_of_settings_or_a_huge_message_ends_its_own_call(
+    start_server, wait_for_call_count
+):
+    async with start_server() as http, websocket_call(http) as other:
+        async with websocket_call(http) as flooder:
             for _ in range(900):
-                await flooder.tell("settings", settings={"mute": True})
-            error = await flooder.next("error")
+                await flooder.send_json("settings", settings={"mute": True})
+            error = await flooder.wait_for("error")
             assert (error["code"], error["fatal"]) == ("flood", True)
-        async with socket_call(http) as flooder:
+        async with websocket_call(http) as flooder:
             await flooder.send(bytes(websocket.MAX_MESSAGE_BYTES + 2))
-            error = await flooder.next("error")
+            error = await flooder.wait_for("error")
             assert error["fatal"] and "4 MB at most" in error["message"]
             with pytest.raises(ConnectionError):
-                await flooder.until("pong")
-        await emptied(http, left=1)
-        await other.tell("ping")
-        await other.until("pong")
+                await flooder.receive_until("pong")
+        await wait_for_call_count(http, 1)
+        await other.send_json("ping")
+        await other.receive_until("pong")
 
 
-async def test_an_unreadable_first_message_gets_an_error_and_the_right_close_code(served):
-    async with served() as http, http.ws_connect("/calls") as socket:
+async def test_an_unreadable_first_message_gets_an_error_and_the_right_close_code(start_server):
+    async with start_server() as http, http.ws_connect("/calls") as socket:
         await socket.send_frame(b"\xff", aiohttp.WSMsgType.TEXT)
         assert "UTF-8" in (await socket.receive_json())["message"]
         assert (await socket.receive()).data == aiohttp.WSCloseCode.INVALID_TEXT
