@@ -160,7 +160,7 @@ def serve(
                     "in the landmark editor, which the page opens"
                 )
             if mic or mic_device:
-                await _listen(server, mic_device)
+                await _start_microphone(server, mic_device)
             signals = _stop_signals()
             typer.echo(f"Open {server.url} in a browser. Running on {selected}; Ctrl-C stops it.")
             await _drain_on_signal(server, signals, drain)
@@ -187,7 +187,7 @@ def _tokens(path: Path | None, folder: Path, no_token: bool, private: bool) -> "
     return Tokens.read(folder / "tokens.json", create=True)
 
 
-async def _listen(server: "Server", device: str | None) -> None:
+async def _start_microphone(server: "Server", device: str | None) -> None:
     from ..engine.devices.capture import select_device
     from ..engine.devices.microphone import microphones
     from ..web_demo.auth import OWNER

@@ -187,10 +187,10 @@ async def test_the_command_keeps_a_microphone_by_its_name_and_keeps_no_mistake(
     monkeypatch.setattr(microphone, "microphones", lambda: [DeviceInfo(3, "USB")])
     monkeypatch.setattr(microphone, "Microphone", HummingMicrophone)
     async with run_server(service, "127.0.0.1", 0, ServerConfig()) as server:
-        await serve._listen(server, "3")
+        await serve._start_microphone(server, "3")
         with pytest.raises(InputError, match="no microphone is called 'UBS'"):
-            await serve._listen(server, "UBS")
-        assert server.app_state.named("owner").stage.microphone.device == "USB"
+            await serve._start_microphone(server, "UBS")
+        assert server.app_state.user_named("owner").stage.microphone.device == "USB"
 
 
 async def test_a_slow_change_holds_back_neither_mute_nor_the_change_after_it(
