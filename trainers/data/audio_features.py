@@ -50,5 +50,4 @@ def predict_motion(audio: Floats, weights: Weights | None = None, seed: int = 0)
 
 def predict_lip_gap(audio: Floats, weights: Weights | None = None) -> Floats:
     """The voice driver's lip gap (frames,), in eye distances."""
-    heights = np.array([motion.keypoints[:, 1] for motion in predict_motion(audio, weights)])
-    return heights[:, layout.LOWER_LIP_MIDDLE] - heights[:, layout.UPPER_LIP_MIDDLE]
+    return layout.lip_gaps(np.array([m.keypoints for m in predict_motion(audio, weights)]))

@@ -18,12 +18,17 @@ from ...engine.arrays import Floats, Pixels
 from ...engine.errors import InputError
 from ...engine.face import crops
 from ...engine.face.characters import find_character
-from ...engine.face.cuts import HISTOGRAM_CUT, colour_histogram, histogram_distance
+from ...engine.face.cuts import (
+    HISTOGRAM_CUT,
+    HistogramChange,
+    colour_histogram,
+    histogram_distance,
+    landmarks_jumped,
+)
 from ...engine.face.geometry import is_riggable
 from ...engine.face.landmark_file import read_landmarks, single
 from ...engine.fomm.landmark_image import align_face, landmark_image
 from ...engine.media import FPS
-from . import tracking
 from .dataset import (
     FOLDS,
     Clip,
@@ -35,7 +40,7 @@ from .dataset import (
 )
 from .jobs import Job
 from .review_sheet import THUMBNAIL, thumbnail_path
-from .sources import open_image
+from .sources import open_image, video_frames
 from .storage import atomic_path
 
 _COMPARE_SIDE, _BORDER = 64, 5  # pixels: faces are compared at this size, ignoring a border
@@ -48,8 +53,6 @@ _KEEP_CONFIDENCE = 0.4  # for a face to be kept by default
 _MIN_FACE = 20  # pixels of a face's size, which is about its eye distance
 _FRAME_STRIDE = 3  # frames between detections: most anime is drawn on threes
 _HELD_LEVELS = 6  # levels: the largest change in a downscaled frame that counts as held
-# A larger change between two detections means another face.
-_MAX_JUMP, _MAX_ZOOM = 1.0, 1.5  # face sizes, and a scale ratio
 
 
 class DuplicateFilter:
@@ -205,7 +208,8 @@ def _video_tracks(path: Path, size: int) -> list[_FaceTrack]:
         last = None if cut else last
         if found := _detect_face(image):
             aligned, points = align_face(image, found[0], size)
-            if last is None or _jumped(last, found[0]) or not tracks[-1].resembles(aligned):
+            continues = last is not None and not landmarks_jumped(last, found[0])
+            if not (continues and tracks[-1].resembles(aligned)):
                 tracks.append(_FaceTrack(colour_histogram(aligned)))
             minutes, seconds = divmod(frame / FPS, 60)
             tracks[-1].add(f"{minutes:.0f}:{seconds:05.2f}", aligned, points, found[1])
@@ -215,20 +219,13 @@ def _video_tracks(path: Path, size: int) -> list[_FaceTrack]:
 
 def _changed_frames(path: Path) -> Iterator[tuple[int, Pixels, bool]]:
     """(index, image, follows a cut) for each frame that is worth running the detector on."""
-    previous, last_small, next_due = None, None, 0
-    for frame, image in enumerate(tracking.video_frames(path)):
-        colours = colour_histogram(image)
-        cut, previous = (
-            previous is None or histogram_distance(previous, colours) > HISTOGRAM_CUT,
-            colours,
-        )
+    change, last_small, next_due = HistogramChange(), None, 0
+    for frame, image in enumerate(video_frames(path)):
+        cut = change(image) > HISTOGRAM_CUT
         if cut or frame >= next_due:
             small = cv2.resize(image, (240, 160), interpolation=cv2.INTER_AREA)
-            if (
-                cut
-                or last_small is None
-                or cv2.norm(small, last_small, cv2.NORM_INF) > _HELD_LEVELS
-            ):
+            moved = last_small is None or cv2.norm(small, last_small, cv2.NORM_INF) > _HELD_LEVELS
+            if cut or moved:
                 last_small, next_due = small, frame + _FRAME_STRIDE
                 yield frame, image, cut
 
@@ -251,12 +248,6 @@ def _sidecar_landmarks(path: Path) -> tuple[Floats, float] | None:
     if not is_riggable(points):
         raise InputError(f"{file}: the landmarks are not a face's")
     return points, 1.0
-
-
-def _jumped(before: Floats, after: Floats) -> bool:
-    (start, old_size, _), (end, new_size, _) = crops.face_box(before), crops.face_box(after)
-    moved = np.hypot(*(end - start)) > _MAX_JUMP * old_size
-    return bool(moved or not 1 / _MAX_ZOOM < new_size / old_size < _MAX_ZOOM)
 
 
 def _thumbnail(aligned: Pixels, unit_coords: Floats) -> bytes:

@@ -1,4 +1,4 @@
-"""Finding a dataset's source files, and splitting them into training and validation."""
+"""Finding and reading a dataset's source files, and splitting them into training and validation."""
 
 import hashlib
 import logging
@@ -19,6 +19,7 @@ from ...engine.arrays import Floats, Pixels
 from ...engine.audio.features import SAMPLE_RATE
 from ...engine.audio.reading import read_sound
 from ...engine.errors import InputError
+from ...engine.footage import read_pictures
 from ...engine.media.demux import main_stream, open_media
 from ...engine.media.image_file import read_image, read_image_size
 from .dataset import RECEIPTS, ClipKind, Dataset
@@ -32,6 +33,7 @@ _IMAGE_SUFFIXES = frozenset({".jpeg", ".jpg", ".png", ".webp"})
 Listing = tuple[Path, Sequence[Path]]  # a root, and the files under it
 Reporter = Callable[[str], object]  # receives one line of the report
 
+_MAX_VIDEO_SIDE = 1920  # pixels along a frame's longer side
 _MAX_LISTED = 10  # skipped files listed per suffix; a corpus may have a transcript for every clip
 
 _log = logging.getLogger(__name__)
@@ -154,6 +156,19 @@ def load_audio(path: Path) -> Floats:
     return soxr.resample(np.concatenate(chunks), rates[0], SAMPLE_RATE)
 
 
+def video_frames(path: Path) -> Iterator[Pixels]:
+    """A video's RGB frames at 25 fps, large enough for a small face in a wide frame."""
+    return read_pictures(path, longest_side=_MAX_VIDEO_SIDE)
+
+
+def open_image(path: Path) -> Pixels:
+    try:
+        with path.open("rb") as file:
+            return read_image(file, str(path))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
 def require_dataset_folder(folder: Path, kind: ClipKind) -> None:
     """Create `folder`, refusing one that holds a user's files or a dataset of another kind."""
     if folder.exists() and not _is_dataset(folder) and (folder.is_file() or any(folder.iterdir())):
@@ -269,11 +284,3 @@ def _read_list(file: Path) -> set[str]:
     except UnicodeError:
         raise InputError(f"{file}: not UTF-8 text; save it as that") from None
     return {_normalise_name(line.strip()) for line in lines if line.strip()}
-
-
-def open_image(path: Path) -> Pixels:
-    try:
-        with path.open("rb") as file:
-            return read_image(file, str(path))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None

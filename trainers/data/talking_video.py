@@ -13,6 +13,7 @@ from ...engine.arrays import Floats, Pixels
 from ...engine.audio.features import BLOCK_SIZE, SAMPLE_RATE
 from ...engine.errors import InputError
 from ...engine.face import layout
+from ...engine.face.cuts import find_cuts
 from ...engine.face.geometry import Face
 from ...engine.face.head import Head
 from ...engine.face.landmarks import Kind
@@ -28,7 +29,7 @@ from . import audio_features, av_sync, tracking
 from .dataset import MIN_FRAMES, Clip, Dataset, encode_jpeg, to_unit_coords, write_frames
 from .face_tracks import DuplicateFilter, add_face_track
 from .jobs import Job
-from .sources import load_audio
+from .sources import load_audio, video_frames
 
 _STILL_SIDE = 192  # pixels
 _STILL_SPAN = 2.6  # eye distances
@@ -56,7 +57,7 @@ def add_video(dataset: Dataset, job: Job, *, size: int, in_sync: bool) -> str:
         delay = av_sync.audio_delay(audio_features.predict_lip_gap(audio), gap)
         audio = av_sync.shift_earlier(audio, round(delay * SAMPLE_RATE))
         dubbed = av_sync.dubbed_frames(audio_features.predict_lip_gap(audio), gap) & ~faceless
-    cuts = tracking.find_cuts(meshes, changes)
+    cuts = find_cuts(meshes, changes)
     # Shifting the audio leaves frames at one end without any.
     with_audio = av_sync.shift_earlier(np.ones(frames, np.float32), round(delay * FPS)) > 0
     usable = ~faceless & ~dubbed & with_audio
@@ -65,7 +66,7 @@ def add_video(dataset: Dataset, job: Job, *, size: int, in_sync: bool) -> str:
         p for a, b in pairwise(edges) if usable[a] for p in tracking.stationary_spans(meshes, a, b)
     )
     spans = [(start, stop) for start, stop in pieces if stop - start >= MIN_FRAMES]
-    images, consumed = tracking.video_frames(path), 0
+    images, consumed = video_frames(path), 0
     for start, stop in spans:
         clip = Clip(f"{source.name}-{start}", "video", source.group, stop - start, False)
         mesh, head = meshes[start:stop], Head.of(meshes[start:stop])

@@ -16,7 +16,7 @@ from ...engine.face import layout
 
 _WIDE = 0.155  # a typical 95th percentile of the gap; each clip is scaled towards this
 _CLOSED = 0.018  # the gap, in eye distances, under which the lips count as closed
-_DRIFT = 30  # frames: slower changes are mood and pose, not speech
+_DRIFT = 30  # frames: slower changes are expression and pose, not speech
 _SLIDE = 1.4  # the lips' displacement per unit of the nose's, by regression
 _BROW_UNIT = 0.015  # eye distances
 
@@ -63,7 +63,7 @@ def shape_labels(keypoints: Floats, basis: Floats) -> Floats:
 
 def resting_face(keypoints: Floats) -> Floats:
     """A clip's mean keypoints (KEYPOINTS, 2) over the frames with closed lips."""
-    gap = _gap(keypoints)
+    gap = layout.lip_gaps(keypoints)
     return keypoints[gap <= np.percentile(gap, 8)].mean(axis=0)
 
 
@@ -72,13 +72,9 @@ def smooth_pose(pose: Floats) -> Floats:
     return gaussian_filter1d(pose, 1.6, axis=0, mode="nearest")
 
 
-def _gap(keypoints: Floats) -> Floats:
-    return keypoints[:, layout.LOWER_LIP_MIDDLE, 1] - keypoints[:, layout.UPPER_LIP_MIDDLE, 1]
-
-
 def _mouth_motion(keypoints: Floats) -> tuple[Floats, Floats]:
     """The normalised gap (frames,), and offsets (frames, 2 * KEYPOINTS) from the mean face."""
-    gap = _gap(keypoints).astype(np.float64)
+    gap = layout.lip_gaps(keypoints).astype(np.float64)
     low, high = np.percentile(gap, [3, 95])
     # The tracker never sees some people's lips meet. In a short clip they may really not have met.
     low = np.clip(low, 0, 0.03 if len(gap) > 250 else 0.008)

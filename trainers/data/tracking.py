@@ -1,32 +1,31 @@
-"""Tracking the face through a training video, and splitting the video at cuts and large moves."""
+"""Tracking the face through a training video, and splitting the track at large moves."""
 
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from ...engine.arrays import Floats, Pixels
 from ...engine.errors import InputError
 from ...engine.face import layout
-from ...engine.face.cuts import HISTOGRAM_CUT, colour_histogram, face_jumped, histogram_distance
+from ...engine.face.cuts import HISTOGRAM_CUT, HistogramChange
 from ...engine.face.detection import find_face_mesh
-from ...engine.face.tracker import FaceTracker
-from ...engine.footage import LONGEST_SIDE, read_pictures
+from ...engine.face.tracker import CloseCrop, FaceTracker
+from ...engine.footage import LONGEST_SIDE
 from ...engine.media import FPS
-from ...engine.media.affine import crop_transform, resample
+from .sources import video_frames
 from .storage import atomic_buffer
-
-MAX_SIDE = 1920  # pixels along a frame's longer side
 
 # The most that the head may move within one fixed crop.
 _MAX_TRAVEL, _MAX_ZOOM = 2.0, 1.5  # eye distances, and a scale ratio
 _MAX_FRAMES = 240 * FPS  # frames of a clip, whose tiles are held in memory
-_CLOSE_SIDE, _CLOSE_SPAN = 320, 5  # a close view of a small face, in pixels and in eye distances
+_CLOSE_SIDE, _CLOSE_SPAN = 320, 5  # a `CloseCrop`'s side, in pixels and in eye distances
 _SEARCH_INTERVAL = 2 * FPS  # frames between searches, while there is no face
 
 
-def tracking_cache(folder: Path, video: Path) -> Path:
+def _cache_path(folder: Path, video: Path) -> Path:
     """The cache file for a video's `meshes` and histogram `changes`, named by content hash."""
     try:
         with video.open("rb") as file:
@@ -38,7 +37,7 @@ def tracking_cache(folder: Path, video: Path) -> Path:
 
 def cached_track(folder: Path, video: Path) -> tuple[Floats, Floats]:
     """As `track_video`, but cached in the dataset, and in the pixels of `video_frames`."""
-    cache = tracking_cache(folder, video)
+    cache = _cache_path(folder, video)
     if not cache.exists():
         meshes, changes = track_video(video)
         with atomic_buffer(cache) as file:
@@ -48,31 +47,26 @@ def cached_track(folder: Path, video: Path) -> tuple[Floats, Floats]:
     return _scale_meshes(meshes, _scale_factor(next(video_frames(video)))), changes
 
 
-def video_frames(path: Path) -> Iterator[Pixels]:
-    return read_pictures(path, longest_side=MAX_SIDE)
-
-
 def track_video(path: Path) -> tuple[Floats, Floats]:
     """Face meshes (frames, 478, 3), NaN with no face, and histogram distances (frames,).
 
     Mesh coordinates are those of the frame at the engine's default reading size, `LONGEST_SIDE`.
     """
-    meshes, changes, previous = [], [], None
+    meshes, changes, change = [], [], HistogramChange()
     missing = np.full((layout.MESH_POINTS, 3), np.nan, np.float32)
     with FaceTracker() as wide, FaceTracker() as close:
-        tracker = _ZoomingTracker(wide, close)
+        tracker = _SmallFaceTracker(wide, close)
         for image in video_frames(path):
-            current = colour_histogram(image)
-            changes.append(0 if previous is None else histogram_distance(previous, current))
-            mesh, previous = tracker(image, cut=changes[-1] > HISTOGRAM_CUT), current
+            changes.append(change(image))
+            mesh = tracker(image, cut=changes[-1] > HISTOGRAM_CUT)
             meshes.append(
                 missing if mesh is None else _scale_meshes(mesh, 1 / _scale_factor(image))
             )
     return np.array(meshes, np.float32), np.array(changes, np.float32)
 
 
-class _ZoomingTracker:
-    """Tracks a small face in a zoomed crop, as mediapipe finds only a face large in its image."""
+class _SmallFaceTracker:
+    """Tracks a small face in a `CloseCrop`, as mediapipe finds only a face large in its image."""
 
     def __init__(self, wide: FaceTracker, close: FaceTracker) -> None:
         self._wide, self._close = wide, close
@@ -94,9 +88,8 @@ class _ZoomingTracker:
 
     def _track_in_crop(self, image: Pixels, last: Floats) -> Floats | None:
         span = _CLOSE_SPAN * float(layout.eye_distance(last))
-        corner, scale = last[:, :2].mean(axis=0) - span / 2, _CLOSE_SIDE / span
-        mesh = self._close(resample(image, crop_transform(corner, scale), _CLOSE_SIDE, _CLOSE_SIDE))
-        return None if mesh is None else _scale_meshes(mesh, 1 / scale) + np.append(corner, 0)
+        crop = CloseCrop(last[:, :2].mean(axis=0), span, _CLOSE_SIDE, cv2.BORDER_REPLICATE)
+        return crop.track(self._close, image)
 
 
 def _scale_factor(image: Pixels) -> float:
@@ -106,16 +99,6 @@ def _scale_factor(image: Pixels) -> float:
 
 def _scale_meshes(meshes: Floats, scale: float) -> Floats:
     return meshes * np.float32(scale) + np.array([0.5, 0.5, 0], np.float32) * (scale - 1)
-
-
-def find_cuts(meshes: Floats, changes: Floats) -> list[int]:
-    """The frames that start a new segment: the histogram changes, or the face jumps.
-
-    A live call needs both signs, as a false cut would disturb it. Training accepts either, as a
-    missed cut would be learnt.
-    """
-    jumps = face_jumped(meshes[:-1], meshes[1:])
-    return (np.flatnonzero(jumps | (changes[1:] > HISTOGRAM_CUT)) + 1).tolist()
 
 
 def stationary_spans(meshes: Floats, start: int, stop: int) -> Iterator[tuple[int, int]]:
