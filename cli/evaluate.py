@@ -28,7 +28,7 @@ def evaluate(
     ] = None,
     noise: Annotated[
         list[Path] | None,
-        typer.Option(help="A sound with no voice in it, or a folder of them. May be repeated."),
+        typer.Option(help="Audio with no voice in it: a file or a folder. May be repeated."),
     ] = None,
     generated: Annotated[
         Path | None,
@@ -96,7 +96,9 @@ def evaluate(
         table = score_pairs(pairs, fomm_models + trained, shipped, lpips_model, max_pairs)
         typer.echo(table)
         if html_report:
-            html_report.add_pairs(str(table), table.samples, ["source", "real", *table.shown])
+            html_report.add_pairs(
+                str(table), table.samples, ["source", "real", *table.sample_names]
+            )
     rows = []
     if video_pairs:
         rows = baseline.evaluate_baseline(video_pairs, loaded_weights, lpips_model, html_report)

@@ -20,7 +20,7 @@ class DriverKind(StrEnum):
     LANDMARK = "landmark"
 
 
-_OPTIONS_OF = {
+_DRIVER_OPTIONS = {
     DriverKind.AUDIO: (
         *("speech", "singing", "noise", "in_sync"),
         *("synthetic_speech", "synthetic_noise", "soundfont"),
@@ -33,10 +33,8 @@ def _driver_option(driver: DriverKind, text: str, *names: str, minimum: int | No
     return Option(*names, help=text, min=minimum, rich_help_panel=f"For the {driver} driver")
 
 
-_audio, _landmark = (
-    partial(_driver_option, DriverKind.AUDIO),
-    partial(_driver_option, DriverKind.LANDMARK),
-)
+_audio = partial(_driver_option, DriverKind.AUDIO)
+_landmark = partial(_driver_option, DriverKind.LANDMARK)
 
 
 def prepare(
@@ -68,7 +66,7 @@ def prepare(
     workers: Annotated[
         int | None, Option(min=1, help="Worker processes.", show_default="one for each core")
     ] = None,
-    seed: Annotated[int, Option(min=0, help="Fixes the synthetic sounds and characters.")] = 0,
+    seed: Annotated[int, Option(min=0, help="Fixes the synthetic audio and characters.")] = 0,
     speech: Annotated[_Paths, _audio("Speech with no video, for a teacher model to label.")] = None,
     singing: Annotated[_Paths, _audio("Unaccompanied singing, likewise.")] = None,
     noise: Annotated[_Paths, _audio("Noise or music with no voice in it.")] = None,
@@ -86,10 +84,8 @@ def prepare(
     """Make a training dataset from videos or sprites."""
     (other,) = set(DriverKind) - {driver}
     for option in context.command.params:
-        if option.name in _OPTIONS_OF[other] and context.params[option.name] not in (
-            option.default,
-            (),
-        ):
+        is_default = context.params.get(option.name or "") in (option.default, ())
+        if option.name in _DRIVER_OPTIONS[other] and not is_default:
             raise InputError(f"{option.opts[0]} needs --driver {other}")
     if videos is None and not drawn:
         raise InputError("nothing to prepare: give VIDEOS, a video or a folder")

@@ -21,7 +21,7 @@ from lipflap.trainers.export.weights import export_run
 from lipflap.trainers.hardware import Hardware
 from lipflap.trainers.logger import RunLogger
 from lipflap.trainers.stages import train_stage
-from lipflap.trainers.synthetic import voices
+from lipflap.trainers.synthetic import synthesisers
 
 resource = pytest.importorskip("resource")
 
@@ -82,7 +82,7 @@ def test_an_array_is_not_cut_short(tmp_path):
 
 
 def test_synthetic_speech_that_is_cut_short_is_an_error_and_no_endless_loop(tmp_path, monkeypatch):
-    monkeypatch.setattr(voices, "write_speech", lambda path, _: path.write_bytes(bytes(4096)))
+    monkeypatch.setattr(synthesisers, "write_speech", lambda path, _: path.write_bytes(bytes(4096)))
     with pytest.raises(InputError, match="temporary files may be full"):
         _add_synthetic(Dataset(tmp_path), TalkingSources(tmp_path, synthetic_speech=1))
 

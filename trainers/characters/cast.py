@@ -14,7 +14,7 @@ from ..synthetic.drawer import draw_character
 SIDE = 1024
 _TO_PIXELS = np.array([[212.0, 0, (SIDE - 1) / 2], [0, 212.0, 490]])
 
-CAST = {
+BUILT_IN = {
     "mio": (
         CharacterDesign(
             EyeDesign(colour=(64, 132, 214), glow=(160, 240, 240)),
@@ -60,15 +60,15 @@ CAST = {
 }  # fmt: skip
 
 
-def draw_member(name: str) -> tuple[Pixels, Floats]:
+def draw_built_in(name: str) -> tuple[Pixels, Floats]:
     """A character's image and landmarks. 2x supersampling hides seams between touching shapes."""
     doubled = _TO_PIXELS * 2 + [0, 0, 0.5]
-    pixels, points = draw_character(*CAST[name], (2 * SIDE, 2 * SIDE), doubled)
+    pixels, points = draw_character(*BUILT_IN[name], (2 * SIDE, 2 * SIDE), doubled)
     return np.asarray(Image.fromarray(pixels).reduce(2)), (points - 0.5) / 2
 
 
 def _write(name: str, image_path: Path, landmarks_path: Path) -> None:
-    pixels, points = draw_member(name)
+    pixels, points = draw_built_in(name)
     Image.fromarray(pixels).save(image_path, optimize=True)
     landmarks_path.write_text(
         json.dumps({"kind": "drawing", "points": points.round(2).tolist()}) + "\n"
@@ -76,5 +76,5 @@ def _write(name: str, image_path: Path, landmarks_path: Path) -> None:
 
 
 if __name__ == "__main__":
-    for member in characters.NAMES:
-        _write(member, *characters.paths(member))
+    for character in characters.NAMES:
+        _write(character, *characters.paths(character))

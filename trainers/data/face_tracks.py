@@ -160,12 +160,12 @@ def add_source_faces(dataset: Dataset, job: Job, *, size: int) -> dict[str, list
     Returns `faces`, each as (label, confident, starts a track), and `faults`, the reasons for
     skipped files.
     """
-    source, faults = job.source, []
+    source, errors = job.source, []
     if source.path.is_dir():
-        tracks = _sprite_tracks([p for p in job.inputs if p.suffix != ".json"], size, faults)
+        tracks = _sprite_tracks([p for p in job.inputs if p.suffix != ".json"], size, errors)
     else:
         tracks = _video_tracks(source.path, size)
-        faults += [] if tracks else [f"{source.path}: no face found"]
+        errors += [] if tracks else [f"{source.path}: no face found"]
     faces = [face for track in tracks for face in track.faces]
     if faces:
         clip = Clip(source.name, "shot", source.group, 0, False)
@@ -177,10 +177,10 @@ def add_source_faces(dataset: Dataset, job: Job, *, size: int) -> dict[str, list
         with atomic_path(dataset.written[-1]) as temporary:
             temporary.write_bytes(face.thumbnail)
     notes = [(f.label, f.confident, f is track.faces[0]) for track in tracks for f in track.faces]
-    return {"faces": notes, "faults": faults}
+    return {"faces": notes, "faults": errors}
 
 
-def _sprite_tracks(paths: Sequence[Path], size: int, faults: list[str]) -> list[_FaceTrack]:
+def _sprite_tracks(paths: Sequence[Path], size: int, errors: list[str]) -> list[_FaceTrack]:
     """Sprites are unordered, so each joins the first track with a similar colour histogram."""
     tracks: list[_FaceTrack] = []
     for path in paths:
@@ -188,10 +188,10 @@ def _sprite_tracks(paths: Sequence[Path], size: int, faults: list[str]) -> list[
             image = open_image(path)
             found = _sidecar_landmarks(path) or _detect_face(image)
         except InputError as error:
-            faults.append(str(error))
+            errors.append(str(error))
             continue
         if not found:
-            faults.append(f"{path}: no face found")
+            errors.append(f"{path}: no face found")
             continue
         aligned, points = align_face(image, found[0], size)
         track = next((track for track in tracks if track.resembles(aligned)), None)

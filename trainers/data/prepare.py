@@ -13,7 +13,7 @@ from ...engine.arrays import Floats
 from ...engine.audio.features import BLOCK_SIZE, SAMPLE_RATE
 from ...engine.errors import InputError
 from ...engine.media import FPS
-from ..synthetic import music, noises, voices
+from ..synthetic import noises, synthesisers
 from .dataset import MIN_FRAMES, SIZE, Clip, ClipKind, Dataset
 from .face_tracks import assign_folds, pair_totals
 from .jobs import Job, JobResult, run_jobs
@@ -81,8 +81,8 @@ def prepare(sources: TalkingSources, folder: Path, workers: int | None = None) -
     dataset.clips = assign_folds(dataset.clips, folder)
     report += left_out
     for kind in ("video", *audio_jobs):
-        kept, held = (_minutes(dataset.select(kind, held_out=held)) for held in (False, True))
-        report.append(f"{kind}: {kept:.1f} minutes to train on, {held:.1f} held out")
+        train, held = (_minutes(dataset.select(kind, held_out=held)) for held in (False, True))
+        report.append(f"{kind}: {train:.1f} minutes to train on, {held:.1f} held out")
     report.append(pair_totals(dataset.clips))
     dataset.save(report)
     return report
@@ -155,14 +155,15 @@ def _add_synthetic(dataset: Dataset, sources: TalkingSources) -> None:
 
         # Each group's name, kind, minutes and generator. The order seeds the generators.
         groups: list[tuple[str, ClipKind, float, Callable[[np.random.Generator], Floats]]] = []
-        speech = partial(synthesise, voices.write_speech)
+        speech = partial(synthesise, synthesisers.write_speech)
         groups.append(("espeak", "speech", sources.synthetic_speech, speech))
         for name in noises.KINDS:
             noise = partial(noises.random_noise, name, 6 * SAMPLE_RATE)
             groups.append((name, "noise", sources.synthetic_noise / len(noises.KINDS), noise))
         if sources.soundfont:
-            tune = partial(synthesise, partial(music.write_music, soundfont=sources.soundfont))
-            groups.append(("made-music", "noise", sources.synthetic_noise, tune))
+            write_music = partial(synthesisers.write_music, soundfont=sources.soundfont)
+            music = partial(synthesise, write_music)
+            groups.append(("made-music", "noise", sources.synthetic_noise, music))
         for stream, (group, kind, minutes, generate) in enumerate(groups):
             rng, first = np.random.default_rng([sources.seed, stream]), len(dataset.clips)
             while _minutes(dataset.clips[first:]) < minutes:

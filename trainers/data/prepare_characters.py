@@ -66,8 +66,8 @@ def prepare_characters(
 
     dataset, sections = Dataset(folder), []
     for (source, *_), result, faces in zip(jobs, results, entries, strict=True):
-        faults = [result.error] if result.error else result.notes["faults"]
-        report += [f"skipped {fault}" for fault in faults]
+        errors = [result.error] if result.error else result.notes["faults"]
+        report += [f"skipped {error}" for error in errors]
         if faces:
             summary = _add_reviewed_tracks(dataset, source, result.clips[0], faces)
             report.append(f"{source.path}: {summary}")

@@ -1,11 +1,17 @@
-"""Cutting one talking video into clips: stretches of one face with its own voice, in sync."""
+"""Cutting one talking video into clips: stretches of one face with its own voice, in sync.
 
+`add_video` tracks the face, corrects the audio's offset, splits the track, and stores each clip.
+"""
+
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice, pairwise
+from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,23 +19,32 @@ from ...engine.arrays import Floats, Pixels
 from ...engine.audio.features import BLOCK_SIZE, SAMPLE_RATE
 from ...engine.errors import InputError
 from ...engine.face import layout
-from ...engine.face.cuts import find_cuts
+from ...engine.face.cuts import HISTOGRAM_CUT, HistogramChange, find_cuts
+from ...engine.face.detection import find_face_mesh
 from ...engine.face.geometry import Face
 from ...engine.face.head import Head
 from ...engine.face.landmarks import Kind
 from ...engine.face.layout import as_landmarks
+from ...engine.face.tracker import CloseCrop, FaceTracker
 from ...engine.fomm.landmark_image import align_face
-from ...engine.footage import has_audio
+from ...engine.footage import LONGEST_SIDE, has_audio
 from ...engine.framing import frame_transform
 from ...engine.media import FPS
 from ...engine.media.affine import compose, crop_transform, resample, transform
 from ...engine.render.tiles import MOUTH, TILES
 from ...engine.settings import ViewSettings
-from . import audio_features, av_sync, tracking
+from . import audio_features, av_sync
 from .dataset import MIN_FRAMES, Clip, Dataset, encode_jpeg, to_unit_coords, write_frames
 from .face_tracks import DuplicateFilter, add_face_track
 from .jobs import Job
 from .sources import load_audio, video_frames
+from .storage import atomic_buffer
+
+# The most that the head may move within one fixed crop.
+_MAX_TRAVEL, _MAX_ZOOM = 2.0, 1.5  # eye distances, and a scale ratio
+_MAX_FRAMES = 240 * FPS  # frames of a clip, whose tiles are held in memory
+_CLOSE_SIDE, _CLOSE_SPAN = 320, 5  # a `CloseCrop`'s side, in pixels and in eye distances
+_SEARCH_INTERVAL = 2 * FPS  # frames between searches, while there is no face
 
 _STILL_SIDE = 192  # pixels
 _STILL_SPAN = 2.6  # eye distances
@@ -43,7 +58,7 @@ def add_video(dataset: Dataset, job: Job, *, size: int, in_sync: bool) -> str:
     if not has_audio(path):
         raise InputError(f"{path}: the video has no sound")
     audio = load_audio(path)
-    meshes, changes = tracking.cached_track(dataset.folder, path)
+    meshes, changes = _cached_track(dataset.folder, path)
     frames = min(len(meshes), len(audio) // BLOCK_SIZE)
     if frames < MIN_FRAMES or not audio.any():
         raise InputError(f"{path}: less than a second of video with sound")
@@ -62,9 +77,7 @@ def add_video(dataset: Dataset, job: Job, *, size: int, in_sync: bool) -> str:
     with_audio = av_sync.shift_earlier(np.ones(frames, np.float32), round(delay * FPS)) > 0
     usable = ~faceless & ~dubbed & with_audio
     edges = sorted({0, frames, *cuts, *(np.flatnonzero(np.diff(usable)) + 1).tolist()})
-    pieces = (
-        p for a, b in pairwise(edges) if usable[a] for p in tracking.stationary_spans(meshes, a, b)
-    )
+    pieces = (p for a, b in pairwise(edges) if usable[a] for p in stationary_spans(meshes, a, b))
     spans = [(start, stop) for start, stop in pieces if stop - start >= MIN_FRAMES]
     images, consumed = video_frames(path), 0
     for start, stop in spans:
@@ -87,6 +100,94 @@ def add_video(dataset: Dataset, job: Job, *, size: int, in_sync: bool) -> str:
         f"clips: {len(spans)}, cuts: {len(cuts)}, sound {moved}, "
         f"no face {faceless.sum() / FPS:.1f} s, another voice {dubbed.sum() / FPS:.1f} s"
     )
+
+
+def _cache_path(folder: Path, video: Path) -> Path:
+    """The cache file for a video's `meshes` and histogram `changes`, named by content hash."""
+    try:
+        with video.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{video}: {error.strerror}") from error
+    return folder / "cache" / f"{digest[:24]}.npz"
+
+
+def _cached_track(folder: Path, video: Path) -> tuple[Floats, Floats]:
+    """As `_track_video`, but cached in the dataset, and in the pixels of `video_frames`."""
+    cache = _cache_path(folder, video)
+    if not cache.exists():
+        meshes, changes = _track_video(video)
+        with atomic_buffer(cache) as file:
+            np.savez(file, meshes=meshes, changes=changes)
+    with np.load(cache) as arrays:
+        meshes, changes = arrays["meshes"], arrays["changes"]
+    return _scale_meshes(meshes, _scale_factor(next(video_frames(video)))), changes
+
+
+def _track_video(path: Path) -> tuple[Floats, Floats]:
+    """Face meshes (frames, 478, 3), NaN with no face, and histogram distances (frames,).
+
+    Mesh coordinates are those of the frame at the engine's default reading size, `LONGEST_SIDE`.
+    """
+    meshes, changes, change = [], [], HistogramChange()
+    missing = np.full((layout.MESH_POINTS, 3), np.nan, np.float32)
+    with FaceTracker() as wide, FaceTracker() as close:
+        tracker = _SmallFaceTracker(wide, close)
+        for image in video_frames(path):
+            changes.append(change(image))
+            mesh = tracker(image, cut=changes[-1] > HISTOGRAM_CUT)
+            meshes.append(
+                missing if mesh is None else _scale_meshes(mesh, 1 / _scale_factor(image))
+            )
+    return np.array(meshes, np.float32), np.array(changes, np.float32)
+
+
+class _SmallFaceTracker:
+    """Tracks a small face in a `CloseCrop`, as mediapipe finds only a face large in its image."""
+
+    def __init__(self, wide: FaceTracker, close: FaceTracker) -> None:
+        self._wide, self._close = wide, close
+        self._small: Floats | None = None  # the last mesh, if it needed a crop
+        self._wait = 0
+
+    def __call__(self, image: Pixels, *, cut: bool) -> Floats | None:
+        if self._small is not None:
+            self._small = self._track_in_crop(image, self._small)
+        mesh = self._wide(image) if self._small is None else self._small
+        if mesh is not None:
+            self._wait = 0
+            return mesh
+        self._wait -= 1
+        if cut or self._wait < 0:
+            found, self._wait = find_face_mesh(image)[0], _SEARCH_INTERVAL
+            self._small = None if found is None else self._track_in_crop(image, found)
+        return self._small
+
+    def _track_in_crop(self, image: Pixels, last: Floats) -> Floats | None:
+        span = _CLOSE_SPAN * float(layout.eye_distance(last))
+        crop = CloseCrop(last[:, :2].mean(axis=0), span, _CLOSE_SIDE, cv2.BORDER_REPLICATE)
+        return crop.track(self._close, image)
+
+
+def _scale_factor(image: Pixels) -> float:
+    """How many times larger this frame is than one read at `LONGEST_SIDE`."""
+    return max(max(image.shape[:2]) / LONGEST_SIDE, 1)
+
+
+def _scale_meshes(meshes: Floats, scale: float) -> Floats:
+    return meshes * np.float32(scale) + np.array([0.5, 0.5, 0], np.float32) * (scale - 1)
+
+
+def stationary_spans(meshes: Floats, start: int, stop: int) -> Iterator[tuple[int, int]]:
+    """Split `start` to `stop` into spans, in each of which the head stays in one fixed crop."""
+    while start < stop:
+        piece = meshes[start : min(stop, start + _MAX_FRAMES)]
+        units = layout.eye_distance(piece)
+        positions = np.column_stack([piece[..., :2].mean(axis=1) / units[0], np.log(units)])
+        ranges = np.maximum.accumulate(positions) - np.minimum.accumulate(positions)
+        length = int((ranges < [_MAX_TRAVEL, _MAX_TRAVEL, np.log(_MAX_ZOOM)]).all(axis=1).sum())
+        yield start, start + length
+        start += length
 
 
 class _Subject(NamedTuple):

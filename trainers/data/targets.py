@@ -14,8 +14,8 @@ from ...engine.audio.features import BLOCK_SIZE, PROSODY_SIZE, ROWS_PER_BLOCK, S
 from ...engine.drivers.blendshapes import BLENDSHAPES, BROWS, GAP, GAP_UNIT
 from ...engine.face import layout
 
-_WIDE = 0.155  # a typical 95th percentile of the gap; each clip is scaled towards this
-_CLOSED = 0.018  # the gap, in eye distances, under which the lips count as closed
+_WIDE_GAP = 0.155  # a typical 95th percentile of the gap; each clip is scaled towards this
+_CLOSED_GAP = 0.018  # the gap, in eye distances, under which the lips count as closed
 _DRIFT = 30  # frames: slower changes are expression and pose, not speech
 _SLIDE = 1.4  # the lips' displacement per unit of the nose's, by regression
 _BROW_UNIT = 0.015  # eye distances
@@ -57,7 +57,7 @@ def shape_labels(keypoints: Floats, basis: Floats) -> Floats:
     fields = basis.reshape(BLENDSHAPES, -1)
     rest = offsets - np.outer((gap - gap.mean()) / GAP_UNIT, fields[GAP])
     shapes = _remove_drift(rest @ np.linalg.pinv(fields[GAP + 1 : BROWS]))
-    columns = [gap / GAP_UNIT, np.clip(shapes, -4, 4), np.zeros_like(gap), gap < _CLOSED]
+    columns = [gap / GAP_UNIT, np.clip(shapes, -4, 4), np.zeros_like(gap), gap < _CLOSED_GAP]
     return np.column_stack(columns).astype(np.float32)
 
 
@@ -78,7 +78,7 @@ def _mouth_motion(keypoints: Floats) -> tuple[Floats, Floats]:
     low, high = np.percentile(gap, [3, 95])
     # The tracker never sees some people's lips meet. In a short clip they may really not have met.
     low = np.clip(low, 0, 0.03 if len(gap) > 250 else 0.008)
-    gain = np.clip(_WIDE / max(high - low, 1e-3), 0.6, 1.6)
+    gain = np.clip(_WIDE_GAP / max(high - low, 1e-3), 0.6, 1.6)
     offsets = keypoints - keypoints.mean(axis=0)
     # An error in the tracked pitch slides the whole lower face; the nose shows by how much.
     slide = offsets[:, _NOSTRILS].mean(axis=1, keepdims=True) * _SLIDE

@@ -57,15 +57,15 @@ def evaluate_baseline(
         generated = _load_generated(other, reference.real)
         count = len(generated.images)
         compared.append(count / len(reference.real.images))
-        cut = TrackedVideo(reference.real.images[:count], reference.real.meshes[:count])
-        if not cut.has_face.any():
+        trimmed = TrackedVideo(reference.real.images[:count], reference.real.meshes[:count])
+        if not trimmed.has_face.any():
             raise InputError(f"{other}: ends before a face appears in {real}")
-        reference = replace(reference, audio=reference.audio[: count * BLOCK_SIZE], real=cut)
+        reference = replace(reference, audio=reference.audio[: count * BLOCK_SIZE], real=trimmed)
         metrics.add_speech(reference, generated)
-        points = cut.points(layout.LANDMARKS)
-        frames = np.flatnonzero(cut.has_face)[::_FRAME_STRIDE]
+        points = trimmed.points(layout.LANDMARKS)
+        frames = np.flatnonzero(trimmed.has_face)[::_FRAME_STRIDE]
         by_frame = [
-            score_regions(generated.images[i], cut.images[i], points[i], lpips) for i in frames
+            score_regions(generated.images[i], trimmed.images[i], points[i], lpips) for i in frames
         ]
         region_scores.append(finite_mean(by_frame))
         if report:
@@ -74,7 +74,7 @@ def evaluate_baseline(
     for region, means in zip(REGIONS, finite_mean(region_scores), strict=True):
         measured = list(zip(METRICS, means, strict=True))[: 3 if lpips else 2]
         rows += [MetricRow(f"{region} {metric}", mean) for metric, mean in measured]
-    rows.append(MetricRow("Share of the real frames compared", float(np.mean(compared))))
+    rows.append(MetricRow("Fraction of the real frames compared", float(np.mean(compared))))
     if report:
         report.finish(rows)
     return rows

@@ -43,19 +43,19 @@ def evaluate_characters(
     """
     labels = folder / LABELS if (folder / LABELS).is_file() else _SHIPPED
     baseline = _load_cascade(cascade) if cascade else None
-    found, drawn, unsure_misses, boxed = defaultdict[Path, list[bool]](list), [], [], []
+    found, is_drawing, unsure_misses, cascade_hits = defaultdict[Path, list[bool]](list), [], [], []
     annotations = read_annotations(folder, labels, {"pupils": (2,), "mouth": (1,)})
     for path, annotation in annotations.items():
         image, truth = open_image(path), np.vstack([annotation["pupils"], annotation["mouth"]])
         character = find_character(image, weights)
-        near = character is not None and is_found(pupils_and_mouth(character.points), truth)
+        accurate = character is not None and is_found(pupils_and_mouth(character.points), truth)
         confident = character is not None and character.confidence >= 0.5
-        drawn.append(character is not None and character.drawing > 0.5)
-        found[path.parent].append(near and confident and drawn[-1])
-        unsure_misses += [] if near else [not confident]
-        boxed += [_is_boxed(baseline, image, truth)] if baseline else []
+        is_drawing.append(character is not None and character.drawing > 0.5)
+        found[path.parent].append(accurate and confident and is_drawing[-1])
+        unsure_misses += [] if accurate else [not confident]
+        cascade_hits += [_cascade_finds(baseline, image, truth)] if baseline else []
     hits = np.concatenate(list(found.values()))
-    counted = f"{hits.sum()} of {len(hits)} pictures; placed, sure and told from a photo"
+    counted = f"{hits.sum()} of {len(hits)} pictures; accurate, confident and classed as drawings"
     flagged = f"of {len(unsure_misses)} with a pupil or the mouth out of place"
     by_character = np.mean([np.mean(results) for results in found.values()])
     rows = [
@@ -63,12 +63,12 @@ def evaluate_characters(
         MetricRow(
             "  by character", float(by_character), note=f"the mean over {len(found)} characters"
         ),
-        MetricRow("  told from a photo", float(np.mean(drawn))),
-        MetricRow("  misses that ask for the editor", sum(unsure_misses), note=flagged),
+        MetricRow("  classed as a drawing", float(np.mean(is_drawing))),
+        MetricRow("  misses flagged as unsure", sum(unsure_misses), note=flagged),
     ]
     if baseline:
         note = "a box round the pupils and the mouth"
-        rows.append(MetricRow("  the cascade", float(np.mean(boxed)), note=note))
+        rows.append(MetricRow("  the cascade", float(np.mean(cascade_hits)), note=note))
     return rows
 
 
@@ -83,7 +83,7 @@ def _load_cascade(path: Path) -> cv2.CascadeClassifier:
     return cascade
 
 
-def _is_boxed(cascade: cv2.CascadeClassifier, image: Pixels, truth: Floats) -> bool:
+def _cascade_finds(cascade: cv2.CascadeClassifier, image: Pixels, truth: Floats) -> bool:
     """Whether a cascade box holds all of `truth`. Runs on white, with the author's settings."""
     colours = crops.premultiply(image)
     grey = cv2.cvtColor(colours[..., :3] + (255 - colours[..., 3:]), cv2.COLOR_RGB2GRAY)

@@ -32,8 +32,8 @@ from .image_metrics import cpbd, finite_mean
 from .report import MetricRow, Report
 from .videos import ReferenceClip, TrackedVideo
 
-_WIDE = 0.08  # the lip gap over which the inside of the mouth is measured
-_BLINKING = 0.6  # of the eyes' median height
+_WIDE_GAP = 0.08  # the lip gap over which the inside of the mouth is measured
+_BLINK_HEIGHT = 0.6  # of the eyes' median height
 _FRAME_STRIDE = 5  # frames between samples, for the slow metrics
 
 _SNR_DB = 10  # of speech in noise
@@ -45,7 +45,7 @@ _NOISE_LEVEL = 0.05  # RMS: as loud as a voice
 def mouth_detail(video: TrackedVideo) -> float:
     """The mean grey gradient between wide-open lips. NaN if they never open that far."""
     gradients = []
-    for frame in np.flatnonzero(video.gap > _WIDE):
+    for frame in np.flatnonzero(video.gap > _WIDE_GAP):
         lips = np.rint(video.points(layout.INNER_LIPS)[frame]).astype(np.int32)
         grey = _grey(video.images[frame])
         inside = cv2.fillPoly(np.zeros_like(grey), [lips], (1,)) > 0
@@ -85,7 +85,7 @@ def blinks(video: TrackedVideo) -> tuple[Floats, Floats]:
     """Each blink's first frame, and its least eye height as a fraction of the median."""
     heights = eye_height(video.keypoints)
     heights = heights / np.nanmedian(heights)
-    edges = np.flatnonzero(np.diff(heights < _BLINKING, prepend=False, append=False))
+    edges = np.flatnonzero(np.diff(heights < _BLINK_HEIGHT, prepend=False, append=False))
     depths = [heights[start:stop].min() for start, stop in edges.reshape(-1, 2)]
     return edges[::2].astype(float), np.array(depths)
 
@@ -126,8 +126,8 @@ def evaluate(
     metrics = MetricsAccumulator(weights)
     for index, path in enumerate(tqdm(videos, "clips", disable=None)):
         reference = ReferenceClip.load(path, weights, seed + index)
-        spoken = reference.render_from_audio(reference.audio)
-        metrics.add_speech(reference, spoken)
+        generated = reference.render_from_audio(reference.audio)
+        metrics.add_speech(reference, generated)
         if not (weights.fomm and weights.fomm.sees == FONT):  # Only a voice drives FONT.
             metrics.add_reenactment(reference)
         silence = reference.render_from_audio(np.zeros(_SILENCE_SECONDS * SAMPLE_RATE, np.float32))
@@ -141,7 +141,7 @@ def evaluate(
             alone = (np.resize(noise, _NOISE_SECONDS * SAMPLE_RATE) * gain).astype(np.float32)
             metrics.open_in_noise[name] = open_mouth_fraction(reference.render_from_audio(alone))
         if report:
-            report.add(reference, spoken)
+            report.add(reference, generated)
     rows = metrics.rows()
     if report:
         report.finish(rows)
@@ -217,7 +217,7 @@ class MetricsAccumulator:
                 np.divide(self._values[f"generated_{name}"], self._values[f"real_{name}"])
             )
 
-        def beside_real(title: str, name: str) -> MetricRow:
+        def row_with_real(title: str, name: str) -> MetricRow:
             return MetricRow(
                 title, mean(f"generated_{name}"), note=f"real video {mean(f'real_{name}'):.3f}"
             )
@@ -250,11 +250,11 @@ class MetricsAccumulator:
             MetricRow("Reenactment: inner lips, px", mean("reenacted_lips"), high=1.3),
             MetricRow("Reenactment: lip sync", mean("reenacted_sync"), low=0.95),
         ]
-        lost = MetricRow(
+        faces = MetricRow(
             "Frames with a face", mean("faces"), low=1, note="the rest have no landmarks"
         )
         return [
-            *([lost] if lost.value < 1 else []),
+            *([faces] if faces.value < 1 else []),
             MetricRow("Lip sync", lips["lip_sync"], low=0.72),
             MetricRow("Lag, ms", known["lag_ms"], -30, 30),
             MetricRow("Closures", lips["closures"], low=0.8),
@@ -270,18 +270,18 @@ class MetricsAccumulator:
             MetricRow("Sway", ratio("sway"), 0.5, 1.5),
             MetricRow("Jitter", ratio("jitter"), high=1.1),
             MetricRow("Blinks a minute", blink_rate, 10, 45),
-            beside_real("Eye height in a blink", "depths"),
+            row_with_real("Eye height in a blink", "depths"),
             MetricRow(
-                "Spread of the waits between blinks",
+                "Spread of blink intervals",
                 _scalar_mean(abs(intervals / _scalar_mean(intervals) - 1)),
             ),
             *(reenactment if self._values["reenacted_ssim"] else []),
             MetricRow("SSIM", mean("ssim"), note=unchanged),
-            beside_real("CPBD", "cpbd"),
+            row_with_real("CPBD", "cpbd"),
             MetricRow("LMD, px", mean("lmd")),
             MetricRow("LMD of the lips, px", mean("lip_lmd"), note="about their centre"),
-            beside_real("Sync confidence", "confidence"),
-            beside_real("The judge's accuracy", "accuracy"),
+            row_with_real("Sync confidence", "confidence"),
+            row_with_real("Sync accuracy", "accuracy"),
         ]
 
 

@@ -112,7 +112,7 @@ class PairTable(NamedTuple):
     side: int
     refused: int  # pairs that the shipped generator left unchanged
     samples: Pixels  # a row for each pair: source, real frame, then each model's output on one fold
-    shown: list[str]  # those models' names
+    sample_names: list[str]  # the names of the models in `samples`
 
     def __str__(self) -> str:
         titles = table_headings(bool(np.isfinite(self.results[0].scores[..., -1]).any()))
@@ -153,21 +153,21 @@ def score_pairs(
         entries += [(SHIPPED, dict.fromkeys(folds, shipped))]
 
     found: dict[tuple[int, Reenact], Floats] = {}
-    counts, samples, shown = {}, [], []
+    counts, samples, sample_names = {}, [], []
     for fold in sorted({fold for _, by_fold in entries for fold in by_fold}):
         names = {by_fold[fold]: name for name, by_fold in entries if fold in by_fold}
         sampler = PairSampler(Dataset(folder, tests[fold]), side, fold, held_out=True)
         scores, images = _score_fold(sampler, list(names), lpips, limit)
         found |= {(fold, reenact): scores[index] for index, reenact in enumerate(names)}
         counts[fold] = min(len(sampler), limit)
-        if not shown:
-            samples, shown = images, list(names.values())
+        if not sample_names:
+            samples, sample_names = images, list(names.values())
     results = []
     for name, by_fold in entries:
         folds = tuple(sorted(by_fold))
         scores = np.array([found[fold, by_fold[fold]] for fold in folds])
         results.append(PairResult(name, folds, sum(counts[fold] for fold in folds), scores))
-    return PairTable(results, side, shipped.refused, np.vstack(samples), shown)
+    return PairTable(results, side, shipped.refused, np.vstack(samples), sample_names)
 
 
 def _pool_folds(

@@ -28,8 +28,8 @@ pre { font-size: 13px; } img { width: 100%; } .columns { display: flex; }
 .columns span { flex: 1; min-width: 0; text-align: center; overflow-wrap: anywhere; }
 .real { stroke: #888; color: #888; } .generated { stroke: #d6336c; color: #d6336c; }
 """
-# a plot's pixels per frame, its height, and the gap at its top
-_STEP, _HEIGHT, _WIDEST = 3, 110, 0.3
+_PLOT_STEP, _PLOT_HEIGHT = 3, 110  # pixels per frame, and pixels
+_PLOT_MAX_GAP = 0.3  # eye distances
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class MetricRow:
 
 
 def as_text(rows: list[MetricRow]) -> str:
-    return format_table([("Figure", "Value", "Target", "", ""), *(row.cells for row in rows)])
+    return format_table([("Metric", "Value", "Target", "", ""), *(row.cells for row in rows)])
 
 
 def format_table(table: Sequence[Sequence[str]]) -> str:
@@ -103,7 +103,8 @@ class Report:
             f"<video src='{video}' controls preload='metadata'></video>"
             "<p>Lip gap, <span class='real'>real (left)</span> and "
             f"<span class='generated'>generated (right)</span>: r = {sync:.2f}</p>"
-            f"<div class='plot'><svg width='{_STEP * len(generated.gap)}' height='{_HEIGHT}'>"
+            "<div class='plot'>"
+            f"<svg width='{_PLOT_STEP * len(generated.gap)}' height='{_PLOT_HEIGHT}'>"
             f"{_polyline(reference.real.gap, 'real')}"
             f"{_polyline(generated.gap, 'generated')}</svg></div>"
         )
@@ -132,6 +133,6 @@ class Report:
 
 
 def _polyline(gap: Floats, kind: str) -> str:
-    heights = (_HEIGHT - 2) * (1 - gap / _WIDEST)
-    points = " ".join(f"{_STEP * i},{y:.1f}" for i, y in enumerate(heights) if np.isfinite(y))
+    heights = (_PLOT_HEIGHT - 2) * (1 - gap / _PLOT_MAX_GAP)
+    points = " ".join(f"{_PLOT_STEP * i},{y:.1f}" for i, y in enumerate(heights) if np.isfinite(y))
     return f"<polyline class='{kind}' points='{points}'/>"

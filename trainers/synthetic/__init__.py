@@ -1,1 +1,1 @@
-"""Synthetic training data: a procedural character drawer, noises, music and voices."""
+"""Synthetic training data: a procedural character drawer, noises, speech and music."""

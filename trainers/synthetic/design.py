@@ -69,10 +69,8 @@ class CharacterDesign:
     skin: Colour = (255, 232, 218)
     ink: Colour = (70, 42, 58)
     chin: float = 1.0
-    jaw: tuple[float, float] = (
-        0.66,
-        0.68,
-    )  # its corner, across and as a fraction of the chin's depth
+    # The jaw's corner: x, and y as a fraction of the chin's depth.
+    jaw: tuple[float, float] = (0.66, 0.68)
     chin_width: float = 0.08
     nose: Literal["none", "dot", "hook", "nostrils", "button"] = "dot"
     mouth_height: float = 0.63  # as a fraction of the chin's depth

@@ -73,7 +73,7 @@ def _gusts(samples: int, rng: np.random.Generator) -> Floats:
     return audio
 
 
-def _knock(rng: np.random.Generator, longest: float) -> Floats:
+def _impact(rng: np.random.Generator, longest: float) -> Floats:
     """Modal synthesis of one impact, with decay times of up to `longest` seconds."""
     time = np.arange(int(6 * longest * SAMPLE_RATE)) / SAMPLE_RATE
     decays = np.exp(-time / rng.uniform(0.05 * longest, longest, (6, 1)))
@@ -81,23 +81,25 @@ def _knock(rng: np.random.Generator, longest: float) -> Floats:
     return rng.lognormal(0, 1, 6) @ (decays * np.vstack([modes, _coloured_noise(len(time), rng)]))
 
 
-def _strikes(samples: int, rate: Floats, longest: float, rng: np.random.Generator) -> Floats:
+def _impact_train(samples: int, rate: Floats, longest: float, rng: np.random.Generator) -> Floats:
     """Impacts at random times, at a mean `rate` per second that is given for each sample."""
     audio = np.zeros(samples)
     for _ in range(3):
         hits = (rng.random(samples) < rate / (3 * SAMPLE_RATE)) * rng.lognormal(0, 0.6, samples)
-        audio += fftconvolve(hits, _knock(rng, longest))[:samples]
+        audio += fftconvolve(hits, _impact(rng, longest))[:samples]
     return audio
 
 
 def _rain(samples: int, rng: np.random.Generator) -> Floats:
-    drops = _strikes(samples, np.full(samples, np.exp(rng.uniform(1.5, 6.5))), 0.008, rng)
+    drops = _impact_train(samples, np.full(samples, np.exp(rng.uniform(1.5, 6.5))), 0.008, rng)
     return drops + _coloured_noise(samples, rng) * drops.std() * rng.uniform(0, 1.5)
 
 
 def _keys(samples: int, rng: np.random.Generator) -> Floats:
     bursts = smooth_noise(samples, 2 + samples // SAMPLE_RATE, rng) > -0.7
-    return _strikes(samples, bursts * rng.uniform(2, 22), rng.choice([0.006, 0.015, 0.05]), rng)
+    return _impact_train(
+        samples, bursts * rng.uniform(2, 22), rng.choice([0.006, 0.015, 0.05]), rng
+    )
 
 
 def _tune(samples: int, rng: np.random.Generator) -> Floats:

@@ -16,7 +16,7 @@ from lipflap.engine.face import crops, layout
 from lipflap.engine.face.characters import find_character
 from lipflap.engine.face.detection import find_face_mesh
 from lipflap.engine.media.affine import crop_transform, resample, transform
-from lipflap.trainers.characters.cast import CAST
+from lipflap.trainers.characters.cast import BUILT_IN
 from lipflap.trainers.synthetic.design import CharacterExpression
 from lipflap.trainers.synthetic.drawer import draw_character
 
@@ -75,7 +75,7 @@ def test_a_photo_is_not_a_drawing_and_its_landmarks_agree_with_mediapipe(grey):
 
 def test_a_whole_figure_is_found():
     placing = np.array([[70.0, 0, 220], [0, 70, 190]])
-    image, truth = draw_character(*CAST["nika"], (440, 1050), placing)
+    image, truth = draw_character(*BUILT_IN["nika"], (440, 1050), placing)
     found = find_character(image)
     assert error(found, truth) < 0.03
     assert found.faces == 1
@@ -86,7 +86,7 @@ def test_shut_eyes_and_an_open_mouth_are_traced_as_they_are():
         eyes_open=(0, 0), shut_curve=-0.1, mouth_width=0.2, mouth_open=0.2
     )
     placing = np.array([[120.0, 0, 256], [0, 120, 280]])
-    image, truth = draw_character(CAST["mio"][0], laughing, (512, 512), placing)
+    image, truth = draw_character(BUILT_IN["mio"][0], laughing, (512, 512), placing)
     found = find_character(image).points
     above, below = layout.LANDMARK_FACING
     assert found[below, 1] - found[above, 1] == pytest.approx(

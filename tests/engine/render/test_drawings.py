@@ -15,7 +15,7 @@ from lipflap.engine.rig.drawn.variant import max_gap
 from lipflap.engine.rig.portrait import ExpressionImage
 from lipflap.engine.settings import ViewSettings
 from lipflap.kernels import reference
-from lipflap.trainers.characters.cast import CAST
+from lipflap.trainers.characters.cast import BUILT_IN
 from lipflap.trainers.synthetic.drawer import draw_character
 
 FACES = {
@@ -30,7 +30,7 @@ PLACING = np.array([[120.0, 0, 200], [0, 120, 220]])
 @pytest.fixture(scope="module")
 def drawn():
     """One character with each face, and its exact landmarks."""
-    design, calm = CAST["ren"]
+    design, calm = BUILT_IN["ren"]
     return {
         name: draw_character(design, replace(calm, **changes), (400, 420), PLACING)
         for name, changes in FACES.items()

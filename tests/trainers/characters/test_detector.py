@@ -27,7 +27,7 @@ from lipflap.trainers.presets import load_preset
 from lipflap.trainers.stages import build_stage
 
 
-def exact(name):
+def true_landmarks(name):
     return np.array(json.loads(characters.paths(name)[1].read_text())["points"])
 
 
@@ -42,10 +42,10 @@ def annotation_of(points):
     parts = zip(("left", "right"), layout.LANDMARK_BROWS, layout.LANDMARK_EYES, strict=True)
     for side, brow, eye in parts:
         annotation |= {f"{side}_brow": points[brow[::2]], f"{side}_eye": points[eye[[0, 2, 4, 7]]]}
-    return {part: places.ravel().tolist() for part, places in annotation.items()}
+    return {part: coords.ravel().tolist() for part, coords in annotation.items()}
 
 
-def labelled(folder, annotation):
+def write_labels(folder, annotation):
     for name in annotation:
         (folder / name).mkdir()
         shutil.copy(characters.paths(name)[0], folder / name / "a.png")
@@ -54,14 +54,16 @@ def labelled(folder, annotation):
     return folder / "labels.json"
 
 
-def small(**changes):
+def small_preset(**changes):
     return replace(load_preset("detector"), **{"width": 8, "batch": 4, "backbone": ""} | changes)
 
 
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory, photo):
     folder = tmp_path_factory.mktemp("faces")
-    labels = labelled(folder, {name: annotation_of(exact(name)) for name in ("mio", "ren")})
+    labels = write_labels(
+        folder, {name: annotation_of(true_landmarks(name)) for name in ("mio", "ren")}
+    )
     Image.fromarray(data.brick()).save(folder / "wall.png")
     sources = DetectorSources(folder, labels, [photo], [folder / "wall.png"], ["ren"], synthetic=4)
     prepare_detector_dataset(sources, folder / "data")
@@ -69,20 +71,22 @@ def dataset(tmp_path_factory, photo):
 
 
 def test_an_annotation_gives_back_all_sixty_landmarks(tmp_path):
-    points = exact("ren")
+    points = true_landmarks("ren")
     (annotation,) = load_labels(
-        tmp_path, labelled(tmp_path, {"ren": annotation_of(points)})
+        tmp_path, write_labels(tmp_path, {"ren": annotation_of(points)})
     ).values()
     errors = np.linalg.norm(landmarks_of(annotation)[:, :2] - points, axis=1)
     assert errors.max() < 0.05 * crops.face_box(points)[1]
 
 
 @pytest.mark.parametrize(
-    ("change", "complaint"), [({"nose": []}, "nose of a.png"), ({"mouth": "x"}, "not a label file")]
+    ("change", "message"), [({"nose": []}, "nose of a.png"), ({"mouth": "x"}, "not a label file")]
 )
-def test_a_bad_annotation_is_refused(tmp_path, change, complaint):
-    with pytest.raises(InputError, match=complaint):
-        load_labels(tmp_path, labelled(tmp_path, {"ren": annotation_of(exact("ren")) | change}))
+def test_a_bad_annotation_is_refused(tmp_path, change, message):
+    with pytest.raises(InputError, match=message):
+        load_labels(
+            tmp_path, write_labels(tmp_path, {"ren": annotation_of(true_landmarks("ren")) | change})
+        )
 
 
 def test_a_folder_with_none_of_the_labelled_pictures_is_refused(tmp_path):
@@ -97,7 +101,7 @@ def test_the_dataset_holds_each_kind_and_keeps_some_out(dataset):
 
 
 def test_labels_may_begin_with_a_byte_order_mark(tmp_path):
-    labels = labelled(tmp_path, {"ren": annotation_of(exact("ren"))})
+    labels = write_labels(tmp_path, {"ren": annotation_of(true_landmarks("ren"))})
     labels.write_text(labels.read_text(), encoding="utf-8-sig")
     assert len(load_labels(tmp_path, labels)) == 1
 
@@ -121,7 +125,9 @@ def test_a_pattern_does_not_see_the_folders_above_a_source(photo, tmp_path):
 
 
 def test_listed_lips_are_learnt_as_a_photo_and_a_faceless_photo_is_named(photo, tmp_path):
-    labels = labelled(tmp_path, {name: annotation_of(exact(name)) for name in ("mio", "ren")})
+    labels = write_labels(
+        tmp_path, {name: annotation_of(true_landmarks(name)) for name in ("mio", "ren")}
+    )
     labels.write_text(json.dumps(json.loads(labels.read_text()) | {"lips": ["ren/a.png"]}))
     Image.fromarray(data.coffee()).save(cup := tmp_path / "cup.png")
     summary = prepare_detector_dataset(DetectorSources(tmp_path, labels, [cup]), tmp_path / "data")
@@ -144,8 +150,8 @@ def test_a_photo_that_has_changed_is_processed_again(photo, tmp_path):
     assert means[1] == pytest.approx(0.6 * means[0], rel=0.05)
 
 
-def test_landmarks_follow_the_picture_through_every_augmentation(tmp_path):
-    points, image = exact("mio") / 2, np.full((512, 512, 4), 255, np.uint8)
+def test_landmarks_follow_the_image_through_every_augmentation(tmp_path):
+    points, image = true_landmarks("mio") / 2, np.full((512, 512, 4), 255, np.uint8)
     x, y = points[layout.LANDMARK_NOSE].round().astype(int)
     image[y - 7 : y + 8, x - 7 : x + 8, :3] = 0
     dataset, weighted = Dataset(tmp_path), np.column_stack([points, np.ones(60)])
@@ -163,7 +169,7 @@ def test_landmarks_follow_the_picture_through_every_augmentation(tmp_path):
 
 
 def test_training_lowers_the_loss_and_the_export_agrees_with_torch(dataset, tmp_path):
-    stage = build_stage(small(steps=60, learning_rate=1e-2), dataset.folder, tmp_path)
+    stage = build_stage(small_preset(steps=60, learning_rate=1e-2), dataset.folder, tmp_path)
 
     def heat():
         return stage.train().losses(stage.examples.batch(0))["heat"].item()
@@ -180,13 +186,13 @@ def test_training_lowers_the_loss_and_the_export_agrees_with_torch(dataset, tmp_
 
 def test_a_backbone_that_is_no_resnet_is_refused(dataset, photo, tmp_path):
     with pytest.raises(InputError, match="not a ResNet-18"):
-        build_stage(small(backbone=str(photo)), dataset.folder, tmp_path)
+        build_stage(small_preset(backbone=str(photo)), dataset.folder, tmp_path)
 
 
 def test_a_dataset_without_pictures_is_refused(tmp_path):
     Dataset(tmp_path).save()
     with pytest.raises(InputError, match="prepare-faces"):
-        build_stage(small(), tmp_path, tmp_path)
+        build_stage(small_preset(), tmp_path, tmp_path)
 
 
 def test_the_mouth_has_a_tighter_tolerance_than_the_pupils():
@@ -197,8 +203,11 @@ def test_the_mouth_has_a_tighter_tolerance_than_the_pupils():
 
 
 def test_eval_counts_the_drawings_whose_labels_are_met(tmp_path):
-    truths = {"mio": pupils_and_mouth(exact("mio")), "ren": pupils_and_mouth(exact("ren")) + 40}
-    labelled(
+    truths = {
+        "mio": pupils_and_mouth(true_landmarks("mio")),
+        "ren": pupils_and_mouth(true_landmarks("ren")) + 40,
+    }
+    write_labels(
         tmp_path, {n: {"pupils": t[:2].tolist(), "mouth": t[2].tolist()} for n, t in truths.items()}
     )
     result = CliRunner().invoke(app, ["eval", "--characters", str(tmp_path)])

@@ -84,7 +84,7 @@ def test_synthetic_noises_are_finite_and_repeatable(kind):
         assert 0 < np.abs(noise).max() <= 0.5
 
 
-def test_an_offset_is_not_guessed_from_lips_that_do_not_follow_the_sound():
+def test_an_offset_is_not_guessed_from_lips_that_do_not_follow_the_audio():
     assert av_sync.audio_delay(np.roll(syllables(0), 3), syllables(0)) == pytest.approx(0.12, 0.05)
     assert av_sync.audio_delay(syllables(0), syllables(1)) == 0
 

@@ -11,7 +11,7 @@ from lipflap.engine.audio.features import BLOCK_SIZE, SAMPLE_RATE
 from lipflap.engine.errors import InputError
 from lipflap.engine.face import layout
 from lipflap.engine.outputs.video import write_video
-from lipflap.trainers.data import audio_features, talking_video, tracking
+from lipflap.trainers.data import audio_features, talking_video
 from lipflap.trainers.data.av_sync import correlation, lag
 from lipflap.trainers.data.dataset import Dataset, read_frames
 from lipflap.trainers.data.prepare import TalkingSources, prepare
@@ -23,7 +23,7 @@ LATE = 3  # frames by which the audio trails the video
 
 @pytest.fixture(scope="module")
 def videos(tmp_path_factory, avatar, speech):
-    """A talking head with late sound, a cut at 2.4 s and no face from 4.8 to 5.2 s; and junk."""
+    """A talking head with late audio, a cut at 2.4 s and no face from 4.8 to 5.2 s; and junk."""
     folder = tmp_path_factory.mktemp("videos")
     frames = list(Animator(avatar, size=192).feed(speech[0][: 8 * SAMPLE_RATE], SAMPLE_RATE))
     audio = np.pad(speech[0], (LATE * BLOCK_SIZE, 0))
@@ -51,7 +51,7 @@ def test_a_video_is_split_at_its_cut_and_where_the_face_is_missing(prepared):
     assert {clip.group for clip in clips} == {"ann"}
 
 
-def test_late_sound_is_moved_into_sync_and_reported(prepared):
+def test_late_audio_is_moved_into_sync_and_reported(prepared):
     folder, report = prepared
     assert int(re.search(r"moved (\S+) ms", report[0])[1]) == pytest.approx(-40 * LATE, abs=15)
     dataset = Dataset.load(folder)
@@ -69,11 +69,11 @@ def test_a_file_of_another_type_is_listed(prepared, videos):
     assert f"skipped {videos / 'notes.doc'}: not a video with sound that can be read" in prepared[1]
 
 
-def test_a_second_run_tracks_nothing_again_and_takes_extra_sound(
+def test_a_second_run_tracks_nothing_again_and_adds_extra_audio(
     prepared, videos, tmp_path, monkeypatch
 ):
     folder = shutil.copytree(prepared[0], tmp_path / "dataset")
-    monkeypatch.delattr(tracking, "track_video")
+    monkeypatch.delattr(talking_video, "_track_video")
     for name in ("fan", "rain", "wind"):
         with wave.open(str(tmp_path / f"{name}.wav"), "wb") as file:
             file.setparams((1, 2, 8000, 0, "NONE", ""))
@@ -149,4 +149,8 @@ def test_a_small_face_in_a_wide_clip_as_short_as_lrws_fills_its_frames(avatar, s
 def test_a_head_that_leaves_its_crop_starts_a_new_clip(avatar):
     mesh = avatar.portrait.points
     steps = np.arange(50)[:, None, None] * np.array([0.09, 0, 0]) * layout.eye_distance(mesh)
-    assert list(tracking.stationary_spans(mesh + steps, 2, 50)) == [(2, 25), (25, 48), (48, 50)]
+    assert list(talking_video.stationary_spans(mesh + steps, 2, 50)) == [
+        (2, 25),
+        (25, 48),
+        (48, 50),
+    ]

@@ -14,7 +14,7 @@ from lipflap.engine.fomm.landmark_image import align_face
 from lipflap.engine.frame import Frame
 from lipflap.engine.media.alpha import over_mid_grey
 from lipflap.engine.outputs.video import write_video
-from lipflap.trainers.characters.cast import CAST
+from lipflap.trainers.characters.cast import BUILT_IN
 from lipflap.trainers.data import face_tracks
 from lipflap.trainers.data.dataset import Dataset
 from lipflap.trainers.data.prepare_characters import CharacterSources, prepare_characters
@@ -29,12 +29,12 @@ FACES = [
     CharacterExpression(eyes_open=(0, 0)),
 ]
 FACES.append(CharacterExpression(eyes_open=(0, 0), mouth_open=0.2))
-HOSTILE = '<!--<script>&"DATA#?%41<img src=x onerror=alert(1)>'
+MARKUP_NAME = '<!--<script>&"DATA#?%41<img src=x onerror=alert(1)>'
 
 
 def drawn(name, face):
     to_pixels = np.array([[60.0, 0, 160], [0, 60, 130]])
-    return draw_character(CAST[name][0], FACES[face], (320, 256), to_pixels)
+    return draw_character(BUILT_IN[name][0], FACES[face], (320, 256), to_pixels)
 
 
 @pytest.fixture(scope="module")
@@ -49,9 +49,9 @@ def sources(tmp_path_factory):
     (root / "show").mkdir()
     frames = (Frame(image, np.zeros(640, np.int16), 16000, i) for i, image in enumerate(images))
     write_video(root / "show" / "episode.mp4", frames)
-    (sprites := root / HOSTILE).mkdir()
+    (sprites := root / MARKUP_NAME).mkdir()
     for face in range(4):
-        Image.fromarray(drawn("nika", face)[0]).save(sprites / f"{face}{HOSTILE}.png")
+        Image.fromarray(drawn("nika", face)[0]).save(sprites / f"{face}{MARKUP_NAME}.png")
     Image.fromarray(drawn("nika", 0)[0]).save(sprites / "copy.webp", quality=85)
     Image.new("RGB", (64, 64), "teal").save(sprites / "wall.png")
     Image.new("RGB", (64, 64), "teal").save(sprites / "floor.bmp")
@@ -62,7 +62,7 @@ def sources(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def first_run(tmp_path_factory, sources):
-    folder = tmp_path_factory.mktemp("shots")
+    folder = tmp_path_factory.mktemp("faces")
     return folder, "\n".join(
         prepare_characters(CharacterSources(sources, size=96), folder, workers=2)
     )
@@ -72,7 +72,7 @@ def first_run(tmp_path_factory, sources):
 def folder(first_run, tmp_path, monkeypatch):
     """A copy of the dataset, with the detector removed so that a second detection fails."""
     monkeypatch.delattr(face_tracks, "find_character")
-    return shutil.copytree(first_run[0], tmp_path / "shots")
+    return shutil.copytree(first_run[0], tmp_path / "faces")
 
 
 def tracks_in(folder):
@@ -80,7 +80,7 @@ def tracks_in(folder):
 
 
 def test_tracks_are_split_at_cuts_and_held_or_repeated_faces_are_dropped(first_run):
-    assert tracks_in(first_run[0]) == [(HOSTILE, 4), ("show", 2), ("show", 3)]
+    assert tracks_in(first_run[0]) == [(MARKUP_NAME, 4), ("show", 2), ("show", 3)]
     assert "pairs: 20 of 2 characters to train on" in first_run[1]
 
 
@@ -109,15 +109,15 @@ def test_the_sheet_shows_names_as_text_and_prepare_applies_its_choices(sources, 
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto((folder / "review.html").as_uri())
-        assert page.locator("h2").all_text_contents() == [HOSTILE, "show/episode.mp4"]
-        assert page.locator(".keep").first.text_content() == f"0{HOSTILE}.png"
+        assert page.locator("h2").all_text_contents() == [MARKUP_NAME, "show/episode.mp4"]
+        assert page.locator(".keep").first.text_content() == f"0{MARKUP_NAME}.png"
         page.wait_for_function("[...document.images].every((image) => image.naturalWidth)")
         assert page.locator("img").count() == 9
-        shots = page.locator(".track")
-        shots.nth(2).get_by_text("Join to the shot above").click()
-        shots.nth(1).locator(".keep").nth(3).click()
-        shots.nth(0).locator(".split").nth(2).click()
-        shots.nth(1).get_by_label("Character").fill("twin")
+        tracks = page.locator(".track")
+        tracks.nth(2).get_by_text("Join to the shot above").click()
+        tracks.nth(1).locator(".keep").nth(3).click()
+        tracks.nth(0).locator(".split").nth(2).click()
+        tracks.nth(1).get_by_label("Character").fill("twin")
         with page.expect_download() as download:
             page.get_by_text("Save choices").click()
         download.value.save_as(tmp_path / "choices.json")
@@ -125,7 +125,7 @@ def test_the_sheet_shows_names_as_text_and_prepare_applies_its_choices(sources, 
     command = ["prepare", str(sources), "--driver", "landmark", "--size", "96", "-o", str(folder)]
     for more in (["--choices", str(tmp_path / "choices.json")], []):  # the choices persist
         app([*command, *more], standalone_mode=False)
-        assert tracks_in(folder) == [(HOSTILE, 2), ("twin", 2), ("show", 4)]
+        assert tracks_in(folder) == [(MARKUP_NAME, 2), ("twin", 2), ("show", 4)]
 
 
 @pytest.mark.parametrize(
@@ -153,22 +153,22 @@ def test_a_landmark_file_beside_a_sprite_stands_in_for_the_detector(tmp_path, mo
         landmark_file = {"kind": "drawing", "points": points.tolist()}
         (tmp_path / f"{face}.json").write_text(json.dumps(landmark_file))
     for _ in range(2):  # The dataset lies among its sources, and its thumbnails are not sprites.
-        prepare_characters(CharacterSources(tmp_path, size=64), tmp_path / "shots", 1)
-    dataset = Dataset.load(tmp_path / "shots")
+        prepare_characters(CharacterSources(tmp_path, size=64), tmp_path / "faces", 1)
+    dataset = Dataset.load(tmp_path / "faces")
     (track,) = dataset.clips
     stored = PairSampler(dataset, 64).load([(track, 0, 1)]).driving_points[0]
     assert stored == pytest.approx(align_face(image, points, 64)[1], abs=1e-3)
 
 
-def test_two_colourings_with_the_same_landmarks_keep_their_own_pictures(tmp_path):
+def test_two_colourings_with_the_same_landmarks_keep_their_own_images(tmp_path):
     for face in range(2):
         image, points = drawn("ren", face)
         landmark_file = json.dumps({"kind": "drawing", "points": points.tolist()})
         for name, colours in (("day", image[..., :3]), ("night", image[..., :3] // 3)):
             Image.fromarray(colours).save(tmp_path / f"{name}{face}.png")
             (tmp_path / f"{name}{face}.json").write_text(landmark_file)
-    prepare_characters(CharacterSources(tmp_path, size=64), tmp_path / "shots", 1)
-    dataset = Dataset.load(tmp_path / "shots")
+    prepare_characters(CharacterSources(tmp_path, size=64), tmp_path / "faces", 1)
+    dataset = Dataset.load(tmp_path / "faces")
     day, night = PairSampler(dataset, 64).load([(track, 0, 1) for track in dataset.clips]).source
     assert day.mean() > 2 * night.mean()
 

@@ -19,14 +19,14 @@ LENGTHS = [2, 3, 9, 2, 2, 4, 2]
 
 @pytest.fixture
 def tracks(tmp_path):
-    """A face's red tells its character and its green its frame. Its left eye has a blue spot."""
+    """A face's red encodes its character, and its green its frame. Its left eye has a blue spot."""
     dataset, points = Dataset(tmp_path), template(64, 64).points
     for character, length in enumerate(LENGTHS):
         faces = [np.full((64, 64, 3), (30 * character, 25 * i, 0), np.uint8) for i in range(length)]
         for face in faces:
             x, y = points[layout.LANDMARK_PUPILS[0]].round().astype(int)
             face[y - 2 : y + 3, x - 2 : x + 3, 2] = 255
-        clip = Clip(f"shot{character}", "shot", f"c{character}", 0, False)
+        clip = Clip(f"track{character}", "shot", f"c{character}", 0, False)
         jpegs = [encode_jpeg(face, full_chroma=True) for face in faces]
         add_face_track(dataset, clip, jpegs, [to_unit_coords(points, 64)] * length)
     dataset.clips = assign_folds(dataset.clips, tmp_path)
@@ -34,13 +34,13 @@ def tracks(tmp_path):
     return Dataset.load(tmp_path)
 
 
-def who(images):
+def decode_ids(images):
     return [tuple(np.rint(image[0, 0, :2] / (30, 25)).astype(int)) for image in images]
 
 
 def test_a_pair_is_two_faces_of_one_track_and_characters_are_drawn_evenly(tracks):
     pairs = PairSampler(tracks, 32).draw(np.random.default_rng(0), 700)
-    both = list(zip(who(pairs.source), who(pairs.driving), strict=True))
+    both = list(zip(decode_ids(pairs.source), decode_ids(pairs.driving), strict=True))
     assert all(a[0] == b[0] and a[1] != b[1] for a, b in both)
     counts = Counter(a[0] for a, _ in both)
     assert list(counts.values()) == pytest.approx([100] * 7, abs=30)
@@ -80,7 +80,7 @@ def test_characters_keep_their_folds_when_more_are_added(tracks):
 
 def test_a_truncated_file_of_frames_is_named(tracks):
     tracks.path(tracks.clips[0], "frames", ".mjpeg").write_bytes(b"\xff\xd8")
-    with pytest.raises(InputError, match=r"shot0\.frames\.mjpeg: missing or damaged"):
+    with pytest.raises(InputError, match=r"track0\.frames\.mjpeg: missing or damaged"):
         read_frames(tracks, tracks.clips[0], [0], 32)
 
 

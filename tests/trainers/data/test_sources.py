@@ -28,12 +28,12 @@ def root(tmp_path):
     return tmp_path / "videos"
 
 
-def chosen(root, split):
+def held_out_by_label(root, split):
     return {s.label: s.held_out for s in split.sources(root, "video", video_files(root))}
 
 
-def test_hidden_files_and_other_kinds_are_passed_over(root):
-    assert chosen(root, Split()) == dict.fromkeys(NAMES, False)
+def test_hidden_files_and_other_kinds_are_ignored(root):
+    assert held_out_by_label(root, Split()) == dict.fromkeys(NAMES, False)
 
 
 def test_lists_name_files_or_folders_as_windows_saves_them(root, tmp_path):
@@ -41,7 +41,9 @@ def test_lists_name_files_or_folders_as_windows_saves_them(root, tmp_path):
     train.write_bytes("ann\\1\r\n\r\n./bo/\r\ngone.mp4\r\n".encode("utf-8-sig"))
     test.write_text("é 3\n2.MP4 \n", encoding="utf-8")
     split = Split(train_list=train, hold_out_list=test)
-    assert chosen(root, split) == dict(zip(NAMES, [False, True, False, True], strict=False))
+    assert held_out_by_label(root, split) == dict(
+        zip(NAMES, [False, True, False, True], strict=False)
+    )
     (line,) = split.check_lists(root, video_files(root))
     assert "train.txt: 1 not found, such as gone.mp4" in line
 
@@ -52,10 +54,10 @@ def test_a_list_that_names_nothing_is_refused(root, tmp_path):
         Split(hold_out_list=tmp_path / "test.txt").check_lists(root, video_files(root))
 
 
-def test_hidden_folders_are_passed_over(root):
+def test_hidden_folders_are_ignored(root):
     (root / ".Trashes").mkdir()
     (root / ".Trashes" / "old.mp4").touch()
-    assert list(chosen(root, Split())) == NAMES
+    assert list(held_out_by_label(root, Split())) == NAMES
 
 
 def test_a_linked_folder_is_entered_once_and_a_loop_is_not(root, tmp_path):
@@ -63,22 +65,22 @@ def test_a_linked_folder_is_entered_once_and_a_loop_is_not(root, tmp_path):
     (tmp_path / "disk" / "1.MTS").touch()
     for name, target in {"fay": "disk", "gus": "disk", "latest": "videos/bo", "up": "."}.items():
         (root / name).symlink_to(tmp_path / target)
-    assert list(chosen(root, Split())) == [*NAMES, "fay/1.MTS"]
+    assert list(held_out_by_label(root, Split())) == [*NAMES, "fay/1.MTS"]
 
 
 @pytest.mark.parametrize("pattern", ["bo/", "videos/bo", "./bo", "bo\\1", "bo/*.mp4", "b?"])
 def test_a_pattern_may_be_a_path_as_a_shell_completes_it(root, pattern):
-    held = chosen(root, Split(hold_out=[pattern]))
+    held = held_out_by_label(root, Split(hold_out=[pattern]))
     assert [name for name in held if held[name]] == ["bo/1.mp4"]
 
 
 def test_a_name_with_brackets_matches_itself(root):
     (root / "talk [x1].mp4").touch()
-    assert chosen(root, Split(hold_out=["talk [x1].mp4"]))["talk [x1].mp4"]
+    assert held_out_by_label(root, Split(hold_out=["talk [x1].mp4"]))["talk [x1].mp4"]
 
 
 @pytest.mark.parametrize("own", ["dataset.json", "cache/thumbnail.jpg"])
-def test_a_folder_is_not_taken_for_a_dataset_by_the_names_in_it(tmp_path, own):
+def test_a_folder_is_not_mistaken_for_a_dataset_by_the_names_in_it(tmp_path, own):
     (tmp_path / own).parent.mkdir(exist_ok=True)
     (tmp_path / own).write_text('{"labels": []}')
     with pytest.raises(InputError, match="not a dataset"):
@@ -91,7 +93,7 @@ VIDEO_CODECS = {
     "clip.ts": ("mpeg2video", "mp2"),
     "clip.wmv": ("wmv2", "wmav2"),
 }
-SOUND_CODECS = {"voice.aiff": (None, "pcm_s16be"), "voice.wma": (None, "wmav2")}
+AUDIO_CODECS = {"voice.aiff": (None, "pcm_s16be"), "voice.wma": (None, "wmav2")}
 STILLS = ["still.avif", "still.bmp", "still.gif", "still.heic", "still.jfif", "still.tiff"]
 
 
@@ -110,7 +112,7 @@ def record(path, video_codec, audio_codec):
 @pytest.fixture(scope="module")
 def mixed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mixed")
-    for name, codecs in (VIDEO_CODECS | SOUND_CODECS).items():
+    for name, codecs in (VIDEO_CODECS | AUDIO_CODECS).items():
         record(folder / name, *codecs)
     register_heif_opener()
     red, blue = (Image.new("RGB", (64, 64), colour) for colour in ("red", "blue"))
@@ -126,19 +128,21 @@ def mixed(tmp_path_factory):
     ("find", "expected"),
     [
         (video_files, [*VIDEO_CODECS]),
-        (lambda root: audio_files(root, []), [*VIDEO_CODECS, *SOUND_CODECS]),
+        (lambda root: audio_files(root, []), [*VIDEO_CODECS, *AUDIO_CODECS]),
         (lambda root: files_under(root, VIDEOS), [*VIDEO_CODECS, "loop.gif"]),
         (lambda root: files_under(root, IMAGES), ["loop.gif", *STILLS]),
     ],
 )
-def test_a_file_is_taken_by_its_contents_and_each_other_is_named(mixed, caplog, find, expected):
+def test_a_file_is_recognised_by_its_contents_and_each_other_is_named(
+    mixed, caplog, find, expected
+):
     assert [path.name for path in find(mixed)] == expected
     skipped = {f"skipped {path}" for path in mixed.iterdir() if path.name not in expected}
     assert {line.rpartition(": ")[0] for line in caplog.messages} == skipped
 
 
-def test_a_talking_video_is_not_taken_as_noise_from_a_folder_that_holds_both(mixed):
-    assert [path.name for path in audio_files(mixed, video_files(mixed))] == [*SOUND_CODECS]
+def test_a_talking_video_is_not_used_as_noise_from_a_folder_that_holds_both(mixed):
+    assert [path.name for path in audio_files(mixed, video_files(mixed))] == [*AUDIO_CODECS]
 
 
 def test_many_skipped_files_of_one_suffix_are_counted(root):
@@ -151,6 +155,6 @@ def test_many_skipped_files_of_one_suffix_are_counted(root):
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs POSIX pipes")
 def test_a_fifo_is_never_opened(root):
     os.mkfifo(root / "live.mp4")
-    assert list(chosen(root, Split())) == NAMES
+    assert list(held_out_by_label(root, Split())) == NAMES
     with pytest.raises(InputError, match="not a regular file"):
         video_files(root / "live.mp4")

@@ -17,7 +17,9 @@ def scored(talking_video, tmp_path):
     """Scores a silent baseline whose frames are `change(index, real)`, for 2 of the 4 s."""
 
     def score(change):
-        images = (change(*shown) for shown in enumerate(islice(read_pictures(talking_video), 50)))
+        images = (
+            change(*indexed) for indexed in enumerate(islice(read_pictures(talking_video), 50))
+        )
         frames = (Frame(image, np.zeros(640, np.int16), 16000, i) for i, image in enumerate(images))
         write_video(tmp_path / f"{talking_video.stem}.mp4", frames)
         rows = evaluate_baseline(
@@ -33,7 +35,7 @@ def test_a_copy_at_another_size_scores_as_one_despite_frames_with_no_face(scored
     assert values["Lip sync"] > 0.95 and abs(values["Lag, ms"]) < 10
     assert values["Mouth PSNR"] > 28 and values["LMD, px"] < 1
     assert values["Frames with a face"] == pytest.approx(0.9, abs=0.03)
-    assert values["Share of the real frames compared"] == pytest.approx(0.5, abs=0.02)
+    assert values["Fraction of the real frames compared"] == pytest.approx(0.5, abs=0.02)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -51,12 +53,12 @@ def test_lmd_sees_a_head_that_is_out_of_place(scored):
 
 def test_a_video_that_ends_before_the_real_face_appears_is_refused(talking_video, tmp_path):
     face = next(read_pictures(talking_video))
-    for name, count in (("real.mp4", 32), ("made.mp4", 26)):
+    for name, count in (("real.mp4", 32), ("generated.mp4", 26)):
         frames = (Frame(face * (i > 28), np.zeros(640, np.int16), 16000, i) for i in range(count))
         write_video(tmp_path / name, frames)
     with pytest.raises(InputError, match="ends before"):
         evaluate_baseline(
-            [(tmp_path / "real.mp4", tmp_path / "made.mp4")], Weights.load(), None, None
+            [(tmp_path / "real.mp4", tmp_path / "generated.mp4")], Weights.load(), None, None
         )
 
 

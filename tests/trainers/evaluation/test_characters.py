@@ -2,7 +2,7 @@ import numpy as np
 from PIL import Image
 
 from lipflap.engine.weights import Weights
-from lipflap.trainers.characters.cast import CAST
+from lipflap.trainers.characters.cast import BUILT_IN
 from lipflap.trainers.evaluation.characters import reenact_characters
 from lipflap.trainers.synthetic.design import CharacterExpression
 from lipflap.trainers.synthetic.drawer import draw_character
@@ -14,7 +14,7 @@ def test_a_sprite_is_scored_on_the_regions_that_its_other_expression_changes(tmp
         ("shut", CharacterExpression()),
         ("open", CharacterExpression(mouth_open=0.2)),
     ):
-        image, _ = draw_character(CAST["mio"][0], face, (384, 384), to_pixels)
+        image, _ = draw_character(BUILT_IN["mio"][0], face, (384, 384), to_pixels)
         Image.fromarray(image).save(tmp_path / f"{name}.png")
     rows = {
         row.name.partition(": ")[2]: row for row in reenact_characters(tmp_path, Weights.load())

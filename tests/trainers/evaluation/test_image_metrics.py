@@ -12,7 +12,7 @@ POINTS = template(128, 128).points
 REAL = np.full((128, 128, 3), 100, np.uint8)
 
 
-def test_psnr_and_ssim_agree_with_their_formulas_on_flat_pictures():
+def test_psnr_and_ssim_agree_with_their_formulas_on_flat_images():
     everything = image_metrics.score_regions(REAL + 10, REAL, POINTS, None)
     assert everything[:, 0] == pytest.approx(20 * np.log10(25.5))
     c1 = (0.01 * 255) ** 2
@@ -20,17 +20,17 @@ def test_psnr_and_ssim_agree_with_their_formulas_on_flat_pictures():
     assert np.isnan(everything[:, 2]).all()
 
 
-def test_a_fault_counts_only_in_the_regions_that_hold_it():
-    def spoiled(x, y):
+def test_an_error_counts_only_in_the_regions_that_hold_it():
+    def affected_regions(x, y):
         generated = REAL.copy()
         generated[round(y), round(x)] = 255
         ssim = image_metrics.score_regions(generated, REAL, POINTS, None)[:, 1]
         return [name for name, value in zip(image_metrics.REGIONS, ssim, strict=True) if value < 1]
 
-    assert spoiled(*POINTS[layout.LANDMARK_MOUTH[0]]) == ["All", "Face", "Mouth"]
-    assert spoiled(*POINTS[layout.LANDMARK_PUPILS[1]]) == ["All", "Face", "Eye"]
-    assert spoiled(*POINTS[layout.LANDMARK_NOSE]) == ["All", "Face"]
-    assert spoiled(*POINTS[layout.LANDMARK_CONTOUR[4]] + (-5, 5)) == ["All"]
+    assert affected_regions(*POINTS[layout.LANDMARK_MOUTH[0]]) == ["All", "Face", "Mouth"]
+    assert affected_regions(*POINTS[layout.LANDMARK_PUPILS[1]]) == ["All", "Face", "Eye"]
+    assert affected_regions(*POINTS[layout.LANDMARK_NOSE]) == ["All", "Face"]
+    assert affected_regions(*POINTS[layout.LANDMARK_CONTOUR[4]] + (-5, 5)) == ["All"]
 
 
 def test_lpips_sees_the_faces_box_with_white_outside_it():
@@ -43,7 +43,7 @@ def test_lpips_sees_the_faces_box_with_white_outside_it():
     assert (seen[0][-1, 0] == 255).all() and (seen[0] == 100).all(axis=2).sum() == mask.sum()
 
 
-def test_a_part_outside_the_picture_is_not_scored():
+def test_a_part_outside_the_image_is_not_scored():
     scores = image_metrics.score_regions(REAL + 10, REAL, POINTS + np.array([0, 68]), None)
     assert np.isfinite(scores[:, 0]).tolist() == [True, True, False, True]
 

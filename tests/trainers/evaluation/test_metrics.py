@@ -75,7 +75,7 @@ def test_a_metric_that_was_not_measured_is_not_met():
     assert as_text(rows).splitlines()[1].split() == ["a", "0.500", ">=", "0.4", "met"]
 
 
-def test_font_is_scored_even_when_it_paints_no_face(talking_video, prepared, tiny, tmp_path):
+def test_font_is_scored_even_when_it_generates_no_face(talking_video, prepared, tiny, tmp_path):
     list(train_stages(tiny("font"), prepared, tmp_path / "run"))
     app(["export", str(tmp_path / "run"), "-o", str(tmp_path / "font")], standalone_mode=False)
     rows = evaluate([talking_video], [], Weights.load(tmp_path / "font"), Report(tmp_path), seed=0)

@@ -11,7 +11,7 @@ from PIL import Image
 from lipflap.engine import characters
 from lipflap.engine.errors import InputError
 from lipflap.engine.face import crops, layout
-from lipflap.trainers.characters.cast import CAST, draw_member
+from lipflap.trainers.characters.cast import BUILT_IN, draw_built_in
 from lipflap.trainers.synthetic.design import (
     CharacterDesign,
     CharacterExpression,
@@ -37,11 +37,11 @@ def filled(loop):
 @pytest.mark.parametrize("name", characters.NAMES)
 def test_shipped_characters_are_what_the_drawer_draws(name):
     image, landmarks = characters.paths(name)
-    pixels, points = draw_member(name)
+    pixels, points = draw_built_in(name)
     shipped = crops.premultiply(np.asarray(Image.open(image)))
     assert cv2.absdiff(shipped, crops.premultiply(pixels)).mean() < 0.2
     assert json.loads(landmarks.read_text())["points"] == pytest.approx(points, abs=0.01)
-    assert tuple(CAST) == characters.NAMES
+    assert tuple(BUILT_IN) == characters.NAMES
 
 
 def test_an_unknown_character_is_refused_with_the_names():
@@ -77,8 +77,8 @@ def test_shut_eyes_and_mouth_lie_on_their_lines():
 
 
 def test_two_expressions_differ_only_in_the_face():
-    rest, points = draw(CAST["mio"][0], CharacterExpression())
-    laugh, _ = draw(CAST["mio"][0], CharacterExpression(eyes_open=(0, 0), mouth_open=0.2))
+    rest, points = draw(BUILT_IN["mio"][0], CharacterExpression())
+    laugh, _ = draw(BUILT_IN["mio"][0], CharacterExpression(eyes_open=(0, 0), mouth_open=0.2))
     rows = np.flatnonzero((rest != laugh).any(axis=(1, 2)))
     brows, contour = points[np.concatenate(layout.LANDMARK_BROWS)], points[layout.LANDMARK_CONTOUR]
     assert brows[:, 1].min() < rows.min() < rows.max() < contour[:, 1].max()
