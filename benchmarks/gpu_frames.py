@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 
 from ..engine import Avatar, characters
-from ..engine.face.landmark_file import read_landmarks, single
+from ..engine.face.landmark_file import read_landmarks, require_single
 from ..engine.motion import Motion
 from ..engine.render.generator import Generator, for_encoder
 from ..engine.render.gpu_warp import GpuWarpGenerator
@@ -29,7 +29,7 @@ def measure(gpu: Gpu) -> Iterator[str]:
     picture, points = characters.paths(characters.NAMES[0])
     kinds = (
         probe_avatar(),
-        Avatar.load(picture, landmarks=single(read_landmarks(points), points.name)),
+        Avatar.load(picture, landmarks=require_single(read_landmarks(points), points.name)),
     )
     motions = {
         avatar: [probe_motion(avatar, (i + 1) / _STEPS) for i in range(_STEPS)] for avatar in kinds

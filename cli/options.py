@@ -76,9 +76,9 @@ def load_avatar(
 ) -> "Avatar":
     """`Avatar.load`, with a pointer to the landmark editor if face detection fails or is unsure."""
     from ..engine import Avatar
-    from ..engine.face.landmark_file import read_landmarks, single
+    from ..engine.face.landmark_file import read_landmarks, require_single
 
-    points = single(read_landmarks(landmarks), str(landmarks)) if landmarks else None
+    points = require_single(read_landmarks(landmarks), str(landmarks)) if landmarks else None
     editor = f'run lipflap serve "{picture}", which opens an editor and saves an .avatar'
     try:
         avatar = Avatar.load(

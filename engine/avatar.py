@@ -17,7 +17,7 @@ from .errors import InputError, require_type
 from .face import layout
 from .face.geometry import Face
 from .face.landmarks import Kind, Landmarks
-from .media.alpha import over_mid_grey
+from .media.alpha import over_analysis_grey
 from .media.image_file import read_image
 from .media.spooling import FilePath
 from .motion import JacobianFit, Motion
@@ -50,11 +50,11 @@ class Avatar:
 
     def _rig(self, portrait: Portrait) -> None:
         self.face = face = Face.of(portrait.points)
-        source = face.points[:, :2].astype(np.float32)
+        source = face.keypoints[:, :2].astype(np.float32)
         self.openings: tuple[Opening, ...] = ()  # a photo's mouth and eyes
         self.parts: tuple[DrawnPart, ...] = ()  # a drawing's mouth and eyes
         if portrait.kind == "photo":
-            image, neutral = over_mid_grey(portrait.image), neutral_keypoints(source)
+            image, neutral = over_analysis_grey(portrait.image), neutral_keypoints(source)
             eyes = (eye_openings(image, face, neutral, side) for side in range(len(layout.EYES)))
             self.openings = (mouth_opening(image, face, neutral), *chain(*eyes))
             self.mesh = photo_mesh(face)

@@ -59,13 +59,13 @@ def _crop_box(
     if view.framing == "picture":
         return image_size / 2, image_size
     side, drop = _CROPS[view.framing, avatar.kind]
-    unit = avatar.face.unit
+    unit = avatar.face.eye_distance
     extent = np.full(2, min(round(side * unit), *image_size))
     _, head_drop = _CROPS["head", avatar.kind]
     # In a small image, the shoulders are cropped first.
     drop = max(drop - (side - extent[0] / unit) / 2, head_drop - 0.25)
     # A tight crop loses the forehead before the open mouth, and never the eyes.
-    half, lips = extent[0] / unit / 2, avatar.face.points[layout.OUTER_LIPS, 1].max()
+    half, lips = extent[0] / unit / 2, avatar.face.keypoints[layout.OUTER_LIPS, 1].max()
     drop = max(drop, min(lips + _BELOW_LIPS - half, half - _ABOVE_EYES))
     return np.clip(_point_below_eyes(avatar, drop), extent / 2, image_size - extent / 2), extent
 

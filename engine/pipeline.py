@@ -15,8 +15,8 @@ from .avatar import Avatar
 from .backend_selection import Backend, select_backend
 from .drivers.blending import MotionBlender
 from .drivers.expressions import ExpressionLayer
-from .drivers.frame_limiter import FrameLimiter
 from .drivers.lip_shaper import LipShaper
+from .drivers.travel_limiter import TravelLimiter
 from .drivers.voice import VoiceDriver
 from .fomm import check_settings_supported, create_font_driver
 from .frame import Frame
@@ -34,7 +34,7 @@ class _Staging:
     shot: ViewSettings
     scene: Any
     played: Any  # the same, giving its images in the form that the encoder takes
-    limiter: FrameLimiter
+    limiter: TravelLimiter
 
 
 class Pipeline:
@@ -95,7 +95,7 @@ class Pipeline:
             return motion
         motion = self.follower.step(motion, settings, head)
         motion = self._manner.amplify(motion, self._mouth)
-        if not self.follower.is_exact:
+        if not self.follower.bypasses_lip_shaper:
             motion = self._manner.step(motion)
         motion = self._mood.step(motion, settings.expression, head)
         return motion if self.follower.follows_landmarks else self._shown.limiter(motion)
@@ -122,7 +122,7 @@ class Pipeline:
         yuv = None if shot.background == "transparent" else self._yuv
         played = for_encoder(self.generator, scene, yuv)
         self.generator.render([(played, avatar.neutral)])  # a first draw may compile
-        return _Staging(avatar, shot, scene, played, FrameLimiter(avatar, shot))
+        return _Staging(avatar, shot, scene, played, TravelLimiter(avatar, shot))
 
     def _show(self, staging: _Staging) -> None:
         if (avatar := staging.avatar) is not self._shown.avatar:

@@ -12,7 +12,7 @@ from ..engine import Animator, Avatar, Session, Settings, characters
 from ..engine.backend_selection import Backend, generator_for
 from ..engine.drivers.lip_shaper import LipShaper
 from ..engine.drivers.preview import preview_motions
-from ..engine.face.landmark_file import read_landmarks, single
+from ..engine.face.landmark_file import read_landmarks, require_single
 from ..engine.outputs.image import encode_image
 from ..engine.settings import ViewSettings, check_seed
 from ..engine.weights import Weights
@@ -174,7 +174,7 @@ class AvatarService:
 
 def load_built_in(name: str) -> Avatar:
     image, landmark_file = characters.paths(name)
-    return Avatar.load(image, landmarks=single(read_landmarks(landmark_file), name))
+    return Avatar.load(image, landmarks=require_single(read_landmarks(landmark_file), name))
 
 
 def content_id(data: bytes) -> str:

@@ -1,5 +1,5 @@
 """Drivers turn a signal into a `Motion`, and layers modify that motion.
 
 Drivers: `voice` (audio), `retargeting` (a tracked face) and `landmarks` (target landmarks).
-Layers, in the pipeline's order: `blending`, `lip_shaper`, `expressions` and `frame_limiter`.
+Layers, in the pipeline's order: `blending`, `lip_shaper`, `expressions` and `travel_limiter`.
 """

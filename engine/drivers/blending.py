@@ -66,7 +66,7 @@ class MotionBlender:
         return self._tracked is not None and self._missed <= _HOLD
 
     @property
-    def is_exact(self) -> bool:
+    def bypasses_lip_shaper(self) -> bool:
         """Whether to skip the `LipShaper`: for target landmarks, or a camera's lips on a photo."""
         camera_lips = self._camera_lips == 1 and self._avatar.kind == "photo"
         return camera_lips or self.follows_landmarks

@@ -50,9 +50,9 @@ class LandmarkDriver:
         )
         self._given, self._from_given = avatar.landmarks, avatar.portrait.from_original
         self._is_drawing = avatar.kind == "drawing"
-        self._points = avatar.face.points[layout.LANDMARKS]
+        self._points = avatar.face.keypoints[layout.LANDMARKS]
         self._projection = avatar.face.projection
-        self._unit = avatar.face.unit
+        self._unit = avatar.face.eye_distance
         # A drawing's parts are redrawn, and the skin round them does not stretch.
         self._jacobians = JacobianFit(avatar.neutral.keypoints) if avatar.kind == "photo" else None
         self._shoulders = passive_shoulders(avatar.neutral)

@@ -13,7 +13,7 @@ from ..arrays import Floats
 from ..face import layout
 from ..face.layout import lip_gap, lower, upper
 from ..motion import Motion, lip_rounding
-from .head import HairSpring
+from .nonverbal import HairSpring
 
 if TYPE_CHECKING:
     from ..avatar import Avatar

@@ -9,8 +9,8 @@ from ..media import FPS
 from ..motion import PITCH, ROLL, YAW, JacobianFit, Motion
 from ..weights import Weights
 from .blendshapes import BLENDSHAPES, GAP
-from .head import POSE_LIMITS, shut_lids
 from .lips import LipBlendshapes
+from .nonverbal import POSE_LIMITS, shut_lids
 
 FRAMES = 2 * FPS
 _GAPS = (0, 3.2, 0.4, 1.6, 0, 2.4, 0.8, 2.8, 0, 0, 0)  # in GAP_UNITs

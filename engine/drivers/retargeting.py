@@ -11,14 +11,14 @@ import numpy as np
 
 from ..arrays import Floats, smoothstep
 from ..face import layout
-from ..face.head import Head
+from ..face.head import HeadTransform
 from ..face.layout import lip_gap, lower, upper
 from ..face.optical_flow import damp_scale
 from ..media import FPS
 from ..motion import SCALE, JacobianFit, Motion, soft_limit
 from ..rig.neutral import neutral_keypoints
 from .blendshapes import mouth_scale
-from .head import ShoulderMotion, shut_lids
+from .nonverbal import ShoulderMotion, shut_lids
 
 _SAMPLE_EVERY, _MAX_SAMPLES = 5, 300  # every fifth frame of the last minute
 _CALMEST = 1 / 3  # the share of the samples whose median is the resting face
@@ -206,10 +206,10 @@ class TrackingDriver:
         kind: str = "photo",
         head: float = 1.0,
         shoulders: Floats | None = None,
-        start: Head | None = None,
+        start: HeadTransform | None = None,
     ) -> None:
         self.head_gain = head
-        self._start = start or Head.of(first)
+        self._start = start or HeadTransform.of(first)
         self._tracked = self._start.keypoints(first)
         self._calibration = Calibration(self._tracked, neutral.keypoints)
         self._pose, self._centre = np.zeros((2, 6), np.float32)
@@ -229,7 +229,7 @@ class TrackingDriver:
         self,
         mesh: Floats | None,
         shoulders: Floats | None = None,
-        head: Head | None = None,
+        head: HeadTransform | None = None,
         unstabilised: bool = False,
     ) -> Motion:
         """The motion for the next frame's mesh (478, 3). With none, the face holds still.
@@ -239,16 +239,19 @@ class TrackingDriver:
         """
         if mesh is not None:
             self._update(
-                mesh, shoulders, head or damp_scale(Head.of(mesh), self._start), unstabilised
+                mesh,
+                shoulders,
+                head or damp_scale(HeadTransform.of(mesh), self._start),
+                unstabilised,
             )
         pose = self._limits.limit_pose((self._pose - self._centre) * self.head_gain)
         keypoints = self._retarget(self._tracked, self._calibration)
         shrug = _MAX_SHRUG * np.tanh(self._shrug * self.head_gain / _MAX_SHRUG)
         keypoints[layout.SHOULDERS] += self._shoulders.step(pose) + shrug
-        return face_motion(self._jacobians, pose, keypoints)
+        return motion_from_keypoints(self._jacobians, pose, keypoints)
 
     def _update(
-        self, mesh: Floats, shoulders: Floats | None, head: Head, unstabilised: bool
+        self, mesh: Floats, shoulders: Floats | None, head: HeadTransform, unstabilised: bool
     ) -> None:
         self._tracked = _denoise(self._tracked, head.keypoints(mesh), _KEYPOINT_NOISE)
         self._calibration.update(self._tracked)
@@ -273,7 +276,7 @@ def passive_shoulders(neutral: Motion) -> ShoulderMotion:
     return ShoulderMotion(neutral.keypoints[layout.SHOULDERS], 0, np.random.default_rng(0))
 
 
-def face_motion(jacobians: JacobianFit, pose: Floats, keypoints: Floats) -> Motion:
+def motion_from_keypoints(jacobians: JacobianFit, pose: Floats, keypoints: Floats) -> Motion:
     """The motion that puts an avatar's keypoints at `keypoints`, with no lip or lid crossed."""
     keypoints = np.array(keypoints, np.float32)
     for loop in (layout.INNER_LIPS, *layout.EYES):
@@ -282,7 +285,7 @@ def face_motion(jacobians: JacobianFit, pose: Floats, keypoints: Floats) -> Moti
     return Motion(pose, keypoints, jacobians(keypoints))
 
 
-def eye_height(keypoints: Floats) -> Floats:
+def mean_eye_height(keypoints: Floats) -> Floats:
     """The mean distance between the lids' middles, of keypoints (..., KEYPOINTS, 2)."""
     return eye_heights(keypoints).mean(axis=-1)
 

@@ -10,8 +10,8 @@ from ..media import FPS
 from ..motion import JacobianFit, Motion
 from ..weights import Weights
 from .blendshapes import POSE_UNITS, face_proportions
-from .head import EyeMotion, HeadMotion, ShoulderMotion, limit_pose, pose_features
 from .lips import BlendshapeFilter, LabiodentalViseme, LipBlendshapes
+from .nonverbal import EyeMotion, HeadMotion, ShoulderMotion, limit_pose, pose_features
 
 
 class VoiceDriver:

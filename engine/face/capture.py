@@ -12,10 +12,10 @@ from ..media import FPS
 from ..media.affine import crop_transform, resample, transform_with_depth
 from . import layout
 from .cuts import CutDetector
-from .head import Head
+from .head import HeadTransform
 from .optical_flow import RigidHeadTracker, ShoulderTracker
 from .stabiliser import Stabiliser
-from .tracker import CloseCrop, FaceTracker, detect_faces, segment_person
+from .tracker import FaceCrop, FaceTracker, detect_faces, segment_person
 
 CameraView = Pixels | Floats | None  # an RGB image, a mesh (478, 3) in its pixels, or no face
 
@@ -27,7 +27,7 @@ _CLOSE_SPAN = 4  # face widths
 class TrackedFace:
     mesh: Floats  # (478, 3), image space, with the camera's motion removed
     shoulders: Floats | None = None  # (2, 2): shifts since the first frame, in its eye distances
-    head: Head | None = None  # refined by optical flow, so steadier than `Head.of(mesh)`
+    head: HeadTransform | None = None  # refined by optical flow, so steadier than the mesh's own
     cuts: int = 0  # the number of shot boundaries so far
     unstabilised: bool = False  # whether the camera's motion is unknown, as before a plain wall
 
@@ -39,7 +39,7 @@ class FaceCapture:
         self._resources = ExitStack()
         self._tracker = self._resources.enter_context(FaceTracker())
         self._flow_trackers: tuple[Stabiliser, ShoulderTracker, RigidHeadTracker] | None = None
-        self._close_crop: CloseCrop | None = None
+        self._close_crop: FaceCrop | None = None
         self._misses = self._cut_count = 0
         self._cut_detector = CutDetector()
 
@@ -98,7 +98,7 @@ def validate_view(view: CameraView) -> CameraView:
         if view.dtype.kind == "f" and view.shape == (layout.MESH_POINTS, 3):
             with np.errstate(all="ignore"):
                 mesh = view.astype(np.float32)
-                return mesh if (abs(Head.of(mesh).to_head(mesh)) < 10).all() else None
+                return mesh if (abs(HeadTransform.of(mesh).to_head(mesh)) < 10).all() else None
     found = f"{view.dtype} {view.shape}" if isinstance(view, np.ndarray) else type(view).__name__
     raise InputError(
         "a camera's view must be uint8 RGB (height, width, 3) or a float mesh "
@@ -106,7 +106,7 @@ def validate_view(view: CameraView) -> CameraView:
     )
 
 
-def _find_close_crop(image: Pixels) -> CloseCrop | None:
+def _find_close_crop(image: Pixels) -> FaceCrop | None:
     """A crop round the largest face, or None if no face is small enough to need cropping."""
     side = max(image.shape[:2])
     to_search = crop_transform(0, _SEARCH_SIDE / side)
@@ -117,4 +117,4 @@ def _find_close_crop(image: Pixels) -> CloseCrop | None:
         return None
     x, y, width = faces[faces[:, 2].argmax()] * side
     span = _CLOSE_SPAN * width
-    return CloseCrop(np.array([x, y]), span) if span < side else None
+    return FaceCrop(np.array([x, y]), span) if span < side else None

@@ -177,7 +177,7 @@ def _detect_cells(network: Network, image: Pixels, side: int, min_size: float) -
 def _estimate(
     network: Network, image: Pixels, centre: Floats, span: float, roll: float, *, mirror: bool
 ) -> _Estimate:
-    to_crop = crops.crop_transform(centre, span, roll)
+    to_crop = crops.aligned_crop_transform(centre, span, roll)
     crop = crops.crop(image, to_crop).transpose(2, 0, 1)
     cells, logits = network(views=np.array([crop, crop[..., ::-1]][: 1 + mirror]))
     heatmaps = softmax(logits, axis=(2, 3))

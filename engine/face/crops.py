@@ -5,6 +5,7 @@ import numpy as np
 
 from ..arrays import Floats, Pixels
 from ..media.affine import resample
+from ..media.alpha import ANALYSIS_GREY
 from . import layout
 
 SIDE = 112  # pixels along a face crop's side
@@ -13,7 +14,6 @@ FACE, OFFSET, SIZE, DRAWING = 0, slice(1, 3), 3, 4  # a grid cell's output chann
 HEATMAP_STRIDE = 4  # pixels
 FACE_SPAN = 3.3  # the side of the face crop, in face sizes
 MOUTH_SPAN = 1.15  # the side of the mouth crop, in face sizes
-BACKDROP = 208  # the grey level behind transparency and padding; the detector is trained on it
 
 EYES_AND_MOUTH = np.concatenate(
     [*layout.LANDMARK_EYES, layout.LANDMARK_PUPILS, layout.LANDMARK_MOUTH]
@@ -30,7 +30,7 @@ def face_box(points: Floats) -> tuple[Floats, float, float]:
     return 0.6 * eyes + 0.4 * mouth, max(float(size), 1e-3), float(np.arctan2(*across[::-1]))
 
 
-def crop_transform(centre: Floats, span: float, roll: float) -> Floats:
+def aligned_crop_transform(centre: Floats, span: float, roll: float) -> Floats:
     """The map (2, 3) into a crop of `span` pixels round `centre`, with `roll` undone."""
     cos, sin = np.array([np.cos(roll), np.sin(roll)]) * SIDE / span
     linear = np.array([[cos, sin], [-sin, cos]])
@@ -47,7 +47,7 @@ def crop(
     image: Pixels,
     to_crop: Floats,
     size: tuple[int, int] = (SIDE, SIDE),
-    backdrop: Floats | float = BACKDROP,
+    backdrop: Floats | float = ANALYSIS_GREY,
 ) -> Floats:
     """A crop of a premultiplied image over a backdrop: RGB (height, width, 3) from 0 to 255."""
     rgba = resample(image, to_crop, *size, cv2.BORDER_CONSTANT).astype(np.float32)
@@ -62,7 +62,7 @@ def cell_centres(count: int, step: int) -> Floats:
 def inner_face_box(points: Floats) -> tuple[Floats, float]:
     """The centre and span of a crop that the eyes and the mouth fill."""
     _, size, roll = face_box(points)
-    upright = crop_transform(np.zeros(2), SIDE, roll)[:, :2]
+    upright = aligned_crop_transform(np.zeros(2), SIDE, roll)[:, :2]
     features = points[EYES_AND_MOUTH] @ upright.T
     low, high = features.min(axis=0), features.max(axis=0)
     return (low + high) / 2 @ upright, max(1.3 * float((high - low).max()), 1.7 * size)

@@ -15,13 +15,13 @@ from ..media.affine import (
     rotation_transform,
     transform_with_depth,
 )
-from ..media.alpha import over_mid_grey
+from ..media.alpha import over_analysis_grey
 from ..weights import Weights
 from . import crops, layout
 from .characters import CharacterDetection, confirms_face, find_character
 from .geometry import is_riggable
 from .landmarks import Kind, warp_mesh
-from .tracker import CloseCrop, FaceTracker, detect_faces
+from .tracker import FaceCrop, FaceTracker, detect_faces
 
 # Thresholds of the landmark detector's confidence
 _MIN_CONFIDENCE, _SURE, _CERTAIN = 0.15, 0.5, 0.7
@@ -98,7 +98,7 @@ def _detect_as_kind(
     # mediapipe reports a face in most drawings too, so the landmark detector decides first.
     if character and (kind == "drawing" or (kind is None and character.drawing > 0.5)):
         return drawn
-    mesh, faces = find_face_mesh(over_mid_grey(image), weights)
+    mesh, faces = find_face_mesh(over_analysis_grey(image), weights)
     # The photo rig needs a mesh, and a confident detection overrules an unconfirmed mesh.
     if drawn and kind is None and (mesh is None or not (faces or drawn.unsure)):
         return replace(drawn, unsure=True)
@@ -187,7 +187,7 @@ def _track_box(image: Pixels, face: Floats) -> Floats | None:
     """The mesh (478, 3) of the face in a detected box (x, y, width)."""
     x, y, width = face
     for span in (2.4 * width, 1.5 * width):  # The tighter crop excludes a neighbour.
-        crop = CloseCrop(face[:2], span)
+        crop = FaceCrop(face[:2], span)
         pixels = crop.extract(image)
         with FaceTracker() as tracker:
             passes = [mesh for _ in range(_PASSES) if (mesh := tracker(pixels)) is not None]

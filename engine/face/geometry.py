@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Floats
 from ..media.affine import inverse, transform
 from . import layout
-from .head import Head, rotation
+from .head import HeadTransform, rotation
 from .landmarks import landmarks_to_keypoints
 
 DRAWN_DEPTH = -0.1  # of a drawn face's flat middle, in eye distances
@@ -18,8 +18,8 @@ _SHOULDERS = np.column_stack([layout.SHOULDERS_AT_REST, np.full(2, layout.NECK_P
 class Face:
     surface: Floats  # (n, 3), image space: points on the skin
     oval: Floats  # (n, 3), image space: the outline of the skin, clockwise
-    head: Head
-    points: Floats  # (KEYPOINTS, 3), head space
+    head: HeadTransform
+    keypoints: Floats  # (KEYPOINTS, 3), head space
 
     @classmethod
     def of(cls, points: Floats) -> "Face":
@@ -38,7 +38,7 @@ class Face:
         across = corners[-1] - corners[0]
         unit = np.linalg.norm(across)
         axes = rotation(0, 0, np.arctan2(across[1], across[0]))
-        head = Head(axes, np.append(corners.mean(axis=0), 0), np.asarray(unit))
+        head = HeadTransform(axes, np.append(corners.mean(axis=0), 0), np.asarray(unit))
         surface = np.column_stack([flat, np.full(len(flat), DRAWN_DEPTH * unit)])
         points = head.to_head(surface)
         left, right = points[layout.CONTOUR[[0, -1]]]
@@ -54,7 +54,7 @@ class Face:
 
     @classmethod
     def _from_mesh(cls, mesh: Floats) -> "Face":
-        head = Head.of(mesh)
+        head = HeadTransform.of(mesh)
         tracked = mesh[layout.MESH_OF_KEYPOINT]
         points = head.to_head(tracked)
         # Opposite points of lips and lids share one depth, so that they meet in any pose.
@@ -69,44 +69,46 @@ class Face:
     @property
     def width(self) -> float:
         """In pixels, from cheek to cheek."""
-        return float(np.ptp(self.points[layout.CONTOUR, 0])) * self.unit
+        return float(np.ptp(self.keypoints[layout.CONTOUR, 0])) * self.eye_distance
 
     @property
-    def unit(self) -> float:
+    def eye_distance(self) -> float:
         """Pixels per eye distance."""
-        return float(self.head.unit)
+        return float(self.head.eye_distance)
 
     @property
     def projection(self) -> Floats:
         """The orthographic projection (2, 4) from head space to the image."""
-        return np.column_stack([self.head.axes[:2] * self.unit, self.head.origin[:2]])
+        return np.column_stack([self.head.axes[:2] * self.eye_distance, self.head.origin[:2]])
 
-    def plane(self, depth: float) -> Floats:
+    def plane_to_image(self, depth: float) -> Floats:
         """The map (2, 3) to the image from the plane of head space at `depth`."""
         x, y, z, origin = self.projection.T
         return np.column_stack([x, y, origin + depth * z])
 
     def on_plane(self, points: Floats, depth: float) -> Floats:
         """Head-space points (..., 3), projected along the view axis onto the plane at `depth`."""
-        return transform(inverse(self.plane(depth)), self.head.to_image(points)[..., :2])
+        return transform(inverse(self.plane_to_image(depth)), self.head.to_image(points)[..., :2])
 
     @property
-    def upright(self) -> Floats:
+    def upright_transform(self) -> Floats:
         """The map (2, 3) from the upright frame to the image.
 
         The upright frame has head space's origin and unit, and level eyes. Only roll is undone, so
         hair and shoulders have coordinates in the frame too.
         """
-        return self.head.upright
+        return self.head.upright_transform
 
     def to_upright(self, points: Floats) -> Floats:
         """Image-space points (..., 3) in the upright frame, with depth in eye distances."""
-        depth = (points[..., 2:] - self.head.origin[2]) / self.unit
-        return np.concatenate([transform(inverse(self.upright), points[..., :2]), depth], axis=-1)
+        depth = (points[..., 2:] - self.head.origin[2]) / self.eye_distance
+        return np.concatenate(
+            [transform(inverse(self.upright_transform), points[..., :2]), depth], axis=-1
+        )
 
     def from_upright(self, points: Floats) -> Floats:
-        depth = points[..., 2:] * self.unit + self.head.origin[2]
-        return np.concatenate([transform(self.upright, points[..., :2]), depth], axis=-1)
+        depth = points[..., 2:] * self.eye_distance + self.head.origin[2]
+        return np.concatenate([transform(self.upright_transform, points[..., :2]), depth], axis=-1)
 
 
 def is_riggable(points: Floats) -> bool:
@@ -114,9 +116,9 @@ def is_riggable(points: Floats) -> bool:
     with np.errstate(all="ignore"):
         face = Face.of(points)
         extent = abs(face.head.to_head(face.surface)).max()
-    if not (extent < 4 and face.unit > 4 and abs(face.points).max() < 4):
+    if not (extent < 4 and face.eye_distance > 4 and abs(face.keypoints).max() < 4):
         return False
-    x, y = face.points[:, :2].T
+    x, y = face.keypoints[:, :2].T
     rows = [np.concatenate(layout.EYES), layout.INNER_LIPS, [layout.CHIN]]
     widths = [np.ptp(x[loop]) for loop in (*layout.EYES, layout.INNER_LIPS)]
     in_order = (np.diff([y[part].mean() for part in rows]) > 0).all()

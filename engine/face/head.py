@@ -10,7 +10,7 @@ from . import layout
 
 
 @dataclass(frozen=True)
-class Head:
+class HeadTransform:
     """The similarity transform from head space to image space.
 
     The fields may have leading axes, such as time.
@@ -18,10 +18,10 @@ class Head:
 
     axes: Floats  # (..., 3, 3): the columns are head space's x, y and z
     origin: Floats  # (..., 3), pixels
-    unit: Floats  # (...), pixels per eye distance
+    eye_distance: Floats  # (...), pixels per eye distance
 
     @classmethod
-    def of(cls, mesh: Floats) -> "Head":
+    def of(cls, mesh: Floats) -> "HeadTransform":
         """From meshes (..., 478, 3). Each axis averages many rigid points, which reduces jitter."""
 
         def centre(points: list[int]) -> Floats:
@@ -34,19 +34,19 @@ class Head:
         return cls(axes, centre(layout.MESH_EYE_CORNERS), layout.eye_distance(mesh))
 
     @property
-    def upright(self) -> Floats:
+    def upright_transform(self) -> Floats:
         """The map (2, 3) to the image from the upright frame, in which the eyes are level."""
-        x, y = self.axes[:2, 0] / np.linalg.norm(self.axes[:2, 0]) * self.unit
+        x, y = self.axes[:2, 0] / np.linalg.norm(self.axes[:2, 0]) * self.eye_distance
         return np.column_stack([[x, y], [-y, x], self.origin[:2]])
 
     def to_head(self, points: Floats) -> Floats:
         """Image space (..., n, 3) to head space."""
-        unit = np.asarray(self.unit)[..., None, None]
+        unit = np.asarray(self.eye_distance)[..., None, None]
         return (points - self.origin[..., None, :]) @ self.axes / unit
 
     def to_image(self, points: Floats) -> Floats:
         """Head space (..., n, 3) to image space."""
-        unit = np.asarray(self.unit)[..., None, None]
+        unit = np.asarray(self.eye_distance)[..., None, None]
         return points @ self.axes.swapaxes(-1, -2) * unit + self.origin[..., None, :]
 
     def keypoints(self, mesh: Floats) -> Floats:
@@ -55,7 +55,7 @@ class Head:
         shoulders = np.broadcast_to(layout.SHOULDERS_AT_REST, (*face.shape[:-2], 2, 2))
         return np.concatenate([face, shoulders], axis=-2).astype(np.float32)
 
-    def pose_from(self, start: "Head") -> Floats:
+    def pose_from(self, start: "HeadTransform") -> Floats:
         """The poses (..., 6) that take `start` to this head. See `Motion.pose`."""
         relative = start.axes.swapaxes(-1, -2) @ self.axes
         pitch = np.arctan2(relative[..., 2, 1], relative[..., 2, 2])
@@ -63,8 +63,8 @@ class Head:
         roll = np.arctan2(relative[..., 1, 0], relative[..., 0, 0])
         pivot = layout.NECK_PIVOT[None]
         shift = (self.to_image(pivot) - start.to_image(pivot))[..., 0, :]
-        x, y = shift[..., 0] / start.unit, shift[..., 1] / start.unit
-        pose = [pitch, yaw, roll, np.log(self.unit / start.unit), x, y]
+        x, y = shift[..., 0] / start.eye_distance, shift[..., 1] / start.eye_distance
+        pose = [pitch, yaw, roll, np.log(self.eye_distance / start.eye_distance), x, y]
         return np.stack(pose, axis=-1).astype(np.float32)
 
 

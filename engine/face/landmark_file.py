@@ -65,7 +65,7 @@ def parse_landmarks(data: bytes, name: str) -> Landmarks | LandmarkSequence:
     return LandmarkSequence(document["kind"], frames, fps)
 
 
-def single(landmarks: Landmarks | LandmarkSequence, name: str) -> Landmarks:
+def require_single(landmarks: Landmarks | LandmarkSequence, name: str) -> Landmarks:
     """Return one set of landmarks; raise `InputError` for a sequence."""
     if isinstance(landmarks, LandmarkSequence):
         raise InputError(f'{name}: this needs one set of "points", not a sequence of "frames"')

@@ -20,7 +20,7 @@ class Landmarks:
     points: Floats  # (60, 2), image space
 
 
-def spline(count: int, positions: Floats) -> Floats:
+def spline_matrix(count: int, positions: Floats) -> Floats:
     """The matrix that samples a Catmull-Rom spline of `count` knots at fractional `positions`."""
     points = np.eye(count)
     padded = np.vstack([2 * points[0] - points[1], points, 2 * points[-1] - points[-2]])
@@ -30,9 +30,9 @@ def spline(count: int, positions: Floats) -> Floats:
     return b + t / 2 * (c - a + t * (2 * a - 5 * b + 4 * c - d + t * (3 * (b - c) + d - a)))
 
 
-def subdivision(count: int, steps: int) -> Floats:
-    """The `spline` matrix that divides each span between `count` knots into `steps`."""
-    return spline(count, np.arange((count - 1) * steps + 1) / steps)
+def subdivision_matrix(count: int, steps: int) -> Floats:
+    """The `spline_matrix` matrix that divides each span between `count` knots into `steps`."""
+    return spline_matrix(count, np.arange((count - 1) * steps + 1) / steps)
 
 
 def landmarks_to_keypoints(points: Floats) -> Floats:
@@ -112,7 +112,7 @@ def _keypoint_matrix() -> Floats:
         for edge in (upper(loop), lower(loop)):
             known = np.flatnonzero(np.isin(edge, layout.LANDMARKS))
             positions = np.interp(np.arange(len(edge)), known, np.arange(len(known)))
-            rows[edge] = spline(len(known), positions) @ rows[edge[known]]
+            rows[edge] = spline_matrix(len(known), positions) @ rows[edge[known]]
     tip = np.eye(LANDMARK_COUNT)[layout.LANDMARK_NOSE]
     left, right = rows[layout.PUPILS]
     across, down = right - left, rows[layout.CHIN] - (left + right) / 2

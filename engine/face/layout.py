@@ -99,7 +99,7 @@ LANDMARK_PUPILS = np.arange(47, 49)
 LANDMARK_NOSE = 49
 LANDMARK_MOUTH = np.arange(50, 60)  # corner, 4 above, corner, 4 below
 # Row 0: landmarks of an upper lid or lip. Row 1: the lower landmark that each meets on closing.
-LANDMARK_FACING = np.array(
+LANDMARK_CLOSING_PAIRS = np.array(
     [[28, 29, 30, 38, 39, 40, 51, 52, 53, 54], [35, 34, 33, 45, 44, 43, 59, 58, 57, 56]]
 )
 # The index permutation of a horizontal flip.

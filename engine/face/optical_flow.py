@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Floats, Pixels
 from ..media.affine import compose, crop_transform, inverse, resample, transform
 from . import layout
-from .head import Head, rotation
+from .head import HeadTransform, rotation
 
 _TEXELS = 32  # pixels per eye distance, in a crop
 _MAX_FEATURES = 60
@@ -65,7 +65,7 @@ class RigidHeadTracker:
     """
 
     def __init__(self, grey: Pixels, mesh: Floats, person: Pixels) -> None:
-        self._start = head = Head.of(mesh)
+        self._start = head = HeadTransform.of(mesh)
         to_crop = _to_crop(head)
         mask = np.asarray(cv2.erode(_crop(person, to_crop), np.ones((3, 3))) > 127, np.uint8)
         mask[round((_RIGID_BOTTOM - _HEAD_CORNER[1]) * _TEXELS) :] = 0
@@ -82,20 +82,20 @@ class RigidHeadTracker:
         positions = transform(inverse(to_crop), self._features.points)
         self._head_points = head.to_head(np.column_stack([positions, near + beyond * (far - near)]))
 
-    def __call__(self, grey: Pixels, stabilisation: Floats, mesh: Floats) -> Head:
+    def __call__(self, grey: Pixels, stabilisation: Floats, mesh: Floats) -> HeadTransform:
         """Fit the pose by iteratively reweighted least squares.
 
         `stabilisation` (2, 3) removes the camera's motion from `grey`; `mesh` is already
         stabilised.
         """
-        head = damp_scale(Head.of(mesh), self._start)
+        head = damp_scale(HeadTransform.of(mesh), self._start)
         if not len(self._head_points):
             return head
         to_crop, points = _to_crop(head), head.to_image(self._head_points)
         crop = _crop(grey, compose(to_crop, stabilisation))
         found, status = self._features.track(crop, transform(to_crop, points[:, :2]))
-        residuals = (transform(inverse(to_crop), found) - points[:, :2]) / head.unit
-        x, y, z = ((points - head.origin) / head.unit).T
+        residuals = (transform(inverse(to_crop), found) - points[:, :2]) / head.eye_distance
+        x, y, z = ((points - head.origin) / head.eye_distance).T
         zero, one = np.zeros_like(x), np.ones_like(x)
         # (2, 6, n): each feature's x and y by pitch, yaw, roll, log scale and shift
         jacobian = np.array([[zero, z, -y, x, one, zero], [-z, zero, x, y, zero, one]])
@@ -107,19 +107,23 @@ class RigidHeadTracker:
             normal = (weighted @ jacobian.swapaxes(1, 2)).sum(axis=0) + _PRIOR_WEIGHT
             change = np.linalg.solve(normal, np.einsum("akn,na->k", weighted, residuals))
         change *= np.interp(weights.mean(), _HEAD_SUPPORT, [0, 1])
-        origin = head.origin + np.append(change[4:], 0) * head.unit
-        return Head(rotation(*change[:3]) @ head.axes, origin, head.unit * np.exp(change[3]))
+        origin = head.origin + np.append(change[4:], 0) * head.eye_distance
+        return HeadTransform(
+            rotation(*change[:3]) @ head.axes, origin, head.eye_distance * np.exp(change[3])
+        )
 
 
-def damp_scale(head: Head, start: Head) -> Head:
+def damp_scale(head: HeadTransform, start: HeadTransform) -> HeadTransform:
     """Undo most of a small change of scale, which is more often expression than motion."""
-    scale_error = _SCALE_ERROR * np.tanh(np.log(head.unit / start.unit) / _SCALE_ERROR)
-    return Head(head.axes, head.origin, head.unit * np.exp(-0.8 * scale_error))
+    scale_error = _SCALE_ERROR * np.tanh(
+        np.log(head.eye_distance / start.eye_distance) / _SCALE_ERROR
+    )
+    return HeadTransform(head.axes, head.origin, head.eye_distance * np.exp(-0.8 * scale_error))
 
 
-def _to_crop(head: Head) -> Floats:
+def _to_crop(head: HeadTransform) -> Floats:
     """Crops have level eyes and a fixed scale, so that features keep their appearance."""
-    return compose(crop_transform(_HEAD_CORNER, _TEXELS), inverse(head.upright))
+    return compose(crop_transform(_HEAD_CORNER, _TEXELS), inverse(head.upright_transform))
 
 
 def _crop(grey: Pixels, to_crop: Floats) -> Pixels:
@@ -130,8 +134,8 @@ class ShoulderTracker:
     """Tracks features on the clothes. `person` is the first frame's mask, 255 on the person."""
 
     def __init__(self, grey: Pixels, mesh: Floats, person: Pixels) -> None:
-        head = Head.of(mesh)
-        self._unit = float(head.unit)
+        head = HeadTransform.of(mesh)
+        self._unit = float(head.eye_distance)
         self._to_crop = crop_transform(
             head.origin[:2] + _CHEST_CORNER * self._unit, _TEXELS / self._unit
         )

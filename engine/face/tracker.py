@@ -105,7 +105,7 @@ class FaceTracker:
 
 
 @dataclass(frozen=True)
-class CloseCrop:
+class FaceCrop:
     """A square crop round a small face. `FaceTracker` finds only a face that is large in frame."""
 
     centre: Floats  # (2,), image space

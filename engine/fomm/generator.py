@@ -20,7 +20,7 @@ from ..face import head, layout
 from ..face.geometry import Face
 from ..framing import frame_transform
 from ..media.affine import compose, inverse, resample, transform
-from ..media.alpha import over_mid_grey
+from ..media.alpha import over_analysis_grey
 from ..motion import Motion
 from ..render.background import is_opaque, layers
 from ..render.generator import SceneCache
@@ -61,7 +61,7 @@ class FommScene:
     from_sheet: Floats  # (2, 3), to the frame, with the head at rest
 
     def place(self, motion: Motion) -> FommParams:
-        posed = head.apply_pose(self.face.projection, self.face.unit, motion.pose)
+        posed = head.apply_pose(self.face.projection, self.face.eye_distance, motion.pose)
         if (into := self.fixed_square) is not None:
             driving = self.source.keypoints + (
                 0 if motion.fomm_offsets is None else motion.fomm_offsets
@@ -110,7 +110,7 @@ class FommGenerator:
             reach = abs(transform(compose(fixed, to_picture), corners) - (side - 1) / 2).max()
             feather *= reach > side / 2
         face, surround = avatar.face, _surround(avatar, view, feather)
-        depth = face.points[layout.CONTOUR, 2].mean()
+        depth = face.keypoints[layout.CONTOUR, 2].mean()
         sheet = np.array([[1, 0, 0], [0, 1, 0], [0, 0, depth], [0, 0, 1]])
         maps = to_picture, fixed, sheet, compose(to_frame, face.projection @ sheet)
         return FommScene(self._sources[avatar], surround, side, face, *maps)
@@ -128,12 +128,14 @@ class FommGenerator:
 
 def head_crop(avatar: "Avatar", side: int) -> Pixels:
     """The picture as FONT sees it."""
-    return resample(over_mid_grey(avatar.picture), *frame_transform(avatar, ViewSettings(side)))
+    return resample(
+        over_analysis_grey(avatar.picture), *frame_transform(avatar, ViewSettings(side))
+    )
 
 
 def _landmarks(face: Face, keypoints: Floats, projection: Floats) -> Floats:
     """The 60 landmarks in the picture, at the depths that they have on its face."""
-    points = np.column_stack([keypoints, face.points[:, 2]])[layout.LANDMARKS]
+    points = np.column_stack([keypoints, face.keypoints[:, 2]])[layout.LANDMARKS]
     return points @ projection[:, :3].T + projection[:, 3]
 
 
@@ -145,10 +147,10 @@ def _surround(avatar: "Avatar", view: ViewSettings, feather: float) -> Surround:
         background = np.full_like(background, (*view.colour, 255))
 
     pixels = np.indices((height, width), np.float32)[::-1].transpose(1, 2, 0)
-    upright = transform(inverse(compose(to_frame, avatar.face.upright)), pixels)
+    upright = transform(inverse(compose(to_frame, avatar.face.upright_transform)), pixels)
     x, y = upright.transpose(2, 0, 1)
     (_, top), (right, _) = MESH_BOUNDS
-    under_chin = y - avatar.face.points[layout.CHIN, 1]
+    under_chin = y - avatar.face.keypoints[layout.CHIN, 1]
     share = (1 - smoothstep(*_NECK, under_chin)) * smoothstep(0, 1, y - top)
     share *= smoothstep(0, 1.5, right - abs(x))
     follows = np.rint(255 * share).astype(np.uint8)

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Floats, Ints, Pixels
 from ..face import crops, layout
 from ..media.affine import compose, crop_transform, resample, transform
-from ..media.alpha import composite_over
+from ..media.alpha import ANALYSIS_GREY, composite_over
 
 Colour = tuple[int, int, int]
 
@@ -42,7 +42,7 @@ def alignment_transform(points: Floats, size: int) -> Floats:
 
 
 def align_face(
-    picture: Pixels, points: Floats, size: int, backdrop: Floats | float = crops.BACKDROP
+    picture: Pixels, points: Floats, size: int, backdrop: Floats | float = ANALYSIS_GREY
 ) -> tuple[Pixels, Floats]:
     """The RGB square of an RGB or RGBA picture, black past its edges, and the landmarks in it."""
     into = alignment_transform(points, size)

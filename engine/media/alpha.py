@@ -30,7 +30,7 @@ def opaque(image: Pixels) -> Pixels:
     return composite_over(image, BACKDROP)
 
 
-def over_mid_grey(image: Pixels) -> Pixels:
+def over_analysis_grey(image: Pixels) -> Pixels:
     """RGB for face detection and rigging: RGBA is composited over `ANALYSIS_GREY`."""
     return composite_over(image, ANALYSIS_GREY)
 

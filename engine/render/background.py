@@ -26,7 +26,7 @@ def is_opaque(avatar: "Avatar", view: ViewSettings) -> bool:
 
 def margin(avatar: "Avatar", to_frame: Floats) -> int:
     """The pixels kept beyond each edge of the frame, for what moves into view."""
-    return int(np.ceil(_MARGIN * avatar.face.unit * to_frame[1, 1]))
+    return int(np.ceil(_MARGIN * avatar.face.eye_distance * to_frame[1, 1]))
 
 
 def layers(
@@ -41,7 +41,7 @@ def layers(
     into_padded = to_frame + np.array([[0, 0, pad], [0, 0, pad]])
     person = _extended(source, into_padded, width + 2 * pad, height + 2 * pad)
     seen = person[pad:-pad, pad:-pad]
-    moving = _moving(compose(to_frame, avatar.face.upright), width, height)
+    moving = _moving(compose(to_frame, avatar.face.upright_transform), width, height)
     whole = seen[..., 3] == 255
     within = _within(avatar, to_frame, width, height, pad)
     if within is not None:
@@ -84,7 +84,7 @@ def _within(avatar: "Avatar", to_frame: Floats, width: int, height: int, pad: in
     """Falls to 0 at each edge of the picture that lies inside the frame. None if none does."""
     (across, _, x), (_, down, y) = inverse(to_frame)
     xs, ys = across * np.arange(-pad, width + pad) + x, down * np.arange(-pad, height + pad) + y
-    side, top = np.multiply(_FADES, avatar.face.unit)
+    side, top = np.multiply(_FADES, avatar.face.eye_distance)
     # A drawing that was cut out by its artist ends where they ended it.
     if avatar.picture.shape[2] == 4:
         side, top = side / 4, top / 4

@@ -21,14 +21,14 @@ from ...kernels.inputs import (
 )
 from ..arrays import Floats, Pixels
 from ..face import head, layout
-from ..face.landmarks import subdivision
+from ..face.landmarks import subdivision_matrix
 from ..face.layout import KEYPOINTS, lip_gap, lower, upper
 from ..media.affine import crop_transform, resample
 from ..motion import Motion, lip_rounding
 from ..rig.drawn.mouth import SHUT_GAP
 from ..rig.drawn.parts import DrawnPart
 from ..rig.drawn.variant import Variant, max_gap
-from ..rig.opening import TEXELS, to_rgb_tuple
+from ..rig.opening import TEXEL_DENSITY, to_rgb_tuple
 
 if TYPE_CHECKING:
     from .scene import Scene, StagedOpening
@@ -39,12 +39,12 @@ if TYPE_CHECKING:
 
 def staged_layers(layers: Iterable[Pixels], corner: Floats, texels: float) -> tuple[Pixels, Floats]:
     """The layers at up to `texels` per eye distance, and the map (4, 3) from them to head space."""
-    scale = min(texels / TEXELS, 1)
+    scale = min(texels / TEXEL_DENSITY, 1)
     shrink, shrunk = crop_transform(0, scale), []
     for layer in layers:
         width, height = (max(int(side * scale), 2) for side in layer.shape[1::-1])
         shrunk.append(resample(layer, shrink, width, height))
-    step = 1 / (scale * TEXELS)
+    step = 1 / (scale * TEXEL_DENSITY)
     x, y = corner[:2] - shrink[:, 2] * step
     return np.stack(shrunk), np.array([[step, 0, x], [0, step, y], [0, 0, corner[2]], [0, 0, 1]])
 
@@ -102,7 +102,7 @@ class StagedFeature:
     def __init__(self, feature: DrawnPart, neutral: Motion, unit: float) -> None:
         self.looks: Any = np.zeros(len(feature.variants), _LOOK).view(np.recarray)
         rows = np.stack([upper(feature.loop), lower(feature.loop)])
-        knots, smooth = rows.shape[1], subdivision(rows.shape[1], 2)
+        knots, smooth = rows.shape[1], subdivision_matrix(rows.shape[1], 2)
         self.looks.looks, self.looks.knots = len(feature.variants), knots
         self.looks.pupil = _MOUTH if feature.pupil is None else feature.pupil
         self.looks.rows[..., :knots], self.looks.smooth[:, : len(smooth), :knots] = rows, smooth

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Pixels
 from ..avatar import Avatar
-from ..drivers.head import shut_lids
+from ..drivers.nonverbal import shut_lids
 from ..face import layout
 from ..motion import Motion, local_jacobians
 from ..settings import ViewSettings

@@ -88,8 +88,8 @@ def build_scene(
     """`tiles` are those that a painter will ask for."""
     to_frame, width, height = frame_transform(avatar, view)
     scale = float(to_frame[1, 1])
-    unit = avatar.face.unit * scale
-    upright = compose(to_frame, avatar.face.upright)
+    unit = avatar.face.eye_distance * scale
+    upright = compose(to_frame, avatar.face.upright_transform)
     layer, background = layers(avatar, view, to_frame, width, height)
 
     # Bilinear samples blur by turns as the head drifts over the pixel grid, unless the texture is
@@ -138,7 +138,7 @@ def _visible(avatar: "Avatar", points: Floats, alpha: Pixels) -> Int32:
     ]
     depths = avatar.face.head.to_image(avatar.skin.vertices)[triangles, 2].mean(axis=1)
     # Bands of depth, each drawn downwards, keep the order right and the texture in the cache.
-    bands = np.floor(-depths / avatar.face.unit / 0.25)
+    bands = np.floor(-depths / avatar.face.eye_distance / 0.25)
     return triangles[np.lexsort([points[triangles, 1].mean(axis=1), bands])].astype(np.int32)
 
 

@@ -40,11 +40,11 @@ class Tile:
         return np.array([[step, 0, left], [0, step, top], [0, 0, depth], [0, 0, 1]], np.float32)
 
     def depth(self, face: Face) -> float:
-        return float(face.points[self.anchor, 2].mean())
+        return float(face.keypoints[self.anchor, 2].mean())
 
     def crop(self, picture: Pixels, face: Face) -> Pixels:
         """The tile of a real picture."""
-        to_picture = face.projection @ self.plane(face.points[:, :2], self.depth(face))
+        to_picture = face.projection @ self.plane(face.keypoints[:, :2], self.depth(face))
         return resample(picture, inverse(to_picture), self.width, self.height)
 
     def landmark_image(self, keypoints: Floats, plane: Floats) -> Pixels:

@@ -15,7 +15,7 @@ from ..face.detection import Detection, detect, find_face_mesh, quarter_turns
 from ..face.geometry import Face, is_riggable
 from ..face.landmarks import LANDMARK_COUNT, Landmarks, warp_mesh
 from ..media.affine import crop_transform, rotate_quarters, rotation_transform, transform_with_depth
-from ..media.alpha import over_mid_grey
+from ..media.alpha import over_analysis_grey
 from ..media.image_file import read_reduced_image
 from ..weights import Weights
 from .inpaint import inpaint_smooth
@@ -64,7 +64,7 @@ def analyse(
     )
     points = transform_with_depth(crop_transform(0, max(image.shape[:2]) / side), points)
     if len(points) == layout.MESH_POINTS and not landmarks:
-        points = refine_lips(over_mid_grey(image), points)
+        points = refine_lips(over_analysis_grey(image), points)
     scale, matte = max(image.shape[:2]) / original_side, _compute_matte(image, points)
     return Portrait(image, matte, points, found.faces, scale, found.unsure, turns=turns)
 
@@ -116,7 +116,7 @@ def with_expression(
     image = _bleed_colours(_resize(image, width, height))
     points = detect(image, name, weights, "drawing").points
     moved = (points - portrait.points)[layout.LANDMARK_CONTOUR].mean(axis=0)
-    if np.linalg.norm(moved) > _MAX_POSE_SHIFT * Face.of(portrait.points).unit:
+    if np.linalg.norm(moved) > _MAX_POSE_SHIFT * Face.of(portrait.points).eye_distance:
         raise InputError(f"{name}: must show the character in the pose of its first picture")
     return replace(portrait, expressions=(*portrait.expressions, ExpressionImage(image, points)))
 
@@ -150,7 +150,7 @@ def _map_user_landmarks(
 
 def _fit_mesh(points: Floats, image: Pixels, name: str, mesh: Floats | None = None) -> Floats:
     """The image's face mesh, warped onto 60 landmarks."""
-    mesh = find_face_mesh(over_mid_grey(image))[0] if mesh is None else mesh
+    mesh = find_face_mesh(over_analysis_grey(image))[0] if mesh is None else mesh
     if mesh is None:
         raise InputError(f"{name}: no photographed face found; give its landmarks as a drawing's")
     if not is_riggable(moved := warp_mesh(mesh, points)):

@@ -8,7 +8,7 @@ from ..face import layout
 from ..face.geometry import Face
 from .inpaint import inpaint_smooth
 from .neutral import OPEN_EYE
-from .opening import Canvas, Opening, luma, mix, rgba_layer, to_rgb_tuple
+from .opening import Opening, TexturePlane, luma, mix, rgba_layer, to_rgb_tuple
 
 _IRIS_RADIUS = 0.064  # eye distances
 _INSET = 0.006  # eye distances: pixels this close to a lid belong to the lid
@@ -17,34 +17,32 @@ _INSET = 0.006  # eye distances: pixels this close to a lid belong to the lid
 def eye_openings(image: Pixels, face: Face, neutral: Floats, side: int) -> tuple[Opening, Opening]:
     """The lid, then the eyeball."""
     loop, pupil = layout.EYES[side], int(layout.PUPILS[side])
-    canvas = Canvas(face, loop, 0.0, np.array([[-0.22, -0.14], [0.22, 0.14]]))
-    texture = canvas.sample(image)
-    skin = np.median(texture[canvas.between(canvas.bottom + 0.04, canvas.bottom + 0.1)], axis=0)
-    height = (canvas.bottom - canvas.top).max()
+    plane = TexturePlane(face, loop, 0.0, np.array([[-0.22, -0.14], [0.22, 0.14]]))
+    texture = plane.sample(image)
+    skin = np.median(texture[plane.between(plane.bottom + 0.04, plane.bottom + 0.1)], axis=0)
+    height = (plane.bottom - plane.top).max()
     if height > OPEN_EYE / 2:
-        eyeball = inpaint_smooth(
-            texture, canvas.between(canvas.top + _INSET, canvas.bottom - _INSET)
-        )
+        eyeball = inpaint_smooth(texture, plane.between(plane.top + _INSET, plane.bottom - _INSET))
     else:
-        middle = np.append(neutral[loop].mean(axis=0) - [0, 0.01], face.points[loop, 2].mean())
-        eyeball = _synthesise_eyeball(canvas, canvas.project(middle[None])[0], skin)
+        middle = np.append(neutral[loop].mean(axis=0) - [0, 0.01], face.keypoints[loop, 2].mean())
+        eyeball = _synthesise_eyeball(plane, plane.project(middle[None])[0], skin)
     lashes = to_rgb_tuple(skin * 0.22)
-    rim = np.median(texture[canvas.between(canvas.bottom - _INSET, canvas.bottom + _INSET)], axis=0)
+    rim = np.median(texture[plane.between(plane.bottom - _INSET, plane.bottom + _INSET)], axis=0)
     shading = Shading(
         softness=0.014, rim_width=0.02, rim=0.0, seam=0.85,
         shadow_depth=0.02, shadow=0.0, corners=0.0, full_gap=0.035,
         lining_depth=0.002, dark=lashes, lining=to_rgb_tuple(rim),
     )  # fmt: skip
     layers = rgba_layer(eyeball.astype(np.float32), 1.0)[None]
-    eye = Opening(layers, canvas.corner, loop, pupil, np.array([[1.0, 1, 0]]), shading)
-    return _lid_opening(canvas, texture, skin, loop, height > OPEN_EYE / 2), eye
+    eye = Opening(layers, plane.corner, loop, pupil, np.array([[1.0, 1, 0]]), shading)
+    return _lid_opening(plane, texture, skin, loop, height > OPEN_EYE / 2), eye
 
 
 def _lid_opening(
-    canvas: Canvas, texture: Pixels, cheek: Floats, loop: Ints, folded: bool
+    plane: TexturePlane, texture: Pixels, cheek: Floats, loop: Ints, folded: bool
 ) -> Opening:
     """Fresh skin for the lid. An open lid is folded into shadow, and stretched looks bruised."""
-    above = texture[canvas.between(canvas.top - 0.09, canvas.top - 0.03)]
+    above = texture[plane.between(plane.top - 0.09, plane.top - 0.03)]
     grey = luma(above)
     skin = 0.5 * above[grey >= np.median(grey)].mean(axis=0) + 0.42 * cheek
     # Thin skin is more saturated, and more so in shade. A greyscale image stays grey.
@@ -58,17 +56,17 @@ def _lid_opening(
     )  # fmt: skip
     layers = rgba_layer(np.broadcast_to(skin, texture.shape), 1.0)[None]
     # The fade is longer than a blink's travel, so some of the skin's own texture always shows.
-    fade_in = 1.15 * float((canvas.bottom - canvas.top).max()) if folded else np.inf
+    fade_in = 1.15 * float((plane.bottom - plane.top).max()) if folded else np.inf
     anchor = layout.middle(layout.upper(loop))
-    return Opening(layers, canvas.corner, loop, anchor, np.zeros((1, 3)), shading, fade_in)
+    return Opening(layers, plane.corner, loop, anchor, np.zeros((1, 3)), shading, fade_in)
 
 
-def _synthesise_eyeball(canvas: Canvas, pupil: Floats, skin: Floats) -> Floats:
+def _synthesise_eyeball(plane: TexturePlane, pupil: Floats, skin: Floats) -> Floats:
     """A procedural eyeball, for an image whose eyes are shut."""
-    radius = np.hypot(canvas.x - pupil[0], canvas.y - pupil[1])
+    radius = np.hypot(plane.x - pupil[0], plane.y - pupil[1])
     white = (0.5 * skin + 0.5 * luma(skin)) * 0.8 + 25
     ball = mix(white, skin * 0.5, smoothstep(0.06, 0.2, radius))
     ball = mix(ball, skin * 0.28, smoothstep(_IRIS_RADIUS + 0.008, _IRIS_RADIUS - 0.008, radius))
     ball = mix(ball, skin * 0.08, smoothstep(0.032, 0.02, radius))
-    glint = np.hypot(canvas.x - pupil[0] + 0.015, canvas.y - pupil[1] + 0.008)
+    glint = np.hypot(plane.x - pupil[0] + 0.015, plane.y - pupil[1] + 0.008)
     return mix(ball, white, 0.7 * smoothstep(0.012, 0.003, glint))

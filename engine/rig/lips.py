@@ -7,7 +7,7 @@ from ..arrays import Floats, Ints, Pixels, smoothstep
 from ..face import layout
 from ..face.geometry import Face
 from ..face.layout import lip_gap, lower, upper
-from .opening import TEXELS, Canvas, luma, redness
+from .opening import TEXEL_DENSITY, TexturePlane, luma, redness
 
 # Lengths are in eye distances.
 _SHUT_GAP = 0.022  # The tracker reports up to this gap for lips that touch.
@@ -19,16 +19,16 @@ _SHADOW = 0.006  # Shut lips are cut this far under their seam, which shades the
 def refine_lips(image: Pixels, mesh: Floats) -> Floats:
     """`mesh` (478, 3) with its inner lips fitted to an RGB image."""
     face = Face.of(mesh)
-    canvas = Canvas(face, layout.INNER_LIPS, 0.0, np.array([[-0.42, -0.15], [0.42, 0.4]]))
+    plane = TexturePlane(face, layout.INNER_LIPS, 0.0, np.array([[-0.42, -0.15], [0.42, 0.4]]))
     rows = [upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)]
-    top, bottom = (canvas.project(face.points[row]) for row in rows)
-    texture = canvas.sample(image)
-    tooth = _tooth_score(canvas, texture)
-    rise = _teeth_overhang(canvas, tooth, canvas.top, -1)
-    drop = _teeth_overhang(canvas, tooth, canvas.bottom, 1)
-    if lip_gap(face.points) + rise + drop < _SHUT_GAP:
+    top, bottom = (plane.project(face.keypoints[row]) for row in rows)
+    texture = plane.sample(image)
+    tooth = _tooth_score(plane, texture)
+    rise = _teeth_overhang(plane, tooth, plane.top, -1)
+    drop = _teeth_overhang(plane, tooth, plane.bottom, 1)
+    if lip_gap(face.keypoints) + rise + drop < _SHUT_GAP:
         top = bottom = (top + bottom) / 2
-        top[:, 1] = np.interp(top[:, 0], canvas.x, _find_seam(canvas, texture)) + _SHADOW
+        top[:, 1] = np.interp(top[:, 0], plane.x, _find_seam(plane, texture)) + _SHADOW
     else:
         arch = np.sin(np.linspace(0, np.pi, len(top)))
         bottom[:, 1] = np.maximum(bottom[:, 1] + drop * arch, top[:, 1])
@@ -39,40 +39,40 @@ def refine_lips(image: Pixels, mesh: Floats) -> Floats:
 
     refined = mesh.copy()
     for row, edge in zip(rows, (top, bottom), strict=True):
-        refined[layout.MESH_OF_KEYPOINT[row], :2] = canvas.to_image(edge)
+        refined[layout.MESH_OF_KEYPOINT[row], :2] = plane.to_image(edge)
     _keep_outer_lips_outside(refined, face)
     return refined
 
 
-def _tooth_score(canvas: Canvas, texture: Pixels) -> Floats:
+def _tooth_score(plane: TexturePlane, texture: Pixels) -> Floats:
     """Positive where bright and less red than the flesh round the mouth; about 0 in the dark."""
-    middle = abs(canvas.x - canvas.centre[0]) < 0.2
-    near = canvas.between(canvas.top - 0.1, canvas.bottom + 0.12) & middle
-    flesh = texture[near & ~canvas.between(canvas.top, canvas.bottom)]
+    middle = abs(plane.x - plane.centre[0]) < 0.2
+    near = plane.between(plane.top - 0.1, plane.bottom + 0.12) & middle
+    flesh = texture[near & ~plane.between(plane.top, plane.bottom)]
     red = float(np.percentile(redness(flesh), 35))
     if red < 0.04:  # Without colour, teeth cannot be told from the shine on a lip.
-        return np.full(canvas.shape, -1, np.float32)
+        return np.full(plane.shape, -1, np.float32)
     lit = smoothstep(0.7, 1.0, luma(texture) / (np.median(luma(flesh)) + 1))
     return lit * (smoothstep(0.8 * red, 0.45 * red, redness(texture)) - 0.35) - 0.06
 
 
-def _teeth_overhang(canvas: Canvas, tooth: Floats, edge: Floats, sign: int) -> float:
+def _teeth_overhang(plane: TexturePlane, tooth: Floats, edge: Floats, sign: int) -> float:
     """How far the front teeth reach past a lip's tracked edge; `sign` is 1 for down."""
-    front = np.flatnonzero(abs(canvas.x - canvas.centre[0]) < 0.14)
-    steps = np.arange(round(_MAX_TEETH_ERROR * TEXELS))[:, None]
-    rows = np.rint((edge[front] - canvas.y[0]) * TEXELS).astype(int) + sign * steps
+    front = np.flatnonzero(abs(plane.x - plane.centre[0]) < 0.14)
+    steps = np.arange(round(_MAX_TEETH_ERROR * TEXEL_DENSITY))[:, None]
+    rows = np.rint((edge[front] - plane.y[0]) * TEXEL_DENSITY).astype(int) + sign * steps
     evidence = np.cumsum(tooth[rows.clip(0, len(tooth) - 1), front].mean(axis=1))
-    past_a_lip = np.minimum.accumulate(evidence) < -0.005 * TEXELS
-    return float(np.where(past_a_lip, 0, evidence.clip(0)).argmax()) / TEXELS
+    past_a_lip = np.minimum.accumulate(evidence) < -0.005 * TEXEL_DENSITY
+    return float(np.where(past_a_lip, 0, evidence.clip(0)).argmax()) / TEXEL_DENSITY
 
 
-def _find_seam(canvas: Canvas, texture: Pixels) -> Floats:
+def _find_seam(plane: TexturePlane, texture: Pixels) -> Floats:
     """The y (width,) of the dark line between shut lips, by a difference of Gaussians."""
     grey = np.log(luma(texture) + 10)
-    fine, broad = (cv2.GaussianBlur(grey, (0, 0), size * TEXELS) for size in (0.005, 0.02))
-    offset = (canvas.y - (canvas.top + canvas.bottom) / 2) / 0.03
-    seam = canvas.y[_best_path(broad - fine - 0.1 * offset**2, step_cost=0.03), 0]
-    return cv2.GaussianBlur(seam[None], (0, 0), 0.02 * TEXELS)[0]
+    fine, broad = (cv2.GaussianBlur(grey, (0, 0), size * TEXEL_DENSITY) for size in (0.005, 0.02))
+    offset = (plane.y - (plane.top + plane.bottom) / 2) / 0.03
+    seam = plane.y[_best_path(broad - fine - 0.1 * offset**2, step_cost=0.03), 0]
+    return cv2.GaussianBlur(seam[None], (0, 0), 0.02 * TEXEL_DENSITY)[0]
 
 
 def _keep_outer_lips_outside(mesh: Floats, face: Face) -> None:
@@ -82,8 +82,10 @@ def _keep_outer_lips_outside(mesh: Floats, face: Face) -> None:
     )
     angles = np.linspace(0, 2 * np.pi, len(inner), endpoint=False)
     outwards = np.column_stack([-(np.cos(angles) ** 9), -np.sign(np.sin(angles).round(6))])
-    outwards = outwards / np.linalg.norm(outwards, axis=1, keepdims=True) @ face.upright[:, :2].T
-    thickness = ((mesh[outer, :2] - mesh[inner, :2]) * outwards).sum(axis=1) / face.unit**2
+    outwards = (
+        outwards / np.linalg.norm(outwards, axis=1, keepdims=True) @ face.upright_transform[:, :2].T
+    )
+    thickness = ((mesh[outer, :2] - mesh[inner, :2]) * outwards).sum(axis=1) / face.eye_distance**2
     mesh[outer, :2] += np.maximum(0.026 - thickness, 0)[:, None] * outwards
 
 

@@ -38,10 +38,11 @@ def motion_matte(image: Pixels, face: Face) -> Pixels:
     """
     height, width = image.shape[:2]
     corners = transform(
-        face.upright, np.array([[x, y] for x in MESH_BOUNDS[:, 0] for y in MESH_BOUNDS[:, 1]])
+        face.upright_transform,
+        np.array([[x, y] for x in MESH_BOUNDS[:, 0] for y in MESH_BOUNDS[:, 1]]),
     )
     low, high = np.maximum(corners.min(axis=0), 0), np.minimum(corners.max(axis=0), [width, height])
-    scale = _MATTE_TEXELS / face.unit
+    scale = _MATTE_TEXELS / face.eye_distance
     to_small = crop_transform(low, scale)
     size = np.ceil((high - low) * scale).astype(int)
     small = resample(image, to_small, *size)
@@ -68,7 +69,11 @@ def with_alpha(portrait: Portrait, face: Face) -> Portrait:
     if portrait.has_alpha:
         return portrait
     small, to_small = _downscale(portrait.image, face)
-    keyed = _colour_key(small, face.unit * to_small[0, 0]) if portrait.kind == "drawing" else None
+    keyed = (
+        _colour_key(small, face.eye_distance * to_small[0, 0])
+        if portrait.kind == "drawing"
+        else None
+    )
     alpha = np.rint(255 * _person_alpha(small, face, to_small, keyed)).astype(np.uint8)
     size = portrait.image.shape[1::-1]
     return replace(portrait, alpha=resample(alpha, inverse(to_small), *size))
@@ -85,9 +90,11 @@ def _person_alpha(
     small: Pixels, face: Face, to_small: Floats, keyed: Floats | None = None
 ) -> Floats:
     """The alpha (height, width) of the person with this face. `keyed` replaces segmentation."""
-    unit = face.unit * float(to_small[0, 0])
+    unit = face.eye_distance * float(to_small[0, 0])
     skin = np.rint(transform(to_small, face.oval[:, :2])).astype(np.int32)
-    mask = _segment(small, compose(to_small, face.upright), unit) if keyed is None else keyed
+    mask = (
+        _segment(small, compose(to_small, face.upright_transform), unit) if keyed is None else keyed
+    )
     cv2.fillPoly(mask, [skin], (1,))
     return _solve_matte(
         small, _keep_connected(mask, skin), _TRIMAP_BAND * unit if keyed is None else 2.0
@@ -162,7 +169,7 @@ def _solve_matte(small: Pixels, mask: Floats, band: float) -> Floats:
 def _downscale(image: Pixels, face: Face) -> tuple[Pixels, Floats]:
     """`image` at the cut-out's working resolution, and the map (2, 3) into that copy."""
     height, width = image.shape[:2]
-    scale = min(_CUTOUT_TEXELS / face.unit, _MAX_CUTOUT_SIDE / np.sqrt(height * width))
+    scale = min(_CUTOUT_TEXELS / face.eye_distance, _MAX_CUTOUT_SIDE / np.sqrt(height * width))
     to_small = crop_transform(0, scale)
     return resample(image, to_small, round(width * scale), round(height * scale)), to_small
 

@@ -11,7 +11,7 @@ from scipy.spatial import Delaunay
 from ..arrays import Floats, Ints
 from ..face import layout
 from ..face.geometry import DRAWN_DEPTH, Face
-from ..face.landmarks import subdivision
+from ..face.landmarks import subdivision_matrix
 from ..face.layout import lower, upper
 
 # Lengths are in eye distances, in the upright frame.
@@ -24,7 +24,7 @@ _DOME_SLOPE = 1.0  # of a drawn head's depth, from the flat middle of the face t
 
 
 @dataclass(frozen=True)
-class Mesh:
+class RigMesh:
     points: Floats  # (V, 2), in the upright frame
     depths: Floats  # (V,); NaN beyond the face
     # (V, KEYPOINTS): a vertex's displacement as a weighted sum of the keypoints'. A free vertex
@@ -34,9 +34,9 @@ class Mesh:
     openings: tuple[Ints, ...]  # (2, n) vertices: the edges of the mouth, then of each lid and eye
 
 
-def photo_mesh(face: Face) -> Mesh:
+def photo_mesh(face: Face) -> RigMesh:
     """A mesh that is cut open at the lips and the lids."""
-    keypoints = face.to_upright(face.head.to_image(face.points))
+    keypoints = face.to_upright(face.head.to_image(face.keypoints))
     surface = face.to_upright(face.surface)
     builder = _MeshBuilder()
     openings = [_add_mouth(builder, keypoints)]
@@ -45,7 +45,7 @@ def photo_mesh(face: Face) -> Mesh:
 
     identity = np.eye(layout.KEYPOINTS)
     for row in (layout.CONTOUR, *layout.BROWS):
-        bindings = subdivision(len(row), 2) @ identity[row]
+        bindings = subdivision_matrix(len(row), 2) @ identity[row]
         builder.add_points(bindings @ keypoints, bindings, clearance=0.035)
     single = np.concatenate([layout.NOSE, layout.CHEEKS])
     builder.add_points(keypoints[single], identity[single], clearance=0.035)
@@ -61,10 +61,10 @@ def photo_mesh(face: Face) -> Mesh:
     return builder.triangulate(tuple(openings))
 
 
-def drawn_mesh(face: Face, outlines: Sequence[Floats]) -> Mesh:
+def drawn_mesh(face: Face, outlines: Sequence[Floats]) -> RigMesh:
     """An uncut mesh that is rigid inside the `outlines` of mouth and eyes, which are redrawn."""
     flat = cv2.convexHull(np.vstack(outlines).astype(np.float32))[:, 0]
-    keypoints, identity = face.points[:, :2], np.eye(layout.KEYPOINTS)
+    keypoints, identity = face.keypoints[:, :2], np.eye(layout.KEYPOINTS)
     builder, pinned = _MeshBuilder(), np.zeros(layout.KEYPOINTS)
 
     def add(points: np.ndarray, bindings: np.ndarray | None, clearance: float) -> None:
@@ -77,7 +77,7 @@ def drawn_mesh(face: Face, outlines: Sequence[Floats]) -> Mesh:
     for outline in outlines:
         add(outline, pinned, 0.03)
     for row, weight in ((layout.CONTOUR, 1.0), *((brow, _BROW_WEIGHT) for brow in layout.BROWS)):
-        bindings = subdivision(len(row), 2) @ identity[row]
+        bindings = subdivision_matrix(len(row), 2) @ identity[row]
         bindings = bindings[clear_of_parts(bindings @ keypoints)]
         add(bindings @ keypoints, weight * bindings, 0.04)
     oval = face.to_upright(face.oval)[:, :2]
@@ -110,7 +110,7 @@ def _smooth_depths(surface: Floats, points: Floats) -> Floats:
 def _loop_bindings(loop: Ints, steps: int) -> Floats:
     """The bindings of a spline loop with `steps` vertices for each of its keypoints."""
     identity = np.eye(layout.KEYPOINTS)
-    curve = subdivision(len(upper(loop)), steps)
+    curve = subdivision_matrix(len(upper(loop)), steps)
     return np.vstack([curve @ identity[upper(loop)], (curve @ identity[lower(loop)])[-2:0:-1]])
 
 
@@ -181,14 +181,14 @@ class _MeshBuilder:
             self.add_points(around[(distance > 0) & (distance < 0.4)], None, spacing / 2)
             self.add_points(around[distance >= 0.4], np.zeros(layout.KEYPOINTS), spacing * 0.6)
 
-    def triangulate(self, openings: tuple[Ints, ...]) -> Mesh:
+    def triangulate(self, openings: tuple[Ints, ...]) -> RigMesh:
         points, depths = self._vertices[:, :2], self._vertices[:, 2]
         triangles = self._unjoined[Delaunay(points[self._unjoined]).simplices]
         for hole in self._holes:
             spanning = np.flatnonzero(np.isin(triangles, hole).all(axis=1))
             inside = distance_outside(points[hole], points[triangles[spanning]].mean(axis=1)) <= 0
             triangles = np.delete(triangles, spanning[inside], axis=0)
-        return Mesh(
+        return RigMesh(
             points, depths, self._bindings, np.vstack([triangles, *self._triangles]), openings
         )
 

@@ -11,7 +11,16 @@ from ..face import layout
 from ..face.geometry import Face
 from ..face.layout import lip_gap, lower, upper
 from .inpaint import inpaint_smooth
-from .opening import TEXELS, Canvas, Opening, luma, mix, redness, rgba_layer, to_rgb_tuple
+from .opening import (
+    TEXEL_DENSITY,
+    Opening,
+    TexturePlane,
+    luma,
+    mix,
+    redness,
+    rgba_layer,
+    to_rgb_tuple,
+)
 
 # Lengths are in eye distances.
 _OVERBITE = 0.02  # how far the upper teeth reach below the line of the shut lips
@@ -61,34 +70,34 @@ _LOWER_ARCH = _Arch(
 
 def mouth_opening(image: Pixels, face: Face, neutral: Floats) -> Opening:
     """The mouth's layers, from an RGB image and the rest pose's keypoints `neutral`."""
-    canvas = Canvas(face, layout.INNER_LIPS, 0.03, np.array([[-0.46, -0.2], [0.46, 0.5]]))
-    texture = canvas.sample(image)
-    blur = float(np.clip(0.6 / face.unit, 0.003, 0.012))  # matches the image's sharpness
-    palette = _estimate_palette(texture, canvas, face, _black_level(image, face))
+    plane = TexturePlane(face, layout.INNER_LIPS, 0.03, np.array([[-0.46, -0.2], [0.46, 0.5]]))
+    texture = plane.sample(image)
+    blur = float(np.clip(0.6 / face.eye_distance, 0.003, 0.012))  # matches the image's sharpness
+    palette = _estimate_palette(texture, plane, face, _black_level(image, face))
 
     row = upper(layout.INNER_LIPS)
-    seam = canvas.project(np.column_stack([neutral[row], face.points[row, 2]]))
+    seam = plane.project(np.column_stack([neutral[row], face.keypoints[row, 2]]))
     centre = seam[len(seam) // 2]
-    x = canvas.x - centre[0]
+    x = plane.x - centre[0]
     curve, slope, _ = np.polyfit(seam[:, 0] - centre[0], seam[:, 1], 2)
     biting_edge = centre[1] + _OVERBITE + 0.7 * slope * x + np.clip(curve - 0.2, -1, 0) * x**2
 
     arch_scale = float(np.clip(np.ptp(seam[:, 0]) / 0.5, 0.9, 1.25)) ** 0.6
     extracted = None
-    if (enamel := _measure_enamel(texture, canvas, palette)) is not None:
+    if (enamel := _measure_enamel(texture, plane, palette)) is not None:
         palette = replace(palette, enamel=enamel)
-        extracted = _extract_teeth(texture, canvas, x, centre[1] + 1.9 * _OVERBITE)
+        extracted = _extract_teeth(texture, plane, x, centre[1] + 1.9 * _OVERBITE)
     upper_teeth, biting_edge = extracted or (
-        _teeth_layer(_UPPER_ARCH, x / arch_scale, biting_edge - canvas.y, blur, palette, 1.0),
+        _teeth_layer(_UPPER_ARCH, x / arch_scale, biting_edge - plane.y, blur, palette, 1.0),
         biting_edge,
     )
-    below = canvas.y - (biting_edge - 0.012)
+    below = plane.y - (biting_edge - 0.012)
     lower_teeth = _teeth_layer(_LOWER_ARCH, x / arch_scale, below, blur, palette, 0.88)
-    cavity = _cavity_layer(canvas, x, biting_edge, palette)
+    cavity = _cavity_layer(plane, x, biting_edge, palette)
     layers = np.stack([cavity, _tongue_layer(x, below, palette), lower_teeth, upper_teeth])
     layer_motion = np.array([[0, 0, 0], [0.3, 0.6, 0.05], [0.3, 0.64, 0.03], [0, 0, -0.03]])
 
-    parted = float(smoothstep(0.005, 0.04, lip_gap(face.points)))
+    parted = float(smoothstep(0.005, 0.04, lip_gap(face.keypoints)))
     shading = Shading(
         softness=max(2.2 * blur, 0.012), rim_width=0.014 + 1.5 * blur,
         rim=0.6, seam=0.15 + 0.55 * parted,
@@ -96,22 +105,22 @@ def mouth_opening(image: Pixels, face: Face, neutral: Floats) -> Opening:
         lining_depth=0.012, dark=to_rgb_tuple(palette.shadow), lining=to_rgb_tuple(palette.lining),
     )  # fmt: skip
     loop = layout.INNER_LIPS
-    return Opening(layers, canvas.corner, loop, layout.LOWER_LIP_MIDDLE, layer_motion, shading)
+    return Opening(layers, plane.corner, loop, layout.LOWER_LIP_MIDDLE, layer_motion, shading)
 
 
 def _black_level(image: Pixels, face: Face) -> float:
     """The darkest grey round the eyes, which tells deep shadows from a hazy image."""
     extent = np.array([[-0.25, -0.12], [0.25, 0.12]])
-    eyes = [Canvas(face, eye, 0.0, extent).sample(image) for eye in layout.EYES]
+    eyes = [TexturePlane(face, eye, 0.0, extent).sample(image) for eye in layout.EYES]
     return float(np.percentile(luma(np.vstack(eyes)), 0.5))
 
 
-def _estimate_palette(texture: Pixels, canvas: Canvas, face: Face, black: float) -> _Palette:
-    middle = abs(canvas.x - canvas.centre[0]) < 0.16
-    above = canvas.curve(face.points[upper(layout.OUTER_LIPS)])
-    under = canvas.curve(face.points[lower(layout.OUTER_LIPS)])
-    lip = np.median(texture[canvas.between(canvas.bottom, under + 0.01) & middle], axis=0)
-    around = texture[canvas.between(above - 0.12, under + 0.15) & ~canvas.between(above, under)]
+def _estimate_palette(texture: Pixels, plane: TexturePlane, face: Face, black: float) -> _Palette:
+    middle = abs(plane.x - plane.centre[0]) < 0.16
+    above = plane.curve(face.keypoints[upper(layout.OUTER_LIPS)])
+    under = plane.curve(face.keypoints[lower(layout.OUTER_LIPS)])
+    lip = np.median(texture[plane.between(plane.bottom, under + 0.01) & middle], axis=0)
+    around = texture[plane.between(above - 0.12, under + 0.15) & ~plane.between(above, under)]
     grey = luma(around)
     skin = around[grey >= np.percentile(grey, 60)].mean(axis=0)
 
@@ -139,8 +148,8 @@ def _estimate_palette(texture: Pixels, canvas: Canvas, face: Face, black: float)
     )
 
 
-def _cavity_layer(canvas: Canvas, x: Floats, biting_edge: Floats, palette: _Palette) -> Pixels:
-    throat = np.exp(-((x / 0.2) ** 2) - ((canvas.y - biting_edge - 0.04) / 0.12) ** 2)
+def _cavity_layer(plane: TexturePlane, x: Floats, biting_edge: Floats, palette: _Palette) -> Pixels:
+    throat = np.exp(-((x / 0.2) ** 2) - ((plane.y - biting_edge - 0.04) / 0.12) ** 2)
     cheek = 0.8 * palette.shadow + 0.2 * palette.gum
     return rgba_layer(mix(cheek, palette.cavity * 0.7, throat), 1.0)
 
@@ -195,11 +204,11 @@ def _draw_teeth(arch: _Arch, x: Floats, rise: Floats, blur: float) -> tuple[Floa
     return alpha, light, gum
 
 
-def _measure_enamel(texture: Pixels, canvas: Canvas, palette: _Palette) -> Floats | None:
+def _measure_enamel(texture: Pixels, plane: TexturePlane, palette: _Palette) -> Floats | None:
     """The colour of the image's upper teeth, or None if they are hidden."""
-    front = canvas.between(canvas.top + 0.006, np.minimum(canvas.bottom - 0.01, canvas.top + 0.08))
-    samples = texture[front & (abs(canvas.x - canvas.centre[0]) < 0.1)]
-    if len(samples) < 0.2 * _MIN_TOOTH_HEIGHT / 2 * TEXELS**2:
+    front = plane.between(plane.top + 0.006, np.minimum(plane.bottom - 0.01, plane.top + 0.08))
+    samples = texture[front & (abs(plane.x - plane.centre[0]) < 0.1)]
+    if len(samples) < 0.2 * _MIN_TOOTH_HEIGHT / 2 * TEXEL_DENSITY**2:
         return None
     grey = luma(samples)
     enamel = samples[grey >= np.percentile(grey, 60)].mean(axis=0)
@@ -210,33 +219,31 @@ def _measure_enamel(texture: Pixels, canvas: Canvas, palette: _Palette) -> Float
 
 
 def _extract_teeth(
-    texture: Pixels, canvas: Canvas, x: Floats, lowest: float
+    texture: Pixels, plane: TexturePlane, x: Floats, lowest: float
 ) -> tuple[Pixels, Floats] | None:
     """The image's upper teeth as a layer, and their biting edge, or None if too little shows."""
     # Grid search for the parabola with the strongest bright-to-dark vertical gradient. The lower
     # lip is darkened, so that its border counts as an edge too.
     grey = luma(texture)
-    shown = np.where(canvas.y < canvas.bottom - _LIP_INSET, grey, 0.7 * grey).astype(np.float32)
-    drop = -np.gradient(cv2.GaussianBlur(shown, (0, 0), 0.007 * TEXELS), axis=0)
-    drop *= canvas.between(canvas.top + 0.015, canvas.bottom + 0.01)
+    shown = np.where(plane.y < plane.bottom - _LIP_INSET, grey, 0.7 * grey).astype(np.float32)
+    drop = -np.gradient(cv2.GaussianBlur(shown, (0, 0), 0.007 * TEXEL_DENSITY), axis=0)
+    drop *= plane.between(plane.top + 0.015, plane.bottom + 0.01)
     front = np.flatnonzero(abs(x) < 0.17)
-    slope = np.polyfit(x[front], (canvas.top + canvas.bottom)[front] / 2, 1)[0]
-    top = canvas.top[abs(x).argmin()]
+    slope = np.polyfit(x[front], (plane.top + plane.bottom)[front] / 2, 1)[0]
+    top = plane.top[abs(x).argmin()]
     lengths, slopes, curves = np.meshgrid(
         np.arange(0.02, 0.17, 0.004), slope + np.linspace(-0.06, 0.06, 5), np.linspace(-1, 0.1, 12)
     )
     arcs = top + np.column_stack([lengths.flat, slopes.flat, curves.flat]) @ [x**0, x, x**2]
-    rows = np.rint((arcs[:, front] - canvas.y[0]) * TEXELS).astype(int).clip(0, len(drop) - 1)
+    rows = np.rint((arcs[:, front] - plane.y[0]) * TEXEL_DENSITY).astype(int).clip(0, len(drop) - 1)
     edge = arcs[drop[rows, front].sum(axis=1).argmax()]
 
-    row = canvas.between(
-        canvas.top + _LIP_INSET, np.minimum(edge + 0.004, canvas.bottom - _LIP_INSET)
-    )
-    if row[:, abs(x) < 0.1].sum(axis=0).mean() < _MIN_TOOTH_HEIGHT * TEXELS:
+    row = plane.between(plane.top + _LIP_INSET, np.minimum(edge + 0.004, plane.bottom - _LIP_INSET))
+    if row[:, abs(x) < 0.1].sum(axis=0).mean() < _MIN_TOOTH_HEIGHT * TEXEL_DENSITY:
         return None
-    alpha = smoothstep(0.007, -0.005, canvas.y - edge)
-    alpha = alpha * smoothstep(0.01, 0.05, canvas.bottom - canvas.top)
+    alpha = smoothstep(0.007, -0.005, plane.y - edge)
+    alpha = alpha * smoothstep(0.01, 0.05, plane.bottom - plane.top)
     layer = rgba_layer(inpaint_smooth(texture, row).astype(np.float32), alpha)
     # Teeth below `lowest` would hide the dark gap that makes speech visible.
-    lift = max(round((edge[abs(x).argmin()] - lowest) * TEXELS), 0)
-    return np.pad(layer[lift:], ((0, lift), (0, 0), (0, 0)), "edge"), edge - lift / TEXELS
+    lift = max(round((edge[abs(x).argmin()] - lowest) * TEXEL_DENSITY), 0)
+    return np.pad(layer[lift:], ((0, lift), (0, 0), (0, 0)), "edge"), edge - lift / TEXEL_DENSITY

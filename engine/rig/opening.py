@@ -7,11 +7,11 @@ import numpy as np
 from ...kernels.inputs import Shading
 from ..arrays import Floats, Ints, Pixels
 from ..face.geometry import Face
-from ..face.landmarks import subdivision
+from ..face.landmarks import subdivision_matrix
 from ..face.layout import lower, upper
 from ..media.affine import compose, inverse, resample, transform
 
-TEXELS = 320  # per eye distance
+TEXEL_DENSITY = 320  # per eye distance
 
 
 @dataclass(frozen=True)
@@ -28,45 +28,47 @@ class Opening:
     fade_in: float = 0.008
 
 
-class Canvas:
+class TexturePlane:
     """A texture plane in head space, just behind a loop of keypoints.
 
     Lengths are in eye distances. `top` and `bottom` (width,) give the loop's y in each column.
     """
 
     def __init__(self, face: Face, loop: Ints, depth_offset: float, extent: Floats) -> None:
-        """`extent` (2, 2) holds the canvas's corners, relative to the loop's centre."""
+        """`extent` (2, 2) holds the plane's corners, relative to the loop's centre."""
         self._face = face
-        self._depth = float(np.median(face.points[loop, 2])) + depth_offset
-        edge = face.on_plane(face.points[loop], self._depth)
+        self._depth = float(np.median(face.keypoints[loop, 2])) + depth_offset
+        edge = face.on_plane(face.keypoints[loop], self._depth)
         self.centre = (edge[0] + edge[len(loop) // 2]) / 2
         self.ends = np.array([edge[:, 0].min(), edge[:, 0].max()])
         first, last = self.centre + extent
         self.corner = np.append(first, self._depth)
-        width, height = np.ceil((last - first) * TEXELS).astype(int)
-        self.x = first[0] + np.arange(width, dtype=np.float32) / TEXELS  # (width,)
-        self.y = first[1] + np.arange(height, dtype=np.float32)[:, None] / TEXELS  # (height, 1)
-        self.pixel_size = 1 / face.unit  # the size of an image pixel
+        width, height = np.ceil((last - first) * TEXEL_DENSITY).astype(int)
+        self.x = first[0] + np.arange(width, dtype=np.float32) / TEXEL_DENSITY  # (width,)
+        self.y = (
+            first[1] + np.arange(height, dtype=np.float32)[:, None] / TEXEL_DENSITY
+        )  # (height, 1)
+        self.pixel_size = 1 / face.eye_distance  # the size of an image pixel
         self.shape = (height, width)
-        self.top = self.curve(face.points[upper(loop)])
-        self.bottom = self.curve(face.points[lower(loop)])
+        self.top = self.curve(face.keypoints[upper(loop)])
+        self.bottom = self.curve(face.keypoints[lower(loop)])
 
     def project(self, points: Floats) -> Floats:
-        """Project head-space points (n, 3) onto the canvas along the view axis."""
+        """Project head-space points (n, 3) onto the plane along the view axis."""
         return self._face.on_plane(points, self._depth)
 
     def to_image(self, points: Floats) -> Floats:
-        return transform(self._face.plane(self._depth), points)
+        return transform(self._face.plane_to_image(self._depth), points)
 
     def curve(self, row: Floats) -> Floats:
         """The y (width,) in each column of a spline through head-space points."""
-        x, y = (subdivision(len(row), 4) @ self.project(row)).T
+        x, y = (subdivision_matrix(len(row), 4) @ self.project(row)).T
         return np.interp(self.x, np.maximum.accumulate(x), y).astype(np.float32)
 
     def sample(self, image: Pixels) -> Pixels:
-        """Resample an RGB image onto the canvas."""
-        from_texels = np.column_stack([np.eye(2) / TEXELS, self.corner[:2]])
-        to_image = compose(self._face.plane(self._depth), from_texels)
+        """Resample an RGB image onto the plane."""
+        from_texels = np.column_stack([np.eye(2) / TEXEL_DENSITY, self.corner[:2]])
+        to_image = compose(self._face.plane_to_image(self._depth), from_texels)
         return resample(image, inverse(to_image), self.shape[1], self.shape[0])
 
     def between(self, top: Floats, bottom: Floats) -> np.ndarray:

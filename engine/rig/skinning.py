@@ -6,14 +6,14 @@ from ...kernels.inputs import Skin
 from ..arrays import Floats, smoothstep
 from ..face import layout
 from ..face.geometry import Face
-from .mesh import MESH_BOUNDS, Mesh, distance_outside
+from .mesh import MESH_BOUNDS, RigMesh, distance_outside
 
 _MIN_WEIGHT = 1e-3  # Smaller weights are dropped.
 _MAX_SLOPE = 1.2  # of the face's depth
 _NECK = 0.42  # the fraction of the face's length over which head motion fades into the body's
 
 
-def skin_mesh(face: Face, mesh: Mesh, *, loose_hair: bool) -> Skin:
+def skin_mesh(face: Face, mesh: RigMesh, *, loose_hair: bool) -> Skin:
     laplacian = _laplacian(mesh)
     oval = face.to_upright(face.oval)[:, :2]
     distance = distance_outside(oval, mesh.points)
@@ -46,7 +46,7 @@ def skin_mesh(face: Face, mesh: Mesh, *, loose_hair: bool) -> Skin:
     )
 
 
-def _limit_slope(mesh: Mesh, depths: Floats) -> Floats:
+def _limit_slope(mesh: RigMesh, depths: Floats) -> Floats:
     """Limit the depth's slope (a Lipschitz envelope), keeping the depths of lips and lids.
 
     A head turn stretches the image by its angle times the slope, so the far cheek of a head that is
@@ -82,7 +82,7 @@ def _body_weights(points: Floats, oval: Floats, from_face: Floats) -> Floats:
     return moving[:, None] * np.column_stack(weights)
 
 
-def _laplacian(mesh: Mesh) -> Floats:
+def _laplacian(mesh: RigMesh) -> Floats:
     """The cotangent Laplacian, with every weight kept positive so that no blend overshoots."""
     count = len(mesh.points)
     edges = np.zeros((count, count))

@@ -22,7 +22,7 @@ def validate_rig(portrait: Portrait, name: str) -> Iterator[None]:
     A file or the landmark editor can put a lid or a lip anywhere.
     """
     face = Face.of(portrait.points)
-    left, right = face.points[layout.MOUTH_CORNERS, 0]
+    left, right = face.keypoints[layout.MOUTH_CORNERS, 0]
     if right - left < _MIN_MOUTH_WIDTH:
         raise InputError(f"{name}: the landmarks of the mouth's corners must be left, then right")
     (left, top), (right, bottom) = np.percentile(portrait.landmarks, [25, 75], axis=0).clip(0)

@@ -6,7 +6,7 @@ import pytest
 import soxr
 
 from lipflap.engine import Animator, Avatar, InputError
-from lipflap.engine.drivers.retargeting import eye_height
+from lipflap.engine.drivers.retargeting import mean_eye_height
 
 BLOCK = 640  # samples in one frame at 16 kHz
 
@@ -145,7 +145,7 @@ def test_importing_the_engine_loads_no_heavy_library():
 def test_the_default_seed_follows_the_picture_and_a_given_one_does_not(avatar, character):
     def blinks(avatar, **seed):
         takes = Animator(avatar, size=64, **seed).drive(np.zeros(12 * 16000, np.int16), 16000)
-        heights = np.array([eye_height(take.motion.keypoints) for take in takes])
+        heights = np.array([mean_eye_height(take.motion.keypoints) for take in takes])
         return np.flatnonzero(heights < 0.05 * heights.max()).tolist()
 
     assert blinks(avatar) == blinks(Avatar(avatar.portrait)) != blinks(character)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from lipflap.engine import Animator, InputError, Landmarks, Session, Settings
-from lipflap.engine.drivers.retargeting import eye_height
+from lipflap.engine.drivers.retargeting import mean_eye_height
 from lipflap.engine.face.layout import lip_gap
 from lipflap.engine.pipeline import Pipeline
 
@@ -109,7 +109,7 @@ def test_the_rate_of_blinks_follows_its_scale(avatar, motions):
     for blinks in (0, 1, 3):
         motions.clear()
         list(Animator(avatar, size=32, blinks=blinks).drive(np.zeros(160_000, np.int16), 8000))
-        shut = np.array([eye_height(motion.keypoints) < 1e-3 for motion in motions])
+        shut = np.array([mean_eye_height(motion.keypoints) < 1e-3 for motion in motions])
         counts.append((shut[1:] & ~shut[:-1]).sum())
     assert counts[0] == 0 < 2 * counts[1] < counts[2]
 

@@ -14,7 +14,7 @@ from lipflap.engine.performances import reenacted, spoken
 
 
 def leaning(avatar, by):
-    return avatar.face.surface + np.array([by * avatar.face.unit, 0, 0])
+    return avatar.face.surface + np.array([by * avatar.face.eye_distance, 0, 0])
 
 
 def test_a_lost_face_eases_to_idle_and_comes_back_without_a_jump(avatar, motions):

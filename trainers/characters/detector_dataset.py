@@ -20,7 +20,7 @@ from ...engine.errors import InputError
 from ...engine.face import crops, layout
 from ...engine.face.detection import find_face_mesh
 from ...engine.media.affine import crop_transform, resample, transform
-from ...engine.media.alpha import over_mid_grey
+from ...engine.media.alpha import over_analysis_grey
 from ..data.dataset import INDEX, Clip, ClipKind, Dataset
 from ..data.sources import IMAGES, Listing, Split, files_under, open_image, require_dataset_folder
 from ..synthetic.design import random_design, random_expression
@@ -72,7 +72,7 @@ def prepare_detector_dataset(sources: DetectorSources, folder: Path) -> list[str
             dataset.clips.append(clip)
             continue
         image = open_image(path)
-        mesh, faces = find_face_mesh(over_mid_grey(image))
+        mesh, faces = find_face_mesh(over_analysis_grey(image))
         if mesh is not None and faces == 1:
             _add_face(dataset, clip, image, _with_full_weight(layout.as_landmarks(mesh)))
         else:

@@ -10,6 +10,7 @@ from ...engine.arrays import Floats, Pixels
 from ...engine.errors import InputError
 from ...engine.face import crops, layout
 from ...engine.media.affine import compose, crop_transform, transform
+from ...engine.media.alpha import ANALYSIS_GREY
 from ..data.dataset import Clip, Dataset
 
 SYNTHETIC_GROUP = "drawn-in-code"  # the group of the synthetic characters
@@ -99,12 +100,12 @@ class ViewSampler:
         image = self._image(clip)
         centre = rng.uniform(0.2, 0.8, 2) * image.shape[1::-1]
         span = rng.uniform(0.15, 1.1) * min(image.shape[:2])
-        return crops.crop(image, crops.crop_transform(centre, span, rng.uniform(-3, 3)))
+        return crops.crop(image, crops.aligned_crop_transform(centre, span, rng.uniform(-3, 3)))
 
     def _backdrop(self, rng: np.random.Generator) -> Floats | float:
         chance = rng.random()
         if chance < 0.45:
-            return crops.BACKDROP
+            return ANALYSIS_GREY
         if chance < 0.6:
             return (255, 255, 0)[rng.integers(3)]
         if chance < 0.8 and self._scenery:
@@ -140,7 +141,7 @@ def _random_view(points: Floats, image: Pixels, rng: np.random.Generator) -> Flo
         shift_std, roll_std = 0.22, 0.2
         if chance > 0.94:  # Mostly clothes and backdrop.
             centre = rng.random(2) * image.shape[1::-1]
-    into_view = crops.crop_transform(
+    into_view = crops.aligned_crop_transform(
         centre + rng.normal(0, shift_std * span, 2), span, roll + rng.normal(0, roll_std)
     )
     skew = np.eye(2) + rng.normal(0, 0.06, (2, 2))

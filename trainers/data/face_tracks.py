@@ -26,7 +26,7 @@ from ...engine.face.cuts import (
     landmarks_jumped,
 )
 from ...engine.face.geometry import is_riggable
-from ...engine.face.landmark_file import read_landmarks, single
+from ...engine.face.landmark_file import read_landmarks, require_single
 from ...engine.fomm.landmark_image import align_face, landmark_image
 from ...engine.media import FPS
 from .dataset import (
@@ -244,7 +244,7 @@ def _sidecar_landmarks(path: Path) -> tuple[Floats, float] | None:
     file = path.with_suffix(".json")
     if not file.exists():
         return None
-    points = single(read_landmarks(file), str(file)).points
+    points = require_single(read_landmarks(file), str(file)).points
     if not is_riggable(points):
         raise InputError(f"{file}: the landmarks are not a face's")
     return points, 1.0

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from ...engine.errors import InputError
-from ...engine.face import crops
 from ...engine.fomm.landmark_image import align_face
+from ...engine.media.alpha import ANALYSIS_GREY
 from .dataset import SIZE, Clip, Dataset, encode_jpeg, read_jpegs, to_unit_coords
 from .face_tracks import add_face_track, add_source_faces, assign_folds, pair_totals
 from .jobs import Job, JobResult, run_jobs
@@ -179,7 +179,7 @@ def _add_synthetic_track(dataset: Dataset, job: Job, *, size: int) -> None:
     rng = np.random.default_rng(list(job.source.name.encode()))
     design = random_design(rng)
     style = random_expression(rng, design)
-    backdrop = rng.uniform(40, 255, 3) if rng.random() < 0.6 else crops.BACKDROP
+    backdrop = rng.uniform(40, 255, 3) if rng.random() < 0.6 else ANALYSIS_GREY
     side = 2 * size
     to_pixels = np.array([[1, 0, _CANVAS / 2], [0, 1, _CANVAS * 0.42]]) * side / _CANVAS
     jpegs, landmarks = [], []

@@ -22,10 +22,10 @@ from ...engine.face import layout
 from ...engine.face.cuts import HISTOGRAM_CUT, HistogramChange, find_cuts
 from ...engine.face.detection import find_face_mesh
 from ...engine.face.geometry import Face
-from ...engine.face.head import Head
+from ...engine.face.head import HeadTransform
 from ...engine.face.landmarks import Kind
 from ...engine.face.layout import as_landmarks
-from ...engine.face.tracker import CloseCrop, FaceTracker
+from ...engine.face.tracker import FaceCrop, FaceTracker
 from ...engine.fomm.landmark_image import align_face
 from ...engine.footage import LONGEST_SIDE, has_audio
 from ...engine.framing import frame_transform
@@ -43,7 +43,7 @@ from .storage import atomic_buffer
 # The most that the head may move within one fixed crop.
 _MAX_TRAVEL, _MAX_ZOOM = 2.0, 1.5  # eye distances, and a scale ratio
 _MAX_FRAMES = 240 * FPS  # frames of a clip, whose tiles are held in memory
-_CLOSE_SIDE, _CLOSE_SPAN = 320, 5  # a `CloseCrop`'s side, in pixels and in eye distances
+_CLOSE_SIDE, _CLOSE_SPAN = 320, 5  # a `FaceCrop`'s side, in pixels and in eye distances
 _SEARCH_INTERVAL = 2 * FPS  # frames between searches, while there is no face
 
 _STILL_SIDE = 192  # pixels
@@ -82,7 +82,7 @@ def add_video(dataset: Dataset, job: Job, *, size: int, in_sync: bool) -> str:
     images, consumed = video_frames(path), 0
     for start, stop in spans:
         clip = Clip(f"{source.name}-{start}", "video", source.group, stop - start, False)
-        mesh, head = meshes[start:stop], Head.of(meshes[start:stop])
+        mesh, head = meshes[start:stop], HeadTransform.of(meshes[start:stop])
         clip_images, consumed = islice(images, start - consumed, stop - consumed), stop
         clip_audio = audio[start * BLOCK_SIZE : stop * BLOCK_SIZE]
         dataset.add(
@@ -90,7 +90,7 @@ def add_video(dataset: Dataset, job: Job, *, size: int, in_sync: bool) -> str:
             clip_audio,
             windows=audio_features.frame_windows(clip_audio).astype(np.float16),
             keypoints=head.keypoints(mesh),
-            pose=head.pose_from(Head.of(mesh[0])),
+            pose=head.pose_from(HeadTransform.of(mesh[0])),
             gap=gap[start:stop],
             **store_images(dataset, clip, clip_images, mesh, size),
         )
@@ -143,7 +143,7 @@ def _track_video(path: Path) -> tuple[Floats, Floats]:
 
 
 class _SmallFaceTracker:
-    """Tracks a small face in a `CloseCrop`, as mediapipe finds only a face large in its image."""
+    """Tracks a small face in a `FaceCrop`, as mediapipe finds only a face large in its image."""
 
     def __init__(self, wide: FaceTracker, close: FaceTracker) -> None:
         self._wide, self._close = wide, close
@@ -165,7 +165,7 @@ class _SmallFaceTracker:
 
     def _track_in_crop(self, image: Pixels, last: Floats) -> Floats | None:
         span = _CLOSE_SPAN * float(layout.eye_distance(last))
-        crop = CloseCrop(last[:, :2].mean(axis=0), span, _CLOSE_SIDE, cv2.BORDER_REPLICATE)
+        crop = FaceCrop(last[:, :2].mean(axis=0), span, _CLOSE_SIDE, cv2.BORDER_REPLICATE)
         return crop.track(self._close, image)
 
 
@@ -232,7 +232,7 @@ def store_images(
                     landmarks.append(to_unit_coords(points, size))
             if crop is None:
                 crop = frame_transform(_Subject(image, _mean_face(meshes)), ViewSettings(size))[0]
-            mouth = face.projection @ MOUTH.plane(face.points[:, :2], MOUTH.depth(face))
+            mouth = face.projection @ MOUTH.plane(face.keypoints[:, :2], MOUTH.depth(face))
             unit_coords = (compose(crop, mouth) + np.array([0, 0, 0.5])) / size
             arrays["mouths"].append(unit_coords.astype(np.float32))
             yield encode_jpeg(resample(image, crop, size, size))
@@ -252,7 +252,7 @@ def _mean_face(meshes: Floats) -> Face:
 
 def _crop_still(image: Pixels, mesh: Floats, face: Face) -> tuple[Pixels, Floats]:
     """A square crop round the face, and the mesh in the crop's pixels."""
-    span = _STILL_SPAN * face.unit
+    span = _STILL_SPAN * face.eye_distance
     scale = _STILL_SIDE / span
     crop = crop_transform(mesh[:, :2].mean(axis=0) - span / 2, scale)
     still_mesh = np.column_stack([transform(crop, mesh[:, :2]), mesh[:, 2] * scale])

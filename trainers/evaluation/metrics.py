@@ -17,7 +17,7 @@ from tqdm import tqdm
 from ...engine.arrays import Floats, Pixels
 from ...engine.audio.features import SAMPLE_RATE
 from ...engine.backends.onnx import OnnxModel
-from ...engine.drivers.retargeting import eye_height
+from ...engine.drivers.retargeting import mean_eye_height
 from ...engine.face import layout
 from ...engine.face.geometry import Face
 from ...engine.media import FPS
@@ -83,7 +83,7 @@ def sway(video: TrackedVideo, order: int = 0) -> float:
 
 def blinks(video: TrackedVideo) -> tuple[Floats, Floats]:
     """Each blink's first frame, and its least eye height as a fraction of the median."""
-    heights = eye_height(video.keypoints)
+    heights = mean_eye_height(video.keypoints)
     heights = heights / np.nanmedian(heights)
     edges = np.flatnonzero(np.diff(heights < _BLINK_HEIGHT, prepend=False, append=False))
     depths = [heights[start:stop].min() for start, stop in edges.reshape(-1, 2)]

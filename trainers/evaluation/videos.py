@@ -13,7 +13,7 @@ from ...engine.arrays import Floats, Pixels
 from ...engine.audio.features import BLOCK_SIZE, SAMPLE_RATE
 from ...engine.errors import InputError
 from ...engine.face import layout
-from ...engine.face.head import Head
+from ...engine.face.head import HeadTransform
 from ...engine.face.tracker import FaceTracker
 from ...engine.footage import read_pictures
 from ...engine.media import FPS
@@ -52,12 +52,13 @@ class TrackedVideo:
 
     @cached_property
     def keypoints(self) -> Floats:
-        return Head.of(self.meshes).keypoints(self.meshes)
+        return HeadTransform.of(self.meshes).keypoints(self.meshes)
 
     @cached_property
     def angles(self) -> Floats:
         """Head rotation (frames, 3), relative to the first frame with a face."""
-        return Head.of(self.meshes).pose_from(Head.of(self.meshes[self.has_face.argmax()]))[:, :3]
+        start = HeadTransform.of(self.meshes[self.has_face.argmax()])
+        return HeadTransform.of(self.meshes).pose_from(start)[:, :3]
 
     def points(self, keypoints: np.ndarray) -> Floats:
         """These keypoints' pixel coordinates, (frames, n, 2)."""

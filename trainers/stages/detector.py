@@ -57,7 +57,7 @@ class DetectorStage(TrainingStage):
         self.examples = DetectorExamples(preset, dataset, run)
         for name, step in (("_cell_centres", crops.CELL), ("_map_centres", crops.HEATMAP_STRIDE)):
             self.constant(name, torch.from_numpy(crops.cell_centres(crops.SIDE // step, step)))
-        self.constant("_facing", torch.tensor(layout.LANDMARK_FACING))
+        self.constant("_facing", torch.tensor(layout.LANDMARK_CLOSING_PAIRS))
         self.detector = build_detector(preset)
         if preset.backbone:
             _load_resnet(self.detector.trunk, preset.backbone)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...engine.arrays import Floats, Ints
 from ...engine.avatar import Avatar
-from ...engine.drivers.retargeting import eye_height, face_motion
+from ...engine.drivers.retargeting import mean_eye_height, motion_from_keypoints
 from ...engine.motion import JacobianFit
 from ...engine.render.scene import Scene, build_scene
 from ...engine.render.tiles import (
@@ -70,7 +70,7 @@ class TileRenderer:
         for pose, keypoints in zip(
             poses, self._dataset.array(take, "keypoints")[frames], strict=True
         ):
-            motion = face_motion(jacobians, pose, keypoints)
+            motion = motion_from_keypoints(jacobians, pose, keypoints)
             planes.append(self._generator.draft(scene, motion, [self._tile])[1][0].planes)
             strengths.append(paint_strength(scene, motion, self._tile))
         real = self._dataset.array(take, self._tile.name)[frames].transpose(0, 3, 1, 2)
@@ -129,7 +129,7 @@ class LidExamples(MouthExamples):
 
     def moment(self, take: Clip, rng: np.random.Generator) -> Ints:
         """Mostly blinks, which are few."""
-        narrowest = np.argsort(eye_height(self.dataset.array(take, "keypoints")))
+        narrowest = np.argsort(mean_eye_height(self.dataset.array(take, "keypoints")))
         middle = narrowest[int(take.frames * rng.random() ** 5)]
         start = np.clip(middle - self.preset.frames // 2, 0, take.frames - self.preset.frames)
         return start + np.arange(self.preset.frames)

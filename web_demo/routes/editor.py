@@ -9,7 +9,7 @@ from aiohttp import web
 
 from ...engine import Avatar, Landmarks
 from ...engine.face import layout
-from ...engine.face.landmark_file import as_json, parse_landmarks, single
+from ...engine.face.landmark_file import as_json, parse_landmarks, require_single
 from ...engine.face.landmarks import fit_template
 from ...engine.media.affine import inverse, transform
 from ...engine.outputs.image import encode_image
@@ -105,7 +105,7 @@ def editor_routes(app_state: AppState) -> list[web.RouteDef]:
 
 async def _read_landmarks(request: web.Request, name: str) -> Landmarks:
     try:
-        return single(parse_landmarks(await request.read(), name), name)
+        return require_single(parse_landmarks(await request.read(), name), name)
     except web.HTTPRequestEntityTooLarge:
         text = f"{name}: too large to be the landmarks of one face"
         raise web.HTTPRequestEntityTooLarge(request.client_max_size, 0, text=text) from None

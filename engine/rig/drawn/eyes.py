@@ -7,7 +7,7 @@ from ...face import layout
 from ...face.geometry import Face
 from ...face.layout import lower, upper
 from ..inpaint import inpaint_smooth
-from ..opening import Canvas, luma, mix, rgba_layer
+from ..opening import TexturePlane, luma, mix, rgba_layer
 from .segmentation import Segmentation, segment_part
 from .variant import Anchor, Layer, Variant, build_variant, max_gap, soften
 
@@ -39,44 +39,44 @@ def open_eye(keypoints: Floats, side: int) -> Floats:
 
 def eye_variant(image: Pixels, face: Face, side: int) -> Variant:
     """Separate an eye of an RGB image into layers. `side` is 0 for the image's left eye."""
-    eye, keypoints = layout.EYES[side], face.points[:, :2]
+    eye, keypoints = layout.EYES[side], face.keypoints[:, :2]
     width = float(np.ptp(keypoints[eye, 0]))
     wide = open_eye(keypoints, side)
     corners = keypoints[layout.corners(eye)].mean(axis=0)
     bounds = np.vstack([wide[eye], keypoints[eye]]) - corners
-    canvas = Canvas(
+    plane = TexturePlane(
         face, eye, 0.0, np.array([bounds.min(axis=0) - 0.18, bounds.max(axis=0) + 0.16])
     )
-    texture = canvas.sample(image)
+    texture = plane.sample(image)
 
     # The cheek is the likeliest place to be bare.
-    inwards = (canvas.x - canvas.centre[0]) * (1 - 2 * side) > -width / 4
+    inwards = (plane.x - plane.centre[0]) * (1 - 2 * side) > -width / 4
     skin_tone = np.median(
-        texture[canvas.between(canvas.bottom + 0.04, canvas.bottom + 0.15) & inwards], axis=0
+        texture[plane.between(plane.bottom + 0.04, plane.bottom + 0.15) & inwards], axis=0
     )
-    room = canvas.top.min() - keypoints[layout.BROWS[side], 1].mean()
+    room = plane.top.min() - keypoints[layout.BROWS[side], 1].mean()
     lashes = float(np.clip(0.65 * room, 0.06, 0.12))
-    height = smoothstep(0.05, -0.05, canvas.y - (canvas.top + canvas.bottom) / 2)
-    segmentation = segment_part(canvas, texture, skin_tone, 0.06 + (lashes - 0.06) * height)
+    height = smoothstep(0.05, -0.05, plane.y - (plane.top + plane.bottom) / 2)
+    segmentation = segment_part(plane, texture, skin_tone, 0.06 + (lashes - 0.06) * height)
 
     if is_shut(keypoints, side):
-        eyeball = _synthesise_eyeball(canvas, wide[layout.PUPILS[side]], width, segmentation)
+        eyeball = _synthesise_eyeball(plane, wide[layout.PUPILS[side]], width, segmentation)
     else:
         eyeball = inpaint_smooth(
-            texture, canvas.between(canvas.top + 0.008, canvas.bottom - 0.004)
+            texture, plane.between(plane.top + 0.008, plane.bottom - 0.004)
         ).astype(np.float32)
     inside = [Layer(rgba_layer(eyeball, 1.0), Anchor.GAZE, inside=True)]
     if is_shut(keypoints, side):
-        inside = [soften(layer, canvas) for layer in inside]
+        inside = [soften(layer, plane) for layer in inside]
     line_width = float(np.clip(segmentation.line_width, 0.02, 0.045))
-    return build_variant(canvas, keypoints, segmentation, inside, line_width)
+    return build_variant(plane, keypoints, segmentation, inside, line_width)
 
 
 def _synthesise_eyeball(
-    canvas: Canvas, pupil: Floats, width: float, segmentation: Segmentation
+    plane: TexturePlane, pupil: Floats, width: float, segmentation: Segmentation
 ) -> Floats:
     """For an eye that was drawn shut: an iris of the line's own hue, with a pupil and a glint."""
-    x, y = (canvas.x - pupil[0]) / width, (canvas.y - pupil[1]) / width
+    x, y = (plane.x - pupil[0]) / width, (plane.y - pupil[1]) / width
     white = np.full(3, max(float(luma(segmentation.skin_tone)), 235.0))
     edge = 0.004 / width
 

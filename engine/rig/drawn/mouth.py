@@ -9,7 +9,7 @@ from ...face import layout
 from ...face.geometry import Face
 from ...face.layout import lip_gap, lower, upper
 from ..inpaint import inpaint_smooth
-from ..opening import Canvas, luma, mix, rgba_layer
+from ..opening import TexturePlane, luma, mix, rgba_layer
 from .segmentation import Segmentation, segment_part
 from .variant import Anchor, Layer, Variant, build_variant, soften
 
@@ -39,24 +39,24 @@ def shut_lips(keypoints: Floats) -> Floats:
 
 def mouth_variant(image: Pixels, face: Face) -> Variant:
     """Separate the mouth of an RGB image into layers."""
-    keypoints = face.points[:, :2]
+    keypoints = face.keypoints[:, :2]
     lips = keypoints[layout.INNER_LIPS]
     corners = keypoints[layout.corners(layout.INNER_LIPS)].mean(axis=0)
     extent = np.array([lips.min(axis=0) - [0.16, 0.15], lips.max(axis=0) + np.array([0.16, 0.28])])
-    canvas = Canvas(face, layout.INNER_LIPS, 0.0, extent - corners)
-    texture = canvas.sample(image)
-    beside = abs(canvas.x - canvas.centre[0]) < np.ptp(canvas.ends) / 2 + 0.06
+    plane = TexturePlane(face, layout.INNER_LIPS, 0.0, extent - corners)
+    texture = plane.sample(image)
+    beside = abs(plane.x - plane.centre[0]) < np.ptp(plane.ends) / 2 + 0.06
     skin_tone = np.median(
-        texture[canvas.between(canvas.top - 0.11, canvas.top - 0.03) & beside], axis=0
+        texture[plane.between(plane.top - 0.11, plane.top - 0.03) & beside], axis=0
     )
     room = keypoints[layout.CHIN, 1] - lips[:, 1].max()
-    under = smoothstep(0, 0.03, canvas.y - canvas.bottom)
+    under = smoothstep(0, 0.03, plane.y - plane.bottom)
     segmentation = segment_part(
-        canvas, texture, skin_tone, 0.05 + (np.clip(0.45 * room, 0.03, 0.08) - 0.05) * under
+        plane, texture, skin_tone, 0.05 + (np.clip(0.45 * room, 0.03, 0.08) - 0.05) * under
     )
 
     gap = lip_gap(keypoints)
-    interior = canvas.between(canvas.top + 0.008, canvas.bottom - 0.008)
+    interior = plane.between(plane.top + 0.008, plane.bottom - 0.008)
     # The drawn interior is reused unless it is small, or a grin of mostly teeth.
     if (
         gap >= _MIN_INTERIOR_GAP
@@ -65,13 +65,13 @@ def mouth_variant(image: Pixels, face: Face) -> Variant:
         filled = inpaint_smooth(texture, interior).astype(np.float32)
         inside = [Layer(rgba_layer(filled, 1.0), Anchor.TOP, inside=True)]
     else:
-        inside = [soften(layer, canvas) for layer in _synthesise_interior(canvas, segmentation)]
+        inside = [soften(layer, plane) for layer in _synthesise_interior(plane, segmentation)]
     segmentation = replace(
         segmentation,
-        occluder=segmentation.occluder * ~canvas.between(canvas.top - 0.03, canvas.bottom + 0.03),
+        occluder=segmentation.occluder * ~plane.between(plane.top - 0.03, plane.bottom + 0.03),
     )
     line_width = float(np.clip(segmentation.line_width, 0.007, 0.022))
-    variant = build_variant(canvas, keypoints, segmentation, inside, line_width)
+    variant = build_variant(plane, keypoints, segmentation, inside, line_width)
     if gap < SHUT_GAP or variant.has_lips:
         return variant
     # An open mouth's outline would smudge when flattened, so the renderer draws a new line.
@@ -79,7 +79,7 @@ def mouth_variant(image: Pixels, face: Face) -> Variant:
     return replace(variant, lower=Layer(blank, Anchor.NOTHING), upper=Layer(blank, Anchor.NOTHING))
 
 
-def _synthesise_interior(canvas: Canvas, segmentation: Segmentation) -> list[Layer]:
+def _synthesise_interior(plane: TexturePlane, segmentation: Segmentation) -> list[Layer]:
     """Cavity, tongue and teeth in flat, cel-shaded colours. Line art gets tints of its ink."""
     coloured = smoothstep(4, 18, float(np.ptp(segmentation.skin_tone)))
     light = 0.55 + 0.45 * luma(segmentation.skin_tone) / 230
@@ -87,14 +87,14 @@ def _synthesise_interior(canvas: Canvas, segmentation: Segmentation) -> list[Lay
     def colour(flesh: list[float], tint: float) -> Floats:
         plain = segmentation.ink + tint * (segmentation.skin_tone - segmentation.ink)
         chosen = plain + coloured * (0.8 * light * np.array(flesh) + 0.2 * plain - plain)
-        return np.broadcast_to(chosen, (*canvas.shape, 3))
+        return np.broadcast_to(chosen, (*plane.shape, 3))
 
-    x, width = canvas.x - canvas.centre[0], max(float(np.ptp(canvas.ends)), 0.14)
-    tongue = canvas.y - canvas.bottom + 0.036 - 0.06 * (2 * x / width) ** 2
+    x, width = plane.x - plane.centre[0], max(float(np.ptp(plane.ends)), 0.14)
+    tongue = plane.y - plane.bottom + 0.036 - 0.06 * (2 * x / width) ** 2
     shown = 0.013 * smoothstep(0.1, 0.2, width)  # A tiny mouth has no room for teeth.
-    teeth = canvas.top + shown + segmentation.line_width / 2 - canvas.y
+    teeth = plane.top + shown + segmentation.line_width / 2 - plane.y
     white = np.full(3, 0.25 * float(luma(segmentation.skin_tone)) + 188)
-    enamel = mix(colour([255, 250, 248], 1.0), white, np.full(canvas.shape, 0.7))
+    enamel = mix(colour([255, 250, 248], 1.0), white, np.full(plane.shape, 0.7))
     return [
         Layer(rgba_layer(colour([118, 36, 48], 0.3), 1.0), Anchor.NOTHING, inside=True),
         Layer(

@@ -10,8 +10,8 @@ from ...face import layout
 from ...face.geometry import Face
 from ...face.landmarks import landmarks_to_keypoints
 from ...media.affine import inverse, transform
-from ...media.alpha import over_mid_grey
-from ..opening import TEXELS
+from ...media.alpha import over_analysis_grey
+from ..opening import TEXEL_DENSITY
 from ..portrait import Portrait
 from . import eyes, mouth
 from .variant import Variant, max_gap
@@ -30,30 +30,30 @@ class DrawnPart:
         """The convex outline (n, 2), in head space, of all that the first variant hides."""
         variant = self.variants[0]
         hull = cv2.convexHull(cv2.findNonZero(variant.skin.pixels[..., 3].copy()))
-        outline = cv2.approxPolyDP(hull, 0.006 * TEXELS, closed=True)[:, 0]
-        return np.asarray(outline, float) / TEXELS + variant.corner[:2]
+        outline = cv2.approxPolyDP(hull, 0.006 * TEXEL_DENSITY, closed=True)[:, 0]
+        return np.asarray(outline, float) / TEXEL_DENSITY + variant.corner[:2]
 
 
 def drawn_parts(portrait: Portrait, face: Face) -> tuple[tuple[DrawnPart, ...], Floats]:
     """The parts, and the rest pose's keypoints: the most shut mouth and open eyes."""
-    sources = [(over_mid_grey(portrait.image), face)]
+    sources = [(over_analysis_grey(portrait.image), face)]
     for other in portrait.expressions:
-        points = face.points.copy()
+        points = face.keypoints.copy()
         seen = landmarks_to_keypoints(other.points)
-        points[: len(seen), :2] = transform(inverse(face.upright), seen)
-        sources.append((over_mid_grey(other.image), replace(face, points=points)))
+        points[: len(seen), :2] = transform(inverse(face.upright_transform), seen)
+        sources.append((over_analysis_grey(other.image), replace(face, keypoints=points)))
 
     def distinct(loop: Ints) -> list[tuple[np.ndarray, Face]]:
         kept = sources[:1]
         for image, other in sources[1:]:
-            gaps = np.array([max_gap(seen.points, loop) for _, seen in kept])
-            if abs(gaps - max_gap(other.points, loop)).min() > _MIN_GAP_DIFFERENCE:
+            gaps = np.array([max_gap(seen.keypoints, loop) for _, seen in kept])
+            if abs(gaps - max_gap(other.keypoints, loop)).min() > _MIN_GAP_DIFFERENCE:
                 kept.append((image, other))
         return kept
 
     lips = layout.INNER_LIPS
     variants = tuple(mouth.mouth_variant(*source) for source in distinct(lips))
-    parts, neutral = [DrawnPart(lips, None, variants)], face.points[:, :2].copy()
+    parts, neutral = [DrawnPart(lips, None, variants)], face.keypoints[:, :2].copy()
     most_shut = min(variants, key=lambda variant: max_gap(variant.keypoints, lips))
     neutral[lips] = most_shut.keypoints[lips]
     neutral = mouth.shut_lips(neutral)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...arrays import Floats, Pixels, smoothstep
 from ..inpaint import inpaint_smooth
-from ..opening import TEXELS, Canvas, luma, rgba_layer
+from ..opening import TEXEL_DENSITY, TexturePlane, luma, rgba_layer
 
 # Lengths are in eye distances.
 _CORE = 0.018  # This close to the landmarks, dark pixels are the part's own line.
@@ -16,9 +16,9 @@ _RING = 0.04  # the width of the ring round the part in which occluders' colours
 
 @dataclass(frozen=True)
 class Segmentation:
-    """A drawn part, separated into layers. Each array covers the part's canvas."""
+    """A drawn part, separated into layers. Each array covers the part's plane."""
 
-    texture: Pixels  # (height, width, 3): the image on the canvas
+    texture: Pixels  # (height, width, 3): the image on the plane
     skin: Pixels  # (height, width, 4): inpainted skin that hides the part
     strokes: Floats  # (height, width): the alpha of the part's lines, outside its opening
     occluder: Floats  # (height, width): the alpha of what lies in front, such as a fringe
@@ -28,21 +28,23 @@ class Segmentation:
     stroke_thickness: float  # the thickness of all strokes, above and below
 
 
-def segment_part(canvas: Canvas, texture: Pixels, skin_tone: Floats, reach: Floats) -> Segmentation:
+def segment_part(
+    plane: TexturePlane, texture: Pixels, skin_tone: Floats, reach: Floats
+) -> Segmentation:
     """`reach` (height, width) is how far from its opening the part's strokes may lie."""
-    columns = (canvas.x >= canvas.ends[0]) & (canvas.x <= canvas.ends[1])
-    opening = canvas.between(canvas.top - 0.6 / TEXELS, canvas.bottom + 0.6 / TEXELS) & columns
+    columns = (plane.x >= plane.ends[0]) & (plane.x <= plane.ends[1])
+    opening = (
+        plane.between(plane.top - 0.6 / TEXEL_DENSITY, plane.bottom + 0.6 / TEXEL_DENSITY) & columns
+    )
     distance = _distance_transform(opening)
     within = distance < reach
     non_skin = _non_skin_score(texture, skin_tone)
     grey = luma(texture)
 
     core = (
-        (distance < 2 * _CORE)
-        & (distance > 0)
-        & (canvas.y < (canvas.top + canvas.bottom) / 2 + _CORE)
+        (distance < 2 * _CORE) & (distance > 0) & (plane.y < (plane.top + plane.bottom) / 2 + _CORE)
     )
-    core |= opening & (canvas.bottom - canvas.top < _CORE)
+    core |= opening & (plane.bottom - plane.top < _CORE)
     ink = (
         texture[core & (grey <= np.percentile(grey[core], 6))].mean(axis=0)
         if core.any()
@@ -74,11 +76,11 @@ def segment_part(canvas: Canvas, texture: Pixels, skin_tone: Floats, reach: Floa
     )
     difference = abs(texture - under.astype(np.float32)).max(axis=-1)
 
-    skin_alpha = cv2.GaussianBlur(hidden.astype(np.float32), (0, 0), 0.003 * TEXELS)
+    skin_alpha = cv2.GaussianBlur(hidden.astype(np.float32), (0, 0), 0.003 * TEXEL_DENSITY)
     occluder = cv2.GaussianBlur((occluders & (skin_alpha > 0.01)).astype(np.float32), (0, 0), 0.8)
     strokes = smoothstep(5, 28, difference) * hidden * ~occluders
-    middle = abs(canvas.x - canvas.centre[0]) < max(np.ptp(canvas.ends) / 4, 1 / TEXELS)
-    upper = (ink_alpha * strokes * (canvas.y < canvas.top + _CORE))[:, middle].sum(axis=0)
+    middle = abs(plane.x - plane.centre[0]) < max(np.ptp(plane.ends) / 4, 1 / TEXEL_DENSITY)
+    upper = (ink_alpha * strokes * (plane.y < plane.top + _CORE))[:, middle].sum(axis=0)
     skin = rgba_layer(under.astype(np.float32), skin_alpha)
     stroke_thickness = np.median((strokes * ~opening)[:, middle].sum(axis=0))
     return Segmentation(
@@ -88,8 +90,8 @@ def segment_part(canvas: Canvas, texture: Pixels, skin_tone: Floats, reach: Floa
         occluder,
         skin_tone,
         ink,
-        float(np.median(upper)) / TEXELS,
-        float(stroke_thickness) / TEXELS,
+        float(np.median(upper)) / TEXEL_DENSITY,
+        float(stroke_thickness) / TEXEL_DENSITY,
     )
 
 
@@ -134,9 +136,9 @@ def _connected_to(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
 
 def _distance_transform(mask: np.ndarray) -> Floats:
     outside = (~mask).astype(np.uint8)
-    return np.asarray(cv2.distanceTransform(outside, cv2.DIST_L2, 5), np.float32) / TEXELS
+    return np.asarray(cv2.distanceTransform(outside, cv2.DIST_L2, 5), np.float32) / TEXEL_DENSITY
 
 
 def _disc(radius: float) -> np.ndarray:
-    side = 2 * round(radius * TEXELS) + 1
+    side = 2 * round(radius * TEXEL_DENSITY) + 1
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import Floats, Ints, Pixels
 from ...face.layout import lower, upper
-from ..opening import TEXELS, Canvas, rgba_layer
+from ..opening import TEXEL_DENSITY, TexturePlane, rgba_layer
 from .segmentation import Segmentation
 
 _MIN_LIP_THICKNESS = 0.06  # eye distances
@@ -52,31 +52,31 @@ def max_gap(keypoints: Floats, loop: Ints) -> float:
     return float((keypoints[lower(loop), 1] - keypoints[upper(loop), 1]).max())
 
 
-def soften(layer: Layer, canvas: Canvas) -> Layer:
+def soften(layer: Layer, plane: TexturePlane) -> Layer:
     """Blur a synthesised layer to the image's own sharpness."""
-    blurred = cv2.GaussianBlur(layer.pixels, (0, 0), 0.4 * canvas.pixel_size * TEXELS)
+    blurred = cv2.GaussianBlur(layer.pixels, (0, 0), 0.4 * plane.pixel_size * TEXEL_DENSITY)
     return replace(layer, pixels=np.asarray(blurred, np.uint8))
 
 
 def build_variant(
-    canvas: Canvas,
+    plane: TexturePlane,
     keypoints: Floats,
     segmentation: Segmentation,
     inside: list[Layer],
     line_width: float,
 ) -> Variant:
-    texture, middle = segmentation.texture.astype(np.float32), (canvas.top + canvas.bottom) / 2
+    texture, middle = segmentation.texture.astype(np.float32), (plane.top + plane.bottom) / 2
     outside = np.clip(
-        np.maximum(canvas.top - canvas.y, canvas.y - canvas.bottom) * TEXELS + 2, 0, 1
+        np.maximum(plane.top - plane.y, plane.y - plane.bottom) * TEXEL_DENSITY + 2, 0, 1
     )
     # A shut part's line stays whole, on the upper side.
-    shut = canvas.bottom - canvas.top < segmentation.line_width
-    above = canvas.y < middle + shut * (0.012 + segmentation.line_width / 2)
+    shut = plane.bottom - plane.top < segmentation.line_width
+    above = plane.y < middle + shut * (0.012 + segmentation.line_width / 2)
     strokes = segmentation.strokes * outside
     lip_threshold = _MIN_LIP_THICKNESS * (1 if shut.all() else 1.8)  # An open mouth has two lines.
     return Variant(
         keypoints,
-        canvas.corner,
+        plane.corner,
         Layer(segmentation.skin, Anchor.NOTHING),
         tuple(inside),
         Layer(rgba_layer(texture, strokes * ~above), Anchor.BOTTOM),
@@ -84,6 +84,6 @@ def build_variant(
         Layer(rgba_layer(texture, segmentation.occluder), Anchor.NOTHING),
         segmentation.ink,
         line_width,
-        canvas.pixel_size,
+        plane.pixel_size,
         segmentation.stroke_thickness > lip_threshold,
     )

@@ -9,7 +9,10 @@ from lipflap.engine.motion import SHIFT_X
 
 def test_recentring_measures_the_pose_from_the_given_face_or_else_from_the_next(avatar):
     settings, mesh = Settings(), avatar.face.surface
-    start, aside = TrackedFace(mesh), TrackedFace(mesh + np.array([0.2 * avatar.face.unit, 0, 0]))
+    start, aside = (
+        TrackedFace(mesh),
+        TrackedFace(mesh + np.array([0.2 * avatar.face.eye_distance, 0, 0])),
+    )
     blender = MotionBlender(avatar, settings, live=True)
 
     def shift():

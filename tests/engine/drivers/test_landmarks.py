@@ -18,7 +18,7 @@ def either(request):
 
 def gaping(avatar):
     points = avatar.landmarks.copy()
-    points[BELOW, 1] += 0.12 * avatar.face.unit
+    points[BELOW, 1] += 0.12 * avatar.face.eye_distance
     return points
 
 
@@ -34,8 +34,8 @@ def test_a_tilted_target_turns_the_head_and_every_landmark_lands_on_it(either):
     centre = either.landmarks.mean(axis=0)
     targets = (gaping(either) - centre) @ rotation(0, 0, 0.15)[:2, :2].T + centre + (9, -4)
     motion = LandmarkDriver(either)(targets)
-    points = np.column_stack([motion.keypoints, either.face.points[:, 2]])[layout.LANDMARKS]
-    projection = apply_pose(either.face.projection, either.face.unit, motion.pose)
+    points = np.column_stack([motion.keypoints, either.face.keypoints[:, 2]])[layout.LANDMARKS]
+    projection = apply_pose(either.face.projection, either.face.eye_distance, motion.pose)
     assert points @ projection[:, :3].T + projection[:, 3] == pytest.approx(targets, abs=0.05)
     assert motion.pose[ROLL] == pytest.approx(0.15, abs=0.03)
     assert not LandmarkDriver(either, head=0)(targets).pose.any()
@@ -47,7 +47,7 @@ def test_an_open_mouth_is_drawn_on_its_points_and_the_rest_stays(character):
     image = animator.still(Landmarks("drawing", targets)).astype(int)
     changed = (abs(image - character.picture).max(axis=-1) > 40) & (character.picture[..., 3] > 0)
     rows, columns = np.nonzero(changed)
-    mouth, slack = targets[layout.LANDMARK_MOUTH], 0.04 * character.face.unit
+    mouth, slack = targets[layout.LANDMARK_MOUTH], 0.04 * character.face.eye_distance
     assert (columns.min(), rows.min()) == pytest.approx(mouth.min(axis=0), abs=slack)
     assert (columns.max(), rows.max()) == pytest.approx(mouth.max(axis=0), abs=slack)
 

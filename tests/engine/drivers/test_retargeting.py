@@ -5,7 +5,7 @@ import pytest
 
 from lipflap.engine.drivers.retargeting import RETARGETING_LIMITS, TrackingDriver, eye_heights
 from lipflap.engine.face import layout
-from lipflap.engine.face.head import Head, rotation
+from lipflap.engine.face.head import HeadTransform, rotation
 from lipflap.engine.face.layout import lip_gap, lower, upper
 from lipflap.engine.motion import ROLL, SHIFT_X, YAW
 
@@ -27,9 +27,9 @@ def person(avatar):
         face[np.concatenate(layout.BROWS), 1] -= brows
         face[layout.PUPILS, 0] += gaze
         points = head.to_head(avatar.face.surface)
-        points[layout.MESH_OF_KEYPOINT] = np.column_stack([face, avatar.face.points[:-2, 2]])
+        points[layout.MESH_OF_KEYPOINT] = np.column_stack([face, avatar.face.keypoints[:-2, 2]])
         turned = (points - layout.NECK_PIVOT) @ rotation(0, yaw, roll).T + layout.NECK_PIVOT
-        return head.to_image(turned) + np.array([x * head.unit, 0, 0])
+        return head.to_image(turned) + np.array([x * head.eye_distance, 0, 0])
 
     return mesh
 
@@ -61,10 +61,10 @@ def test_lips_and_head_follow_in_the_very_frame_that_they_move(either, person):
 
 
 def test_the_trackers_noise_is_smoothed(avatar, person):
-    noise = np.random.default_rng(0).normal(0, 0.002 * avatar.face.unit, (60, 478, 3))
+    noise = np.random.default_rng(0).normal(0, 0.002 * avatar.face.eye_distance, (60, 478, 3))
     meshes = person() + noise
     filtered = np.array([motion.pose for motion in drive(avatar, meshes)])
-    raw = Head.of(meshes).pose_from(Head.of(meshes[0]))
+    raw = HeadTransform.of(meshes).pose_from(HeadTransform.of(meshes[0]))
     assert np.diff(filtered, axis=0).std() < 0.4 * np.diff(raw, axis=0).std()
 
 

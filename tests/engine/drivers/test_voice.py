@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 
 from lipflap.engine.audio.reading import read_sound
 from lipflap.engine.drivers.blendshapes import PROPORTIONS
-from lipflap.engine.drivers.head import POSE_LIMITS, HeadMotion
+from lipflap.engine.drivers.nonverbal import POSE_LIMITS, HeadMotion
 from lipflap.engine.drivers.voice import VoiceDriver
 from lipflap.engine.errors import InputError
 from lipflap.engine.face import layout

@@ -88,7 +88,7 @@ def test_shut_eyes_and_an_open_mouth_are_traced_as_they_are():
     placing = np.array([[120.0, 0, 256], [0, 120, 280]])
     image, truth = draw_character(BUILT_IN["mio"][0], laughing, (512, 512), placing)
     found = find_character(image).points
-    above, below = layout.LANDMARK_FACING
+    above, below = layout.LANDMARK_CLOSING_PAIRS
     assert found[below, 1] - found[above, 1] == pytest.approx(
         truth[below, 1] - truth[above, 1], abs=4
     )

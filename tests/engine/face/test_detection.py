@@ -88,7 +88,7 @@ def test_a_mesh_that_mediapipe_fits_to_a_badge_is_no_second_face(monkeypatch):
 def illustrate(avatar):
     """The photo as a glossy illustration: flat skin, large inked eyes and red lips."""
     image = cv2.resize(avatar.picture, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
-    points = 2 * avatar.face.head.to_image(avatar.face.points)[:, :2]
+    points = 2 * avatar.face.head.to_image(avatar.face.keypoints)[:, :2]
     image = cv2.edgePreservingFilter(image, sigma_s=30, sigma_r=0.25)
     lips = np.zeros(image.shape[:2], np.uint8)
     for loop, level in ((layout.OUTER_LIPS, 255), (layout.INNER_LIPS, 0)):

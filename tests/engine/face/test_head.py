@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lipflap.engine.face import layout
-from lipflap.engine.face.head import Head, rotation
+from lipflap.engine.face.head import HeadTransform, rotation
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -10,8 +10,8 @@ def test_a_moved_head_gives_back_its_pose_and_keeps_its_keypoints(avatar, seed):
     pose = np.random.default_rng(seed).uniform(-0.4, 0.4, 6)
     mesh, start = avatar.portrait.points, avatar.face.head
     turned = (start.to_head(mesh) - layout.NECK_PIVOT) @ rotation(*pose[:3]).T * np.exp(pose[3])
-    moved = start.to_image(turned + layout.NECK_PIVOT) + np.append(pose[4:], 0) * start.unit
-    head = Head.of(moved)
+    moved = start.to_image(turned + layout.NECK_PIVOT) + np.append(pose[4:], 0) * start.eye_distance
+    head = HeadTransform.of(moved)
     np.testing.assert_allclose(head.pose_from(start), pose, atol=1e-5)
     np.testing.assert_allclose(head.keypoints(moved), start.keypoints(mesh), atol=1e-5)
 

@@ -51,7 +51,7 @@ def test_a_person_who_sways_is_followed_even_if_a_screen_behind_them_moves(avata
         for frame, shift in enumerate(shifts)
     )
     followed = poses(avatar, images)[:, SHIFT_X:]
-    expected = np.column_stack([shifts / avatar.face.unit, 0 * shifts])
+    expected = np.column_stack([shifts / avatar.face.eye_distance, 0 * shifts])
     np.testing.assert_allclose(followed, expected, atol=0.04)
 
 

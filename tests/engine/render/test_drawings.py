@@ -5,11 +5,11 @@ import pytest
 from PIL import Image
 
 from lipflap.engine import Avatar, InputError
-from lipflap.engine.drivers.head import shut_lids
 from lipflap.engine.drivers.landmarks import LandmarkDriver
+from lipflap.engine.drivers.nonverbal import shut_lids
 from lipflap.engine.face import layout
 from lipflap.engine.face.landmarks import Landmarks, template
-from lipflap.engine.media.alpha import over_mid_grey
+from lipflap.engine.media.alpha import over_analysis_grey
 from lipflap.engine.render.warp import WarpGenerator
 from lipflap.engine.rig.drawn.variant import max_gap
 from lipflap.engine.rig.portrait import ExpressionImage
@@ -50,7 +50,7 @@ def draw(avatar, motion, generator=None, size=None):
 def region(picture, *point_sets):
     points = np.vstack(point_sets)
     (left, top), (right, bottom) = points.min(axis=0) - 4, points.max(axis=0) + 5
-    return over_mid_grey(picture)[int(top) : int(bottom), int(left) : int(right)].astype(float)
+    return over_analysis_grey(picture)[int(top) : int(bottom), int(left) : int(right)].astype(float)
 
 
 @pytest.mark.parametrize("name", FACES)

@@ -7,10 +7,10 @@ from skimage import data
 
 from lipflap.engine import Avatar, InputError
 from lipflap.engine.backend_selection import generator_for
-from lipflap.engine.drivers.head import shut_lids
-from lipflap.engine.drivers.retargeting import eye_height, face_motion
+from lipflap.engine.drivers.nonverbal import shut_lids
+from lipflap.engine.drivers.retargeting import mean_eye_height, motion_from_keypoints
 from lipflap.engine.face import layout
-from lipflap.engine.face.head import Head, rotation
+from lipflap.engine.face.head import HeadTransform, rotation
 from lipflap.engine.face.tracker import FaceTracker
 from lipflap.engine.motion import JacobianFit
 from lipflap.engine.render.warp import WarpGenerator
@@ -34,7 +34,7 @@ def expression(avatar, gap=0.0, shut=0.0, pose=None):
     keypoints[layout.JAW, 1] += gap / 2
     shut_lids(keypoints, shut)
     pose = avatar.neutral.pose if pose is None else pose
-    return face_motion(JacobianFit(avatar.neutral.keypoints), pose, keypoints)
+    return motion_from_keypoints(JacobianFit(avatar.neutral.keypoints), pose, keypoints)
 
 
 def tracked(image):
@@ -65,7 +65,7 @@ def test_alpha_moves_with_the_head_and_leaves_no_ghost(cutout):
     shifted = replace(cutout.source, pose=np.float32([0, 0, 0, 0, 0.2, 0]))
     before, after = cutout.picture[50, :, 3], draw(cutout, shifted, None, "picture")[50, :, 3]
     moved = np.flatnonzero(after > 127)[[0, -1]] - np.flatnonzero(before > 127)[[0, -1]]
-    np.testing.assert_allclose(moved, 0.2 * cutout.face.unit, atol=2)
+    np.testing.assert_allclose(moved, 0.2 * cutout.face.eye_distance, atol=2)
 
 
 def test_the_background_stays_still(avatar):
@@ -77,9 +77,9 @@ def test_the_background_stays_still(avatar):
 
 def test_the_rendered_head_takes_the_pose(avatar):
     head, parts = avatar.face.head, np.concatenate([layout.NOSE, *layout.EYES])
-    turned = (avatar.face.points[parts] - layout.NECK_PIVOT) @ rotation(*TURNED[:3]).T
+    turned = (avatar.face.keypoints[parts] - layout.NECK_PIVOT) @ rotation(*TURNED[:3]).T
     expected = head.to_image(turned * np.exp(TURNED[3]) + layout.NECK_PIVOT)[:, :2]
-    expected += TURNED[4:] * head.unit
+    expected += TURNED[4:] * head.eye_distance
     seen = tracked(draw(avatar, replace(avatar.source, pose=TURNED), None, "picture"))
     assert abs(seen[layout.MESH_OF_KEYPOINT[parts], :2] - expected).mean() < 1
 
@@ -121,7 +121,7 @@ def test_shut_lips_and_lids_meet_in_any_pose(avatar, pose):
 
 def test_a_blink_is_seen_as_one(avatar):
     meshes = [tracked(draw(avatar, expression(avatar, shut=shut))) for shut in (0.0, 1.0)]
-    opened, shut = (eye_height(Head.of(mesh).keypoints(mesh)) for mesh in meshes)
+    opened, shut = (mean_eye_height(HeadTransform.of(mesh).keypoints(mesh)) for mesh in meshes)
     assert shut < 0.5 * opened
 
 

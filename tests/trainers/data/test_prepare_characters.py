@@ -12,7 +12,7 @@ from lipflap.cli.main import app
 from lipflap.engine.errors import InputError
 from lipflap.engine.fomm.landmark_image import align_face
 from lipflap.engine.frame import Frame
-from lipflap.engine.media.alpha import over_mid_grey
+from lipflap.engine.media.alpha import over_analysis_grey
 from lipflap.engine.outputs.video import write_video
 from lipflap.trainers.characters.cast import BUILT_IN
 from lipflap.trainers.data import face_tracks
@@ -42,7 +42,7 @@ def sources(tmp_path_factory):
     """An episode, in which Mio flaps her lips under a pan and then Ren blinks; and sprites."""
     root = tmp_path_factory.mktemp("anime")
     mio, ren = (
-        [over_mid_grey(drawn(name, face)[0]) for face in range(3)] for name in ("mio", "ren")
+        [over_analysis_grey(drawn(name, face)[0]) for face in range(3)] for name in ("mio", "ren")
     )
     images = [np.roll(mio[i // 3 % 2], i, axis=1) for i in range(12)]
     images += [np.full_like(mio[0], 30)] * 3 + [ren[0]] * 6 + [ren[2]] * 3 + [ren[1]] * 3

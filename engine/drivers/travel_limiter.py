@@ -25,7 +25,7 @@ _KNEE = 0.6  # the share of the margin within which the limiter is linear
 _EYES_AND_LIPS = np.concatenate([*layout.EYES, layout.OUTER_LIPS])
 
 
-class FrameLimiter:
+class TravelLimiter:
     """Limits how far the face travels. The head still turns and nods, but about the face.
 
     The eyes and the mouth stay in the frame. The face also moves no further than it lies from the
@@ -35,15 +35,15 @@ class FrameLimiter:
     def __init__(self, avatar: "Avatar", view: ViewSettings) -> None:
         face, (to_frame, width, height) = avatar.face, frame_transform(avatar, view)
         corners = transform(inverse(to_frame), np.array([[0, 0], [width - 1, height - 1]]))
-        points = face.head.to_image(face.points[_EYES_AND_LIPS])[:, :2]
-        dropped = points + np.array([0, _JAW_DROP * face.unit])
+        points = face.head.to_image(face.keypoints[_EYES_AND_LIPS])[:, :2]
+        dropped = points + np.array([0, _JAW_DROP * face.eye_distance])
         in_frame = _margin(np.vstack([points, dropped]), corners)
         in_image = _margin(face.oval[:, :2], np.array([(0, 0), avatar.picture.shape[1::-1]]))
-        self._margin = np.maximum(np.minimum(in_frame, in_image) / face.unit, _MIN_MARGIN)
+        self._margin = np.maximum(np.minimum(in_frame, in_image) / face.eye_distance, _MIN_MARGIN)
         self._gain = np.float32(np.interp(self._margin.min(), *_GAIN_RAMP))
-        self._projection = face.projection / face.unit
+        self._projection = face.projection / face.eye_distance
         self._shoulders = avatar.neutral.keypoints[layout.SHOULDERS]
-        self._mouth = np.append(face.points[layout.OUTER_LIPS].mean(axis=0), 1)
+        self._mouth = np.append(face.keypoints[layout.OUTER_LIPS].mean(axis=0), 1)
         # No part of a pose moves the mouth further than its distance from the neck's pivot does.
         lever = max(float(np.linalg.norm(self._mouth[:3] - layout.NECK_PIVOT)), 1)
         self._linear_pose = _KNEE * float(self._margin.min()) / lever
