@@ -18,18 +18,19 @@ from ..testing.clients import CallClient, server_process, webrtc_call, websocket
 from ..testing.samples import load_speech, load_speech_int16
 from ..web_demo.call import LATE
 from ..web_demo.tasks import cancel_all, run_until_first
+from .commands import weights_arguments
 from .timing import cpu_reference_ms
 
 _WARM_UP = 3  # seconds
 _ODD_RATE = 22_051  # Hz; not a multiple of 25, so rounding errors could accumulate
-_WINDOWS = 12  # measurements during the long calls
+_SAMPLE_COUNT = 12  # measurements during the long calls
 
 
 @dataclass(frozen=True, slots=True)
 class LoadResult:
-    late: float  # the share of frames that were skipped, or took over 40 ms from audio to client
-    median: float  # ms from a frame's last sample leaving the client to that frame's arrival
-    p99: float  # ms
+    late_fraction: float  # of frames: skipped, or over 40 ms from audio to client
+    median_ms: float  # from a frame's last sample leaving the client to that frame's arrival
+    p99_ms: float
     cores: float  # that the server kept busy
     megabytes: list[float]  # the server's, with one call and with all
 
@@ -39,22 +40,27 @@ def call_metrics(image: Path, weights_folder: Path | None) -> Iterator[str]:
     with threadpool_limits(1):
         yield f"CPU reference: {cpu_reference_ms():.1f} ms"
     load = asyncio.run(measure_load(arguments, calls := 12))
-    one, many = load.megabytes
+    one_call, all_calls = load.megabytes
     yield (
-        f"{calls} WebRTC calls at 256: {load.late:.2%} of frames late, "
-        f"median {load.median:.1f} ms, 99th percentile {load.p99:.0f} ms, on {load.cores:.2f} cores"
+        f"{calls} WebRTC calls at 256: {load.late_fraction:.2%} of frames late, "
+        f"median {load.median_ms:.1f} ms, 99th percentile {load.p99_ms:.0f} ms, "
+        f"on {load.cores:.2f} cores"
     )
-    yield f"Memory: {one:.0f} MB with one call, {(many - one) / (calls - 1):.0f} MB a further call"
+    yield (
+        f"Memory: {one_call:.0f} MB with one call, "
+        f"{(all_calls - one_call) / (calls - 1):.0f} MB a further call"
+    )
     for processes in (1, 2):
         load = asyncio.run(measure_load([*arguments, "--processes", processes], calls := 15, 15))
-        yield f"{calls} calls with --processes {processes}: {load.late:.1%} of frames late"
+        yield f"{calls} calls with --processes {processes}: {load.late_fraction:.1%} of frames late"
     yield from asyncio.run(_websocket_metrics(arguments))
 
 
 def serve_arguments(image: Path, weights_folder: Path | None) -> list[object]:
-    if Avatar.load(image, weights=Weights.load(weights_folder)).unsure:  # It would not be served.
+    # The server keeps an unsure avatar off the stage, and would animate its default instead.
+    if Avatar.load(image, weights=Weights.load(weights_folder)).unsure:
         raise InputError(f"{image}: its landmarks are in doubt; measure with another picture")
-    return [image, *(["--weights", weights_folder] if weights_folder else [])]
+    return [image, *weights_arguments(weights_folder)]
 
 
 async def measure_load(arguments: list[object], calls: int, seconds: float = 30) -> LoadResult:
@@ -68,9 +74,10 @@ async def measure_load(arguments: list[object], calls: int, seconds: float = 30)
         stack.push_async_callback(cancel_all, tasks)
         for number in range(calls):
             client = await stack.enter_async_context(webrtc_call(http, live=True))
-            logs.append(log := ([], {}))
-            client.record_arrivals(log[1])
-            tasks.append(asyncio.create_task(client.stream_speech(log[0])))
+            send_times, arrivals = list[float](), dict[int, float]()
+            logs.append((send_times, arrivals))
+            client.record_arrivals(arrivals)
+            tasks.append(asyncio.create_task(client.stream_speech(send_times)))
             await asyncio.sleep(0.3 if number else _WARM_UP)
             megabytes = megabytes or [server.usage()[1]]
         await asyncio.sleep(_WARM_UP)
@@ -102,26 +109,26 @@ def frame_delays(
 async def _websocket_metrics(arguments: list[object]) -> list[str]:
     lines = []
     async with server_process(*arguments) as server, aiohttp.ClientSession(server.url) as http:
-        given_id = (await (await http.get("/stage")).json())["avatar"]
-        for name, avatar in (("picture", given_id), ("drawing", characters.NAMES[0])):
-            for encoding in ("jpeg", "rgba"):
+        image_id = (await (await http.get("/stage")).json())["avatar"]
+        for name, avatar in (("picture", image_id), ("drawing", characters.NAMES[0])):
+            for image_format in ("jpeg", "rgba"):
                 times = [
-                    await _websocket_frame_ms(http, avatar, size, encoding)
+                    await _websocket_frame_ms(http, avatar, size, image_format)
                     for size in (256, 512, 1024)
                 ]
                 shown = ", ".join(f"{time:.1f}" for time in times)
                 lines.append(
-                    f"WebSocket, {name} as {encoding} at 256, 512, 1024: {shown} ms a frame"
+                    f"WebSocket, {name} as {image_format} at 256, 512, 1024: {shown} ms a frame"
                 )
     return lines
 
 
 async def _websocket_frame_ms(
-    http: aiohttp.ClientSession, avatar: str, size: int, encoding: str
+    http: aiohttp.ClientSession, avatar: str, size: int, image_format: str
 ) -> float:
     """Median ms from a frame's due time to its sending, while the avatar speaks."""
     async with websocket_call(
-        http, avatar=avatar, settings={"size": size}, picture=encoding
+        http, avatar=avatar, settings={"size": size}, picture=image_format
     ) as client:
         await client.send_audio(load_speech(16_000)[: 75 * 16_000 // FPS], 16_000)
         return float(np.median([(await client.wait_for("stats"))["delayMs"] for _ in range(3)]))
@@ -132,17 +139,17 @@ def long_call_metrics(
 ) -> Iterator[str]:
     """Two calls for an hour: a microphone's over WebRTC, and an agent's over a WebSocket."""
     yield from asyncio.run(
-        _measure_long_calls(serve_arguments(image, weights_folder), 60 * minutes / _WINDOWS)
+        _measure_long_calls(serve_arguments(image, weights_folder), 60 * minutes / _SAMPLE_COUNT)
     )
 
 
-async def _measure_long_calls(arguments: list[object], window: float) -> list[str]:
+async def _measure_long_calls(arguments: list[object], interval: float) -> list[str]:
     sent, arrivals, drifts = list[float](), dict[int, float](), list[float]()
     megabytes, delays = [], []
 
     async def sample() -> None:
-        for _ in range(_WINDOWS):
-            await asyncio.sleep(window)
+        for _ in range(_SAMPLE_COUNT):
+            await asyncio.sleep(interval)
             now = time.monotonic()
             megabytes.append(server.usage()[1])
             delays.append(1000 * np.median(frame_delays(sent, arrivals, now - 20, now - 1)))
@@ -158,7 +165,7 @@ async def _measure_long_calls(arguments: list[object], window: float) -> list[st
             sample(), microphone.stream_speech(sent), _speak_and_check_sync(agent, drifts)
         )
     return [
-        f"Every {window / 60:.0f} minutes, MB: {', '.join(f'{each:.0f}' for each in megabytes)}",
+        f"Every {interval / 60:.0f} minutes, MB: {', '.join(f'{each:.0f}' for each in megabytes)}",
         f"WebRTC, ms from audio to its frame: {', '.join(f'{each:.0f}' for each in delays)}",
         f"WebSocket, the largest A/V drift in {len(drifts)} frames: {1000 * max(drifts):.3f} ms",
     ]

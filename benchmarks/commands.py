@@ -16,8 +16,7 @@ import psutil
 from ..engine import Animator, Avatar, characters
 from ..engine.errors import InputError
 from ..engine.weights import Weights
-from ..testing.samples import load_speech, write_speech_wav
-from . import large_inputs
+from ..testing.samples import load_speech, write_phone_photo, write_phone_video, write_speech_wav
 from .timing import cpu_reference_ms, median_ms
 
 _RATE = 48000
@@ -34,43 +33,50 @@ class CommandUsage:
 
 def render_metrics(image: Path, weights_folder: Path | None) -> Iterator[str]:
     first = time_render(image, weights_folder, 10, 512, first_run=True)
-    usual = time_render(image, weights_folder, 10, 512)
-    yield f"render, 10 s at 512: {usual.seconds:.1f} s; {first.seconds:.1f} s on the first run"
+    cached = time_render(image, weights_folder, 10, 512)
+    yield f"render, 10 s at 512: {cached.seconds:.1f} s; {first.seconds:.1f} s on the first run"
     for minutes in (1, 10):
-        run = time_render(image, weights_folder, 60 * minutes, 256)
-        speed = 60 * minutes / run.seconds
-        yield f"render, {minutes} min at 256: {speed:.1f} times real time, {run.megabytes:.0f} MB"
+        usage = time_render(image, weights_folder, 60 * minutes, 256)
+        speed = 60 * minutes / usage.seconds
+        yield f"render, {minutes} min at 256: {speed:.1f} times real time, {usage.megabytes:.0f} MB"
 
 
 def file_metrics(image: Path, weights_folder: Path | None) -> Iterator[str]:
-    """Each size and kind of output, and inputs far larger or smaller than the usual ones."""
+    """Each size and format of output, and inputs far larger or smaller than the usual ones."""
     drawing, _ = characters.paths(characters.NAMES[0])
-    options = ["--weights", weights_folder] if weights_folder else []
+    options = weights_arguments(weights_folder)
     yield f"CPU reference: {cpu_reference_ms():.1f} ms"
     time_render(image, weights_folder, 1, 256)  # compiles the kernels if need be
-    for kind, path, suffix in [
+    for label, path, suffix in [
         ("the picture", image, ".mp4"),
         *(("a drawing with alpha", drawing, suffix) for suffix in (".mp4", ".webm", ".mov")),
     ]:
         for size in (256, 512, 1024):
-            run = time_render(path, weights_folder, 10, size, suffix=suffix)
-            yield f"render, 10 s of {kind} at {size} to {suffix}: {run}"
-    with TemporaryDirectory() as name:
-        photo = large_inputs.write_phone_photo(Path(name, "phone.jpg"))
-        rigged, out = Path(name, "out.avatar"), Path(name, "out.mp4")
-        for kind, path in [("the picture", image), ("a drawing", drawing), ("48 MP", photo)]:
-            run = time_command("rig", path, "-o", rigged)
-            loads = (median_ms(partial(Avatar.load, each), 1) for each in (path, rigged))
-            yield "rig, {}: {}; Avatar.load {:.0f} ms, and {:.0f} of its .avatar".format(
-                kind, run, *loads
+            usage = time_render(path, weights_folder, 10, size, suffix=suffix)
+            yield f"render, 10 s of {label} at {size} to {suffix}: {usage}"
+    with TemporaryDirectory() as folder:
+        photo = write_phone_photo(Path(folder, "phone.jpg"))
+        rigged, out = Path(folder, "out.avatar"), Path(folder, "out.mp4")
+        for label, path in [("the picture", image), ("a drawing", drawing), ("48 MP", photo)]:
+            usage = time_command("rig", path, "-o", rigged)
+            image_ms, rigged_ms = (
+                median_ms(partial(Avatar.load, each), 1) for each in (path, rigged)
+            )
+            yield (
+                f"rig, {label}: {usage}; "
+                f"Avatar.load {image_ms:.0f} ms, and {rigged_ms:.0f} of its .avatar"
             )
         yield f"render, 10 s of 48 MP at 1920: {time_render(photo, weights_folder, 10, 1920)}"
-        video = large_inputs.write_phone_video(Path(name, "phone.mp4"), 10)
-        run = time_command("render", image, "--drive", video, "-o", out, "--size", 512, *options)
-        yield f"render --drive, 10 s of 1080p60 at 512: {run}"
+        video = write_phone_video(Path(folder, "phone.mp4"), 10)
+        usage = time_command("render", image, "--drive", video, "-o", out, "--size", 512, *options)
+        yield f"render --drive, 10 s of 1080p60 at 512: {usage}"
     avatar, weights = Avatar.load(image), Weights.load(weights_folder)
     times = (f"{_chunked_frame_ms(avatar, weights, ms):.2f} in {ms} ms" for ms in (10, 40, 10_000))
     yield f"Animator at 256, ms a frame by the chunks' length: {', '.join(times)}"
+
+
+def weights_arguments(weights_folder: Path | None) -> list[object]:
+    return ["--weights", weights_folder] if weights_folder else []
 
 
 def time_render(
@@ -83,11 +89,11 @@ def time_render(
     first_run: bool = False,
 ) -> CommandUsage:
     """With `first_run`, the kernels are compiled afresh, as they are after installing."""
-    with TemporaryDirectory() as name:
-        voice = write_speech_wav(Path(name, "voice.wav"), 16_000, seconds)
-        arguments = [image, voice, "-o", Path(name, f"out{suffix}"), "--size", size]
-        arguments += ["--weights", weights_folder] if weights_folder else []
-        return time_command("render", *arguments, numba_cache=name if first_run else None)
+    with TemporaryDirectory() as folder:
+        voice = write_speech_wav(Path(folder, "voice.wav"), 16_000, seconds)
+        arguments = [image, voice, "-o", Path(folder, f"out{suffix}"), "--size", size]
+        arguments += weights_arguments(weights_folder)
+        return time_command("render", *arguments, numba_cache=folder if first_run else None)
 
 
 def time_command(*arguments: object, numba_cache: str | None = None) -> CommandUsage:
@@ -99,7 +105,7 @@ def time_command(*arguments: object, numba_cache: str | None = None) -> CommandU
         process = psutil.Popen(command, env=environment, stdout=log, stderr=subprocess.STDOUT)
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
-                # On Windows a virtual environment's python only starts the real one.
+                # On Windows a virtual environment's python is only a launcher of the real process.
                 children = process.children() if os.name == "nt" else []
                 peak_bytes = max(
                     peak_bytes, *(each.memory_info().rss for each in [process, *children])

@@ -27,7 +27,7 @@ _RATE = 48000  # Hz: a microphone's, so that resampling is counted
 _REPEATS = 7
 _SIZES = (256, 512, 1024)
 _FRAMES = 75  # in one run of the webcam and virtual camera benchmarks
-_DEVICE = "nowhere"  # No real driver has this name, so no real camera is fed.
+_NULL_DEVICE = "nowhere"  # No real driver has this name, so no real camera is fed.
 
 
 def core_metrics(
@@ -50,8 +50,8 @@ def core_metrics(
         for size in _SIZES:
             warp = compare_warp_with_opencv(avatar, weights, size)
             yield (
-                f"Warp and composite at {size}: {warp.ours:.2f} ms, "
-                f"{warp.opencv / warp.ours:.1f} times as fast as OpenCV's remap and blend"
+                f"Warp and composite at {size}: {warp.kernel_ms:.2f} ms, "
+                f"{warp.opencv_ms / warp.kernel_ms:.1f} times as fast as OpenCV's remap and blend"
             )
         yield f"Rigging the picture: {median_ms(lambda: Avatar.load(image), 3):.0f} ms"
 
@@ -102,8 +102,8 @@ def driver_step_ms(avatar: Avatar, weights: Weights) -> float:
 
 @dataclass(frozen=True)
 class WarpTimes:
-    ours: float  # ms
-    opencv: float  # ms
+    kernel_ms: float
+    opencv_ms: float
 
 
 def compare_warp_with_opencv(avatar: Avatar, weights: Weights, size: int) -> WarpTimes:
@@ -112,19 +112,22 @@ def compare_warp_with_opencv(avatar: Avatar, weights: Weights, size: int) -> War
     OpenCV has no mesh rasteriser, so its map is computed beforehand and not timed.
     """
     scene = generator_for(weights).prepare(avatar, ViewSettings(size))
+    # The sub-pixel offset makes both sides interpolate.
     points = (
         scene.skin.vertices @ scene.projection[:, :3].T + scene.projection[:, 3] + np.float32(0.3)
     )
     inputs = scene.background, scene.texture, scene.texels, points, scene.triangles, scene.opaque
-    fit, *_ = np.linalg.lstsq(np.column_stack([points, np.ones(len(points))]), scene.texels, None)
+    to_texels, *_ = np.linalg.lstsq(
+        np.column_stack([points, np.ones(len(points))]), scene.texels, None
+    )
     rows, columns = np.indices((size, size))
-    texels = (np.dstack([columns, rows, np.ones_like(rows)]) @ fit).astype(np.float32)
+    texels = (np.dstack([columns, rows, np.ones_like(rows)]) @ to_texels).astype(np.float32)
     u, v = cv2.split(texels)
 
     def with_opencv() -> object:
-        person = cv2.remap(scene.texture, u, v, cv2.INTER_LINEAR)
-        alpha = person[..., 3] * np.float32(1 / 255)
-        return cv2.blendLinear(person, scene.background, alpha, 1 - alpha)
+        warped = cv2.remap(scene.texture, u, v, cv2.INTER_LINEAR)
+        alpha = warped[..., 3] * np.float32(1 / 255)
+        return cv2.blendLinear(warped, scene.background, alpha, 1 - alpha)
 
     return WarpTimes(median_ms(lambda: cpu.warp(*inputs), 100), median_ms(with_opencv, 100))
 
@@ -161,7 +164,7 @@ class _NullCameraBackend:
         pass
 
     def device(self) -> str:
-        return _DEVICE
+        return _NULL_DEVICE
 
 
 def audio_to_camera_ms(avatar: Avatar, weights: Weights, width: int) -> float:
@@ -169,9 +172,9 @@ def audio_to_camera_ms(avatar: Avatar, weights: Weights, width: int) -> float:
     from ..engine.devices.camera_support import pyvirtualcam
     from ..engine.devices.virtual_camera import VirtualCamera
 
-    pyvirtualcam.register_backend(_DEVICE, _NullCameraBackend)
+    pyvirtualcam.register_backend(_NULL_DEVICE, _NullCameraBackend)
     speech = load_speech(_RATE)[: _FRAMES * _RATE // FPS]
-    with VirtualCamera(width, _DEVICE) as camera:
+    with VirtualCamera(width, _NULL_DEVICE) as camera:
         settings = camera.fit_settings(Settings(framing="bust"), avatar)
         animator = Animator(avatar, settings, weights=weights, backend="cpu")
 

@@ -32,7 +32,7 @@ for (const { prototype } of [RTCDataChannel, WebSocket]) {
 }
 
 // Returns a function that reads a frame's number from the barcode along its top edge.
-function numberReader(source, width, bits, barHeight) {
+function barcodeReader(source, width, bits, barHeight) {
   const canvas = new OffscreenCanvas(width, 1).getContext("2d", { willReadFrequently: true });
   return () => {
     canvas.drawImage(source, 0, -barHeight / 2);
@@ -48,7 +48,7 @@ function numberReader(source, width, bits, barHeight) {
 // The number on the overlay's canvas, each time that the browser composites the page.
 probe.watchOverlay = (bits, barHeight) => {
   const canvas = document.querySelector("canvas");
-  const read = numberReader(canvas, canvas.width, bits, barHeight);
+  const read = barcodeReader(canvas, canvas.width, bits, barHeight);
   const { drawImage } = CanvasRenderingContext2D.prototype;
   CanvasRenderingContext2D.prototype.drawImage = function (...args) {
     drawImage.apply(this, args);
@@ -59,7 +59,7 @@ probe.watchOverlay = (bits, barHeight) => {
 // The number in the studio's video, when each frame is put on the screen.
 probe.watch = (bits, barHeight) => {
   const video = document.querySelector("video");
-  const read = numberReader(video, video.videoWidth, bits, barHeight);
+  const read = barcodeReader(video, video.videoWidth, bits, barHeight);
   const onFrame = (now, { expectedDisplayTime }) => {
     video.requestVideoFrameCallback(onFrame);
     probe.shown.push([read(), Math.max(now, expectedDisplayTime)]);

@@ -26,9 +26,9 @@ from ..web_demo.avatar_service import AvatarService
 from ..web_demo.server import serve_studio
 from ..web_demo.stage.session import SILENCE
 
-PROBE = Path(__file__).with_suffix(".js")
-BITS, BAR_HEIGHT = 16, 16  # of the barcode; the height is in pixels
-_NO_BLOCK = 2**BITS - 1
+PROBE_SCRIPT = Path(__file__).with_suffix(".js")
+BARCODE_BITS, BARCODE_HEIGHT = 16, 16  # the height is in pixels
+_NO_BLOCK = 2**BARCODE_BITS - 1
 _WARM_UP = 2  # seconds at the start of a call that are left out
 _SEARCH_WINDOW = 500  # ms before a block was sent, in which its audio is searched for
 _MIN_RMS = 0.01  # a quieter block cannot be found by its waveform
@@ -39,7 +39,7 @@ _MIN_CORRELATION = 0.9
 class Latency:
     median: float  # ms
     p95: float  # ms
-    shown: float  # the share of frames that reached the screen
+    shown: float  # the fraction of frames that reached the screen
     estimate: float  # ms: the mean of what the page itself reported
 
 
@@ -55,12 +55,12 @@ def measure_latency(
     avatar: Avatar, *, seconds: float = 20, size: int = 256, weights: Weights | None = None
 ) -> Latency:
     """Raises `InputError` if there is no Chromium."""
-    report = asyncio.run(_run_probed_call(numbering_studio(avatar, size, weights), seconds))
+    report = asyncio.run(_run_probed_call(numbering_service(avatar, size, weights), seconds))
     captured_at, shown = capture_times(report), first_display_times(report["shown"])
     delays = [time - captured_at[index] for index, time in shown.items()]
     median, p95 = np.percentile(delays, [50, 95])
-    share = len(shown) / (max(shown) - min(shown) + 1)
-    return Latency(float(median), float(p95), share, float(np.mean(report["estimates"])))
+    shown_fraction = len(shown) / (max(shown) - min(shown) + 1)
+    return Latency(float(median), float(p95), shown_fraction, float(np.mean(report["estimates"])))
 
 
 def first_display_times(shown: list[tuple[int, float]]) -> dict[int, float]:
@@ -103,30 +103,30 @@ def capture_times(report: dict[str, Any]) -> list[float]:
 
 async def _run_probed_call(service: AvatarService, seconds: float) -> dict[str, Any]:
     async with serve_studio(service) as url, chromium_page() as page:
-        await page.add_init_script(path=PROBE)
+        await page.add_init_script(path=PROBE_SCRIPT)
         await page.goto(url)
         await page.get_by_role("button", name="Start").click()
         await page.wait_for_selector("#stats")
         await asyncio.sleep(_WARM_UP)
-        await page.evaluate(f"latencyProbe.watch({BITS}, {BAR_HEIGHT})")
+        await page.evaluate(f"latencyProbe.watch({BARCODE_BITS}, {BARCODE_HEIGHT})")
         await asyncio.sleep(seconds)
         return await page.evaluate("latencyProbe.report()")
 
 
-def draw_number(image: Pixels, number: int) -> None:
+def draw_barcode(image: Pixels, number: int) -> None:
     """Draws a barcode along the top edge, which `latency.js` reads."""
     width = image.shape[1]
-    bits = number >> (np.arange(width) * BITS // width) & 1
-    bar = np.atleast_3d(image)[:BAR_HEIGHT]  # A GPU gives planes, of which the first is luma.
+    bits = number >> (np.arange(width) * BARCODE_BITS // width) & 1
+    bar = np.atleast_3d(image)[:BARCODE_HEIGHT]  # A GPU gives planes, of which the first is luma.
     bar[:], bar[..., 3:] = 255 * bits[:, None], 255
 
 
-def numbering_studio(avatar: Avatar, size: int, weights: Weights | None) -> AvatarService:
-    """Every view of its stage draws on each frame the number of the page's block of sound.
+def numbering_service(avatar: Avatar, size: int, weights: Weights | None) -> AvatarService:
+    """A service whose sessions draw on each frame the number of the page's audio block.
 
     The blocks with which the server fills a pause are not counted.
     """
-    # The stage gives each view the same array. Holding it keeps its `id` from being used again.
+    # Every session gets the same array. Holding a reference keeps its `id` from being reused.
     blocks: dict[int, tuple[int, Samples]] = {id(SILENCE): (_NO_BLOCK, SILENCE)}
 
     class NumberingSession(Session):
@@ -140,7 +140,7 @@ def numbering_studio(avatar: Avatar, size: int, weights: Weights | None) -> Avat
 
         async def __anext__(self) -> Frame:
             frame = await super().__anext__()
-            draw_number(frame.image, self._numbers[frame.index])
+            draw_barcode(frame.image, self._numbers[frame.index])
             return frame
 
     service = AvatarService(size=size, weights=weights)

@@ -20,7 +20,14 @@ from ..testing.browser import chromium_page
 from ..web_demo.avatar_service import AvatarService
 from ..web_demo.server import serve_studio
 from ..web_demo.tasks import cancel_all, run_until_first
-from .latency import BAR_HEIGHT, BITS, PROBE, capture_times, first_display_times, numbering_studio
+from .latency import (
+    BARCODE_BITS,
+    BARCODE_HEIGHT,
+    PROBE_SCRIPT,
+    capture_times,
+    first_display_times,
+    numbering_service,
+)
 
 _CAPTURE_BUFFER = 10  # ms of audio that Chromium buffers before a page gets any
 ADVICE_SECONDS = 5  # The advice is a running median over this long.
@@ -29,17 +36,17 @@ _CASES = ((1024, 0), (256, 0), (256, 100), (256, 300))  # the overlay's size; th
 
 @dataclass(frozen=True, slots=True)
 class SyncOffsets:
-    advised: float  # median, in ms
-    true: float  # median, in ms
+    advised_ms: float  # median
+    measured_ms: float  # median
 
 
 def sync_metrics(image: Path, weights_folder: Path | None) -> Iterator[str]:
     avatar, weights = Avatar.load(image), Weights.load(weights_folder)
-    for size, round_trip in _CASES:
-        sync = measure_sync(avatar, size=size, round_trip=round_trip, weights=weights)
+    for size, round_trip_ms in _CASES:
+        sync = measure_sync(avatar, size=size, round_trip_ms=round_trip_ms, weights=weights)
         yield (
-            f"Overlay at {size}, {round_trip} ms of round trip added: the studio advises "
-            f"{sync.advised:.0f} ms, and the true delay is {sync.true:.0f} ms"
+            f"Overlay at {size}, {round_trip_ms} ms of round trip added: the studio advises "
+            f"{sync.advised_ms:.0f} ms, and the true delay is {sync.measured_ms:.0f} ms"
         )
 
 
@@ -47,33 +54,35 @@ def measure_sync(
     avatar: Avatar,
     *,
     size: int,
-    round_trip: float = 0,
+    round_trip_ms: float = 0,
     seconds: int = 15,
     weights: Weights | None = None,
 ) -> SyncOffsets:
     """Raises `InputError` if there is no Chromium."""
-    return asyncio.run(_measure(numbering_studio(avatar, 256, weights), size, round_trip, seconds))
+    return asyncio.run(
+        _measure(numbering_service(avatar, 256, weights), size, round_trip_ms, seconds)
+    )
 
 
 async def _measure(
-    service: AvatarService, size: int, round_trip: float, seconds: int
+    service: AvatarService, size: int, round_trip_ms: float, seconds: int
 ) -> SyncOffsets:
     async with (
         serve_studio(service) as direct,
-        _delay_proxy(direct, round_trip / 2000) if round_trip else nullcontext(direct) as url,
+        _delay_proxy(direct, round_trip_ms / 2000) if round_trip_ms else nullcontext(direct) as url,
         chromium_page() as page,
     ):
         assert page.context.browser
         overlay = await page.context.browser.new_page()
         for each in (page, overlay):
             each.set_default_timeout(120_000)
-            await each.add_init_script(path=PROBE)
-        if round_trip:  # UDP would not pass through the delay.
+            await each.add_init_script(path=PROBE_SCRIPT)
+        if round_trip_ms:  # UDP would bypass the proxy.
             await page.add_init_script("delete window.RTCPeerConnection")
         await asyncio.gather(page.goto(url), overlay.goto(f"{url}overlay?size={size}"))
         await page.get_by_role("button", name="Start").click()
         await page.wait_for_selector("#delay b")
-        await overlay.evaluate(f"latencyProbe.watchOverlay({BITS}, {BAR_HEIGHT})")
+        await overlay.evaluate(f"latencyProbe.watchOverlay({BARCODE_BITS}, {BARCODE_HEIGHT})")
         advice = []
         for _ in range(seconds // ADVICE_SECONDS):
             await asyncio.sleep(ADVICE_SECONDS)  # Each reading then covers only probed frames.

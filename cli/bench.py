@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from .options import PICTURE_HELP, Backend, WeightsOption, limit_blas_threads, requires_extra
+from .options import PICTURE_HELP, BackendChoice, WeightsOption
+from .system import limit_blas_threads, requires_extra
 
 
 class BenchPart(StrEnum):
@@ -20,8 +21,8 @@ class BenchPart(StrEnum):
     LATENCY = "latency"
     FILES = "files"
     CAMERA = "camera"
-    LOSSY = "lossy"
-    HOUR = "hour"
+    PACKET_LOSS = "lossy"
+    LONG_CALLS = "hour"
     GPU = "gpu"
 
 
@@ -45,7 +46,9 @@ def bench(
         typer.Option(help="Run this part alone. May be repeated.", show_default="the first six"),
     ] = None,
     weights: WeightsOption = None,
-    backend: Annotated[Backend, typer.Option(help="Where the core part draws.")] = Backend.CPU,
+    backend: Annotated[
+        BackendChoice, typer.Option(help="Where the core part draws.")
+    ] = BackendChoice.CPU,
 ) -> None:
     """Time frames, whole renders, calls and the browser's latency on this machine."""
     limit_blas_threads()
@@ -54,11 +57,13 @@ def bench(
 
         picture = picture or sample_photo()
         for part in only or _DEFAULT_PARTS:
-            for line in _metrics(part, picture, weights, backend):
+            for line in _run_part(part, picture, weights, backend):
                 typer.echo(line)
 
 
-def _metrics(part: BenchPart, image: Path, weights: Path | None, backend: Backend) -> Iterator[str]:
+def _run_part(
+    part: BenchPart, image: Path, weights: Path | None, backend: BackendChoice
+) -> Iterator[str]:
     from ..benchmarks import calls, commands, frames, latency, packet_loss
 
     if part is BenchPart.CORE:
@@ -67,7 +72,7 @@ def _metrics(part: BenchPart, image: Path, weights: Path | None, backend: Backen
         from ..benchmarks.gpu import gpu_metrics
 
         return gpu_metrics()
-    parts = {
+    benchmarks = {
         BenchPart.FOMM: _fomm_metrics,
         BenchPart.WEBCAM: frames.webcam_metrics,
         BenchPart.RENDER: commands.render_metrics,
@@ -75,10 +80,10 @@ def _metrics(part: BenchPart, image: Path, weights: Path | None, backend: Backen
         BenchPart.LATENCY: latency.latency_metrics,
         BenchPart.FILES: commands.file_metrics,
         BenchPart.CAMERA: frames.camera_metrics,
-        BenchPart.LOSSY: packet_loss.packet_loss_metrics,
-        BenchPart.HOUR: calls.long_call_metrics,
+        BenchPart.PACKET_LOSS: packet_loss.packet_loss_metrics,
+        BenchPart.LONG_CALLS: calls.long_call_metrics,
     }
-    return parts[part](image, weights)
+    return benchmarks[part](image, weights)
 
 
 def _fomm_metrics(image: Path, weights: Path | None) -> Iterator[str]:

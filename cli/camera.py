@@ -12,14 +12,14 @@ import typer
 from ..engine.errors import InputError
 from .options import (
     PICTURE_HELP,
-    Backend,
+    BackendChoice,
     BackendOption,
     HeadOption,
     SeedOption,
     WeightsOption,
-    limit_blas_threads,
     load_avatar,
 )
+from .system import limit_blas_threads
 
 _DEVICE_HELP = "Its number or part of its name, from --list."
 
@@ -67,7 +67,7 @@ def camera(
     seed: SeedOption = None,
     head: HeadOption = 1.0,
     weights: WeightsOption = None,
-    backend: BackendOption = Backend.AUTO,
+    backend: BackendOption = BackendChoice.AUTO,
 ) -> None:
     """Be a picture in Zoom, Discord or any other call, moved by your microphone or webcam."""
     limit_blas_threads()

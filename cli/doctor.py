@@ -8,7 +8,8 @@ from importlib.util import find_spec
 
 import typer
 
-from .options import EXTRAS, WeightsOption, limit_blas_threads
+from .options import WeightsOption
+from .system import EXTRAS, limit_blas_threads
 
 _GPU_PACKAGE = re.compile("cuda.bindings |nvidia.cuda.nvrtc|tensorrt.*bindings |torch ")
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..engine.errors import InputError
-from .options import WeightsOption, limit_blas_threads, requires_extra
+from .options import WeightsOption
+from .system import limit_blas_threads, requires_extra
 
 if TYPE_CHECKING:
     from ..trainers.evaluation.image_metrics import Lpips

@@ -15,7 +15,7 @@ from .prepare import prepare, prepare_faces
 from .render import render
 from .rig import rig
 from .serve import serve
-from .system import explain_system_errors
+from .system import escape_unencodable_output, explain_system_errors
 from .train import export, finetune, train
 
 app = typer.Typer(
@@ -39,6 +39,7 @@ app.command()(doctor)
 
 
 def main() -> None:
+    escape_unencodable_output()
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("lipflap: %(message)s"))
     logger = logging.getLogger("lipflap")

@@ -1,9 +1,7 @@
 """The arguments that several commands share, and their loading and checks."""
 
 import logging
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -20,17 +18,11 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
-class Backend(StrEnum):
+class BackendChoice(StrEnum):
     AUTO = "auto"
     CPU = "cpu"
     CUDA = "cuda"
 
-
-# The modules that each pip extra provides.
-EXTRAS = {
-    "train": {"mido", "onnx", "safetensors", "skia", "tensorboard", "torch", "transformers"},
-    "measure": {"playwright", "psutil", "skimage", "threadpoolctl"},
-}
 
 PICTURE_HELP = "A photo or drawing of a face, or an .avatar file."
 
@@ -52,13 +44,8 @@ WeightsOption = Annotated[
     typer.Option(help="A folder that `lipflap export` wrote.", show_default="the shipped weights"),
 ]
 BackendOption = Annotated[
-    Backend, typer.Option(help="Where frames are drawn; auto takes a GPU that works.")
+    BackendChoice, typer.Option(help="Where frames are drawn; auto takes a GPU that works.")
 ]
-
-
-def limit_blas_threads() -> None:
-    """Call before importing numpy. A frame's matrices are tiny, and idle BLAS threads spin."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def check_not_input(output: Path, *inputs: Path | None) -> None:
@@ -91,16 +78,3 @@ def load_avatar(
     if avatar.unsure:
         _log.warning("%s: unsure of the landmarks. To check them, %s", picture, editor)
     return avatar
-
-
-@contextmanager
-def requires_extra(extra: str) -> Iterator[None]:
-    """Name the extra to install if one of its packages is missing."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        if error.name not in EXTRAS[extra]:
-            raise
-        raise InputError(
-            f'this command needs {error.name}: run pip install ".[{extra}]" in lipflap\'s folder'
-        ) from error

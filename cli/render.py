@@ -10,7 +10,7 @@ import typer
 from ..engine.errors import InputError
 from ..engine.settings import Expression, Framing, Settings, check_seed
 from .options import (
-    Backend,
+    BackendChoice,
     BackendOption,
     HeadOption,
     KindOption,
@@ -18,10 +18,9 @@ from .options import (
     SeedOption,
     WeightsOption,
     check_not_input,
-    limit_blas_threads,
     load_avatar,
 )
-from .system import gc_paused
+from .system import gc_paused, limit_blas_threads
 
 _MAX_DEFAULT_SIZE = 1920
 
@@ -80,7 +79,7 @@ def render(
     seed: SeedOption = None,
     head: HeadOption = 1.0,
     weights: WeightsOption = None,
-    backend: BackendOption = Backend.AUTO,
+    backend: BackendOption = BackendChoice.AUTO,
 ) -> None:
     """Make a video of a picture speaking a sound file, or following a video or landmarks."""
     limit_blas_threads()
@@ -95,7 +94,7 @@ def render(
     check_not_input(output, picture, audio, drive)
     # SIGTERM unwinds the stack as Ctrl-C does, so that no temporary file is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with RenderJob.read(audio, drive, output, audio_track) as job:
+    with RenderJob.open(audio, drive, output, audio_track) as job:
         if background == "transparent" and not job.keeps_alpha:
             raise InputError(f"{output}: this format has no transparency; use .webm, .mov or .png")
 

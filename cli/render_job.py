@@ -36,16 +36,16 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class RenderJob:
     output: Path
-    drive: Path | None
+    drive: Path | None  # the driving video or landmark file
     audio: Iterable[tuple[Floats, int]] | None = None  # chunks, each with its sample rate
-    views: Iterable[Pixels | Landmarks] | None = None  # the driving input, one for each frame
-    seconds: float | None = None
+    driving_frames: Iterable[Pixels | Landmarks] | None = None  # at 25 fps
+    seconds: float | None = None  # the expected duration, for the progress bar
     first_landmarks: Landmarks | None = None
     is_still: bool = False  # one set of landmarks and no audio
 
     @classmethod
     @contextmanager
-    def read(
+    def open(
         cls, audio: Path | None, drive: Path | None, output: Path, track: int | None = None
     ) -> Iterator["RenderJob"]:
         """The inputs stay open within the `with`. A pipe is read once, even if given as both."""
@@ -59,7 +59,7 @@ class RenderJob:
                 job = job._with_landmarks(sources[drive])
             job = replace(job, is_still=job.is_still and not audio)
             (image.check_image_name if job.is_still else video.check_video_name)(output)
-            if drive and job.views is None:
+            if drive and job.driving_frames is None:
                 job = job._with_video(sources[drive])
                 audio_source = audio_source or (
                     sources[drive] if has_audio(sources[drive]) else None
@@ -80,7 +80,7 @@ class RenderJob:
         return (image if self.is_still else video).keeps_alpha(self.output)
 
     def render(self, animator: "Animator", backend: str) -> None:
-        try:
+        try:  # The first frame is drawn early, so that unusable landmarks fail before any output.
             still = animator.still(self.first_landmarks) if self.first_landmarks else None
         except InputError as error:
             raise InputError(f"{self.drive}: {error}") from None
@@ -96,25 +96,30 @@ class RenderJob:
         from ..engine.performances import reenacted, spoken
 
         if animator.settings.lips == "voice":
-            return spoken(animator, self.audio or (), self.views)
-        return reenacted(animator, self.views or (), self.audio or ())
+            return spoken(animator, self.audio or (), self.driving_frames)
+        return reenacted(animator, self.driving_frames or (), self.audio or ())
 
     def _with_landmarks(self, path: FilePath) -> "RenderJob":
         parsed = read_landmarks(path)
         if isinstance(parsed, Landmarks):
-            return replace(self, views=repeat(parsed), first_landmarks=parsed, is_still=True)
+            return replace(
+                self, driving_frames=repeat(parsed), first_landmarks=parsed, is_still=True
+            )
         for number, points in enumerate(parsed.frames):
             if not is_riggable(points):
                 raise InputError(f"{path}: the landmarks of frame {number} are not a face's")
         return replace(
-            self, views=parsed, seconds=len(parsed) / FPS, first_landmarks=next(iter(parsed))
+            self,
+            driving_frames=parsed,
+            seconds=len(parsed) / FPS,
+            first_landmarks=next(iter(parsed)),
         )
 
     def _with_video(self, path: FilePath) -> "RenderJob":
         with closing(FaceCapture()) as capture:
             if not any(map(capture, read_pictures(path))):
                 raise InputError(f"{path}: no face found in the video")
-        return replace(self, views=read_pictures(path), seconds=audio_duration(path))
+        return replace(self, driving_frames=read_pictures(path), seconds=audio_duration(path))
 
 
 def _is_landmark_file(path: FilePath) -> bool:

@@ -9,14 +9,8 @@ import typer
 
 from ..engine.errors import InputError
 from ..engine.outputs.atomic import atomic_write, check_writable
-from .options import (
-    KindOption,
-    PictureArgument,
-    check_not_input,
-    limit_blas_threads,
-    load_avatar,
-)
-from .system import gc_paused
+from .options import KindOption, PictureArgument, check_not_input, load_avatar
+from .system import gc_paused, limit_blas_threads
 
 
 def rig(

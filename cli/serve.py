@@ -11,41 +11,37 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..engine.errors import InputError
-from .options import (
-    PICTURE_HELP,
-    Backend,
-    BackendOption,
-    SeedOption,
-    WeightsOption,
-    limit_blas_threads,
-)
+from .options import PICTURE_HELP, BackendChoice, BackendOption, SeedOption, WeightsOption
+from .system import limit_blas_threads
 
 if TYPE_CHECKING:
     from ..web_demo.auth import Tokens
     from ..web_demo.server import Server
 
-_HOSTING = "Hosting"
-_SAVED = "as last set in the studio"
+_HOSTING_PANEL = "Hosting"
+_SAVED_DEFAULT = "as last set in the studio"
 
 _log = logging.getLogger(__name__)
 
 
 def _hosting_option(text: str, **options: object) -> object:
-    return typer.Option(help=text, rich_help_panel=_HOSTING, **options)  # pyright: ignore
+    return typer.Option(help=text, rich_help_panel=_HOSTING_PANEL, **options)  # pyright: ignore
 
 
 def serve(
     picture: Annotated[
-        Path | None, typer.Argument(metavar="[PICTURE]", help=PICTURE_HELP, show_default=_SAVED)
+        Path | None,
+        typer.Argument(metavar="[PICTURE]", help=PICTURE_HELP, show_default=_SAVED_DEFAULT),
     ] = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8080,
     size: Annotated[
-        int | None, typer.Option(help="The video's longer side, in pixels.", show_default=_SAVED)
+        int | None,
+        typer.Option(help="The video's longer side, in pixels.", show_default=_SAVED_DEFAULT),
     ] = None,
     head: Annotated[
         float | None,
-        typer.Option(help="Scales head motion; 0 holds it still.", show_default=_SAVED),
+        typer.Option(help="Scales head motion; 0 holds it still.", show_default=_SAVED_DEFAULT),
     ] = None,
     mic: Annotated[
         bool, typer.Option("--mic", help="Use this machine's microphone, with no page open.")
@@ -63,14 +59,14 @@ def serve(
     ] = None,
     seed: SeedOption = None,
     weights: WeightsOption = None,
-    backend: BackendOption = Backend.AUTO,
+    backend: BackendOption = BackendChoice.AUTO,
     tokens: Annotated[
         Path | None, _hosting_option("A JSON file of users and their tokens.")
     ] = None,
     no_token: Annotated[
         bool,
         typer.Option(
-            "--no-token", help="Let in anyone who can reach it.", rich_help_panel=_HOSTING
+            "--no-token", help="Let in anyone who can reach it.", rich_help_panel=_HOSTING_PANEL
         ),
     ] = False,
     certificate: Annotated[
@@ -123,9 +119,9 @@ def serve(
     folder.mkdir(0o700, parents=True, exist_ok=True)
     password = os.environ.get("LIPFLAP_TURN_PASSWORD")
     ice = IceSettings(tuple(ice_server or ()), turn_user, password, tuple(media_address or ()))
-    users = _tokens(tokens, folder, no_token, private=is_loopback(host))
+    user_tokens = _load_tokens(tokens, folder, no_token, is_local_only=is_loopback(host))
     config = ServerConfig(
-        users, no_token, certificate, key, ice, max_calls, processes or usable_cores()
+        user_tokens, no_token, certificate, key, ice, max_calls, processes or usable_cores()
     )
     if not is_loopback(host) and not certificate:
         _log.warning("with no --certificate, other machines' browsers will withhold the microphone")
@@ -161,14 +157,16 @@ def serve(
                 )
             if mic or mic_device:
                 await _start_microphone(server, mic_device)
-            signals = _stop_signals()
+            signals = _queue_stop_signals()
             typer.echo(f"Open {server.url} in a browser. Running on {selected}; Ctrl-C stops it.")
             await _drain_on_signal(server, signals, drain)
 
     asyncio.run(run())
 
 
-def _tokens(path: Path | None, folder: Path, no_token: bool, private: bool) -> "Tokens | None":
+def _load_tokens(
+    path: Path | None, folder: Path, no_token: bool, is_local_only: bool
+) -> "Tokens | None":
     from ..web_demo.auth import OWNER, Tokens
 
     token = os.environ.get("LIPFLAP_TOKEN")
@@ -181,7 +179,7 @@ def _tokens(path: Path | None, folder: Path, no_token: bool, private: bool) -> "
         return Tokens.read(path)
     if token:
         return Tokens({OWNER: token}, "LIPFLAP_TOKEN")
-    if private:
+    if is_local_only:
         return None
     typer.echo(f"This server needs a token. Yours is in {folder / 'tokens.json'}")
     return Tokens.read(folder / "tokens.json", create=True)
@@ -195,7 +193,7 @@ async def _start_microphone(server: "Server", device: str | None) -> None:
     tokens = server.app_state.config.tokens
     if tokens and OWNER not in tokens:
         raise InputError(f"--mic moves the stage of the user named {OWNER}, who has no token")
-    if device:  # The stage stores the device, by name if that is unique: numbers change.
+    if device:  # Device numbers change, so the stage stores the name if that is unique.
         name = select_device(found := microphones(), device, "microphone").name
         device = name if [each.name for each in found].count(name) == 1 else device
     microphone = server.app_state.user_named(OWNER).stage.microphone
@@ -206,7 +204,7 @@ async def _start_microphone(server: "Server", device: str | None) -> None:
     typer.echo(f"Hearing the microphone. The address for an OBS browser source {where}")
 
 
-def _stop_signals() -> asyncio.Queue[int]:
+def _queue_stop_signals() -> asyncio.Queue[int]:
     """Queues SIGTERM and SIGBREAK. Windows has no `add_signal_handler`, and sends the latter."""
     loop, signals = asyncio.get_running_loop(), asyncio.Queue[int]()
 

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from ..engine.errors import InputError
-from .options import limit_blas_threads, requires_extra
+from .system import limit_blas_threads, requires_extra
 
 
 class TrainingDevice(StrEnum):

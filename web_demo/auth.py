@@ -19,13 +19,14 @@ from .records import lock_record, read_record, write_record
 from .transport.websocket import SUBPROTOCOL, offered_subprotocols
 
 OWNER = "owner"  # the one user of a server without tokens
-Purpose = Literal["token", "cookie", "overlay"]
+CredentialType = Literal["token", "cookie", "overlay"]
 
 _COOKIE = "lipflap"
 _USER_HEADER = "Lipflap-User"
 _BASE_CSP = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 _CSP = f"{_BASE_CSP}; img-src 'self' blob: data:; media-src 'self' blob:"
-# OBS adds its Custom CSS as an inline <style>, which may name images. The page shows no text.
+# OBS adds its Custom CSS as an inline <style>, which may load images. The overlay page has no
+# text for injected CSS to leak.
 _OVERLAY_CSP = f"{_BASE_CSP}; style-src 'self' 'unsafe-inline'; img-src * data:"
 _HEADERS = {
     "Content-Security-Policy": _CSP,
@@ -33,8 +34,8 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "private, no-cache",
-    "Service-Worker-Allowed": "/",
-    "Lipflap-Version": str(VERSION),  # tells the server's own errors from a proxy's
+    "Service-Worker-Allowed": "/",  # The overlay's service worker is served from under /static.
+    "Lipflap-Version": str(VERSION),  # lets a page distinguish this server's errors from a proxy's
 }
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
 
@@ -56,9 +57,9 @@ class Tokens:
             raise InputError(f"{source}: there must be users, each with a token of their own")
         # Keyed by hash, against timing attacks on the look-up.
         self._users = {
-            (purpose, _sha256(self.secret(user, purpose))): user
+            (credential_type, _sha256(self.secret(user, credential_type))): user
             for user in self._tokens
-            for purpose in get_args(Purpose)
+            for credential_type in get_args(CredentialType)
         }
 
     @classmethod
@@ -73,7 +74,7 @@ class Tokens:
                 f'{{"version": 1, "users": {{"{OWNER}": "16-or-more-random-characters"}}}}'
             )
         users = read_record(path).fields.get("users")
-        if not isinstance(users, dict):  # `Message.get` would quote the tokens in its error.
+        if not isinstance(users, dict):  # `Message.get` would quote the tokens in an error.
             raise InputError(f'{path}: users must be like {{"{OWNER}": "TOKEN"}}')
         return cls(users, str(path))
 
@@ -87,14 +88,14 @@ class Tokens:
     def __contains__(self, user: str) -> bool:
         return user in self._tokens
 
-    def secret(self, user: str, purpose: Purpose) -> str:
+    def secret(self, user: str, credential_type: CredentialType) -> str:
         token = self._tokens[user]
-        if purpose == "token":
+        if credential_type == "token":
             return token
-        return hmac.new(token.encode(), purpose.encode(), "sha256").hexdigest()[:32]
+        return hmac.new(token.encode(), credential_type.encode(), "sha256").hexdigest()[:32]
 
-    def user(self, secret: str, purpose: Purpose) -> str | None:
-        return self._users.get((purpose, _sha256(secret)))
+    def find_user(self, secret: str, credential_type: CredentialType) -> str | None:
+        return self._users.get((credential_type, _sha256(secret)))
 
 
 def _sha256(secret: str) -> bytes:
@@ -111,8 +112,8 @@ def same_origin_middleware(bound_host: str, tokens: Tokens | None, open_to_all: 
 
     With tokens any Host is accepted, because a rebinding page has no token.
     """
-    machine = socket.gethostname().lower()
-    names = {bound_host.lower(), machine, f"{machine}.local"}
+    hostname = socket.gethostname().lower()
+    names = {bound_host.lower(), hostname, f"{hostname}.local"}
 
     def is_allowed_host(host: str) -> bool:
         known = host in names or _parse_ip(host) is not None
@@ -149,9 +150,9 @@ def authenticate(request: web.Request, tokens: Tokens | None) -> str:
         return OWNER
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer":
-        return _require_user(tokens.user(token.strip(), "token"))
-    user = tokens.user(request.cookies.get(_cookie_name(request), ""), "cookie")
-    # Tabs share the cookie, so a page names its user in case another has signed in since.
+        return _require_user(tokens.find_user(token.strip(), "token"))
+    user = tokens.find_user(request.cookies.get(_cookie_name(request), ""), "cookie")
+    # Tabs share the cookie, so a page sends its user's name, to detect another user's sign-in.
     return _require_user(user if request.headers.get(_USER_HEADER, user) == user else None)
 
 
@@ -162,7 +163,7 @@ def authenticate_viewer(request: web.Request, tokens: Tokens | None) -> str:
     """
     keys = [offer for offer in offered_subprotocols(request) if offer != SUBPROTOCOL]
     return (
-        _require_user(tokens.user(keys[0], "overlay"))
+        _require_user(tokens.find_user(keys[0], "overlay"))
         if tokens and keys
         else authenticate(request, tokens)
     )

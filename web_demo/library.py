@@ -23,7 +23,9 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]
 _NUMBER_AND_SUFFIX = re.compile(r"( \(\d+\))?(\.\w{1,6})?$")
 MAX_SAVED = 200
 MAX_DRAFTS = 4
-_SUFFIXES = (".json", ".avatar", ".png")  # The record is written last and deleted first.
+# A saved avatar's record, rig and preview. The record is written last and deleted first, so that
+# an avatar is never listed with a file missing.
+_SUFFIXES = (".json", ".avatar", ".png")
 
 _log = logging.getLogger(__name__)
 
@@ -49,37 +51,40 @@ class AvatarLibrary:
         return None if self.has(avatar_id) else self._drafts.get(avatar_id)
 
     def is_approved(self, avatar_id: str) -> bool:
-        """Whether the avatar may go on the stage. Version 0.3.0 also saved images with no face."""
+        """Whether the avatar may go on the stage: built in or saved, and with real landmarks.
+
+        Version 0.3.0 also saved images with no face, whose landmarks are the template's.
+        """
         try:
             return self.has(avatar_id) and bool(self.describe(avatar_id).get("found"))
         except InputError:  # The record is damaged.
             return False
 
     def describe(self, avatar_id: str) -> Json:
-        if entry := self._find_in_memory(avatar_id):
+        if entry := self._find_built_in_or_draft(avatar_id):
             state = {"saved": False, "draft": not entry.built_in}
             return {"id": avatar_id, **state, **entry.metadata}
-        about = read_record(self._path(avatar_id)).get("about", dict, {})
-        return {"id": avatar_id, "saved": True, "draft": False, **about}
+        metadata = read_record(self._path(avatar_id)).get("about", dict, {})
+        return {"id": avatar_id, "saved": True, "draft": False, **metadata}
 
     def list_saved(self) -> list[Json]:
         """Describe the saved avatars, the oldest first."""
-        found = []
+        listed = []
         for path in self._record_paths():
             try:
-                found.append((self._saved_at(path.stem), self.describe(path.stem)))
+                listed.append((self._saved_at(path.stem), self.describe(path.stem)))
             except (InputError, OSError) as error:  # damaged, or just deleted
                 if str(error) not in self._logged_errors:  # An open page polls every few seconds.
                     self._logged_errors.add(str(error))
                     _log.warning("%s", error)
-        return [about for _, about in sorted(found, key=lambda each: each[0])]
+        return [description for _, description in sorted(listed, key=lambda each: each[0])]
 
     def preview(self, avatar_id: str) -> bytes:
-        entry = self._find_in_memory(avatar_id)
+        entry = self._find_built_in_or_draft(avatar_id)
         return entry.preview if entry else self._path(avatar_id, ".png").read_bytes()
 
     async def load(self, avatar_id: str) -> AvatarEntry:
-        if entry := self._find_in_memory(avatar_id):
+        if entry := self._find_built_in_or_draft(avatar_id):
             return entry
         key = avatar_id, self._saved_at(avatar_id)
         if not (entry := self._loaded.get(key)):
@@ -87,7 +92,7 @@ class AvatarLibrary:
                 entry = self._loaded.get(key) or await asyncio.to_thread(self._read, avatar_id)
         return self._cache(key, entry)
 
-    def require_room(self) -> None:
+    def check_quota(self) -> None:
         if len(self._record_paths()) >= MAX_SAVED:
             raise InputError(f"you have {MAX_SAVED} saved avatars, the limit; delete one first")
 
@@ -101,16 +106,16 @@ class AvatarLibrary:
             del self._drafts[next(iter(self._drafts))]
 
     async def save(self, entry: AvatarEntry) -> None:
-        """A number is appended to a name that another avatar has."""
+        """Write the avatar to disk. A duplicate name gets a number."""
         async with self._save_lock:
             if not self.has(entry.id):
-                self.require_room()
+                self.check_quota()
             entry = await asyncio.to_thread(self._write, entry)
         self._drafts.pop(entry.id, None)
         self._cache((entry.id, self._saved_at(entry.id)), entry)
 
     def rename(self, avatar_id: str, name: str) -> None:
-        if self._find_in_memory(avatar_id):
+        if self._find_built_in_or_draft(avatar_id):
             raise InputError("only a saved avatar can be renamed")
         record = read_record(path := self._path(avatar_id))
         write_record(
@@ -118,7 +123,7 @@ class AvatarLibrary:
         )
 
     def delete(self, avatar_id: str) -> None:
-        if not (entry := self._find_in_memory(avatar_id)):
+        if not (entry := self._find_built_in_or_draft(avatar_id)):
             for suffix in _SUFFIXES:
                 self._path(avatar_id, suffix).unlink(missing_ok=True)
         elif entry.built_in:
@@ -128,7 +133,7 @@ class AvatarLibrary:
     def discard_draft(self, avatar_id: str) -> None:
         self._drafts.pop(avatar_id, None)
 
-    def _find_in_memory(self, avatar_id: str) -> AvatarEntry | None:
+    def _find_built_in_or_draft(self, avatar_id: str) -> AvatarEntry | None:
         """The built-in avatar or the draft with this id, or None for a saved avatar."""
         entry = self.service.find_built_in(avatar_id) or self.draft(avatar_id)
         if not entry and not self.has(avatar_id):
@@ -141,10 +146,10 @@ class AvatarLibrary:
         return entry
 
     def _read(self, avatar_id: str) -> AvatarEntry:
-        about = self.describe(avatar_id)
+        description = self.describe(avatar_id)
         avatar = Avatar.load(self._path(avatar_id, ".avatar"))
         return AvatarEntry(
-            avatar_id, about["name"], avatar, self.preview(avatar_id), about["found"]
+            avatar_id, description["name"], avatar, self.preview(avatar_id), description["found"]
         )
 
     def _write(self, entry: AvatarEntry) -> AvatarEntry:
@@ -170,7 +175,7 @@ class AvatarLibrary:
 
 
 def clean_name(text: str) -> str:
-    """Cut a user's name for a file to one line, which may be empty. Names are never paths."""
+    """Truncate a display name and remove control characters. The result is never used as a path."""
     return _CONTROL_CHARACTERS.sub("", text[:_MAX_NAME_LENGTH]).strip()
 
 

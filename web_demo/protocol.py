@@ -19,7 +19,7 @@ ImageFormat = Literal["jpeg", "rgba", "rgb", "i420", "none"]
 Json = dict[str, Any]
 Value = TypeVar("Value")
 
-_LENGTH_BYTES = 4  # before a binary message's JSON
+_LENGTH_BYTES = 4  # a binary message's prefix: the JSON's length, little-endian
 _MAX_ID_LENGTH = 200
 _TYPE_NAMES = {
     bool: "true or false",
@@ -68,13 +68,13 @@ class Message:
     def type(self) -> str:
         return self.get("type", str, "")
 
-    def get(self, name: str, kind: "type[Value]", default: Any = None) -> Value:  # noqa: ANN401
+    def get(self, name: str, expected_type: "type[Value]", default: Any = None) -> Value:  # noqa: ANN401
         """Return a field of this type, or `default` if the field is missing or null."""
         value = self.fields.get(name)
         if value is None:
             return default
-        if type(value) is not kind:
-            raise InputError(f"{name} must be {_TYPE_NAMES[kind]}, not {value!r:.40}")
+        if type(value) is not expected_type:
+            raise InputError(f"{name} must be {_TYPE_NAMES[expected_type]}, not {value!r:.40}")
         return value
 
     def allow_only(self, *names: str) -> None:
@@ -113,14 +113,14 @@ class StartMessage:
 
     avatar: str | None = None
     settings: Json = field(default_factory=dict)
-    live: bool = False
-    stage: bool = False
+    live: bool = False  # The client's audio sets the pace, as a microphone's does.
+    stage: bool = False  # The call drives the user's stage. Implies `live`.
     picture: ImageFormat = "jpeg"
-    sound: bool = True
-    window: int | None = None
-    alpha: bool | None = None
-    sdp: str = ""
-    query: str = ""  # of an overlay's address
+    sound: bool = True  # Each WebSocket frame includes its audio.
+    window: int | None = None  # flow control: the most frames that may be unacknowledged
+    alpha: bool | None = None  # None is the transport's default
+    sdp: str = ""  # the WebRTC offer
+    query: str = ""  # the query string of an overlay's URL
 
     @classmethod
     def from_message(cls, message: Message) -> "StartMessage":

@@ -1,4 +1,4 @@
-"""The small JSON files in the data folder. Each carries the version of its format."""
+"""Records: the small, versioned JSON files in the data folder, written atomically."""
 
 import json
 from collections.abc import Iterator

@@ -1,6 +1,6 @@
 """Rigs an uploaded file, optionally in a subprocess.
 
-A subprocess keeps mediapipe's memory out of the server, and keeps it from holding the server's GIL.
+A subprocess keeps mediapipe's memory out of the server, and its work off the server's GIL.
 """
 
 import io
@@ -23,10 +23,10 @@ Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 
 
-def rig_upload(data: bytes, name: str, weights: Path) -> tuple[Avatar, bool]:
+def rig_upload(data: bytes, name: str, weights_folder: Path) -> tuple[Avatar, bool]:
     """Return the avatar, and whether a face was found. The fallback is template landmarks."""
     try:
-        return Avatar.from_bytes(data, name, weights=Weights.load(weights)), True
+        return Avatar.from_bytes(data, name, weights=Weights.load(weights_folder)), True
     except NoFaceError as error:
         image = read_image(io.BytesIO(data), name)
         try:
@@ -35,10 +35,10 @@ def rig_upload(data: bytes, name: str, weights: Path) -> tuple[Avatar, bool]:
             raise error from None
 
 
-def rig_in_subprocess(data: bytes, name: str, weights: Path) -> tuple[Avatar, bool]:
+def rig_in_subprocess(data: bytes, name: str, weights_folder: Path) -> tuple[Avatar, bool]:
     """As `rig_upload`, but a found face also gets its alpha matte, so saving runs no model."""
-    portrait, found = _run_in_subprocess(name, _rig_portrait, data, name, weights)
-    return Avatar(portrait), found
+    portrait, face_found = _run_in_subprocess(name, _rig_portrait, data, name, weights_folder)
+    return Avatar(portrait), face_found
 
 
 def matte_in_subprocess(avatar: Avatar) -> Avatar:
@@ -53,22 +53,22 @@ def _run_in_subprocess(
 ) -> Result:
     context = multiprocessing.get_context("spawn")
     try:
-        with ProcessPoolExecutor(1, context, initializer=_init_subprocess) as process:
-            return process.submit(job, *arguments).result()
+        with ProcessPoolExecutor(1, context, initializer=_init_subprocess) as executor:
+            return executor.submit(job, *arguments).result()
     except BrokenProcessPool:
         raise InputError(f"{name}: the process that was reading it has crashed") from None
 
 
 def _init_subprocess() -> None:
     exit_with_parent()
-    if hasattr(os, "nice"):  # Calls come first. Windows has no such function.
+    if hasattr(os, "nice"):  # A lower priority than the calls'. Windows has no `nice`.
         os.nice(5)
 
 
-def _rig_portrait(data: bytes, name: str, weights: Path) -> tuple[Portrait, bool]:
-    avatar, found = rig_upload(data, name, weights)
+def _rig_portrait(data: bytes, name: str, weights_folder: Path) -> tuple[Portrait, bool]:
+    avatar, face_found = rig_upload(data, name, weights_folder)
     # The matte depends on the landmarks, and template landmarks are about to be edited.
-    return avatar.portrait_with_alpha if found else avatar.portrait, found
+    return avatar.portrait_with_alpha if face_found else avatar.portrait, face_found
 
 
 def _matte_portrait(portrait: Portrait) -> Portrait:

@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from lipflap.cli.main import app
-from lipflap.cli.options import EXTRAS
+from lipflap.cli.system import EXTRAS
 from lipflap.engine.weights import Weights
 from lipflap.kernels.cuda import GpuError
 

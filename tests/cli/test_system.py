@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from lipflap.cli.system import explain_system_errors
+from lipflap.cli.system import escape_unencodable_output, explain_system_errors
 
 
 @pytest.mark.parametrize("library", ["libGL.so.1", "libgthread-2.0.so.0", "libglib-2.0.so.0"])
@@ -22,8 +22,8 @@ def test_any_other_failed_import_is_not_hidden():
 
 def test_a_name_that_a_windows_pipe_cannot_hold_is_printed_all_the_same(monkeypatch):
     monkeypatch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252"))
-    with explain_system_errors():
-        print("Wrote 顔.mp4", end="", flush=True)
+    escape_unencodable_output()
+    print("Wrote 顔.mp4", end="", flush=True)
     assert pipe.buffer.getvalue() == rb"Wrote \u9854.mp4"
 
 

@@ -147,12 +147,12 @@ def test_a_file_of_weak_or_shared_tokens_is_refused_without_quoting_them(tmp_pat
 
 def test_a_new_file_of_tokens_is_created_once(tmp_path):
     first, second = (Tokens.read(tmp_path / "tokens.json", create=True) for _ in range(2))
-    assert second.user(first.secret("owner", "token"), "token") == "owner"
+    assert second.find_user(first.secret("owner", "token"), "token") == "owner"
 
 
 def test_a_mistyped_path_of_tokens_is_refused_and_no_file_is_created(tmp_path):
     with pytest.raises(InputError, match=r"tokns\.json: there is no such file"):
-        serve._tokens(tmp_path / "tokns.json", tmp_path, no_token=False, private=True)
+        serve._load_tokens(tmp_path / "tokns.json", tmp_path, no_token=False, is_local_only=True)
     assert not list(tmp_path.iterdir())
 
 
@@ -169,4 +169,4 @@ def test_a_long_file_of_tokens_opens_as_any_editor_saves_it(tmp_path, encoding):
     (path := tmp_path / "tokens.json").write_text(
         json.dumps({"version": 1, "users": users}), encoding
     )
-    assert Tokens.read(path).user(f"{7:040}", "token") == "user-7"
+    assert Tokens.read(path).find_user(f"{7:040}", "token") == "user-7"

@@ -13,7 +13,7 @@ from ..protocol import Message, parse_json_object
 
 MAX_UPLOAD_BYTES = 50_000_000
 _UPLOAD_TIMEOUT = 120  # seconds
-_KEEP = {"auto": None, "true": True, "false": False}
+_KEEP_CHOICES = {"auto": None, "true": True, "false": False}  # for `AvatarLibrary.add`
 
 
 def avatar_routes(app_state: AppState) -> list[web.RouteDef]:
@@ -26,17 +26,17 @@ def avatar_routes(app_state: AppState) -> list[web.RouteDef]:
     async def upload(request: web.Request) -> web.Response:
         user = app_state.user(request)
         library, name = user.library, clean_name(request.query.get("name", "")) or "picture"
-        require_choice("keep", keep := request.query.get("keep", "auto"), tuple(_KEEP))
+        require_choice("keep", keep := request.query.get("keep", "auto"), tuple(_KEEP_CHOICES))
         async with user.uploads:
             data = await _read_upload(request, name)
             new_id = await asyncio.to_thread(content_id, data)
             async with user.rig_lock:
                 if not library.has(new_id):
-                    library.require_room()
+                    library.check_quota()
                     entry = library.draft(new_id) or await app_state.run_job(
                         request, app_state.service.rig_upload, data, name, new_id
                     )
-                    await library.add(entry, _KEEP[keep])
+                    await library.add(entry, _KEEP_CHOICES[keep])
         return web.json_response(library.describe(new_id))
 
     async def describe(request: web.Request) -> web.Response:

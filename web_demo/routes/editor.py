@@ -1,4 +1,4 @@
-"""The landmark editor's endpoints. Only `edits` saves, and never over an approved avatar."""
+"""The landmark editor's endpoints. Only `/edits` saves, and never over an approved avatar."""
 
 import asyncio
 import tempfile
@@ -67,16 +67,17 @@ def editor_routes(app_state: AppState) -> list[web.RouteDef]:
         """Also compute the alpha matte that an `.avatar` file holds."""
         return await app_state.run_job(request, service.add_matte, await apply_edit(request))
 
-    async def rehearse(request: web.Request) -> web.Response:
-        frames = await app_state.run_job(
+    async def preview_edit(request: web.Request) -> web.Response:
+        sprite_sheet = await app_state.run_job(
             request, service.render_edit_preview, await apply_edit(request)
         )
-        return web.Response(body=frames, content_type="image/jpeg")
+        return web.Response(body=sprite_sheet, content_type="image/jpeg")
 
     async def save_edit(request: web.Request) -> web.Response:
         library, original = app_state.user(request).library, await load(request)
         new_id = original.id
-        # A draft keeps its id, so that the same file again gives the corrected avatar.
+        # Editing an approved avatar creates a new one. A draft keeps its id, so that uploading the
+        # same file again returns the corrected avatar.
         if library.is_approved(original.id):
             new_id = content_id(original.id.encode() + original.preview + await request.read())
         if not library.is_approved(new_id):
@@ -89,13 +90,13 @@ def editor_routes(app_state: AppState) -> list[web.RouteDef]:
     async def download(request: web.Request) -> web.Response:
         is_edit = request.method == "POST"
         avatar = await apply_edit_with_matte(request) if is_edit else (await load(request)).avatar
-        data = await app_state.run_job(request, _to_bytes, avatar)
+        data = await app_state.run_job(request, _serialise, avatar)
         return web.Response(body=data, content_type="application/octet-stream")
 
     return [
         web.get("/avatars/{id}/sheet", initial_state),
         web.get("/avatars/{id}/picture", original_image),
-        web.post("/avatars/{id}/rehearsal", rehearse),
+        web.post("/avatars/{id}/rehearsal", preview_edit),
         web.post("/avatars/{id}/edits", save_edit),
         web.get("/avatars/{id}/file", download),
         web.post("/avatars/{id}/file", download),
@@ -119,10 +120,10 @@ def _template_landmarks(portrait: Portrait) -> Landmarks:
 
 
 def _landmark_groups() -> list[dict[str, object]]:
-    """The editor's landmark groups: a polyline each, and any `others` that move with it."""
+    """The editor's landmark groups: a polyline each, and any `others` that move with the line."""
     brows = zip(_SIDES, layout.LANDMARK_BROWS, strict=True)
     eyes = zip(_SIDES, layout.LANDMARK_EYES, layout.LANDMARK_PUPILS.tolist(), strict=True)
-    parts = [
+    groups = [
         ("Jaw", layout.LANDMARK_CONTOUR, False, []),
         *((f"{side} brow", brow, False, []) for side, brow in brows),
         *((f"{side} eye", eye, True, [pupil]) for side, eye, pupil in eyes),
@@ -131,11 +132,11 @@ def _landmark_groups() -> list[dict[str, object]]:
     ]
     return [
         {"name": name, "line": line.tolist(), "closed": closed, "others": others}
-        for name, line, closed, others in parts
+        for name, line, closed, others in groups
     ]
 
 
-def _to_bytes(avatar: Avatar) -> bytes:
+def _serialise(avatar: Avatar) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         avatar.save(path := Path(folder, "edited.avatar"))
         return path.read_bytes()

@@ -19,7 +19,7 @@ from ...engine import InputError
 from ...engine.outputs.video import SYNTHETIC_TAG
 from ..app_state import AppState
 
-MAX_HOSTED_BYTES = 2_000_000_000  # A personal server takes what its disk holds.
+MAX_HOSTED_BYTES = 2_000_000_000  # A personal (single-user, loopback) server has no limit.
 _FORMATS = {"video/mp4": "mp4", "video/webm": "webm"}
 _CHUNK_BYTES = 2**20
 _READ_TIMEOUT = 120  # seconds for which an upload may send nothing
@@ -86,19 +86,19 @@ def _remux(input_file: IO[bytes], output_file: IO[bytes], container_format: str)
 
 
 def _copy_streams(source: InputContainer, target: OutputContainer, *, needs_aac: bool) -> int:
-    copies, transcoders, frame_count = {}, {}, 0
+    copied_streams, transcoders, frame_count = {}, {}, 0
     for stream in (*source.streams.video[:1], *source.streams.audio[:1]):
         if needs_aac and isinstance(stream, av.AudioStream) and stream.name != "aac":
             transcoders[stream] = _AacTranscoder(stream, target)
         else:
-            copies[stream] = target.add_stream_from_template(stream, opaque=True)
-            copies[stream].metadata.update(stream.metadata)  # WebM's flag for alpha is there.
-    for packet in source.demux(*copies, *transcoders):
+            copied_streams[stream] = target.add_stream_from_template(stream, opaque=True)
+            copied_streams[stream].metadata.update(stream.metadata)  # WebM's alpha_mode tag
+    for packet in source.demux(*copied_streams, *transcoders):
         if transcoder := transcoders.get(packet.stream):
             transcoder.write(packet.decode())
         elif packet.size:
             frame_count += packet.stream.type == "video"
-            packet.stream = copies[packet.stream]
+            packet.stream = copied_streams[packet.stream]
             target.mux(packet)
     for transcoder in transcoders.values():
         transcoder.write([None])
@@ -110,7 +110,7 @@ class _AacTranscoder:
         self._target, self._graph = target, Graph()
         self._encoder = target.add_stream("aac", stream.rate, layout=stream.layout.name)
         self._encoder.bit_rate, self._encoder.options = _AAC_BIT_RATE, {"aac_coder": "fast"}
-        # A browser stamps audio by the wall clock. `async` removes that jitter, and keeps gaps.
+        # A browser timestamps audio by the wall clock. `async=1` removes the jitter and fills gaps.
         self._graph.link_nodes(
             self._graph.add_abuffer(template=stream),
             self._graph.add("aresample", "async=1:first_pts=0"),

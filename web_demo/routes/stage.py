@@ -30,14 +30,14 @@ def stage_routes(app_state: AppState) -> list[web.RouteDef]:
 
     async def mute(request: web.Request) -> web.Response:
         user = app_state.user(request)
-        muted = _switch_state(request, user.stage.settings.mute)
+        muted = _requested_state(request, user.stage.settings.mute)
         return await _apply_patch(user, {"settings": {"mute": muted}})
 
     async def expression(request: web.Request) -> web.Response:
         user, name = app_state.user(request), request.match_info["name"]
         require_choice("the expression", name, EXPRESSIONS)
         current = user.stage.settings.expression
-        if not _switch_state(request, current == name):
+        if not _requested_state(request, current == name):
             name = "neutral" if current == name else current
         return await _apply_patch(user, {"settings": {"expression": name}})
 
@@ -69,7 +69,7 @@ async def _apply_patch(user: User, fields: Json) -> web.Response:
     return web.json_response(user.stage.state())
 
 
-def _switch_state(request: web.Request, is_on: bool) -> bool:
+def _requested_state(request: web.Request, is_on: bool) -> bool:
     """A path that ends in `/on` or `/off` sets the switch. Any other path toggles it."""
     state = request.match_info.get("state")
     return state == "on" if state else not is_on

@@ -41,7 +41,7 @@ class TokenBucket:
         self._tokens, self._updated_at = burst, time.monotonic()
 
     async def consume(self, amount: float) -> None:
-        """Take the tokens, and sleep off any deficit. Always yields to the event loop."""
+        """Take the tokens, and sleep while the balance is negative. Always yields control."""
         now = time.monotonic()
         refill = (now - self._updated_at) * self._rate
         self._tokens = min(self._tokens + refill, self._burst) - amount

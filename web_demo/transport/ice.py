@@ -63,8 +63,10 @@ class IceSettings:
         A hosted server that is reached on loopback is behind a proxy, and listens on all addresses.
         """
         proxied = hosted and ipaddress.ip_address(local_address).is_loopback
-        found = dict.fromkeys([local_address, *(network_addresses(True, True) if proxied else [])])
-        return replace(self, addresses=self.addresses or tuple(found))
+        defaults = dict.fromkeys(
+            [local_address, *(network_addresses(True, True) if proxied else [])]
+        )
+        return replace(self, addresses=self.addresses or tuple(defaults))
 
     def create_peer_connection(self) -> RTCPeerConnection:
         # An empty list matters: the default is a public STUN server.
@@ -76,7 +78,8 @@ class IceSettings:
 
         A client therefore cannot make the server resolve an mDNS name or probe its own network.
         Public candidates are kept only with STUN or TURN, when the server may be behind NAT.
-        Otherwise the server answers peer-reflexive candidates, which prove the call's password.
+        Otherwise the client's connectivity checks, which carry the call's ICE password, create
+        peer-reflexive candidates.
         """
         kept, remaining = [], _MAX_CANDIDATES if self.servers else 0
         for line in offer.splitlines():

@@ -20,15 +20,16 @@ from ...engine.media.alpha import bleed_edges
 from ...engine.outputs.yuv import YuvConverter
 from ..protocol import audio_fields, pack_message
 
-_BIT_RATE_AT_256 = 600_000
+_BIT_RATE_AT_256 = 600_000  # bit/s
 _BIT_RATE_EXPONENT = 0.7  # power of the pixel count; a larger frame compresses better
 _KEY_FRAME_SECONDS = 60  # long, because the browser requests a key frame when needed
-_MIN_KEY_FRAME_GAP = 5  # frames; limits the cost of a client that keeps requesting them
+_MIN_KEY_FRAME_GAP = 5  # frames; limits the cost of a client's repeated requests
 
 _CONGESTED_LOSS, _CLEAR_LOSS = 0.1, 0.02  # fractions of packets, as in Google Congestion Control
 _MAX_QUEUE_DELAY = 0.3  # seconds above the minimum round-trip time
-_SCALE_STEP, _MIN_SCALE = 0.6, 0.1
-_BAD_REPORTS, _GOOD_REPORTS = 3, 10  # in a row; a stall of two seconds is not congestion
+_SCALE_STEP, _MIN_SCALE = 0.6, 0.1  # multiplicative; the scale is a fraction of the full bit rate
+# Consecutive receiver reports, about one a second. A stall of two seconds is not congestion.
+_REPORTS_TO_DECREASE, _REPORTS_TO_INCREASE = 3, 10
 
 _OPUS_RATE, _OPUS_PACKET_SAMPLES = 48_000, 960  # 20 ms
 _MAX_QUEUED_PACKETS = 50
@@ -61,22 +62,20 @@ class Vp8Track(MediaStreamTrack):
 
     async def put(self, frame: Frame, stacked: bool = False) -> tuple[int, int]:
         """Encode a frame, with alpha below colour if `stacked`. Returns the video's size."""
-        if (
-            key := self._key_frame_requested
-            and frame.index >= self._last_key_index + _MIN_KEY_FRAME_GAP
-        ):
+        is_due = frame.index >= self._last_key_index + _MIN_KEY_FRAME_GAP
+        if is_key_frame := self._key_frame_requested and is_due:
             self._key_frame_requested, self._last_key_index = False, frame.index
-        for packet in await asyncio.to_thread(self._encode, frame, stacked, key):
+        for packet in await asyncio.to_thread(self._encode, frame, stacked, is_key_frame):
             await self._packets.put(packet)
         return self._encoder_config[:2]
 
     async def recv(self) -> av.Packet:
         return await self._packets.get()
 
-    def _encode(self, frame: Frame, stacked: bool, key: bool) -> list[av.Packet]:
+    def _encode(self, frame: Frame, stacked: bool, is_key_frame: bool) -> list[av.Packet]:
         video_frame = self._converter.convert(_stack_alpha(frame.image) if stacked else frame.image)
         video_frame.pts, video_frame.time_base = frame.index, Fraction(1, FPS)
-        video_frame.pict_type = PictureType.I if key else PictureType.NONE
+        video_frame.pict_type = PictureType.I if is_key_frame else PictureType.NONE
         encoder, config = self._encoder, (video_frame.width, video_frame.height, self.bitrate_scale)
         if encoder is None or config != self._encoder_config:
             self._encoder = encoder = _open_encoder(*config)
@@ -93,8 +92,8 @@ def _open_encoder(width: int, height: int, bitrate_scale: float) -> av.VideoCode
     encoder = av.CodecContext.create("libvpx", "w")
     encoder.width, encoder.height, encoder.pix_fmt = width, height, "yuv420p"
     encoder.time_base, encoder.framerate = Fraction(1, FPS), Fraction(FPS)
-    growth = max(width * height / 256**2, 0.25) ** _BIT_RATE_EXPONENT
-    encoder.bit_rate = bit_rate = round(_BIT_RATE_AT_256 * growth * bitrate_scale)
+    size_factor = max(width * height / 256**2, 0.25) ** _BIT_RATE_EXPONENT
+    encoder.bit_rate = bit_rate = round(_BIT_RATE_AT_256 * size_factor * bitrate_scale)
     encoder.gop_size = _KEY_FRAME_SECONDS * FPS
     encoder.thread_count = 1
     encoder.options = {
@@ -117,31 +116,35 @@ class BitrateController:
 
     def __init__(self) -> None:
         self._scale, self._min_rtt = 1.0, float("inf")
-        self._bad = self._good = 0  # consecutive reports
+        self._congested_reports = self._clear_reports = 0  # consecutive reports
 
     def update(self, loss: float, rtt: float | None) -> float:
         """Take a receiver report's loss and round-trip seconds, and return the bit rate scale."""
-        queued = False
+        is_queueing = False
         if rtt is not None:
             self._min_rtt = min(self._min_rtt, rtt)
-            queued = rtt > self._min_rtt + _MAX_QUEUE_DELAY
-        self._bad = self._bad + 1 if loss > _CONGESTED_LOSS or queued else 0
-        self._good = self._good + 1 if loss < _CLEAR_LOSS and not queued else 0
-        if self._bad == _BAD_REPORTS:
-            self._scale, self._bad = max(self._scale * _SCALE_STEP, _MIN_SCALE), 0
-        elif self._good == _GOOD_REPORTS:
-            self._scale, self._good = min(self._scale / _SCALE_STEP, 1), 0
+            is_queueing = rtt > self._min_rtt + _MAX_QUEUE_DELAY
+        self._congested_reports = (
+            self._congested_reports + 1 if loss > _CONGESTED_LOSS or is_queueing else 0
+        )
+        self._clear_reports = (
+            self._clear_reports + 1 if loss < _CLEAR_LOSS and not is_queueing else 0
+        )
+        if self._congested_reports == _REPORTS_TO_DECREASE:
+            self._scale, self._congested_reports = max(self._scale * _SCALE_STEP, _MIN_SCALE), 0
+        elif self._clear_reports == _REPORTS_TO_INCREASE:
+            self._scale, self._clear_reports = min(self._scale / _SCALE_STEP, 1), 0
         return self._scale
 
 
 async def adapt_bitrate(sender: RTCRtpSender, track: Vp8Track) -> None:
     """Set the track's bit rate from the client's RTCP receiver reports, until cancelled."""
-    controller, latest = BitrateController(), None
+    controller, last_timestamp = BitrateController(), None
     while True:
         await asyncio.sleep(1)
         for report in (await sender.getStats()).values():
-            if report.type == "remote-inbound-rtp" and report.timestamp != latest:
-                latest = report.timestamp
+            if report.type == "remote-inbound-rtp" and report.timestamp != last_timestamp:
+                last_timestamp = report.timestamp
                 track.bitrate_scale = controller.update(report.fractionLost, report.roundTripTime)
 
 
@@ -167,20 +170,16 @@ class AudioTrack(MediaStreamTrack):
 
     def put(self, frame: Frame) -> None:
         samples = frame.audio.reshape(len(frame.audio), -1)
-        sample_format = (
-            "s16" if samples.dtype == np.int16 else "flt",
-            ("mono", "stereo")[samples.shape[1] - 1],
-        )
+        sample_format = "s16" if samples.dtype == np.int16 else "flt"
+        layout = "mono" if samples.shape[1] == 1 else "stereo"
+        input_format = sample_format, layout, frame.sample_rate
         # After skipped frames, `frame.audio` holds their audio too.
-        first = frame.index + 1 - round(len(samples) * FPS / frame.sample_rate)
-        if (sample_format, frame.sample_rate) != self._input_format or first != self._next_index:
+        first_index = frame.index + 1 - round(len(samples) * FPS / frame.sample_rate)
+        if input_format != self._input_format or first_index != self._next_index:
             self._resampler = av.AudioResampler("s16", "stereo", _OPUS_RATE, _OPUS_PACKET_SAMPLES)
-            self._input_format, self._pts = (
-                (sample_format, frame.sample_rate),
-                first * _OPUS_RATE // FPS,
-            )
+            self._input_format, self._pts = input_format, first_index * _OPUS_RATE // FPS
         self._next_index = frame.index + 1
-        audio = av.AudioFrame.from_ndarray(samples.reshape(1, -1), *sample_format)
+        audio = av.AudioFrame.from_ndarray(samples.reshape(1, -1), sample_format, layout)
         audio.sample_rate = frame.sample_rate
         for packet in self._resampler.resample(audio):
             packet.pts, packet.time_base = self._pts, Fraction(1, _OPUS_RATE)

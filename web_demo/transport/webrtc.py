@@ -29,31 +29,35 @@ _MAX_CHANNELS = 8
 _SACK_INTERVAL = 0.1  # seconds
 _SACK_DURATION = 10  # seconds after the last binary message
 # A data channel has no backpressure, so a client that stays over this rate is disconnected.
-_BYTE_RATE, _MAX_BACKLOG = 2_000_000, 2_000_000
+_BYTE_RATE, _MAX_INBOX_BYTES = 2_000_000, 2_000_000
 _MESSAGE_COST = 2_000  # bytes charged for each message, which also limits the message rate
-_MAX_UNSENT_BYTES = 256_000
+_MAX_SEND_BUFFER_BYTES = 256_000
 _NOT_AN_OFFER = "sdp must be a WebRTC offer for one VP8 video track, and at most two of audio"
 
 
 class WebRtcTransport:
-    """A `Transport`. `answer` returns `started`, with the SDP answer, in the HTTP response."""
+    """A `Transport`. The `answer` callback sends `started`, with the SDP answer, over HTTP."""
 
     def __init__(
         self, start: StartMessage, ice: IceSettings, answer: Callable[[Json], Awaitable[None]]
     ) -> None:
         self._offer = ice.filter_candidates(start.sdp)
-        self._addresses, self._answer = ice.addresses, answer
-        self._directions = _audio_directions(self._offer)
-        self.live = start.live or bool({"sendrecv", "sendonly"} & {*self._directions})
+        self._addresses, self._send_answer = ice.addresses, answer
+        self._offered_directions = _audio_directions(self._offer)
+        self.live = start.live or bool({"sendrecv", "sendonly"} & {*self._offered_directions})
         self._peer = ice.create_peer_connection()
         self._video, self._alpha = Vp8Track(), start.alpha
-        self._shape: Json = {}
-        self._audio = AudioTrack() if {"sendrecv", "recvonly"} & {*self._directions} else None
+        self._last_shape_message: Json = {}
+        self._audio = (
+            AudioTrack() if {"sendrecv", "recvonly"} & {*self._offered_directions} else None
+        )
         self._channel: RTCDataChannel | None = None
         self._channel_count, self._last_binary_at = 0, -math.inf
-        self._unsent: dict[str, Json] = {}  # the latest of each type, until the channel opens
+        self._pending_messages: dict[
+            str, Json
+        ] = {}  # the latest of each type, until the channel opens
         self._inbox: asyncio.Queue[str | bytes] = asyncio.Queue()
-        self._backlog, self._bucket = 0, TokenBucket(_BYTE_RATE, _MAX_BACKLOG)
+        self._inbox_bytes, self._bucket = 0, TokenBucket(_BYTE_RATE, _MAX_INBOX_BYTES)
         self._end_reason: Exception | None = None
         self._connect_done = asyncio.Event()  # set once the peer has connected or failed
         self._tasks: list[asyncio.Task[None]] = []
@@ -63,9 +67,9 @@ class WebRtcTransport:
     async def accept(self, started: Json) -> None:
         try:
             await self._negotiate()
-        except Exception as error:  # aiortc fails in many ways
+        except Exception as error:  # aiortc has no one exception type for a bad offer.
             raise InputError(_NOT_AN_OFFER) from error
-        await self._answer({**started, "sdp": self._peer.localDescription.sdp})
+        await self._send_answer({**started, "sdp": self._peer.localDescription.sdp})
         try:
             await asyncio.wait_for(self._connect_done.wait(), CONNECT_TIMEOUT)
         except TimeoutError:
@@ -75,13 +79,13 @@ class WebRtcTransport:
         data = await self._inbox.get()
         if self._end_reason:
             raise self._end_reason
-        self._backlog -= (cost := _MESSAGE_COST + len(data))
+        self._inbox_bytes -= (cost := _MESSAGE_COST + len(data))
         await self._bucket.consume(cost)
         return data
 
     async def send_message(self, message: Json) -> None:
         if self._channel is None:
-            self._unsent[message["type"]] = message
+            self._pending_messages[message["type"]] = message
         else:
             self._send(self._channel, message)
 
@@ -90,8 +94,8 @@ class WebRtcTransport:
         stacked = bool(self._alpha) and transparent
         width, height = await self._video.put(frame, stacked)
         shape = {"type": "shape", "width": width, "height": height, "stacked": stacked}
-        if shape != self._shape:
-            self._shape = shape
+        if shape != self._last_shape_message:
+            self._last_shape_message = shape
             await self.send_message(shape)
         if self._audio:
             self._audio.put(frame)
@@ -122,7 +126,7 @@ class WebRtcTransport:
             await peer.setRemoteDescription(RTCSessionDescription(self._offer, "offer"))
             audio = [each for each in peer.getTransceivers() if each.kind == "audio"]
             has_input = has_output = False  # At most one track is used in each direction.
-            for transceiver, offered in zip(audio, self._directions, strict=True):
+            for transceiver, offered in zip(audio, self._offered_directions, strict=True):
                 receives = not has_input and offered in ("sendrecv", "sendonly")
                 sends = not has_output and offered in ("sendrecv", "recvonly")
                 has_input, has_output = has_input or receives, has_output or sends
@@ -169,12 +173,12 @@ class WebRtcTransport:
         if channel.label == CHANNEL_LABEL and self._channel is None:
             self._channel = channel
             channel.on("close", lambda: self._end(ConnectionResetError()))
-            for message in self._unsent.values():
+            for message in self._pending_messages.values():
                 self._send(channel, message)
 
     def _enqueue(self, data: str | bytes) -> None:
-        self._backlog += _MESSAGE_COST + len(data)
-        if self._backlog > _MAX_BACKLOG:
+        self._inbox_bytes += _MESSAGE_COST + len(data)
+        if self._inbox_bytes > _MAX_INBOX_BYTES:
             self._end(ApiError("flood", "a data channel may carry 2 MB or 1000 messages a second"))
         else:
             self._inbox.put_nowait(data)
@@ -184,7 +188,7 @@ class WebRtcTransport:
             self._last_binary_at = time.monotonic()
 
     def _send(self, channel: RTCDataChannel, message: Json) -> None:
-        if channel.bufferedAmount > _MAX_UNSENT_BYTES:
+        if channel.bufferedAmount > _MAX_SEND_BUFFER_BYTES:
             self._end(ConnectionResetError())
         elif channel.readyState == "open":
             channel.send(json.dumps(message))
@@ -199,7 +203,7 @@ class WebRtcTransport:
         if self._end_reason is None:
             self._end_reason = reason
             self._connect_done.set()
-            self._inbox.put_nowait(b"")
+            self._inbox.put_nowait(b"")  # Wakes `receive`.
 
 
 def _audio_directions(offer: str) -> list[str]:

@@ -27,7 +27,7 @@ _CLOSE_TIMEOUT = 2  # seconds
 # Lingering close: a socket that is closed while the rest of a refused message is still arriving
 # sends a TCP reset, which can discard the `error` before the client reads it.
 _LINGER = 1  # seconds
-# Reading slowly applies TCP backpressure, so the limit loses no message.
+# Bytes a second from a client. Reading slowly applies TCP backpressure, so no message is lost.
 _BYTE_RATE = 10_000_000
 _MESSAGE_COST = 10_000  # bytes charged for each message, which also limits the message rate
 _JPEG_OPTIONS = [cv2.IMWRITE_JPEG_QUALITY, 90]
@@ -80,7 +80,9 @@ def encode_frame(frame: Frame, start: StartMessage) -> bytes:
     height, width = frame.image.shape[:2]
     pixels, alpha = b"", b""
     if image_format == "jpeg":
-        pixels, alpha = _compress(opaque(frame.image) if start.alpha is False else frame.image)
+        pixels, alpha = _encode_jpeg_and_alpha(
+            opaque(frame.image) if start.alpha is False else frame.image
+        )
     elif image_format != "none":
         pixels = np.ascontiguousarray(_raw_pixels(frame.image, image_format)).reshape(-1).data
     if image_format == "i420":
@@ -108,11 +110,11 @@ def _raw_pixels(image: Pixels, image_format: ImageFormat) -> cv2.typing.MatLike:
     return opaque(image) if image_format == "rgb" else rgb_to_i420(image)
 
 
-def _compress(image: Pixels) -> tuple[bytes, bytes]:
+def _encode_jpeg_and_alpha(image: Pixels) -> tuple[bytes, bytes]:
     """A JPEG, and a PNG of the alpha channel, which is empty for an RGB image."""
     if image.shape[2] == 3:
         return _encode_jpeg(cv2.cvtColor(image, cv2.COLOR_RGB2BGR)), b""
-    # A palette PNG in which index n has alpha n takes one byte a pixel.
+    # A palette PNG in which index n has alpha n decodes as an alpha mask, at one byte a pixel.
     matte, png = Image.fromarray(cv2.extractChannel(image, 3)), io.BytesIO()
     matte.putpalette(bytes(3 * 256))
     matte.save(png, "PNG", transparency=bytes(range(256)), compress_type=_Z_RLE)
@@ -126,15 +128,17 @@ def _encode_jpeg(bgr: cv2.typing.MatLike) -> bytes:
 class _DeferredCloseResponse(web.WebSocketResponse):
     """Defers the close that aiohttp makes on an unreadable message, so an `error` can go first."""
 
-    failure_code: int | None = None
+    deferred_close_code: int | None = None
 
     async def close(
         self, *, code: int = WSCloseCode.OK, message: bytes = b"", drain: bool = True
     ) -> bool:
         if code != WSCloseCode.OK:
-            self.failure_code = code
+            self.deferred_close_code = code
             return False
-        return await super().close(code=self.failure_code or code, message=message, drain=drain)
+        return await super().close(
+            code=self.deferred_close_code or code, message=message, drain=drain
+        )
 
 
 class WebSocketStream:
@@ -153,7 +157,7 @@ class WebSocketStream:
         )
         if not self.response.can_prepare(request):
             raise InputError("this address takes a WebSocket")
-        self._tcp = request.transport
+        self._tcp_transport = request.transport
         self._bucket = TokenBucket(_BYTE_RATE, _BYTE_RATE / 2)
 
     async def receive(self) -> str | bytes:
@@ -177,16 +181,16 @@ class WebSocketStream:
 
     async def close(self, failure: InputError | None) -> None:
         """Send any `failure` and close, or abort if the client has stopped reading."""
-        linger = _LINGER if self.response.failure_code else 0
+        linger = _LINGER if self.response.deferred_close_code else 0
         with suppress(ConnectionError, TimeoutError):
             async with asyncio.timeout(_CLOSE_TIMEOUT + linger):
                 if failure:
                     await self.send(json.dumps(error_message(failure, fatal=True)))
                 await asyncio.sleep(linger)
                 await self.response.close()
-        tcp = self._tcp
-        if tcp and (tcp.get_write_buffer_size() or not self.response.closed):
-            tcp.abort()
+        transport = self._tcp_transport
+        if transport and (transport.get_write_buffer_size() or not self.response.closed):
+            transport.abort()
 
 
 def _to_input_error(error: WebSocketError) -> InputError:

@@ -149,7 +149,7 @@ async def test_a_flood_gets_a_fatal_flood_error_and_ends_only_its_own_call(
         return await count_calls(http) == 1
 
     monkeypatch.setattr("lipflap.web_demo.transport.webrtc._BYTE_RATE", 20_000)
-    monkeypatch.setattr("lipflap.web_demo.transport.webrtc._MAX_BACKLOG", 100_000)
+    monkeypatch.setattr("lipflap.web_demo.transport.webrtc._MAX_INBOX_BYTES", 100_000)
     async with start_server() as http, webrtc_call(http) as other, webrtc_call(http) as flooder:
         for _ in range(500):
             await flooder.send_json("shown", index=0)
