@@ -113,7 +113,6 @@ def export(
 
 def _build_engines(folder: Path | None) -> None:
     from ..engine.backend_selection import build_engines
-    from ..engine.errors import InputError
     from ..engine.weights import Weights
     from ..kernels.cuda import GpuError
 

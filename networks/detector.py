@@ -3,11 +3,11 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-_MEAN, _DEVIATION = 115.0, 58.0  # of ImageNet's pixels
+_MEAN, _STD = 115.0, 58.0  # of ImageNet's pixels
 
 
-class _Block(nn.Module):
-    """Its parts have the names of ResNet's published weights."""
+class _BasicBlock(nn.Module):
+    """ResNet's basic block, with the attribute names of the published weights."""
 
     def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
         super().__init__()
@@ -15,7 +15,9 @@ class _Block(nn.Module):
         self.bn1 = nn.BatchNorm2d(outputs)
         self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
         self.bn2 = nn.BatchNorm2d(outputs)
-        self.downsample = _layer(inputs, outputs, 1, stride)[:2] if stride > 1 else nn.Identity()
+        self.downsample = (
+            _conv_bn_relu(inputs, outputs, 1, stride)[:2] if stride > 1 else nn.Identity()
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.bn1(self.conv1(x)).relu_()
@@ -27,42 +29,48 @@ class Trunk(nn.Module):
         super().__init__()
         self.conv1 = nn.Conv2d(3, width, 7, 2, 3, bias=False)
         self.bn1 = nn.BatchNorm2d(width)
-        self.layer1 = nn.Sequential(_Block(width, width), _Block(width, width))
-        self.layer2 = nn.Sequential(_Block(width, 2 * width, 2), _Block(2 * width, 2 * width))
-        self.layer3 = nn.Sequential(_Block(2 * width, 4 * width, 2), _Block(4 * width, 4 * width))
+        self.layer1 = nn.Sequential(_BasicBlock(width, width), _BasicBlock(width, width))
+        self.layer2 = nn.Sequential(
+            _BasicBlock(width, 2 * width, 2), _BasicBlock(2 * width, 2 * width)
+        )
+        self.layer3 = nn.Sequential(
+            _BasicBlock(2 * width, 4 * width, 2), _BasicBlock(4 * width, 4 * width)
+        )
 
-    def forward(self, views: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Features at a 4th, an 8th and a 16th of the views' size."""
-        stem = self.bn1(self.conv1((views - _MEAN) / _DEVIATION))
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Feature maps at strides 4, 8 and 16."""
+        stem = self.bn1(self.conv1((images - _MEAN) / _STD))
         fine = self.layer1(functional.max_pool2d(stem, 3, 2, 1).relu_())
         middle = self.layer2(fine)
         return fine, middle, self.layer3(middle)
 
 
 class Detector(nn.Module):
+    """`cells` is the detection head, at stride 16. `maps` is the heatmap head, at stride 4."""
+
     def __init__(self, width: int, cell_outputs: int, landmarks: int) -> None:
         super().__init__()
         self.trunk = Trunk(width)
-        self.context = _layer(4 * width, 2 * width, 3)
+        self.context = _conv_bn_relu(4 * width, 2 * width, 3)
         self.cells = nn.Conv2d(2 * width, cell_outputs, 1)
-        self.middle = _layer(2 * width, width, 3)
-        self.across = _layer(2 * width, 2 * width, 1)
-        self.fine = _layer(width, width, 3)
+        self.middle = _conv_bn_relu(2 * width, width, 3)
+        self.across = _conv_bn_relu(2 * width, 2 * width, 1)
+        self.fine = _conv_bn_relu(width, width, 3)
         self.maps = nn.Conv2d(width, landmarks, 1)
 
-    def forward(self, views: Tensor) -> tuple[Tensor, Tensor]:
-        """From RGB (batch, 3, height, width), 0 to 255: cells' outputs and heat maps' logits."""
-        fine, middle, coarse = self.trunk(views)
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """From RGB (batch, 3, height, width), 0 to 255: the cells' outputs and heatmap logits."""
+        fine, middle, coarse = self.trunk(images)
         context = self.context(coarse)
-        middle = self.middle(_doubled(context) + self.across(middle))
-        # The factor lets the maps grow sharp in few steps.
-        return self.cells(context), 4 * self.maps(self.fine(_doubled(middle) + fine))
+        middle = self.middle(_upsample(context) + self.across(middle))
+        # The factor lets the heatmaps sharpen in few steps.
+        return self.cells(context), 4 * self.maps(self.fine(_upsample(middle) + fine))
 
 
-def _layer(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
+def _conv_bn_relu(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
-def _doubled(features: Tensor) -> Tensor:
+def _upsample(features: Tensor) -> Tensor:
     return functional.interpolate(features, scale_factor=2.0, mode="bilinear")

@@ -1,4 +1,9 @@
-"""The First Order Motion Model (Siarohin et al., 2019), and the networks built on it."""
+"""The First Order Motion Model (FOMM; Siarohin et al., 2019), and two networks built on it.
+
+Those are Oshiba et al.'s landmark estimator and FONT's keypoint predictor. Images are RGB
+(batch, 3, side, side), from 0 to 1. `kernels/fomm.py` states the coordinates and the layout
+of keypoints.
+"""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,28 +16,20 @@ from torch.nn import functional
 from ..kernels.fomm import motion_planes, occluded_warp, pixel_grid
 from .keypoints import CEPSTRAL_SCALE
 
-# MERGED:
-# The First Order Motion Model (Siarohin et al., 2019), on which both papers build.
-#
-# Images are RGB (batch, 3, side, side), from 0 to 1. `kernels/fomm.py` states the
-# coordinates and the layout of keypoints.
-
-
-# MERGED:
-# How large the papers' networks are.
-
-
-DOWNSCALE = 4  # motion is worked out, and features are warped, at a quarter of the picture's size
+DOWNSCALE = 4  # Motion is estimated, and features are warped, at a quarter of the image's size.
+_TEMPERATURE = 0.1  # of the keypoint heatmaps' softmax
+_LAYERS = 2  # of the predictor's LSTM
+_OUTPUT_SCALE = 0.1  # a typical change in a keypoint or its Jacobian
 
 
 @dataclass(frozen=True)
 class Sizes:
     """The defaults are FOMM's published configuration for faces."""
 
-    side: int = 256  # of the square picture, in pixels
+    side: int = 256  # of the square image, in pixels
     keypoints: int = 10
-    depth: int = 5  # halvings in an hourglass
-    widest: int = 1024  # channels double at each halving, up to this
+    depth: int = 5  # downsampling blocks in an hourglass
+    widest: int = 1024  # channels double at each block, up to this
     detector_width: int = 32
     motion_width: int = 64
     generator_width: int = 64
@@ -51,12 +48,8 @@ class Sizes:
 
 
 PUBLISHED = Sizes()
-SMALL = Sizes(128, 10, 3, 64, 8, 8, 12, 2, 4, 64)  # learns on two cores
+SMALL = Sizes(128, 10, 3, 64, 8, 8, 12, 2, 4, 64)  # trains on two CPU cores
 TINY = Sizes(32, 4, 2, 16, 4, 4, 8, 1, 4, 32)  # overfits a few samples in seconds
-
-
-# MERGED:
-# The blocks that FOMM's networks share.
 
 
 def same_block(inputs: int, outputs: int, kernel: int = 3) -> nn.Sequential:
@@ -73,7 +66,7 @@ def up_block(inputs: int, outputs: int) -> nn.Sequential:
 
 
 def downscale(images: Tensor) -> Tensor:
-    """At a quarter of the size. The window is twice the stride, against aliasing."""
+    """A quarter of the size. The window is twice the stride, against aliasing."""
     return functional.avg_pool2d(
         images, 2 * DOWNSCALE, DOWNSCALE, DOWNSCALE // 2, count_include_pad=False
     )
@@ -94,7 +87,7 @@ class ResBlock(nn.Module):
 
 
 class Hourglass(nn.Module):
-    """A U-Net. It gives `outputs` channels at its input's size, the input's own among them."""
+    """A U-Net. The output has `outputs` channels, which include the input's, at the same size."""
 
     def __init__(self, inputs: int, width: int, depth: int, widest: int) -> None:
         super().__init__()
@@ -114,14 +107,9 @@ class Hourglass(nn.Module):
         return features
 
 
-# MERGED:
-# The keypoint detector, which learns with no labels.
-
-
-_TEMPERATURE = 0.1
-
-
 class KeypointDetector(nn.Module):
+    """The self-supervised detector of keypoints and their Jacobians."""
+
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.keypoints = sizes.keypoints
@@ -133,28 +121,26 @@ class KeypointDetector(nn.Module):
         nn.init.zeros_(self.maps.bias)
 
     def forward(self, images: Tensor) -> Tensor:
-        """Keypoints (batch, n, 6), in FP32: the means of places and Jacobians under heatmaps."""
+        """Keypoints (batch, n, 6) in FP32: soft-argmax positions and heatmap-weighted Jacobians."""
         maps = self.maps(self.hourglass(downscale(images))).float()
-        places = torch.stack(torch.broadcast_tensors(*pixel_grid(maps))).flatten(1)
+        grid = torch.stack(torch.broadcast_tensors(*pixel_grid(maps))).flatten(1)
         logits, changes = maps.flatten(2).split([self.keypoints, 4 * self.keypoints], dim=1)
-        heat = (logits / _TEMPERATURE).softmax(dim=-1)[:, :, None]
-        change = (heat * changes.unflatten(1, (-1, 4))).sum(dim=-1)
+        heatmaps = (logits / _TEMPERATURE).softmax(dim=-1)[:, :, None]
+        change = (heatmaps * changes.unflatten(1, (-1, 4))).sum(dim=-1)
         identity = torch.eye(2, device=maps.device).flatten()
-        return torch.cat([(heat * places).sum(dim=-1), identity + change], dim=-1)
-
-
-# MERGED:
-# Dense motion and the occlusion-aware generator.
+        return torch.cat([(heatmaps * grid).sum(dim=-1), identity + change], dim=-1)
 
 
 class Encoding(NamedTuple):
-    """All that depends on the source alone, at a quarter of its size."""
+    """Everything that depends on the source alone, at a quarter of its size."""
 
-    features: Tensor  # (batch, 4 * generator_width, height, width), of the picture
+    features: Tensor  # (batch, 4 * generator_width, height, width), of the source image
     guide: Tensor  # (batch, 3, height, width): the source as the motion module sees it
 
 
 class OcclusionAwareGenerator(nn.Module):
+    """The dense motion network, and the encoder and decoder around the occluded warp."""
+
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         width, motions = sizes.generator_width, sizes.keypoints + 1
@@ -174,49 +160,41 @@ class OcclusionAwareGenerator(nn.Module):
             nn.Sigmoid(),
         )
 
-    def encode(self, picture: Tensor, guide: Tensor) -> Encoding:
-        """`guide` is what the motion module sees of the source: it, or its landmark image."""
-        return Encoding(self.encoder(picture), downscale(guide))
+    def encode(self, image: Tensor, guide: Tensor) -> Encoding:
+        """`guide` is the motion module's view of the source: the image, or its landmark image."""
+        return Encoding(self.encoder(image), downscale(guide))
 
     def logits(self, encoding: Encoding, source: Tensor, driving: Tensor) -> Tensor:
-        """What `masked_flow` makes the flow and the occlusion map of."""
+        """The logits from which `masked_flow` makes the flow and the occlusion map."""
         return self.dense_motion(motion_planes(encoding.guide, source, driving))
 
     def paint(self, encoding: Encoding, source: Tensor, driving: Tensor) -> Tensor:
+        """The generated frames: the source's features, warped, occluded and decoded."""
         logits = self.logits(encoding, source, driving)
         return self.decoder(occluded_warp(encoding.features, logits, source, driving))
 
-    def forward(self, picture: Tensor, guide: Tensor, source: Tensor, driving: Tensor) -> Tensor:
-        """The picture, moved from the `source` keypoints to the `driving` ones."""
-        return self.paint(self.encode(picture, guide), source, driving)
-
-
-# MERGED:
-# The anime paper's landmark estimator.
+    def forward(self, image: Tensor, guide: Tensor, source: Tensor, driving: Tensor) -> Tensor:
+        """The image, moved from the `source` keypoints to the `driving` ones."""
+        return self.paint(self.encode(image, guide), source, driving)
 
 
 class LandmarkUNet(nn.Sequential):
-    """Turns a frame back into its landmark image, at the frame's own size."""
+    """Oshiba et al.'s estimator of a frame's landmark image, at the frame's own size."""
 
     def __init__(self, sizes: Sizes) -> None:
         hourglass = Hourglass(3, sizes.estimator_width, sizes.depth, sizes.widest)
         super().__init__(hourglass, nn.Conv2d(hourglass.outputs, 3, 3, padding=1), nn.Sigmoid())
 
 
-# MERGED:
-# FONT's keypoint predictor as published: it is distilled from the unsupervised detector.
-
-
-_LAYERS = 2
-_REACH = 0.1  # a usual change in a keypoint or its Jacobian
-
-
 class FontPredictor(nn.Module):
-    """Face, audio and pose encoders feed a causal LSTM, which moves the source's keypoints."""
+    """FONT's predictor as published, distilled from the detector.
+
+    Face, audio and pose encoders feed a causal LSTM, which moves the source's keypoints.
+    """
 
     def __init__(self, sizes: Sizes, window: int) -> None:
         super().__init__()
-        self.window = window  # how many numbers an MFCC window has
+        self.window = window  # the size of a flattened MFCC window
         width, points = sizes.predictor_width, 6 * sizes.keypoints
         widths = [3, *(min(width, sizes.detector_width * 2**n) for n in range(sizes.depth))]
         self.picture_encoder = nn.Sequential(*(down_block(*pair) for pair in pairwise(widths)))
@@ -230,13 +208,13 @@ class FontPredictor(nn.Module):
         nn.init.zeros_(self.read.weight)
         nn.init.zeros_(self.read.bias)
 
-    def face(self, picture: Tensor, source: Tensor) -> Tensor:
-        """The code (batch, n) of a source picture and of the detector's keypoints in it."""
-        look = self.picture_encoder(downscale(picture)).mean(dim=(2, 3))
-        return self.face_encoder(torch.cat([look, source.flatten(1)], dim=1))
+    def face(self, image: Tensor, source: Tensor) -> Tensor:
+        """The code (batch, n) of a source image and its detected keypoints."""
+        appearance = self.picture_encoder(downscale(image)).mean(dim=(2, 3))
+        return self.face_encoder(torch.cat([appearance, source.flatten(1)], dim=1))
 
-    def start(self, batch: int) -> Tensor:
-        """The state before any sound."""
+    def initial_state(self, batch: int) -> Tensor:
+        """The LSTM's state before any audio."""
         return self.read.weight.new_zeros(2, _LAYERS, batch, self.lstm.hidden_size)
 
     def forward(
@@ -245,11 +223,11 @@ class FontPredictor(nn.Module):
         """Keypoints (batch, frames, n, 6) in FP32, and the next state.
 
         `windows` is (batch, frames, 28, 12) MFCCs. `pose` is (batch, frames, 6): the difference
-        from the source picture's, in the pose model's units. `source` is (batch, n, 6).
+        from the source image's, in the pose model's units. `source` is (batch, n, 6).
         """
-        heard = self.audio_encoder(windows.flatten(2) * CEPSTRAL_SCALE)
-        posed = self.pose_encoder(pose)
-        codes = torch.cat([heard, posed, face[:, None].expand_as(posed)], dim=-1)
+        audio_code = self.audio_encoder(windows.flatten(2) * CEPSTRAL_SCALE)
+        pose_code = self.pose_encoder(pose)
+        codes = torch.cat([audio_code, pose_code, face[:, None].expand_as(pose_code)], dim=-1)
         memory, after = self.lstm(codes, (state[0], state[1]))
         change = self.read(torch.cat([codes.to(memory.dtype), memory], dim=-1)).float()
-        return source[:, None] + _REACH * change.unflatten(2, (-1, 6)), torch.stack(after)
+        return source[:, None] + _OUTPUT_SCALE * change.unflatten(2, (-1, 6)), torch.stack(after)

@@ -1,4 +1,4 @@
-"""The painter, and the two networks that judge it in training. Colours run from 0 to 1."""
+"""The painter, which refines a rendered tile, and its two loss networks. Colours are 0 to 1."""
 
 import torch
 from torch import Tensor, nn
@@ -9,12 +9,12 @@ def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.LeakyReLU(0.1))
 
 
-def _doubled(features: Tensor) -> Tensor:
+def _upsample(features: Tensor) -> Tensor:
     return functional.interpolate(features, scale_factor=2.0, mode="bilinear")
 
 
 class SmallUNet(nn.Module):
-    """A small U-Net. Its output is half the size of its input."""
+    """The output is half the size of the input."""
 
     def __init__(self, inputs: int, outputs: int, width: int) -> None:
         super().__init__()
@@ -33,11 +33,11 @@ class SmallUNet(nn.Module):
         quarter = self.deeper(half)
         quarter = quarter + self.context(quarter.mean(dim=(2, 3), keepdim=True))
         quarter = quarter + self.middle(quarter)
-        return self.last(self.up(half + _doubled(self.narrow(quarter))))
+        return self.last(self.up(half + _upsample(self.narrow(quarter))))
 
 
 class Painter(nn.Module):
-    """The occlusion net and the decoder: they share an hourglass.
+    """FOMM's occlusion network and decoder, as one shared U-Net.
 
     A pixel c of the layered frame becomes (1 - occlusion) * shading * c + occlusion * paint. That
     is a gain and a bias, so the maps can be smooth and small while the frame keeps its detail.
@@ -49,18 +49,18 @@ class Painter(nn.Module):
         nn.init.zeros_(self.hourglass.last.weight)
 
     def forward(self, planes: Tensor) -> tuple[Tensor, Tensor]:
-        """Maps (batch, 6, height, width) as `retouch` takes them, and the occlusion."""
+        """Gain and bias maps (batch, 6, height, width) for `retouch`, and the occlusion map."""
         layered = functional.avg_pool2d(planes[:, 3:6], 2)
         shading, occlusion, paint = self.hourglass(2 * planes - 1).float().split([3, 1, 3], dim=1)
         occlusion = torch.sigmoid(2 * occlusion - 3)
         gain = (1 - occlusion) * torch.exp(0.7 * torch.tanh(shading)) - 1
         bias = occlusion * layered * torch.exp(torch.tanh(paint))
         maps = torch.cat([gain, bias], dim=1) * _feather(layered)
-        return _doubled(maps), occlusion
+        return _upsample(maps), occlusion
 
 
 class SingleTilePainter(nn.Module):
-    """A painter as the engine runs it: the maps alone, as (height, width, 6)."""
+    """The painter as exported: one tile's maps alone, as (height, width, 6)."""
 
     def __init__(self, painter: Painter) -> None:
         super().__init__()
@@ -77,11 +77,12 @@ def _feather(tiles: Tensor) -> Tensor:
 
 
 def retouch(layered: Tensor, maps: Tensor, strength: Tensor) -> Tensor:
+    """Applies the painter's gain and bias maps, scaled by `strength`."""
     return layered + strength * (maps[:, :3] * layered + maps[:, 3:])
 
 
 class PatchDiscriminator(nn.Module):
-    """Scores patches of a tile, beside its landmark image, as real or made."""
+    """A PatchGAN, conditioned on the tile's landmark image. Logits are high for real patches."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -100,7 +101,7 @@ class PatchDiscriminator(nn.Module):
 
 
 class LandmarkEstimator(nn.Module):
-    """Turns a tile back into its landmark image."""
+    """Estimates a tile's landmark image from its pixels."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

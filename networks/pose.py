@@ -1,7 +1,7 @@
-"""FONT's head pose model: a conditional VAE over clips, and a discriminator.
+"""FONT's head pose model: a conditional VAE over pose sequences, and a discriminator.
 
-Clips are (batch, frames, 6) differences from their first frame. `audio` is (batch, frames, n): a
-flattened MFCC window, then the prosody cues. `face` is (batch, frames, n).
+Sequences are (batch, frames, 6) differences from their first frame. `audio` is (batch, frames, n):
+a flattened MFCC window, then the prosody features. `face` is (batch, frames, n).
 """
 
 import math
@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from .keypoints import CEPSTRAL_SCALE
 
-_WAVES, _TRACKS = 12, 12  # a sample unfolds into this many tracks, each a sum of cosines
-_SPEED = 0.2  # a usual step between frames, in the pose's units
+_COSINES, _TRACKS = 12, 12  # The latent maps to tracks in time, each a cosine series.
+_VELOCITY_UNIT = 0.2  # a typical change between frames, in the pose's units
 
 
-class Conditions(nn.Module):
-    """The audio and face encoders. The MFCCs' code is narrow, or it would learn clips by heart."""
+class ConditionEncoder(nn.Module):
+    """The audio and face encoders. The MFCC code is a bottleneck, against overfitting."""
 
     SIZE = 8 + 16 + 4
 
@@ -38,27 +38,30 @@ class Conditions(nn.Module):
 
 
 class PoseDecoder(nn.Module):
-    """Causal, as a live stream cannot wait for a clip's audio. It gives each frame's step."""
+    """Gives each frame's velocity. The GRU is causal, as a live stream has no future audio."""
 
     def __init__(self, window: int, prosody: int, face: int, latent: int, width: int) -> None:
         super().__init__()
-        self.conditions = Conditions(window, prosody, face)
-        self.unfold = nn.Linear(latent, _TRACKS * _WAVES, bias=False)
-        self.gru = nn.GRU(Conditions.SIZE + _TRACKS, width, batch_first=True)
+        self.conditions = ConditionEncoder(window, prosody, face)
+        self.unfold = nn.Linear(latent, _TRACKS * _COSINES, bias=False)
+        self.gru = nn.GRU(ConditionEncoder.SIZE + _TRACKS, width, batch_first=True)
         self.read = nn.Linear(width, 6)
 
     def forward(
         self, audio: Tensor, face: Tensor, sample: Tensor, phase: Tensor, state: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """`phase` (batch, frames, 1) runs from 0 to 1 over a clip; `state` is (1, batch, width)."""
-        turns = math.pi * torch.arange(_WAVES, device=phase.device)
-        waves = torch.cos(phase * turns) * (2 / _WAVES) ** 0.5
-        tracks = waves @ self.unfold(sample).reshape(-1, _WAVES, _TRACKS)
+        """`sample` is the latent; `phase` (batch, frames, 1) runs from 0 to 1 over a sequence.
+
+        `state` is (1, batch, width).
+        """
+        frequencies = math.pi * torch.arange(_COSINES, device=phase.device)
+        cosines = torch.cos(phase * frequencies) * (2 / _COSINES) ** 0.5
+        tracks = cosines @ self.unfold(sample).reshape(-1, _COSINES, _TRACKS)
         memory, state = self.gru(torch.cat([self.conditions(audio, face), tracks], dim=-1), state)
-        return self.read(memory) * (2 * _SPEED), state
+        return self.read(memory) * (2 * _VELOCITY_UNIT), state
 
 
-def _summary(channels: int, width: int) -> nn.Sequential:
+def _strided_convolutions(channels: int, width: int) -> nn.Sequential:
     """Convolutions that shorten (batch, channels, frames) eightfold."""
     layers = []
     for inputs in (channels, width, width):
@@ -66,29 +69,31 @@ def _summary(channels: int, width: int) -> nn.Sequential:
     return nn.Sequential(*layers)
 
 
-def _with_steps(clip: Tensor) -> Tensor:
-    return torch.cat([clip / 2, clip.diff(dim=1, prepend=clip[:, :1]) / _SPEED], dim=-1)
+def _with_velocity(poses: Tensor) -> Tensor:
+    return torch.cat([poses / 2, poses.diff(dim=1, prepend=poses[:, :1]) / _VELOCITY_UNIT], dim=-1)
 
 
 class PoseEncoder(nn.Module):
     def __init__(self, frames: int, latent: int, width: int) -> None:
         super().__init__()
-        self.summary = _summary(12 + Conditions.SIZE, width)
+        self.summary = _strided_convolutions(12 + ConditionEncoder.SIZE, width)
         self.read = nn.Linear(width * math.ceil(frames / 8), 2 * latent)
 
-    def forward(self, clip: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the logarithm of the variance, each (batch, latent)."""
-        summary = self.summary(torch.cat([_with_steps(clip), conditions], dim=-1).transpose(1, 2))
+    def forward(self, poses: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor]:
+        """The posterior's mean and log variance, each (batch, latent)."""
+        summary = self.summary(
+            torch.cat([_with_velocity(poses), conditions], dim=-1).transpose(1, 2)
+        )
         mean, log_variance = self.read(summary.flatten(1)).chunk(2, dim=-1)
         return mean, log_variance
 
 
 class PoseDiscriminator(nn.Module):
-    """Scores each second or so of a clip: high for real motion."""
+    """A patch discriminator in time: a logit for about each second, high for real motion."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.score = nn.Sequential(_summary(12, width), nn.Conv1d(width, 1, 1))
+        self.score = nn.Sequential(_strided_convolutions(12, width), nn.Conv1d(width, 1, 1))
 
-    def forward(self, clip: Tensor) -> Tensor:
-        return self.score(_with_steps(clip).transpose(1, 2))
+    def forward(self, poses: Tensor) -> Tensor:
+        return self.score(_with_velocity(poses).transpose(1, 2))

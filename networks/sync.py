@@ -1,11 +1,11 @@
-"""FONT's lip-sync discriminator: one embedding for five frames of a mouth, one for their sound."""
+"""FONT's lip-sync discriminator, as in SyncNet: embeddings of five mouth frames and their audio."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-SPAN = 5  # frames
-_MFCC_UNIT = 16.0  # about one deviation
+SPAN = 5  # video frames per embedding
+_MFCC_SCALE = 16.0  # about one standard deviation
 
 
 class SyncDiscriminator(nn.Module):
@@ -35,16 +35,16 @@ class SyncDiscriminator(nn.Module):
         )
 
     def forward(self, mouths: Tensor, windows: Tensor) -> tuple[Tensor, Tensor]:
-        """Unit vectors (batch, frames - 4, n) for each run of five frames, seen and heard.
+        """Unit video and audio embeddings (batch, frames - 4, n), for each span of five frames.
 
         `mouths` are tiles (batch, frames, 3, 48, 64). `windows` (batch, frames, 28, 12) are each
-        frame's MFCCs, so that the last frame's covers the run and 40 ms on both sides of it.
+        frame's MFCCs, so the last frame's window covers the span and 40 ms on both sides.
         """
         grey = functional.avg_pool2d(mouths.flatten(0, 1).mean(dim=1, keepdim=True), 2)
         grey = grey - grey.mean(dim=(2, 3), keepdim=True)
         grey = grey * torch.rsqrt((grey * grey).mean(dim=(2, 3), keepdim=True) + 1e-3)
         frames = self.frame(grey).reshape(mouths.shape[0], mouths.shape[1], -1)
-        seen = self.motion(frames.transpose(1, 2)).transpose(1, 2)
+        video = self.motion(frames.transpose(1, 2)).transpose(1, 2)
         windows = windows[:, SPAN - 1 :]
-        heard = self.audio((windows - windows.mean(dim=2, keepdim=True)).flatten(2) / _MFCC_UNIT)
-        return functional.normalize(seen, dim=-1), functional.normalize(heard, dim=-1)
+        audio = self.audio((windows - windows.mean(dim=2, keepdim=True)).flatten(2) / _MFCC_SCALE)
+        return functional.normalize(video, dim=-1), functional.normalize(audio, dim=-1)

@@ -1,10 +1,10 @@
-"""The offline lip reader's trainable part: it sees a whole clip's frozen Whisper features."""
+"""The teacher's trainable part: a non-causal network over a clip's frozen Whisper features."""
 
 from torch import Tensor, nn
 
 
 class Teacher(nn.Module):
-    """A few small heads, averaged: the video is scarce, and their mistakes differ."""
+    """An ensemble of small dilated CNNs, as grouped convolutions. Video is too scarce for one."""
 
     def __init__(self, features: int, width: int, outputs: int, heads: int = 3) -> None:
         super().__init__()
@@ -12,10 +12,12 @@ class Teacher(nn.Module):
         self.embed = nn.Linear(features, heads * width)
 
         def conv(
-            inputs: int, size: int, taps: int, stride: int = 1, dilation: int = 1
+            inputs: int, size: int, kernel: int, stride: int = 1, dilation: int = 1
         ) -> nn.Module:
-            padding = (dilation * (taps - 1) + 1 - stride) // 2
-            layer = nn.Conv1d(heads * inputs, heads * size, taps, stride, padding, dilation, heads)
+            padding = (dilation * (kernel - 1) + 1 - stride) // 2
+            layer = nn.Conv1d(
+                heads * inputs, heads * size, kernel, stride, padding, dilation, heads
+            )
             return nn.Sequential(nn.GELU(), nn.Dropout(0.15), layer)
 
         self.halve = conv(width, width, 4, stride=2)

@@ -1,4 +1,4 @@
-"""A stage's saved state. Loading one runs no code."""
+"""A training stage's saved state. Loading uses `weights_only`, so a file cannot run code."""
 
 import pickle
 from dataclasses import asdict, dataclass
@@ -9,7 +9,7 @@ import torch
 
 from ..engine.errors import InputError
 from .data.storage import atomic_buffer
-from .presets import Preset
+from .presets import Preset, upgrade_loss_names
 
 FORMAT = 1
 
@@ -17,8 +17,8 @@ FORMAT = 1
 @dataclass(frozen=True)
 class Checkpoint:
     preset: Preset
-    step: int  # how many are done
-    model: dict[str, torch.Tensor]
+    step: int  # completed steps
+    model: dict[str, torch.Tensor]  # the training stage's state dict
     optimisers: list[dict[str, Any]]
 
     @staticmethod
@@ -33,7 +33,7 @@ class Checkpoint:
         try:
             saved = torch.load(path, map_location="cpu", weights_only=True)
             if saved["format"] == FORMAT:
-                preset = Preset(**saved["preset"])
+                preset = Preset(**upgrade_loss_names(saved["preset"]))
                 return cls(preset, saved["step"], saved["model"], saved["optimisers"])
         except (
             pickle.UnpicklingError,
@@ -42,17 +42,19 @@ class Checkpoint:
             RuntimeError,
             LookupError,
             TypeError,
+            AttributeError,
             ValueError,
-        ) as e:
-            raise InputError(f"{path}: not a checkpoint that can be read") from e
+        ) as error:
+            raise InputError(f"{path}: not a checkpoint that can be read") from error
         raise InputError(f"{path}: checkpoint format {saved['format']}, not {FORMAT}")
 
     @classmethod
-    def needed(cls, run: Path, stage: str, user: str) -> "Checkpoint":
+    def require(cls, run: Path, stage: str, needed_by: str) -> "Checkpoint":
         if saved := cls.find(run, stage):
             return saved
         raise InputError(
-            f"{run}: {user} needs the {stage} stage's checkpoint; train that in this folder first"
+            f"{run}: {needed_by} needs the {stage} stage's checkpoint; "
+            "train that in this folder first"
         )
 
     def save(self, run: Path) -> None:
@@ -60,7 +62,7 @@ class Checkpoint:
         with atomic_buffer(self.path(run, self.preset.stage)) as file:
             torch.save(saved, file)
 
-    def part(self, name: str) -> dict[str, torch.Tensor]:
-        """The state of one of the stage's modules."""
+    def module_state(self, name: str) -> dict[str, torch.Tensor]:
+        """The state dict of the stage's submodule with this attribute name."""
         prefix = f"{name}."
         return {k.removeprefix(prefix): v for k, v in self.model.items() if k.startswith(prefix)}

@@ -1,4 +1,4 @@
-"""From a few minutes of one person's video to a weights folder."""
+"""`lipflap finetune`: from a few minutes of one person's video to a weights folder."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -20,27 +20,28 @@ from .loop import fit
 from .presets import Preset
 from .stages import build_stage
 
-LEAST_SECONDS = 25
-_HELD_OUT = 0.2  # of the video, at its end
+MIN_SECONDS = 25
+_HELD_OUT_SHARE = 0.2  # of the video, at its end
 _FRAME_SIZE = 32  # of the stored frames, which these stages never read
 
 
-def _likeness(figures: dict[str, float]) -> float:
-    """1 if sampled motion has the real sway and speed, and less the further they are off."""
-    ratios = [figures.get(name, math.nan) for name in ("sway", "speed")]
+def pose_score(metrics: dict[str, float]) -> float:
+    """1 if sampled motion has the real sway and speed, falling to 0 as either departs."""
+    ratios = [metrics.get(name, math.nan) for name in ("sway", "speed")]
     return math.prod(ratio if ratio < 1 else 1 / ratio for ratio in ratios)
 
 
+# By stage: the score's name for the user, and the score from the validation metrics.
 _SCORES: dict[str, tuple[str, Callable[[dict[str, float]], float]]] = {
-    "keypoints": ("lip sync", lambda figures: figures["lip_sync"]),
-    "pose": ("likeness of the head's motion", _likeness),
+    "keypoints": ("lip sync", lambda metrics: metrics["lip_sync"]),
+    "pose": ("likeness of the head's motion", pose_score),
 }
 
 
 def fine_tune(
     videos: Path, folder: Path, presets: list[Preset], hardware: Hardware, in_sync: bool = False
 ) -> Iterator[str]:
-    """Lines for the user. A model that does no better on the video's end stays as shipped."""
+    """Yields report lines. A model that scores no better on the held-out tail stays as shipped."""
     require_weights_folder(folder)
     if any(preset.start != "shipped" for preset in presets):
         raise InputError("start: only `lipflap train finetune` starts from other weights")
@@ -49,13 +50,13 @@ def fine_tune(
         sources = TalkingSources(videos, in_sync=in_sync, size=_FRAME_SIZE, synthetic_noise=1)
         yield from (line for line in prepare(sources, data) if str(videos) in line)
         dataset = Dataset.load(data)
-        seconds = sum(take.frames for take in dataset.select("video")) / FPS
-        if seconds < LEAST_SECONDS:
+        seconds = sum(clip.frames for clip in dataset.select("video")) / FPS
+        if seconds < MIN_SECONDS:
             raise InputError(
                 f"{videos}: shows {seconds:.0f} s of a face talking; fine-tuning needs "
-                f"{LEAST_SECONDS} s, and is better with a few minutes"
+                f"{MIN_SECONDS} s, and is better with a few minutes"
             )
-        hold_out_the_end(dataset)
+        hold_out_tail(dataset)
         improved = False
         for preset in presets:
             stage, (title, score) = build_stage(preset, data, run), _SCORES[preset.stage]
@@ -71,20 +72,20 @@ def fine_tune(
         export_run(run if improved else None, folder)
 
 
-def hold_out_the_end(dataset: Dataset) -> None:
-    """The last takes are held out, and the one in which the last fifth begins is cut in two."""
+def hold_out_tail(dataset: Dataset) -> None:
+    """Holds out the last fifth of the video, splitting the clip in which that fifth begins."""
     videos = dataset.select("video")
-    left = round((1 - _HELD_OUT) * sum(take.frames for take in videos))
+    remaining = round((1 - _HELD_OUT_SHARE) * sum(clip.frames for clip in videos))
     dataset.clips = dataset.select("noise")
-    for take in videos:
-        cut, left = left, left - take.frames
-        if not MIN_FRAMES <= cut <= take.frames - MIN_FRAMES:
-            dataset.clips.append(replace(take, held_out=cut < take.frames / 2))
+    for clip in videos:
+        cut, remaining = remaining, remaining - clip.frames
+        if not MIN_FRAMES <= cut <= clip.frames - MIN_FRAMES:
+            dataset.clips.append(replace(clip, held_out=cut < clip.frames / 2))
             continue
-        for start, stop in ((0, cut), (cut, take.frames)):
+        for start, stop in ((0, cut), (cut, clip.frames)):
             piece = replace(
-                take, name=f"{take.name}-from-{start}", frames=stop - start, held_out=start > 0
+                clip, name=f"{clip.name}-from-{start}", frames=stop - start, held_out=start > 0
             )
-            tracks = {n: dataset.array(take, n)[start:stop] for n in ("keypoints", "pose", "gap")}
-            dataset.add(piece, dataset.audio(take, start * BLOCK_SIZE, stop * BLOCK_SIZE), **tracks)
+            tracks = {n: dataset.array(clip, n)[start:stop] for n in ("keypoints", "pose", "gap")}
+            dataset.add(piece, dataset.audio(clip, start * BLOCK_SIZE, stop * BLOCK_SIZE), **tracks)
     dataset.save()

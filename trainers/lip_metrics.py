@@ -1,4 +1,7 @@
-"""Lip-sync metrics."""
+"""Lip-sync metrics, from lip gaps or from the sync discriminator's embeddings.
+
+A gap is (frames,): the distance between the inner lips, in eye distances.
+"""
 
 import numpy as np
 
@@ -6,51 +9,50 @@ from ..engine.arrays import Floats
 from ..engine.media import FPS
 from .data.av_sync import correlation, finite_pairs, lag
 
-# MERGED:
-# Figures that compare a made lip gap with a real one. Gaps are (frames,), in eye distances.
+_REAL_SHUT, _REAL_WIDE = 0.015, 0.06  # gaps of the real lips
+_PREDICTED_SHUT, _PREDICTED_WIDE = 0.025, 0.04
+_NEAR = 4  # frames, at most, between a closure and the openings around it
+_OPEN = 0.03  # the gap at which a mouth counts as open
+_MAX_OFFSET = 15  # frames of audio offset, either way
+_MIN_OFFSET = 3  # frames; windows at smaller offsets share most of their audio
 
 
-_SHUT, _WIDE, _NEAR = 0.015, 0.06, 4  # real lips meet between openings this many frames away
-_MADE_SHUT, _MADE_WIDE = 0.025, 0.04
-_OPEN = 0.03
-
-
-def closures(made: Floats, real: Floats) -> tuple[int, int]:
-    """How many of the real lips' closures the made lips make too, and how many there are.
+def closures(predicted: Floats, real: Floats) -> tuple[int, int]:
+    """How many of the real lips' closures are predicted, and how many there are.
 
     A closure is a run of frames in which the real lips meet, with an opening shortly before and
-    after it. The made lips must meet within a frame of the run, and open on both sides of that.
+    after. The predicted lips must meet within a frame of the run, and open on both sides.
     """
-    frames = min(len(made), len(real))
-    made, real = made[:frames], real[:frames]
-    edges = np.flatnonzero(np.diff(real < _SHUT, prepend=False, append=False))
+    frames = min(len(predicted), len(real))
+    predicted, real = predicted[:frames], real[:frames]
+    edges = np.flatnonzero(np.diff(real < _REAL_SHUT, prepend=False, append=False))
     hits = total = 0
     for start, stop in edges.reshape(-1, 2):
         first, last = max(start - _NEAR, 0), stop + _NEAR
-        if (real[first:start] > _WIDE).any() and (real[stop:last] > _WIDE).any():
+        if (real[first:start] > _REAL_WIDE).any() and (real[stop:last] > _REAL_WIDE).any():
             total += 1
             hits += any(
-                made[i] < _MADE_SHUT
-                and (made[first:i] > _MADE_WIDE).any()
-                and (made[i + 1 : last] > _MADE_WIDE).any()
+                predicted[i] < _PREDICTED_SHUT
+                and (predicted[first:i] > _PREDICTED_WIDE).any()
+                and (predicted[i + 1 : last] > _PREDICTED_WIDE).any()
                 for i in range(start - 1, stop + 1)
             )
     return hits, total
 
 
-def range_ratio(made: Floats, real: Floats) -> float:
-    """The deviation of the made gap over that of the real one."""
-    made, real = finite_pairs(made, real)
-    return float(made.std() / real.std())
+def range_ratio(predicted: Floats, real: Floats) -> float:
+    """The predicted gap's standard deviation over the real gap's."""
+    predicted, real = finite_pairs(predicted, real)
+    return float(predicted.std() / real.std())
 
 
-def open_share(made: Floats) -> float:
+def open_share(predicted: Floats) -> float:
     """The share of frames with an open mouth, after the first half second."""
-    return float((made[(FPS + 1) // 2 :] > _OPEN).mean())
+    return float((predicted[(FPS + 1) // 2 :] > _OPEN).mean())
 
 
 def gap_metrics(pairs: list[tuple[Floats, Floats]]) -> dict[str, float]:
-    """The figures over clips, each given as its made and its real gap."""
+    """Metrics over clips, each given as its predicted and its real gap."""
     hits, total = np.sum([closures(*pair) for pair in pairs], axis=0)
     return {
         "lip_sync": float(np.mean([correlation(*pair) for pair in pairs])),
@@ -60,29 +62,23 @@ def gap_metrics(pairs: list[tuple[Floats, Floats]]) -> dict[str, float]:
     }
 
 
-# MERGED:
-# Figures from the lip-sync discriminator's embeddings (runs, n) of a clip, seen and heard.
-
-
-_REACH = 15  # frames either way
-_MISMATCHED = 3  # frames; nearer runs share most of their sound
-
-
 def sync_metrics(embeddings: list[tuple[Floats, Floats]]) -> dict[str, float]:
-    """Means over clips.
+    """SyncNet-style metrics over clips, each given as its video and audio embeddings (windows, n).
 
-    The accuracy is how often a matched pair outscores the same mouth with sound from 3 to 15 frames
-    away, so chance is 0.5. The confidence is, as for SyncNet, the median over shifts of the mean
-    distance between the embeddings, less its least.
+    Accuracy is how often a matched pair outscores the same mouth with audio from 3 to 15 frames
+    away, so chance is 0.5. Confidence is the median minus the minimum, over offsets, of the mean
+    distance between the embeddings.
     """
     accuracies, confidences = [], []
-    for seen, heard in embeddings:
-        cosines = seen @ heard.T
-        apart = abs(np.subtract.outer(*map(np.arange, cosines.shape)))
+    for video, audio in embeddings:
+        cosines = video @ audio.T
+        offsets = abs(np.subtract.outer(*map(np.arange, cosines.shape)))
         wins = np.diagonal(cosines)[:, None] > cosines
-        accuracies.append(wins[(apart >= _MISMATCHED) & (apart <= _REACH)].mean())
-        reach = min(_REACH, len(seen) - 1)
+        accuracies.append(wins[(offsets >= _MIN_OFFSET) & (offsets <= _MAX_OFFSET)].mean())
+        max_offset = min(_MAX_OFFSET, len(video) - 1)
         distances = np.sqrt(np.maximum(2 - 2 * cosines, 0))
-        by_shift = [np.diagonal(distances, shift).mean() for shift in range(-reach, reach + 1)]
+        by_shift = [
+            np.diagonal(distances, shift).mean() for shift in range(-max_offset, max_offset + 1)
+        ]
         confidences.append(np.median(by_shift) - np.min(by_shift))
     return {"accuracy": float(np.mean(accuracies)), "confidence": float(np.mean(confidences))}

@@ -1,4 +1,4 @@
-"""A stage's examples, drawn ahead of the steps by worker processes."""
+"""Data loading: seeded random examples, batched ahead of the steps by worker processes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator
@@ -18,33 +18,33 @@ from .hardware import Hardware
 from .presets import Preset
 
 Example = dict[str, ArrayLike]
-Batch = dict[str, Tensor]  # each of an example's arrays, stacked
+Batch = dict[str, Tensor]  # the examples' arrays, stacked along a new first axis
 
-_AHEAD = 4  # batches of each worker, which hide a slow one
+_PREFETCH = 4  # batches per worker
 
 
 class Examples(ABC):
-    """The part of a stage that reads the dataset. It holds no network and never touches a GPU."""
+    """The part of a training stage that samples the dataset, with no network and no GPU use."""
 
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
         self.preset, self.dataset, self.run = preset, dataset, run
 
     @abstractmethod
     def draw(self, rng: np.random.Generator) -> Example:
-        """One example, which depends on nothing but `rng`."""
+        """A random example, determined by `rng` alone."""
 
     def batch(self, step: int, rank: int = 0) -> Batch:
-        """The ranks' batches, joined, are the batch of one process that does the work of all."""
+        """Each row has its own seed, so N ranks match one process with N times the batch."""
         rows = range(rank * self.preset.batch, (rank + 1) * self.preset.batch)
         seeds = ([self.preset.seed, step, row] for row in rows)
-        return stacked([self.draw(np.random.default_rng(seed)) for seed in seeds])
+        return collate([self.draw(np.random.default_rng(seed)) for seed in seeds])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A spawned worker builds its own, so that caches and mapped files are not copied."""
+        """A spawned worker rebuilds the object, so caches and mapped files are not pickled."""
         return type(self), (self.preset, self.dataset, self.run)
 
 
-def stacked(examples: list[Example]) -> Batch:
+def collate(examples: list[Example]) -> Batch:
     columns = {name: np.stack([example[name] for example in examples]) for name in examples[0]}
     return {
         name: torch.from_numpy(column.astype(np.float32) if column.dtype == float else column)
@@ -52,17 +52,19 @@ def stacked(examples: list[Example]) -> Batch:
     }
 
 
-def batches(examples: Examples, steps: range, hardware: Hardware) -> Generator[Batch, None, None]:
+def load_batches(
+    examples: Examples, steps: range, hardware: Hardware
+) -> Generator[Batch, None, None]:
     """Each step's batch, on the device."""
     loader = data.DataLoader(
-        _ByStep(examples, hardware.rank),
+        _BatchByStep(examples, hardware.rank),
         batch_size=None,
         sampler=steps,
         num_workers=hardware.workers,
-        prefetch_factor=_AHEAD if hardware.workers else None,
+        prefetch_factor=_PREFETCH if hardware.workers else None,
         pin_memory=hardware.device.type == "cuda",
         worker_init_fn=_keep_to_one_core,
-        generator=torch.Generator(),  # or it would draw from the networks' own
+        generator=torch.Generator(),  # leaves the global generator, and so dropout, undisturbed
     )
     for batch in loader:
         if isinstance(batch, InputError):
@@ -70,20 +72,22 @@ def batches(examples: Examples, steps: range, hardware: Hardware) -> Generator[B
         yield {name: part.to(hardware.device, non_blocking=True) for name, part in batch.items()}
 
 
-class _ByStep(data.Dataset):
+class _BatchByStep(data.Dataset):
+    """A torch dataset whose index is a step and whose item is that step's whole batch."""
+
     def __init__(self, examples: Examples, rank: int) -> None:
         self._examples, self._rank = examples, rank
 
     def __getitem__(self, index: int) -> Batch | InputError:
         try:
             batch = self._examples.batch(index, self._rank)
-            return _in_shared_memory(batch) if data.get_worker_info() else batch
+            return _to_shared_memory(batch) if data.get_worker_info() else batch
         except InputError as error:
-            return error  # Raised here, it would reach the user inside a worker's traceback.
+            return error  # Raising here would wrap the message in a worker's traceback.
 
 
-def _in_shared_memory(batch: Batch) -> Batch:
-    """The queue's feeder thread would do this too, but its failure leaves the loop waiting."""
+def _to_shared_memory(batch: Batch) -> Batch:
+    """The queue's feeder thread would share the tensors too, but a failure there hangs the loop."""
     try:
         return {name: part.share_memory_() for name, part in batch.items()}
     except RuntimeError as error:

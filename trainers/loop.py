@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The training loop that every stage shares, with its optimisers and learning-rate schedules."""
 
 import time
 import warnings
@@ -21,23 +21,25 @@ from ..engine.errors import InputError
 from .checkpoints import Checkpoint
 from .data.dataset import Dataset
 from .hardware import Hardware
-from .loader import Batch, Examples, batches
+from .loader import Batch, Examples, load_batches
 from .logger import RunLogger
 from .presets import Preset
 
-_STRETCH = 25  # steps that a GPU is given before anything is read back from it
-_MAY_CHANGE = {"name", "steps", "checkpoint_every"}  # between a run and its resumption
+_LOG_EVERY = 25  # steps. Reading losses back stalls a GPU, so nothing is read in between.
+_WARM_UP = 50  # steps
+_MAY_CHANGE = {"name", "steps", "checkpoint_every"}  # settings that may differ on resuming
 
 
 class TrainingStage(nn.Module, ABC):
-    """Networks and their losses. All that changes in training is in its state dict.
+    """Networks and their losses. The state dict holds everything that training changes.
 
-    It is built on the CPU and moved afterwards, so a constant tensor must be a buffer.
+    A stage is built on the CPU and moved afterwards, so a constant tensor must be a buffer.
     """
 
-    TERMS: ClassVar[tuple[str, ...]]
-    SETTINGS: ClassVar[tuple[str, ...]] = ("width",)  # of those that only some stages read
-    FROZEN: ClassVar[tuple[str, ...]] = ()  # networks that an earlier stage trained
+    LOSS_TERMS: ClassVar[tuple[str, ...]]  # the keys that a preset's `losses` may have
+    # Preset fields that this stage reads and that other stages refuse.
+    OPTIONAL_SETTINGS: ClassVar[tuple[str, ...]] = ("width",)
+    FROZEN: ClassVar[tuple[str, ...]] = ()  # attributes: networks from an earlier stage
     NEEDS_VIDEO: ClassVar[bool] = True
     examples: Examples
 
@@ -47,23 +49,23 @@ class TrainingStage(nn.Module, ABC):
 
     @abstractmethod
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        """Each term that the preset weighs. It reads nothing back from the device."""
+        """The unweighted loss terms. Implementations must not read values back from the device."""
 
     @abstractmethod
     def validate(self) -> dict[str, float]:
-        """Figures on the held-out takes; none if there are none."""
+        """Metrics on the held-out clips; empty if the dataset has none."""
 
-    def sample(self) -> Tensor | None:
-        """A picture (3, height, width) of what the networks make now."""
+    def sample_image(self) -> Tensor | None:
+        """An image (3, height, width) of the networks' current output, for the logger."""
 
-    def withhold(self, step: int) -> None:
-        """Drop the gradients of whatever is not to learn at this step."""
+    def mask_gradients(self, step: int) -> None:
+        """Drops the gradients of any network that must not learn at this step."""
 
     def finish(self) -> None:
-        """Write what later stages need."""
+        """Writes what later stages need, such as pseudo-labels."""
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The loss, and its terms in the preset's order."""
+        """The weighted total loss, and the detached terms in the preset's order."""
         terms, weights = self.losses(batch), self.preset.losses
         loss = torch.stack([weight * terms[name].float() for name, weight in weights.items()]).sum()
         return loss, torch.stack([terms[name].detach().float() for name in weights])
@@ -74,11 +76,11 @@ class TrainingStage(nn.Module, ABC):
             network.eval()
         return self
 
-    def refuse_stale(self, saved: Checkpoint) -> None:
-        """`saved` must have learnt from the frozen networks as they are now."""
+    def check_compatible(self, saved: Checkpoint) -> None:
+        """Refuses a checkpoint that was trained with other frozen networks than this stage's."""
         now = self.state_dict()
         for name in self.FROZEN:
-            for key, before in saved.part(name).items():
+            for key, before in saved.module_state(name).items():
                 if not torch.equal(before, now.get(f"{name}.{key}", before).cpu()):
                     raise InputError(
                         f"{Checkpoint.path(self.run, saved.preset.stage)}: learnt from an earlier "
@@ -92,8 +94,8 @@ class TrainingStage(nn.Module, ABC):
     def tensor(self, array: ArrayLike) -> Tensor:
         return torch.tensor(array, device=self.device)
 
-    def constant(self, name: str, value: Tensor) -> None:
-        """An attribute that follows the stage to its device, and is not saved."""
+    def register_constant(self, name: str, value: Tensor) -> None:
+        """Adds a buffer that moves with the stage and stays out of the state dict."""
         self.register_buffer(name, value, persistent=False)
 
     def mixed_precision(self, recurrent: bool = False) -> torch.autocast:
@@ -105,40 +107,82 @@ class TrainingStage(nn.Module, ABC):
         return torch.autocast("cpu", torch.bfloat16, enabled=self.preset.bfloat16 and native)
 
 
+class Optimisers:
+    """AdamW, and Muon for weight matrices if the preset asks. Each network is clipped alone."""
+
+    def __init__(self, stage: nn.Module, preset: Preset) -> None:
+        def uses_muon(weight: Tensor) -> bool:
+            return preset.muon and weight.ndim == 2 and min(weight.shape) >= 32
+
+        self._preset = preset
+        self._networks = [own for child in stage.children() if (own := list(child.parameters()))]
+        decay, betas = preset.weight_decay, (preset.beta1, preset.beta2)
+        others = [weight for weight in stage.parameters() if not uses_muon(weight)]
+        self.instances: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(others, betas=betas, weight_decay=decay, fused=True)
+        ]
+        if matrices := [weight for weight in stage.parameters() if uses_muon(weight)]:
+            muon = torch.optim.Muon(matrices, weight_decay=decay, adjust_lr_fn="match_rms_adamw")
+            self.instances.append(muon)
+
+    def step(self, step: int) -> None:
+        if self._preset.clip:
+            for weights in self._networks:
+                nn.utils.clip_grad_norm_(weights, self._preset.clip)
+        for optimiser in self.instances:
+            for group in optimiser.param_groups:
+                group["lr"] = learning_rate(self._preset, step)
+            optimiser.step()
+
+
+def learning_rate(preset: Preset, step: int) -> float:
+    """Linear warm-up, then linear or step decay to `final_rate`."""
+    if preset.schedule == "tenths":
+        drops = (step >= 0.6 * preset.steps) + (step >= 0.9 * preset.steps)
+        decayed = preset.learning_rate ** (1 - drops / 2) * preset.final_rate ** (drops / 2)
+    else:
+        decayed = np.interp(step, [0, preset.steps], [preset.learning_rate, preset.final_rate])
+    return float(decayed * min(1, (step + 1) / min(_WARM_UP, preset.steps / 10)))
+
+
 def fit(stage: TrainingStage, hardware: Hardware | None = None) -> dict[str, float]:
-    """Train, from the run's checkpoint if it has one, and return the leader's last figures.
+    """Trains, resuming from the run's checkpoint if any. Returns the main process's last metrics.
 
     All randomness follows from the seed, the step and the rank, so a run that is killed and
     resumed ends with the same weights.
     """
     hardware = hardware or Hardware()
-    loop, figures = _Loop(stage, hardware), {}
-    if loop.done < stage.preset.steps:
-        journal = RunLogger(stage.run, stage.preset.stage, loop.done) if hardware.leads else None
+    loop, metrics = _Loop(stage, hardware), {}
+    if loop.start_step < stage.preset.steps:
+        logger = (
+            RunLogger(stage.run, stage.preset.stage, loop.start_step)
+            if hardware.is_main_process
+            else None
+        )
         try:
-            figures = loop.train(journal)
+            metrics = loop.train(logger)
         except torch.OutOfMemoryError as error:
             raise InputError(
                 f"batch = {stage.preset.batch}: too large for the GPU's free memory; "
                 "lower it, or share it between GPUs with torchrun"
             ) from error
-    if hardware.leads:
+    if hardware.is_main_process:
         with torch.no_grad():
             stage.eval().finish()
-            figures = figures or stage.validate()
-    hardware.meet()
-    return figures
+            metrics = metrics or stage.validate()
+    hardware.barrier()
+    return metrics
 
 
 class _Loop:
     def __init__(self, stage: TrainingStage, hardware: Hardware) -> None:
-        if hardware.processes > 1 and hardware.device.type == "cuda":
+        if hardware.world_size > 1 and hardware.device.type == "cuda":
             nn.SyncBatchNorm.convert_sync_batchnorm(stage)
         self._stage, self._preset = stage.to(hardware.device), stage.preset
         self._hardware = hardware
         self._optimisers = Optimisers(stage, stage.preset)
-        self.done = self._resume()
-        if not hardware.agree(self.done):
+        self.start_step = self._resume()
+        if not hardware.all_equal(self.start_step):
             raise InputError(f"{stage.run}: differs between machines; they must share this folder")
         self._model: nn.Module = stage
         if distributed.is_initialized():
@@ -150,91 +194,96 @@ class _Loop:
                     stage, broadcast_buffers=False, static_graph=True
                 )
 
-    def train(self, journal: RunLogger | None) -> dict[str, float]:
-        preset, steps = self._preset, range(self.done, self._preset.steps)
-        ends = [s for s in steps[1:] if s % _STRETCH == 0 or s % preset.checkpoint_every == 0]
-        quiet = None if journal else True  # None: only where there is no terminal
-        drawn = batches(self._stage.examples, steps, self._hardware)
-        rows, figures = [], {}
-        bar = tqdm(desc=preset.stage, total=preset.steps, initial=self.done, disable=quiet)
-        with bar, closing(drawn):
-            for start, stop in pairwise([self.done, *ends, preset.steps]):
-                stretch = self._stretch(range(start, stop), drawn, bar)
-                rows.append(stretch)
-                if journal:
+    def train(self, logger: RunLogger | None) -> dict[str, float]:
+        """Runs the remaining steps. Only the main process has a `logger`."""
+        preset, steps = self._preset, range(self.start_step, self._preset.steps)
+        ends = [s for s in steps[1:] if s % _LOG_EVERY == 0 or s % preset.checkpoint_every == 0]
+        quiet = None if logger else True  # None: tqdm is quiet only without a terminal
+        loader = load_batches(self._stage.examples, steps, self._hardware)
+        rows, metrics = [], {}
+        bar = tqdm(desc=preset.stage, total=preset.steps, initial=self.start_step, disable=quiet)
+        with bar, closing(loader):
+            for start, stop in pairwise([self.start_step, *ends, preset.steps]):
+                rows.append(self._run_steps(range(start, stop), loader, bar))
+                if logger:
                     rate = {"learning_rate": learning_rate(preset, stop - 1)}
-                    journal.plot(stop, self._summary(stretch) | rate)
+                    logger.add_scalars(stop, self._training_metrics(rows[-1]) | rate)
                 if stop % preset.checkpoint_every == 0 or stop == preset.steps:
-                    figures = self._checkpoint(stop, self._summary(np.concatenate(rows)), journal)
+                    metrics = self._save_and_validate(
+                        stop, self._training_metrics(np.concatenate(rows)), logger
+                    )
                     rows = []
-        return figures
+        return metrics
 
-    def _stretch(self, steps: range, drawn: Iterator[Batch], bar: tqdm) -> np.ndarray:
-        """A row for each step: its terms, the seconds that it waited for data, and all of them."""
+    def _run_steps(self, steps: range, loader: Iterator[Batch], bar: tqdm) -> np.ndarray:
+        """Returns a row per step: the loss terms, seconds waiting for data, and total seconds."""
         seeds = np.random.default_rng([self._preset.seed, self._hardware.rank, steps.start])
         torch.manual_seed(int(seeds.integers(2**62)))
         self._model.train()
         terms, waits, began = [], [], time.perf_counter()
         for step in steps:
             asked = time.perf_counter()
-            batch = next(drawn)
+            batch = next(loader)
             waits.append(time.perf_counter() - asked)
             self._stage.zero_grad()
             loss, step_terms = self._model(batch)
             loss.backward()
-            self._stage.withhold(step)
+            self._stage.mask_gradients(step)
             self._optimisers.step(step)
             terms.append(step_terms)
             bar.update()
-        shared = torch.stack(terms) / self._hardware.processes
+        mean_terms = torch.stack(terms) / self._hardware.world_size
         if distributed.is_initialized():
-            distributed.all_reduce(shared)
-        table = shared.cpu().numpy()
-        if len(broken := np.argwhere(~np.isfinite(table))):
-            row, column = broken[0]
-            raise self._diverged(f"the {list(self._preset.losses)[column]} loss", steps[row])
+            distributed.all_reduce(mean_terms)
+        table = mean_terms.cpu().numpy()
+        if len(non_finite := np.argwhere(~np.isfinite(table))):
+            row, column = non_finite[0]
+            raise self._divergence_error(
+                f"the {list(self._preset.losses)[column]} loss", steps[row]
+            )
         bar.set_postfix(loss=table.mean(axis=0) @ list(self._preset.losses.values()))
         seconds = np.full(len(steps), (time.perf_counter() - began) / len(steps))
-        if steps.start == self.done:  # The first batch waits for the workers to start.
+        if steps.start == self.start_step:  # The first batch waits for the workers to start.
             seconds, waits[0] = seconds - waits[0] / len(steps), 0
         return np.column_stack([table, waits, seconds])
 
-    def _summary(self, rows: np.ndarray) -> dict[str, float]:
+    def _training_metrics(self, rows: np.ndarray) -> dict[str, float]:
         *terms, waited, seconds = rows.mean(axis=0).tolist()
-        losses = {f"loss_{n}": term for n, term in zip(self._preset.losses, terms, strict=True)}
-        return losses | {"steps_a_second": 1 / seconds, "data_share": waited / seconds}
+        losses = {f"{n}_loss": term for n, term in zip(self._preset.losses, terms, strict=True)}
+        return losses | {"steps_per_second": 1 / seconds, "data_share": waited / seconds}
 
-    def _checkpoint(
-        self, step: int, figures: dict[str, float], journal: RunLogger | None
+    def _save_and_validate(
+        self, step: int, metrics: dict[str, float], logger: RunLogger | None
     ) -> dict[str, float]:
         stage = self._stage
         if not torch.stack([weight.isfinite().all() for weight in stage.parameters()]).all():
-            raise self._diverged("a weight", step - 1)
-        if distributed.is_initialized():  # All go on as they would from the leader's checkpoint.
+            raise self._divergence_error("a weight", step - 1)
+        if distributed.is_initialized():  # All ranks take the saved buffers, as on resuming.
             saved = stage.state_dict().keys()
             for name, buffer in stage.named_buffers():
                 if name in saved:
                     distributed.broadcast(packed := buffer.contiguous(), 0)
                     buffer.copy_(packed)
-        if not journal:
+        if not logger:
             return {}
-        states = [optimiser.state_dict() for optimiser in self._optimisers.each]
+        states = [optimiser.state_dict() for optimiser in self._optimisers.instances]
         Checkpoint(self._preset, step, stage.state_dict(), states).save(stage.run)
         with torch.no_grad():
-            validated, sheet = stage.eval().validate(), stage.sample()
-        if sheet is not None:
-            journal.show(step, sheet)
-        journal.plot(step, validated)
-        journal.record(step, figures | validated)
-        return figures | validated
+            validation, image = stage.eval().validate(), stage.sample_image()
+        if image is not None:
+            logger.add_image(step, image)
+        logger.add_scalars(step, validation)
+        logger.add_json_line(step, metrics | validation)
+        return metrics | validation
 
-    def _diverged(self, what: str, step: int) -> InputError:
+    def _divergence_error(self, what: str, step: int) -> InputError:
         return InputError(
             f"{self._stage.run}: {what} is not finite at step {step}, and nothing since the last "
             "checkpoint was saved; lower the learning_rate"
         )
 
     def _resume(self) -> int:
+        """Loads the run's checkpoint, if any, and returns its step."""
         run, preset = self._stage.run, self._preset
         saved = Checkpoint.find(run, preset.stage)
         if saved is None:
@@ -245,50 +294,8 @@ class _Loop:
                 f"{Checkpoint.path(run, preset.stage)}: was trained with "
                 f"{changed[0]} = {before[changed[0]]}; keep that to resume, or choose a new folder"
             )
-        self._stage.refuse_stale(saved)
+        self._stage.check_compatible(saved)
         self._stage.load_state_dict(saved.model)
-        for optimiser, state in zip(self._optimisers.each, saved.optimisers, strict=False):
+        for optimiser, state in zip(self._optimisers.instances, saved.optimisers, strict=False):
             optimiser.load_state_dict(state)
         return saved.step
-
-
-# MERGED:
-# From gradients to new weights.
-
-
-_WARM_UP = 50  # steps
-
-
-class Optimisers:
-    def __init__(self, stage: nn.Module, preset: Preset) -> None:
-        def orthogonalised(weight: Tensor) -> bool:
-            return preset.muon and weight.ndim == 2 and min(weight.shape) >= 32
-
-        self._preset = preset
-        self._networks = [own for child in stage.children() if (own := list(child.parameters()))]
-        decay, betas = preset.weight_decay, (preset.beta1, preset.beta2)
-        others = [weight for weight in stage.parameters() if not orthogonalised(weight)]
-        self.each: list[torch.optim.Optimizer] = [
-            torch.optim.AdamW(others, betas=betas, weight_decay=decay, fused=True)
-        ]
-        if matrices := [weight for weight in stage.parameters() if orthogonalised(weight)]:
-            muon = torch.optim.Muon(matrices, weight_decay=decay, adjust_lr_fn="match_rms_adamw")
-            self.each.append(muon)
-
-    def step(self, step: int) -> None:
-        if self._preset.clip:
-            for weights in self._networks:
-                nn.utils.clip_grad_norm_(weights, self._preset.clip)
-        for optimiser in self.each:
-            for group in optimiser.param_groups:
-                group["lr"] = learning_rate(self._preset, step)
-            optimiser.step()
-
-
-def learning_rate(preset: Preset, step: int) -> float:
-    if preset.schedule == "tenths":
-        drops = (step >= 0.6 * preset.steps) + (step >= 0.9 * preset.steps)
-        falling = preset.learning_rate ** (1 - drops / 2) * preset.final_rate ** (drops / 2)
-    else:
-        falling = np.interp(step, [0, preset.steps], [preset.learning_rate, preset.final_rate])
-    return float(falling * min(1, (step + 1) / min(_WARM_UP, preset.steps / 10)))

@@ -1,4 +1,7 @@
-"""A training run's settings, and their TOML files."""
+"""Presets: a training run's hyperparameters, read from the TOML files in `configs/` or a user's.
+
+A file may name another preset as its `base`, and give only what differs.
+"""
 
 import json
 import math
@@ -16,141 +19,53 @@ from ..engine.weights import Weights
 from ..engine.weights.folder import MANIFEST, SHIPPED
 from ..networks.fomm import Sizes
 
-# MERGED:
-# Presets as tables: TOML files, their bases, their small variants, their stages and changes.
-
-
-Table = dict[str, Any]
+Table = dict[str, Any]  # a parsed TOML table
 
 _SMALL = "small"
-
-
-def shipped_presets() -> dict[str, Traversable]:
-    """Each shipped TOML file by preset name. A subfolder is no part of the name."""
-    root = files(configs)
-    paths = [*root.iterdir(), *(root / "ablations").iterdir()]
-    return {path.name.removesuffix(".toml"): path for path in paths if path.name.endswith(".toml")}
-
-
-def stage_tables(name: str) -> dict[str, Table]:
-    """A file with a list of `stages` has a table for each. Any other is one stage's, unnamed."""
-    table = _table(name, ())
-    return _stages(name, table) if "stages" in table else {"": table}
-
-
-def _stages(name: str, table: Table) -> dict[str, Table]:
-    stages = table.pop("stages")
-    if not stages or not isinstance(stages, list) or not all(type(s) is str for s in stages):
-        raise InputError(f"{name}: stages cannot be {stages!r}")
-    own = {stage: table.pop(stage, {"base": stage}) for stage in stages}
-    if not all(isinstance(each, dict) for each in own.values()):
-        raise InputError(f"{name}: each of the stages needs a table")
-    return changed({stage: _based(each, (name,)) for stage, each in own.items()}, table)
-
-
-def changed(tables: dict[str, Table], changes: Table) -> dict[str, Table]:
-    """A key that names no stage goes to each stage that sets it, or to all if none does."""
-    for key, value in changes.items():
-        if key in tables and isinstance(value, dict):
-            stages, change = [key], value
-        else:
-            stages, change = [s for s in tables if key in tables[s]] or list(tables), {key: value}
-        tables = tables | {stage: merged(tables[stage], change) for stage in stages}
-    return tables
-
-
-def _table(name: str, derived: tuple[str, ...]) -> Table:
-    table = _read(name, derived)
-    table.pop(_SMALL, None)
-    return table
-
-
-def _read(name: str, derived: tuple[str, ...]) -> Table:
-    """A preset's `small` table, which it may inherit, holds the changes that make NAME-small."""
-    shipped = shipped_presets()
-    if name in derived:
-        raise InputError(f"{name}: the preset is its own base")
-    if name not in shipped and (large := name.removesuffix(f"-{_SMALL}")) in shipped:
-        table = _read(large, derived)
-        if _SMALL not in table:
-            raise InputError(f"{name}: {large} is small already")
-        return merged(table, table[_SMALL])
-    try:
-        saved = (shipped.get(name) or Path(name)).read_bytes()
-        table = tomllib.loads(saved.decode(json.detect_encoding(saved)))
-    except OSError as error:
-        choices = ", ".join(sorted(shipped))
-        raise InputError(f"{name}: not a TOML file, nor one of the presets {choices}") from error
-    except ValueError as error:
-        raise InputError(f"{name}: not valid TOML: {error}") from error
-    if "base" not in table:
-        return table
-    return merged(_read(str(table.pop("base")), (*derived, name)), table)
-
-
-def _based(table: Table, derived: tuple[str, ...]) -> Table:
-    if "base" not in table:
-        return table
-    return merged(_table(str(table.pop("base")), derived), table)
-
-
-def merged(base: Table, changes: Table) -> Table:
-    both = base | changes
-    for key in base.keys() & changes.keys():
-        if isinstance(base[key], dict) and isinstance(changes[key], dict):
-            both[key] = merged(base[key], changes[key])
-    return both
-
-
-def parsed(change: str, texts: Container[str]) -> Table:
-    """`key=value`. The keys of `texts` need no quotes, which a shell would take away."""
-    key, equals, value = change.partition("=")
-    if equals and key.split(".")[-1].strip() in texts:
-        value = json.dumps(value.strip().strip("\"'"), ensure_ascii=False)
-    try:
-        return tomllib.loads(f"{key}={value}")
-    except ValueError as error:
-        raise InputError(f"--set {change}: write key=value, such as width=128") from error
-
-
-# MERGED:
-# A training run's settings.
-
-
 _CHOICES = {"schedule": ("linear", "tenths"), "sees": ("ii", "base", "ll")}
+# Earlier names of loss terms, which stored checkpoints, manifests and users' configs still hold.
+_RENAMED_LOSSES = {
+    "fooling": "g",
+    "critic": "d",
+    "likeness": "ssim",
+    "hints": "distillation",
+    "matching": "contrastive",
+    "bite": "labiodental",
+    "place": "coordinates",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Preset:
-    """One stage's settings. A file may name another preset as its `base`, and give what differs."""
+    """One training stage's settings. Checkpoints and manifests store these field names."""
 
     stage: str
-    name: str = ""  # of the preset, as it was asked for
+    name: str = ""  # of the preset, as given on the command line
     steps: int
-    batch: int  # of each process
-    frames: int = 1  # of each example
+    batch: int  # examples per process
+    frames: int = 1  # per example
     width: int = 0  # of the network's hidden layers
     learning_rate: float
-    final_rate: float
-    schedule: str = "linear"  # or FOMM's "tenths": equal drops after 6 and 9 tenths of the steps
+    final_rate: float  # the learning rate at the last step
+    schedule: str = "linear"  # or "tenths", FOMM's step decay at 60% and 90% of the steps
     weight_decay: float = 0.0
     beta1: float = 0.9  # Adam's
     beta2: float = 0.98
-    clip: float = 1.0  # the longest that each network's gradient may be; 0 for any length
-    muon: bool = False  # orthogonalised updates for weight matrices, in place of Adam's
-    bfloat16: bool = False  # where the processor has it
+    clip: float = 1.0  # each network's maximum gradient norm; 0 turns clipping off
+    muon: bool = False  # the Muon optimiser for weight matrices, in place of AdamW
+    bfloat16: bool = False  # mixed precision, on hardware with native bfloat16
     seed: int = 0
-    checkpoint_every: int = 200
-    latent: int = 0  # the size of the pose model's sample
-    filters: int = 0  # of the keypoint predictor's first convolution; 0 for none
+    checkpoint_every: int = 200  # steps
+    latent: int = 0  # dimensions of the pose VAE's latent; 0 for no VAE
+    filters: int = 0  # channels of the spectrum encoder's first convolution; 0 for no encoder
     dropout: float = 0.15  # of the keypoint predictor
     backbone: str = ""  # a pretrained network: a name on Hugging Face, or a path
     start: str = ""  # the weights to fine-tune: "shipped", or a folder that `export` wrote
-    sizes: dict[str, int] = field(default_factory=dict)  # of the papers' networks; see `Sizes`
-    taps: int = 5  # blocks of the VGG that the perceptual loss compares
-    scales: int = 4  # at which it does, each half the one before
-    sees: str = "ii"  # the motion module's source and target: i for a picture, l for landmarks
-    fold: int = 0  # of characters, to hold out; 0 for none
+    sizes: dict[str, int] = field(default_factory=dict)  # of the FOMM networks; see `Sizes`
+    taps: int = 5  # VGG blocks that the perceptual loss compares
+    scales: int = 4  # levels of the perceptual loss's image pyramid
+    sees: str = "ii"  # the motion module's source and target: i for an image, l for landmarks
+    fold: int = 0  # the cross-validation fold of characters to hold out; 0 for none
     losses: dict[str, float] = field(default_factory=dict)  # each term's weight
 
     def __post_init__(self) -> None:
@@ -175,37 +90,134 @@ class Preset:
 
 def load_presets(name: str, changes: Sequence[str] = (), **overrides: int | None) -> list[Preset]:
     """The stages of a shipped preset or of a TOML file, in order. A change is `key=value`."""
-    tables = stage_tables(name)
-    texts = {setting.name for setting in fields(Preset) if setting.type is str}
+    tables = _load_stage_tables(name)
+    string_keys = {setting.name for setting in fields(Preset) if setting.type is str}
     given = {key: value for key, value in overrides.items() if value is not None}
-    for change in [*(parsed(change, texts) for change in changes), given]:
-        tables = changed(tables, change)
-    return [_preset(name, table) for table in tables.values()]
+    for change in [*(_parse_change(change, string_keys) for change in changes), given]:
+        tables = _apply_changes(tables, change)
+    return [_build_preset(name, table) for table in tables.values()]
 
 
 def load_preset(name: str, changes: Sequence[str] = (), **overrides: int | None) -> Preset:
+    """`load_presets` for a preset with a single stage."""
     first, *others = load_presets(name, changes, **overrides)
     if others:
         raise InputError(f"{name}: has several stages")
     return first
 
 
-def starting_folder(start: str) -> Path:
+def shipped_presets() -> dict[str, Traversable]:
+    """Each shipped TOML file by preset name. A subfolder is no part of the name."""
+    root = files(configs)
+    paths = [*root.iterdir(), *(root / "ablations").iterdir()]
+    return {path.name.removesuffix(".toml"): path for path in paths if path.name.endswith(".toml")}
+
+
+def weights_folder(start: str) -> Path:
+    """The folder that a setting such as `start` names: "shipped", or a path."""
     return SHIPPED if start == "shipped" else Path(start)
 
 
-def _started(table: Table) -> Table:
-    """What a stage that fine-tunes does not set is as its starting weights were trained."""
-    if not (start := table.get("start")) or not isinstance(start, str):
+def upgrade_loss_names(table: Table) -> Table:
+    """The table with today's term names in every `losses` table within it."""
+    upgraded = {}
+    for key, value in table.items():
+        if key == "losses" and isinstance(value, dict):
+            value = {_RENAMED_LOSSES.get(term, term): weight for term, weight in value.items()}
+        elif isinstance(value, dict):
+            value = upgrade_loss_names(value)
+        upgraded[key] = value
+    return upgraded
+
+
+def _load_stage_tables(name: str) -> dict[str, Table]:
+    """A table for each of a file's `stages`. A file with no such list gives one unnamed table."""
+    table = _load_table(name, ())
+    return _split_stages(name, table) if "stages" in table else {"": table}
+
+
+def _split_stages(name: str, table: Table) -> dict[str, Table]:
+    stages = table.pop("stages")
+    if not stages or not isinstance(stages, list) or not all(type(s) is str for s in stages):
+        raise InputError(f"{name}: stages cannot be {stages!r}")
+    own = {stage: table.pop(stage, {"base": stage}) for stage in stages}
+    if not all(isinstance(each, dict) for each in own.values()):
+        raise InputError(f"{name}: each of the stages needs a table")
+    return _apply_changes(
+        {stage: _resolve_base(each, (name,)) for stage, each in own.items()}, table
+    )
+
+
+def _load_table(name: str, ancestry: tuple[str, ...]) -> Table:
+    table = _read_with_bases(name, ancestry)
+    table.pop(_SMALL, None)
+    return table
+
+
+def _read_with_bases(name: str, ancestry: tuple[str, ...]) -> Table:
+    """A file's table over its base's. The inheritable `small` table defines NAME-small.
+
+    `ancestry` holds the presets that led to this file, to catch a cycle of bases.
+    """
+    shipped = shipped_presets()
+    if name in ancestry:
+        raise InputError(f"{name}: the preset is its own base")
+    if name not in shipped and (large := name.removesuffix(f"-{_SMALL}")) in shipped:
+        table = _read_with_bases(large, ancestry)
+        if _SMALL not in table:
+            raise InputError(f"{name}: {large} is small already")
+        return _merge(table, table[_SMALL])
+    try:
+        saved = (shipped.get(name) or Path(name)).read_bytes()
+        table = upgrade_loss_names(tomllib.loads(saved.decode(json.detect_encoding(saved))))
+    except OSError as error:
+        choices = ", ".join(sorted(shipped))
+        raise InputError(f"{name}: not a TOML file, nor one of the presets {choices}") from error
+    except ValueError as error:
+        raise InputError(f"{name}: not valid TOML: {error}") from error
+    if "base" not in table:
         return table
-    folder = Weights.load(starting_folder(start)).folder
-    trained = json.loads((folder / MANIFEST).read_bytes()).get(str(table.get("stage")), {})
-    known = {setting.name for setting in fields(Preset)} - {"name"}
-    return {key: value for key, value in trained.items() if key in known} | table
+    return _merge(_read_with_bases(str(table.pop("base")), (*ancestry, name)), table)
 
 
-def _preset(name: str, table: Table) -> Preset:
-    table = {"name": Path(name).stem, **_started(table)}
+def _resolve_base(table: Table, ancestry: tuple[str, ...]) -> Table:
+    if "base" not in table:
+        return table
+    return _merge(_load_table(str(table.pop("base")), ancestry), table)
+
+
+def _apply_changes(tables: dict[str, Table], changes: Table) -> dict[str, Table]:
+    """A key that names no stage goes to each stage that sets that key, or else to all stages."""
+    for key, value in changes.items():
+        if key in tables and isinstance(value, dict):
+            stages, change = [key], value
+        else:
+            stages, change = [s for s in tables if key in tables[s]] or list(tables), {key: value}
+        tables = tables | {stage: _merge(tables[stage], change) for stage in stages}
+    return tables
+
+
+def _merge(base: Table, changes: Table) -> Table:
+    both = base | changes
+    for key in base.keys() & changes.keys():
+        if isinstance(base[key], dict) and isinstance(changes[key], dict):
+            both[key] = _merge(base[key], changes[key])
+    return both
+
+
+def _parse_change(change: str, string_keys: Container[str]) -> Table:
+    """`key=value` as a table. `string_keys` need no quotes, which a shell would strip."""
+    key, equals, value = change.partition("=")
+    if equals and key.split(".")[-1].strip() in string_keys:
+        value = json.dumps(value.strip().strip("\"'"), ensure_ascii=False)
+    try:
+        return upgrade_loss_names(tomllib.loads(f"{key}={value}"))
+    except ValueError as error:
+        raise InputError(f"--set {change}: write key=value, such as width=128") from error
+
+
+def _build_preset(name: str, table: Table) -> Preset:
+    table = {"name": Path(name).stem, **_inherit_from_start(table)}
     try:
         _refuse_unknown(table, Preset)
         for setting in fields(Preset):
@@ -214,6 +226,16 @@ def _preset(name: str, table: Table) -> Preset:
         return Preset(**table)
     except ValueError as error:
         raise InputError(f"{name}: {error}") from error
+
+
+def _inherit_from_start(table: Table) -> Table:
+    """A fine-tuning stage's defaults are the settings that its starting weights trained with."""
+    if not (start := table.get("start")) or not isinstance(start, str):
+        return table
+    folder = Weights.load(weights_folder(start)).folder
+    trained = json.loads((folder / MANIFEST).read_bytes()).get(str(table.get("stage")), {})
+    known = {setting.name for setting in fields(Preset)} - {"name"}
+    return upgrade_loss_names({key: trained[key] for key in trained.keys() & known}) | table
 
 
 def _refuse_unknown(table: Table, kind: type, prefix: str = "") -> None:
@@ -226,5 +248,5 @@ def _is_amount(value: object) -> bool:
     return type(value) in (int, float) and isinstance(value, int | float) and 0 <= value < math.inf
 
 
-def _is_count(value: object, least: int) -> bool:
-    return type(value) is int and value >= least
+def _is_count(value: object, minimum: int) -> bool:
+    return type(value) is int and value >= minimum

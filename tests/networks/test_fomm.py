@@ -24,13 +24,13 @@ def seeded():
 def test_the_published_size_has_the_papers_parameters_and_cost():
     with torch.device("meta"), FlopCounterMode(display=False) as counter:
         generator = OcclusionAwareGenerator(PUBLISHED)
-        picture, keypoints = torch.empty(1, 3, 256, 256), torch.empty(1, 10, 6)
-        generator(picture, picture, keypoints, keypoints)
+        image, keypoints = torch.empty(1, 3, 256, 256), torch.empty(1, 10, 6)
+        generator(image, image, keypoints, keypoints)
     assert round(sum(weight.numel() for weight in generator.parameters()) / 1e6, 1) == 45.6
     assert round(counter.get_total_flops() / 1e9) == 107
 
 
-def test_no_motion_gives_back_the_pictures_own_features():
+def test_no_motion_gives_back_the_images_own_features():
     features, keypoints = torch.randn(2, 8, 9, 13), UPRIGHT + 0.2 * torch.randn(2, 4, 6)
     logits = torch.randn(2, 6, 9, 13)
     logits[:, -1] = 30
@@ -67,7 +67,7 @@ def test_a_flat_jacobian_gives_finite_motion_and_gradients():
     assert ratio.isfinite().all() and flat.grad.isfinite().all()
 
 
-def test_places_keep_full_precision_under_autocast():
+def test_positions_keep_full_precision_under_autocast():
     detector, logits = KeypointDetector(TINY), torch.randn(2, 6, 8, 8).bfloat16()
     with torch.autocast("cpu", torch.bfloat16):
         source, driving = detector(torch.rand(4, 3, 32, 32)).chunk(2)
@@ -76,19 +76,19 @@ def test_places_keep_full_precision_under_autocast():
     assert torch.equal(flow, masked_flow(logits, source, driving)[0])
 
 
-def test_an_untrained_detector_finds_upright_keypoints_inside_the_picture():
+def test_an_untrained_detector_finds_upright_keypoints_inside_the_image():
     keypoints = KeypointDetector(TINY)(torch.rand(2, 3, 32, 32))
     assert keypoints[..., :2].abs().max() < 1
     assert torch.equal(keypoints[..., 2:], UPRIGHT[2:].expand(2, 4, 4))
 
 
-def test_the_motion_module_sees_the_guide_and_never_the_picture():
+def test_the_motion_module_sees_the_guide_and_never_the_image():
     generator = OcclusionAwareGenerator(TINY).eval()
     one, other, guide = torch.rand(3, 1, 3, 32, 32)
     keypoints = UPRIGHT + 0.1 * torch.randn(2, 1, 4, 6)
 
-    def logits(picture, guide):
-        return generator.logits(generator.encode(picture, guide), *keypoints)
+    def logits(image, guide):
+        return generator.logits(generator.encode(image, guide), *keypoints)
 
     assert torch.equal(logits(one, guide), logits(other, guide))
     assert not torch.equal(logits(one, guide), logits(one, other))
@@ -109,7 +109,7 @@ def test_the_predictor_gives_frame_by_frame_what_it_gives_for_a_clip():
     torch.nn.init.normal_(predictor.read.weight)
     windows, pose = 20 * torch.randn(2, 3, 28, 12), torch.randn(2, 3, 6)
     source = UPRIGHT + 0.1 * torch.randn(2, 4, 6)
-    face, state = predictor.face(torch.rand(2, 3, 32, 32), source), predictor.start(2)
+    face, state = predictor.face(torch.rand(2, 3, 32, 32), source), predictor.initial_state(2)
     whole = predictor(windows, pose, face, source, state)[0]
     for frame in range(3):
         step, state = predictor(windows[:, [frame]], pose[:, [frame]], face, source, state)

@@ -21,14 +21,14 @@ def one_thread():
 def talking_video(tmp_path_factory, avatar, speech):
     """Four seconds of the photo speaking, which stand in for real footage."""
     path = tmp_path_factory.mktemp("talking") / "ann & bo.mkv"
-    sound, rate = speech
-    write_video(path, Animator(avatar, seed=7).feed(sound[: 4 * rate], rate))
+    audio, rate = speech
+    write_video(path, Animator(avatar, seed=7).feed(audio[: 4 * rate], rate))
     return path
 
 
 @pytest.fixture(scope="session")
 def whisper(tmp_path_factory):
-    """A tiny Whisper with random weights: its features are still a function of the sound."""
+    """A tiny Whisper with random weights: its features are still a function of the audio."""
     from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperModel
 
     folder = tmp_path_factory.mktemp("whisper")
@@ -46,7 +46,10 @@ def wav2vec2(tmp_path_factory):
     """A tiny wav2vec2 with random weights, which writes a few of its letters as F or V."""
     from transformers import Wav2Vec2Config, Wav2Vec2CTCTokenizer, Wav2Vec2ForCTC
 
-    folder, letters = tmp_path_factory.mktemp("speller"), ["<pad>", "<unk>", "|", *"ABCDEFGHIJKLMV"]
+    folder, letters = (
+        tmp_path_factory.mktemp("wav2vec2"),
+        ["<pad>", "<unk>", "|", *"ABCDEFGHIJKLMV"],
+    )
     (folder / "vocab.json").write_text(json.dumps({letter: i for i, letter in enumerate(letters)}))
     Wav2Vec2CTCTokenizer(str(folder / "vocab.json")).save_pretrained(folder)
     torch.manual_seed(0)

@@ -1,4 +1,4 @@
-"""Runs of the papers' presets with untrained networks, as `train` would leave them."""
+"""Runs of the FOMM and FONT presets with untrained networks, as `train` would leave them."""
 
 from dataclasses import asdict, replace
 

@@ -29,10 +29,10 @@ def test_the_shipped_graphs_come_back_as_torch_networks_that_agree_with_them(ind
     network, model = build(preset).eval(), getattr(Weights.load(), preset.stage)
     load_exported(network, SHIPPED / f"{preset.stage}.onnx")
     inputs = inputs_for(model)
-    made = network(**{name: torch.tensor(array) for name, array in inputs.items()})
-    rounding = 0.05 if preset.stage == "keypoints" else 1e-3  # It computes in 8 bits.
-    for ours, theirs in zip(made, model(**inputs), strict=True):
-        np.testing.assert_allclose(ours.detach(), theirs, atol=rounding)
+    predicted = network(*map(torch.tensor, inputs.values()))
+    tolerance = 0.05 if preset.stage == "keypoints" else 1e-3  # The predictor is int8.
+    for ours, theirs in zip(predicted, model(**inputs), strict=True):
+        np.testing.assert_allclose(ours.detach(), theirs, atol=tolerance)
 
 
 def test_tuning_takes_its_sizes_from_whichever_weights_it_starts_from(prepared, tmp_path):
@@ -41,11 +41,13 @@ def test_tuning_takes_its_sizes_from_whichever_weights_it_starts_from(prepared, 
     export_run(tmp_path, tmp_path / "wide")
     preset = load_presets("finetune", [f"start={tmp_path / 'wide'}"])[0]
     started = build_stage(preset, prepared, tmp_path / "tuned").predictor.state_dict()
-    trained = Checkpoint.find(tmp_path, "keypoints").part("predictor")
+    trained = Checkpoint.find(tmp_path, "keypoints").module_state("predictor")
     torch.testing.assert_close(dict(started), trained, atol=1e-3, rtol=1e-3)
 
 
-def test_tuned_lips_move_otherwise_and_keep_the_gate_and_the_bite(prepared, tiny, tmp_path):
+def test_tuned_lips_move_differently_and_keep_the_gate_and_the_labiodental_probe(
+    prepared, tiny, tmp_path
+):
     train_stage(tiny("finetune", steps=5, learning_rate=1e-2)[0], prepared, tmp_path)
     export_run(tmp_path, tmp_path / "tuned")
     shipped, tuned = Weights.load(), Weights.load(tmp_path / "tuned")
@@ -54,7 +56,7 @@ def test_tuned_lips_move_otherwise_and_keep_the_gate_and_the_bite(prepared, tiny
     assert abs(after - before)[0, 0, GAP] > 0.01
     assert after[0, 0, GATE] == pytest.approx(before[0, 0, GATE], abs=5e-3)
     np.testing.assert_allclose(same_state, state, atol=1e-5)
-    for name in ("bite", "basis", "mean_face"):
+    for name in ("labiodental", "basis", "mean_face"):
         np.testing.assert_array_equal(getattr(tuned, name), getattr(shipped, name))
 
 
@@ -65,7 +67,7 @@ def test_the_pose_decoder_waits_for_its_new_encoder(prepared, tiny, tmp_path):
     assert (adam["state"][0]["step"], adam["state"][len(adam["state"]) - 1]["step"]) == (2, 4)
 
 
-def test_the_last_fifth_is_held_out_with_its_own_sound(tmp_path):
+def test_the_last_fifth_is_held_out_with_its_own_audio(tmp_path):
     dataset = Dataset(tmp_path)
     for name, frames in (("a", 100), ("b", 300), ("c", 40)):
         tracks = dict.fromkeys(("keypoints", "pose", "gap"), np.arange(frames))
@@ -74,17 +76,17 @@ def test_the_last_fifth_is_held_out_with_its_own_sound(tmp_path):
             np.arange(frames).repeat(640) / 32768,
             **tracks,
         )
-    finetuning.hold_out_the_end(dataset)
-    takes = Dataset.load(tmp_path).clips
-    assert [(t.frames, t.held_out) for t in takes] == [(100, 0), (252, 0), (48, 1), (40, 1)]
-    assert dataset.array(takes[2], "gap")[0] == dataset.array(takes[2], "sound")[0] == 252
+    finetuning.hold_out_tail(dataset)
+    clips = Dataset.load(tmp_path).clips
+    assert [(c.frames, c.held_out) for c in clips] == [(100, 0), (252, 0), (48, 1), (40, 1)]
+    assert dataset.array(clips[2], "gap")[0] == dataset.array(clips[2], "sound")[0] == 252
 
 
 def test_a_model_that_tuning_does_not_better_stays_as_shipped(
     talking_video, tiny, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(finetuning, "LEAST_SECONDS", 3)
-    monkeypatch.setattr(finetuning, "_HELD_OUT", 0.5)
+    monkeypatch.setattr(finetuning, "MIN_SECONDS", 3)
+    monkeypatch.setattr(finetuning, "_HELD_OUT_SHARE", 0.5)
     monkeypatch.setitem(finetuning._SCORES, "pose", ("trained", len))  # Its losses add figures.
     presets = tiny("finetune", learning_rate=3.0, final_rate=3.0)[:1] + tiny("finetune")[1:]
     *_, lips, pose = finetuning.fine_tune(talking_video, tmp_path, presets, Hardware(), True)

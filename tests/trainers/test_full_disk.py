@@ -1,4 +1,4 @@
-"""A write that fails names its file and its cause, and spoils nothing that was there.
+"""A write that fails names its file and its cause, and damages nothing that was there.
 
 A limit on file sizes stands in for the full disk. The kernel refuses the same writes, as EFBIG.
 """
@@ -56,11 +56,11 @@ def test_training_keeps_its_earlier_checkpoint_and_resumes(prepared, tiny, tmp_p
 
 
 def test_a_log_keeps_no_part_of_a_line(tmp_path):
-    journal = RunLogger(tmp_path, "pose", 0)
-    journal.record(1, {"loss": 1})
+    logger = RunLogger(tmp_path, "pose", 0)
+    logger.add_json_line(1, {"loss": 1})
     before = contents(tmp_path)
     with failing_past(len(before["pose.jsonl"]) + 5, "pose.jsonl"):
-        journal.record(2, {"loss": 2})
+        logger.add_json_line(2, {"loss": 2})
     assert contents(tmp_path) == before
 
 
@@ -76,8 +76,8 @@ def test_an_export_replaces_all_of_a_folders_models_or_none(tmp_path):
 
 
 def test_an_array_is_not_cut_short(tmp_path):
-    with failing_past(4096, "take.npy"):
-        save_array(tmp_path / "take.npy", np.ones(5000))
+    with failing_past(4096, "clip.npy"):
+        save_array(tmp_path / "clip.npy", np.ones(5000))
     assert not contents(tmp_path)
 
 

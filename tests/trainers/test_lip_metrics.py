@@ -29,9 +29,9 @@ def test_a_closure_needs_an_opening_on_both_sides():
 
 
 def test_a_closure_may_be_one_frame_off_but_not_two():
-    real, made = np.full(11, 0.1), np.full((2, 11), 0.1)
-    real[5] = made[0, 6] = made[1, 7] = 0
-    assert [lip_metrics.closures(gaps, real) for gaps in made] == [(1, 1), (0, 1)]
+    real, predicted = np.full(11, 0.1), np.full((2, 11), 0.1)
+    real[5] = predicted[0, 6] = predicted[1, 7] = 0
+    assert [lip_metrics.closures(gaps, real) for gaps in predicted] == [(1, 1), (0, 1)]
 
 
 def test_range_and_open_share():

@@ -19,23 +19,23 @@ def test_sequence_ssim_agrees_with_a_worked_case():
 
 
 def test_sequence_ssim_is_zero_for_the_same_motion_and_high_for_its_opposite():
-    clip = sequence(0, 1, 3, 2)
-    assert losses.sequence_ssim(clip, clip).item() == pytest.approx(0, abs=1e-5)
-    assert losses.sequence_ssim(-clip, clip).item() >= 1
+    motion = sequence(0, 1, 3, 2)
+    assert losses.sequence_ssim(motion, motion).item() == pytest.approx(0, abs=1e-5)
+    assert losses.sequence_ssim(-motion, motion).item() >= 1
 
 
-def test_likeness_ignores_frames_of_no_weight():
-    score = losses.likeness(sequence(0, 2, 9), sequence(5, 7, -9), sequence(1, 1, 0))
+def test_contrast_structure_ignores_frames_of_no_weight():
+    score = losses.contrast_structure(sequence(0, 2, 9), sequence(5, 7, -9), sequence(1, 1, 0))
     assert score.item() == pytest.approx(1, abs=1e-4)
 
 
 def test_kl_agrees_with_torch_distributions():
     mean, deviation = torch.tensor([[0.5, -2.0]]), torch.tensor([[1.5, 0.1]])
     expected = kl_divergence(Normal(mean, deviation), Normal(0, 1)).sum().item()
-    assert losses.unit_gaussian_kl(mean, 2 * deviation.log()).item() == pytest.approx(expected)
+    assert losses.kl_loss(mean, 2 * deviation.log()).item() == pytest.approx(expected)
 
 
 def test_adversarial_losses_are_cross_entropies():
     likely = torch.tensor([math.log(3)])  # a probability of 3/4
-    assert losses.fooling_loss(likely).item() == pytest.approx(-math.log(3 / 4))
-    assert losses.critic_loss(likely, likely).item() == pytest.approx(-math.log(3 / 4 * 1 / 4))
+    assert losses.g_loss(likely).item() == pytest.approx(-math.log(3 / 4))
+    assert losses.d_loss(likely, likely).item() == pytest.approx(-math.log(3 / 4 * 1 / 4))

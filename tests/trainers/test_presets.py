@@ -39,6 +39,12 @@ def test_a_bad_preset_says_what_is_wrong(tmp_path, monkeypatch, text, message):
         load_preset("mine.toml")
 
 
+def test_the_earlier_names_of_loss_terms_still_set_their_weights(tmp_path):
+    (tmp_path / "mine.toml").write_text('base = "pose"\nlosses.fooling = 0.5')
+    losses = load_preset(str(tmp_path / "mine.toml"), ["losses.critic=0.25"]).losses
+    assert losses == load_preset("pose").losses | {"g": 0.5, "d": 0.25}
+
+
 def test_an_unknown_name_lists_the_presets():
     with pytest.raises(InputError, match=r"keypoints.*pose.*teacher"):
         load_preset("lips")
@@ -90,7 +96,7 @@ def test_fonts_ablations_change_one_thing_each(size):
     assert no_sync["font"].losses == whole["font"].losses | {"sync": 0} != whole["font"].losses
 
 
-def test_the_papers_presets_have_the_published_sizes_and_schedules():
+def test_the_fomm_and_font_presets_have_the_published_sizes_and_schedules():
     fomm, _, *fonts = load_presets("font")
     assert Sizes(**fomm.sizes) == Sizes(**load_preset("landmark-ll-le").sizes) == PUBLISHED
     rates = [learning_rate(fomm, round(share * fomm.steps)) for share in (0.59, 0.6, 0.89, 0.9)]

@@ -23,16 +23,12 @@ from ...networks.fomm import (
     Sizes,
 )
 
-# MERGED:
-# From a torch module to an ONNX file.
-
-
-_QUANTISED = 200_000  # values in a matrix; a smaller one stays in the cache
+_QUANTISE_ABOVE = 200_000  # values in a matrix; a smaller matrix stays in the CPU's cache
 
 
 def to_onnx(
     network: nn.Module,
-    names: list[str],
+    inputs: list[str],
     shapes: list[tuple[int, ...]],
     outputs: list[str],
     dynamic_axes: dict[str, dict[int, str]] | None = None,
@@ -46,27 +42,27 @@ def to_onnx(
             network.eval(),
             example,
             file,  # pyright: ignore[reportArgumentType]
-            input_names=names,
+            input_names=inputs,
             output_names=outputs,
             dynamic_axes=dynamic_axes,
             opset_version=17,
             dynamo=False,
         )
     model = onnx.load_from_string(file.getvalue())
-    return _halved(_quantised(model) if quantise else model).SerializeToString()
+    return _store_as_fp16(_quantise_int8(model) if quantise else model).SerializeToString()
 
 
-def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Large matrices as bytes. One frame at a time, fetching them is most of the work."""
+def _quantise_int8(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Dynamic quantisation of large matrices: memory traffic dominates a one-frame step."""
     from onnxruntime.quantization import quantize_dynamic
 
-    large = {t.name for t in model.graph.initializer if np.prod(t.dims) > _QUANTISED}
+    large = {t.name for t in model.graph.initializer if np.prod(t.dims) > _QUANTISE_ABOVE}
     nodes = [node.name for node in model.graph.node if large.intersection(node.input)]
     if not nodes:
         return model
     with TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
-        logging.disable(logging.WARNING)  # It advises a step that is for static quantisation.
+        logging.disable(logging.WARNING)  # Hides advice that is for static quantisation.
         try:  # With all 8 bits, sums can saturate on a processor that lacks VNNI.
             quantize_dynamic(
                 model, path, ["LSTM", "MatMul"], True, reduce_range=True, nodes_to_quantize=nodes
@@ -78,8 +74,8 @@ def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
         return onnx.load(path)
 
 
-def _halved(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Large weights are stored in 16 bits. ONNX Runtime widens them again as it loads."""
+def _store_as_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Stores large weights in FP16 to halve the file. ONNX Runtime casts them back on loading."""
     for tensor in model.graph.initializer:
         values, name = numpy_helper.to_array(tensor), tensor.name
         if values.dtype == np.float32 and values.size > 4096:
@@ -89,12 +85,8 @@ def _halved(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
-# MERGED:
-# The papers' networks as ONNX files, cut where the engine caches or has a kernel.
-
-
-class _Traced(nn.Module):
-    """A function, with the networks whose weights it uses."""
+class _FunctionModule(nn.Module):
+    """A function as a traceable module, which owns the networks that the function calls."""
 
     def __init__(self, function: Callable[..., object], *networks: nn.Module) -> None:
         super().__init__()
@@ -107,18 +99,23 @@ class _Traced(nn.Module):
 def export_generator(
     sizes: Sizes, detector: KeypointDetector, generator: OcclusionAwareGenerator
 ) -> dict[str, bytes]:
+    """FOMM's ONNX files by name, split wherever the engine caches or has its own kernel."""
     image, keypoints = (1, 3, sizes.side, sizes.side), (1, sizes.keypoints, 6)
     guide, planes, logits, features = (
         (1, channels, sizes.side // DOWNSCALE, sizes.side // DOWNSCALE)
         for channels in (3, 4 * sizes.keypoints + 4, sizes.keypoints + 2, 4 * sizes.generator_width)
     )
-    encoder = _Traced(lambda *images: tuple(generator.encode(*images)), generator.encoder)
+    encoder = _FunctionModule(lambda *images: tuple(generator.encode(*images)), generator.encoder)
     parts = {
         "encoder": (encoder, [image, image], ["features", "small_guide"]),
         "finder": (detector, [image], ["keypoints"]),
-        "planes": (_Traced(motion_planes), [guide, keypoints, keypoints], ["planes"]),
+        "planes": (_FunctionModule(motion_planes), [guide, keypoints, keypoints], ["planes"]),
         "masks": (generator.dense_motion, [planes], ["logits"]),
-        "warp": (_Traced(occluded_warp), [features, logits, keypoints, keypoints], ["warped"]),
+        "warp": (
+            _FunctionModule(occluded_warp),
+            [features, logits, keypoints, keypoints],
+            ["warped"],
+        ),
         "decoder": (generator.decoder, [features], ["painted"]),
     }
     return {
@@ -128,22 +125,27 @@ def export_generator(
 
 
 def export_predictor(sizes: Sizes, predictor: FontPredictor) -> dict[str, bytes]:
-    """A step of the predictor gives the keypoints' change from the source's."""
-    seen = [(1, 3, sizes.side, sizes.side), (1, sizes.keypoints, 6)]
-    zero = torch.zeros(seen[1])
-    code = predictor.eval().face(torch.zeros(seen[0]), zero)
-    heard = [(1, 1, predictor.window), (1, 1, 6), code.shape, predictor.start(1).shape]
+    """FONT's ONNX files by name. A step gives the keypoints' change from the source's."""
+    source_shapes = [(1, 3, sizes.side, sizes.side), (1, sizes.keypoints, 6)]
+    zero = torch.zeros(source_shapes[1])
+    code = predictor.eval().face(torch.zeros(source_shapes[0]), zero)
+    step_shapes = [
+        (1, 1, predictor.window),
+        (1, 1, 6),
+        code.shape,
+        predictor.initial_state(1).shape,
+    ]
 
     def step(windows: Tensor, pose: Tensor, face: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         return predictor(windows, pose, face, zero, state)
 
     parts = {
-        "face": (predictor.face, seen, ["face"]),
-        "predictor": (step, heard, ["change", "next_state"]),
+        "face": (predictor.face, source_shapes, ["face"]),
+        "predictor": (step, step_shapes, ["change", "next_state"]),
     }
     return {
         fomm_file_name(part): to_onnx(
-            _Traced(function, predictor), FONT_INPUTS[part], shapes, outputs
+            _FunctionModule(function, predictor), FONT_INPUTS[part], shapes, outputs
         )
         for part, (function, shapes, outputs) in parts.items()
     }

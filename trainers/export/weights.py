@@ -24,12 +24,13 @@ from ..checkpoints import Checkpoint
 from ..data.storage import atomic_path
 from ..stages.detector import build_detector
 from ..stages.keypoints import build_predictor
-from ..stages.labiodental import suits
+from ..stages.labiodental import matches_predictor
 from ..stages.painter import build_painter
 from ..stages.pose import build_decoder
 from ..stages.sync import build_discriminator
 from .graphs import export_generator, export_predictor, to_onnx
 
+# By stage: its files in a weights folder.
 _FILES = {
     "pose": [weights.POSE],
     "keypoints": [weights.KEYPOINTS, weights.SHAPE_FIELDS],
@@ -38,54 +39,52 @@ _FILES = {
     "detector": [weights.DETECTOR],
     **{stage: [f"{stage}.onnx"] for stage in weights.PAINTERS},
 }
-_CLIPS = 2  # that the driver decodes at once
+_POSE_STREAMS = 2  # overlapping pose sequences that the driver decodes at once
 
 
 def export_run(run: Path | None, folder: Path) -> dict[str, str]:
-    """Write the run's models, and shipped ones for those it lacks. Returns each one's origin."""
-    found = {stage: Checkpoint.find(run, stage) if run else None for stage in _FILES}
-    papers = _papers_checkpoint(run) if run else None
-    if run and not papers and not any(found.values()):
+    """Writes the run's models, and shipped ones for the rest. Returns each model's origin."""
+    checkpoints = {stage: Checkpoint.find(run, stage) if run else None for stage in _FILES}
+    fomm = _fomm_checkpoint(run) if run else None
+    if run and not fomm and not any(checkpoints.values()):
         raise InputError(f"{run}: holds no checkpoint to export; `lipflap train` makes them")
     require_weights_folder(folder)
     manifest: dict[str, object] = {"format": weights.FORMAT}
     contents, origins = {}, {}
     shipped = json.loads((weights.SHIPPED / weights.MANIFEST).read_bytes())
-    if predictor := found["keypoints"]:
-        shipped.pop("bite", None)  # It reads the shipped predictor's state.
-    if (bite := found["bite"]) and not (predictor and suits(bite, predictor)):
+    if predictor := checkpoints["keypoints"]:
+        shipped.pop("bite", None)  # The shipped probe fits only the shipped predictor.
+    if (probe := checkpoints["bite"]) and not (predictor and matches_predictor(probe, predictor)):
         raise InputError(
             f"{Checkpoint.path(run or folder, 'bite')}: is for another predictor; "
             "delete it to train it anew"
         )
-    writers = {
-        "pose": _pose,
-        "keypoints": _keypoints,
-        "bite": _bite,
-        "judge": _judge,
-        "detector": _detector,
+    exporters = {
+        "pose": _export_pose,
+        "keypoints": _export_keypoints,
+        "bite": _export_labiodental,
+        "judge": _export_sync_discriminator,
+        "detector": _export_detector,
     }
-    for stage, saved in found.items():
+    for stage, saved in checkpoints.items():
         if saved:
-            contents |= writers.get(stage, _painter)(saved)
+            contents |= exporters.get(stage, _export_painter)(saved)
             manifest[stage] = asdict(saved.preset) | {"steps": saved.step}
             origins[stage] = f"{run}, after {saved.step} steps"
         elif stage in shipped:
             contents |= {name: (weights.SHIPPED / name).read_bytes() for name in _FILES[stage]}
             manifest[stage] = shipped[stage]
             origins[stage] = "shipped"
-    if papers:
-        contents |= _papers(papers)
-        sees = FONT if papers.preset.stage == FONT else papers.preset.sees
+    if fomm:
+        contents |= _export_fomm(fomm)
+        sees = FONT if fomm.preset.stage == FONT else fomm.preset.sees
         manifest["format"] = weights.FOMM_FORMAT
-        manifest[FOMM_KEY] = asdict(papers.preset) | {"steps": papers.step, "sees": sees}
-        origins[FOMM_KEY] = f"{papers.preset.name} from {run}, after {papers.step} steps"
-    if predictor and "bite" in predictor.model and not bite:  # Fine-tuning keeps its read-out.
-        contents |= _read_out(predictor.model["bite"])
-        manifest["bite"], origins["bite"] = (
-            {"start": predictor.preset.start},
-            predictor.preset.start,
-        )
+        manifest[FOMM_KEY] = asdict(fomm.preset) | {"steps": fomm.step, "sees": sees}
+        origins[FOMM_KEY] = f"{fomm.preset.name} from {run}, after {fomm.step} steps"
+    if predictor and "bite" in predictor.model and not probe:  # Fine-tuning keeps the probe.
+        contents |= _probe_file(predictor.model["bite"])
+        manifest["bite"] = {"start": predictor.preset.start}
+        origins["bite"] = predictor.preset.start
     contents[weights.MANIFEST] = json.dumps(manifest, indent=2).encode() + b"\n"
     # No file is replaced until all are written, or a full disk would mix two runs' models.
     with ExitStack() as drafts:
@@ -95,15 +94,15 @@ def export_run(run: Path | None, folder: Path) -> dict[str, str]:
 
 
 def require_weights_folder(folder: Path) -> None:
-    """Many programs keep a `manifest.json`, and only our own is written over."""
+    """Refuses a file, or a folder with another program's `manifest.json`."""
     if folder.is_file():
         raise InputError(f"{folder}: is a file; weights need a folder")
     if (manifest := folder / weights.MANIFEST).exists() and not (folder / weights.POSE).exists():
         raise InputError(f"{manifest}: is not lipflap's; choose another folder")
 
 
-def _papers_checkpoint(run: Path) -> Checkpoint | None:
-    """The stage that holds one of the papers' generators, if the run has any."""
+def _fomm_checkpoint(run: Path) -> Checkpoint | None:
+    """The checkpoint that holds a FOMM generator, if the run has one."""
     present = [
         stage
         for stage in (FONT, "landmark", *weights.PAINTERS)
@@ -121,41 +120,41 @@ def _papers_checkpoint(run: Path) -> Checkpoint | None:
     return Checkpoint.find(run, present[0])
 
 
-def _papers(saved: Checkpoint) -> dict[str, bytes]:
+def _export_fomm(saved: Checkpoint) -> dict[str, bytes]:
     sizes = Sizes(**saved.preset.sizes)
     detector, generator = KeypointDetector(sizes), OcclusionAwareGenerator(sizes)
-    detector.load_state_dict(saved.part("detector"))
-    generator.load_state_dict(saved.part("generator"))
+    detector.load_state_dict(saved.module_state("detector"))
+    generator.load_state_dict(saved.module_state("generator"))
     files = export_generator(sizes, detector, generator)
     if saved.preset.stage == FONT:
         predictor = FontPredictor(sizes, WINDOW_ROWS * COEFFICIENTS)
-        predictor.load_state_dict(saved.part("predictor"))
+        predictor.load_state_dict(saved.module_state("predictor"))
         files |= export_predictor(sizes, predictor)
     return files
 
 
-def _pose(saved: Checkpoint) -> dict[str, bytes]:
+def _export_pose(saved: Checkpoint) -> dict[str, bytes]:
     decoder = build_decoder(saved.preset)
-    decoder.load_state_dict(saved.part("decoder"))
+    decoder.load_state_dict(saved.module_state("decoder"))
     shapes = [
-        (_CLIPS, 1, WINDOW_ROWS * COEFFICIENTS + PROSODY_SIZE),
-        (_CLIPS, 1, PROPORTIONS),
-        (_CLIPS, decoder.unfold.in_features),
-        (_CLIPS, 1, 1),
-        (1, _CLIPS, saved.preset.width),
+        (_POSE_STREAMS, 1, WINDOW_ROWS * COEFFICIENTS + PROSODY_SIZE),
+        (_POSE_STREAMS, 1, PROPORTIONS),
+        (_POSE_STREAMS, decoder.unfold.in_features),
+        (_POSE_STREAMS, 1, 1),
+        (1, _POSE_STREAMS, saved.preset.width),
     ]
-    return {weights.POSE: _one_step(decoder, weights.INPUTS[weights.POSE], shapes)}
+    return {weights.POSE: _streaming_graph(decoder, weights.INPUTS[weights.POSE], shapes)}
 
 
-def _keypoints(saved: Checkpoint) -> dict[str, bytes]:
+def _export_keypoints(saved: Checkpoint) -> dict[str, bytes]:
     predictor = build_predictor(saved.preset)
-    predictor.load_state_dict(saved.part("predictor"))
+    predictor.load_state_dict(saved.module_state("predictor"))
     shapes = [
         (1, 1, WINDOW_ROWS, COEFFICIENTS),
         (1, 1, FEATURE_SIZE),
         (1, 1, 6),
         (1, 1, PROPORTIONS),
-        tuple(predictor.blank_state(1).shape),
+        tuple(predictor.initial_state(1).shape),
     ]
     face = saved.model["mean_face"].numpy().copy()
     upper, lower = layout.upper(layout.INNER_LIPS), layout.lower(layout.INNER_LIPS)
@@ -163,38 +162,38 @@ def _keypoints(saved: Checkpoint) -> dict[str, bytes]:
     fields = io.BytesIO()
     np.savez(fields, basis=saved.model["basis"].numpy(), mean_face=face)
     return {
-        weights.KEYPOINTS: _one_step(
+        weights.KEYPOINTS: _streaming_graph(
             predictor, weights.INPUTS[weights.KEYPOINTS], shapes, quantise=True
         ),
         weights.SHAPE_FIELDS: fields.getvalue(),
     }
 
 
-def _bite(saved: Checkpoint) -> dict[str, bytes]:
-    """The weights of the state, then the bias."""
+def _export_labiodental(saved: Checkpoint) -> dict[str, bytes]:
+    """The probe's weights, then its bias, with the input's standardisation folded in."""
     weight = saved.model["read_out.weight"][0] / saved.model["deviation"]
     bias = saved.model["read_out.bias"] - weight @ saved.model["mean"]
-    return _read_out(torch.cat([weight, bias]))
+    return _probe_file(torch.cat([weight, bias]))
 
 
-def _read_out(values: torch.Tensor) -> dict[str, bytes]:
+def _probe_file(values: torch.Tensor) -> dict[str, bytes]:
     file = io.BytesIO()
     np.savez(file, read_out=values.numpy())
     return {weights.LABIODENTAL: file.getvalue()}
 
 
-def _judge(saved: Checkpoint) -> dict[str, bytes]:
+def _export_sync_discriminator(saved: Checkpoint) -> dict[str, bytes]:
     discriminator = build_discriminator(saved.preset)
-    discriminator.load_state_dict(saved.part("discriminator"))
+    discriminator.load_state_dict(saved.module_state("discriminator"))
     shapes = [(1, SPAN + 1, 3, MOUTH.height, MOUTH.width), (1, SPAN + 1, WINDOW_ROWS, COEFFICIENTS)]
     inputs, outputs = ["mouths", "windows"], ["seen", "heard"]
     any_length = {name: {1: "frames"} for name in inputs} | {name: {1: "runs"} for name in outputs}
     return {weights.EVAL_SYNC_NET: to_onnx(discriminator, inputs, shapes, outputs, any_length)}
 
 
-def _detector(saved: Checkpoint) -> dict[str, bytes]:
+def _export_detector(saved: Checkpoint) -> dict[str, bytes]:
     detector = build_detector(saved.preset)
-    detector.load_state_dict(saved.part("detector"))
+    detector.load_state_dict(saved.module_state("detector"))
     shapes, outputs = [(1, 3, crops.SIDE, crops.SIDE)], ["cells", "maps"]
     any_size = {
         name: {0: "batch", 2: f"{name}_rows", 3: f"{name}_columns"} for name in ("views", *outputs)
@@ -202,16 +201,16 @@ def _detector(saved: Checkpoint) -> dict[str, bytes]:
     return {weights.DETECTOR: to_onnx(detector, ["views"], shapes, outputs, any_size)}
 
 
-def _painter(saved: Checkpoint) -> dict[str, bytes]:
+def _export_painter(saved: Checkpoint) -> dict[str, bytes]:
     painter, stage = build_painter(saved.preset), saved.preset.stage
-    painter.load_state_dict(saved.part("painter"))
+    painter.load_state_dict(saved.module_state("painter"))
     tile = TILES[weights.PAINTERS[stage]]
     shapes = [(1, INPUT_PLANES, tile.height, tile.width)]
     return {f"{stage}.onnx": to_onnx(SingleTilePainter(painter), ["planes"], shapes, ["maps"])}
 
 
-def _one_step(
+def _streaming_graph(
     network: nn.Module, names: list[str], shapes: list[tuple[int, ...]], quantise: bool = False
 ) -> bytes:
-    """The network as an ONNX graph for one frame, with its state among its inputs and outputs."""
+    """The ONNX graph of one frame's step, with the recurrent state as an input and an output."""
     return to_onnx(network, names, shapes, ["outputs", "next_state"], quantise=quantise)

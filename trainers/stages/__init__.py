@@ -1,4 +1,4 @@
-"""The stages by name."""
+"""The training stages by name. Each stage trains some networks and has its own checkpoint."""
 
 from collections.abc import Iterator
 from dataclasses import fields
@@ -14,10 +14,10 @@ from ..presets import Preset
 from .detector import DetectorStage
 from .fomm import FommStage, LandmarkStage
 from .font import FontStage, PredictorStage
-from .keypoints import KeypointStage, KeypointTuning
+from .keypoints import KeypointFineTuneStage, KeypointStage
 from .labiodental import LabiodentalStage
 from .painter import LidStage, PainterStage
-from .pose import PoseStage, PoseTuning
+from .pose import PoseFineTuneStage, PoseStage
 from .sync import SyncStage
 from .teacher import TeacherStage
 
@@ -36,39 +36,46 @@ STAGES: dict[str, type[TrainingStage]] = {
     "font": FontStage,
     "landmark": LandmarkStage,
 }
-_TUNING: dict[str, type[TrainingStage]] = {"keypoints": KeypointTuning, "pose": PoseTuning}
-_OPTIONAL = {name for stage in (*STAGES.values(), *_TUNING.values()) for name in stage.SETTINGS}
+_FINE_TUNE_STAGES: dict[str, type[TrainingStage]] = {
+    "keypoints": KeypointFineTuneStage,
+    "pose": PoseFineTuneStage,
+}
+_OPTIONAL_SETTINGS = {
+    name
+    for stage in (*STAGES.values(), *_FINE_TUNE_STAGES.values())
+    for name in stage.OPTIONAL_SETTINGS
+}
 
 
 def train_stages(
     presets: list[Preset], data: Path, run: Path, hardware: Hardware | None = None
 ) -> Iterator[tuple[Preset, dict[str, float]]]:
-    """Each in turn, with its figures. A mistake in the last is found before the first begins."""
+    """Trains each stage in turn, and yields its metrics. All presets are checked first."""
     for preset in presets:
-        _stage_for(preset)
+        _stage_class(preset)
     for preset in presets:
         yield preset, train_stage(preset, data, run, hardware)
 
 
-def _stage_for(preset: Preset) -> type[TrainingStage]:
-    stage = (STAGES | _TUNING if preset.start else STAGES).get(preset.stage)
+def _stage_class(preset: Preset) -> type[TrainingStage]:
+    """The class that trains the preset, after a check of the preset's losses and settings."""
+    stage = (STAGES | _FINE_TUNE_STAGES if preset.start else STAGES).get(preset.stage)
     if stage is None:
         raise InputError(f"stage {preset.stage!r}: unknown; the stages are {', '.join(STAGES)}")
-    if not preset.losses or preset.losses.keys() - set(stage.TERMS):
-        raise InputError(
-            f"losses {list(preset.losses)}: the {preset.stage} stage has {', '.join(stage.TERMS)}"
-        )
+    if not preset.losses or preset.losses.keys() - set(stage.LOSS_TERMS):
+        terms = ", ".join(stage.LOSS_TERMS)
+        raise InputError(f"losses {list(preset.losses)}: the {preset.stage} stage has {terms}")
     for setting in fields(Preset):
         given = getattr(preset, setting.name) not in (setting.default, {})
-        if given and setting.name in _OPTIONAL - set(stage.SETTINGS):
+        if given and setting.name in _OPTIONAL_SETTINGS - set(stage.OPTIONAL_SETTINGS):
             raise InputError(f"{setting.name}: the {preset.stage} stage has no such setting")
-    if "width" in stage.SETTINGS and not preset.width:
+    if "width" in stage.OPTIONAL_SETTINGS and not preset.width:
         raise InputError(f"the {preset.stage} stage needs a width")
     return stage
 
 
 def build_stage(preset: Preset, data: Path, run: Path) -> TrainingStage:
-    stage = _stage_for(preset)
+    stage = _stage_class(preset)
     if run.is_file():
         raise InputError(f"{run}: is a file; a run needs a folder")
     dataset = Dataset.load(data)
@@ -82,6 +89,6 @@ def train_stage(
     preset: Preset, data: Path, run: Path, hardware: Hardware | None = None
 ) -> dict[str, float]:
     hardware = hardware or Hardware()
-    with hardware.leader_first():
+    with hardware.main_process_first():
         stage = build_stage(preset, data, run)
     return fit(stage, hardware)

@@ -1,4 +1,4 @@
-"""The detector stage: where faces are, whether they are drawn, and their 60 landmarks."""
+"""The detector stage: face boxes, drawing or photo, and heatmaps of the 60 landmarks."""
 
 from pathlib import Path
 
@@ -17,9 +17,9 @@ from ..data.dataset import Dataset
 from ..loader import Batch, Example, Examples
 from ..loop import TrainingStage
 from ..presets import Preset
-from ..pretrained import load_pretrained, not_a
+from ..pretrained import backbone_error, load_pretrained
 
-_SPREAD = 0.7 * crops.HEATMAP_STRIDE  # of a landmark's heat, in pixels
+_HEATMAP_SIGMA = 0.7 * crops.HEATMAP_STRIDE  # of a landmark's target Gaussian, in pixels
 _FEATURE_WEIGHT = 3  # Eyes and mouth count this much more than contour, brows and nose.
 
 
@@ -40,24 +40,25 @@ class DetectorExamples(Examples):
 
 
 class DetectorStage(TrainingStage):
-    TERMS = ("face", "box", "kind", "heat", "place", "gap")
+    LOSS_TERMS = ("face", "box", "kind", "heat", "coordinates", "gap")
     NEEDS_VIDEO = False
     _cell_centres: Tensor
     _map_centres: Tensor
-    _facing: Tensor
+    _closing_pairs: Tensor
 
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
         if dataset.select("video"):
-            from ..characters.detector_dataset import (
-                detector_dataset_from_videos,  # It loads skia, which only drawing needs.
-            )
+            # Imported late, as only this path needs skia.
+            from ..characters.detector_dataset import detector_dataset_from_videos
 
             dataset = detector_dataset_from_videos(dataset)
         super().__init__(preset, dataset, run)
         self.examples = DetectorExamples(preset, dataset, run)
         for name, step in (("_cell_centres", crops.CELL), ("_map_centres", crops.HEATMAP_STRIDE)):
-            self.constant(name, torch.from_numpy(crops.cell_centres(crops.SIDE // step, step)))
-        self.constant("_facing", torch.tensor(layout.LANDMARK_CLOSING_PAIRS))
+            self.register_constant(
+                name, torch.from_numpy(crops.cell_centres(crops.SIDE // step, step))
+            )
+        self.register_constant("_closing_pairs", torch.tensor(layout.LANDMARK_CLOSING_PAIRS))
         self.detector = build_detector(preset)
         if preset.backbone:
             _load_resnet(self.detector.trunk, preset.backbone)
@@ -66,43 +67,48 @@ class DetectorStage(TrainingStage):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         with self.mixed_precision():
             cells, maps = self.detector(batch["view"].permute(0, 3, 1, 2))
-        return _cell_losses(cells.float(), self._cell_centres, batch) | _map_losses(
-            maps.float(), self._map_centres, self._facing, batch
+        return _cell_losses(cells.float(), self._cell_centres, batch) | _heatmap_losses(
+            maps.float(), self._map_centres, self._closing_pairs, batch
         )
 
     def validate(self) -> dict[str, float]:
         def network(views: Floats) -> list[Floats]:
             return [output.cpu().numpy() for output in self.detector(self.tensor(views))]
 
-        figures = {}
+        metrics = {}
         for kind in ("drawing", "photo"):
             results = []
-            for take in self.dataset.select(kind, held_out=True):
-                truth = self.dataset.array(take, "points")[:, :2]
-                found = search_character(network, self.dataset.array(take, "picture"))
+            for clip in self.dataset.select(kind, held_out=True):
+                truth = self.dataset.array(clip, "points")[:, :2]
+                found = search_character(network, self.dataset.array(clip, "picture"))
                 if found is None:
                     results.append((0, 0, np.nan, np.nan))
                     continue
                 errors = np.linalg.norm(found.points - truth, axis=1) / crops.face_box(truth)[1]
                 near = is_found(pupils_and_mouth(found.points), pupils_and_mouth(truth))
-                told = (found.drawing > 0.5) == (kind == "drawing")
-                results.append((near, told, errors[crops.EYES_AND_MOUTH].mean(), errors.mean()))
+                kind_correct = (found.drawing > 0.5) == (kind == "drawing")
+                results.append(
+                    (near, kind_correct, errors[crops.EYES_AND_MOUTH].mean(), errors.mean())
+                )
             if results:
-                near, told, features, whole = np.array(results).T
-                figures |= {f"{kind}s_found": near.mean(), f"{kind}s_told": told.mean()}
-                if np.isfinite(whole).any():
-                    figures[f"{kind}_feature_error"] = np.nanmedian(features)
-                    figures[f"{kind}_landmark_error"] = np.nanmedian(whole)
-        return {name: float(figure) for name, figure in figures.items()}
+                near, kind_correct, features, all_points = np.array(results).T
+                metrics |= {
+                    f"{kind}s_found": near.mean(),
+                    f"{kind}_kind_accuracy": kind_correct.mean(),
+                }
+                if np.isfinite(all_points).any():
+                    metrics[f"{kind}_feature_error"] = np.nanmedian(features)
+                    metrics[f"{kind}_landmark_error"] = np.nanmedian(all_points)
+        return {name: float(metric) for name, metric in metrics.items()}
 
 
-def _cell_losses(cells: Tensor, along: Tensor, batch: Batch) -> dict[str, Tensor]:
-    """Cells near a face's centre answer for it; those a little further are left alone.
+def _cell_losses(cells: Tensor, coordinates: Tensor, batch: Batch) -> dict[str, Tensor]:
+    """Anchor-free detection: cells near the face's centre are positives, in an ignored ring.
 
-    Every cell of the picture learns its kind, so that texture tells as well as the face does.
+    Every opaque cell also learns the image's kind, so that texture counts as well as the face.
     """
     faces, drawing, opaque = batch["face"], batch["drawing"], batch["opaque"]
-    centres = torch.stack(torch.meshgrid(along, along, indexing="xy"))
+    centres = torch.stack(torch.meshgrid(coordinates, coordinates, indexing="xy"))
     offsets, size = faces[:, :2, None, None] - centres, faces[:, 2, None, None]
     distance = offsets.norm(dim=1) / (0.3 * size).clamp(min=0.75 * crops.CELL)
     near = distance < 1
@@ -122,21 +128,30 @@ def _cell_losses(cells: Tensor, along: Tensor, batch: Batch) -> dict[str, Tensor
     }
 
 
-def _map_losses(maps: Tensor, along: Tensor, facing: Tensor, batch: Batch) -> dict[str, Tensor]:
-    """The cross-entropy with a Gaussian; the error of a map's mean; and that of the openings."""
-    points, trust, (above, below) = batch["points"], batch["trust"], facing
-    across, down = (-0.5 * ((along - points[..., None]) / _SPREAD) ** 2).softmax(-1).unbind(2)
-    logs = maps.flatten(2).log_softmax(-1).view(maps.shape)
-    heat = -torch.einsum("bpyx,bpy,bpx->bp", logs, down, across)
-    chances = logs.exp()
-    means = torch.stack([chances.sum(2) @ along, chances.sum(3) @ along], dim=-1)
-    shares = trust / trust.sum().clamp(min=1)
+def _heatmap_losses(
+    maps: Tensor, coordinates: Tensor, closing_pairs: Tensor, batch: Batch
+) -> dict[str, Tensor]:
+    """Cross-entropy with a Gaussian, the soft-argmax's error, and the error of eye and lip gaps.
+
+    `closing_pairs` holds each upper lid or lip landmark with the lower one opposite.
+    """
+    points, weights, (above, below) = batch["points"], batch["trust"], closing_pairs
+    across, down = (
+        (-0.5 * ((coordinates - points[..., None]) / _HEATMAP_SIGMA) ** 2).softmax(-1).unbind(2)
+    )
+    log_probabilities = maps.flatten(2).log_softmax(-1).view(maps.shape)
+    heat = -torch.einsum("bpyx,bpy,bpx->bp", log_probabilities, down, across)
+    probabilities = log_probabilities.exp()
+    means = torch.stack(
+        [probabilities.sum(2) @ coordinates, probabilities.sum(3) @ coordinates], dim=-1
+    )
+    shares = weights / weights.sum().clamp(min=1)
     errors = (means - points) / crops.HEATMAP_STRIDE
     gap = (8 * (errors[:, above] - errors[:, below]).norm(dim=-1)).log1p()
-    both = torch.minimum(trust[:, above], trust[:, below])
+    both = torch.minimum(weights[:, above], weights[:, below])
     return {
         "heat": (heat * shares).sum(),
-        "place": ((4 * errors.norm(dim=-1)).log1p() * shares).sum(),
+        "coordinates": ((4 * errors.norm(dim=-1)).log1p() * shares).sum(),
         "gap": (gap * both).sum() / both.sum().clamp(min=1),
     }
 
@@ -147,4 +162,4 @@ def _load_resnet(trunk: Trunk, name: str) -> None:
     try:
         trunk.load_state_dict({key: published[key] for key in trunk.state_dict()})
     except (KeyError, RuntimeError) as error:
-        raise not_a(name, kind) from error
+        raise backbone_error(name, kind) from error

@@ -1,4 +1,4 @@
-"""FONT's last two stages: the predictor learns FOMM's keypoints, then learns with the generator."""
+"""FONT's last two stages: distillation of FOMM's keypoints, then joint training with pixels."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -26,145 +26,176 @@ from ..data.augment import colour_jitter
 from ..data.dataset import Dataset
 from ..data.samplers import Sequences, SequenceSampler
 from ..loader import Batch, Example, Examples
-from ..logger import contact_sheet, psnr
+from ..logger import image_grid, psnr
 from ..loop import TrainingStage
 from ..presets import Preset
-from .fomm import HELD_OUT, shown, steady_statistics
-from .sync import trained_discriminator
+from .fomm import VALIDATION_EXAMPLES, network_input, set_batch_norm_momentum
+from .sync import load_discriminator
 
-_CARRIED = 0.6  # of the examples start from another's last state, as calls outlast any example
+_CARRY_SHARE = 0.6  # of the examples inherit a recurrent state, as calls outlast any example
 
 
-class ClipExamples(Examples):
-    """A run of sound and poses. Only its last frames are seen; those before fill the LSTM."""
+class SequenceExamples(Examples):
+    """Audio and poses, with images for the last frames only. Earlier frames warm up the LSTM."""
 
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
         super().__init__(preset, dataset, run)
         if preset.frames < SPAN:
             raise InputError(f"frames = {preset.frames}: the {preset.stage} stage needs {SPAN}")
-        self._clips = SequenceSampler(dataset, Sizes(**preset.sizes).side, preset.frames)
+        self._sequences = SequenceSampler(dataset, Sizes(**preset.sizes).side, preset.frames)
 
     def draw(self, rng: np.random.Generator) -> Example:
-        clip = {name: part[0] for name, part in _named(self._clips.draw(rng, 1, SPAN)).items()}
-        return clip | {"colours": colour_jitter(rng), "carries": float(rng.random() < _CARRIED)}
+        sequence = {
+            name: part[0] for name, part in _to_example(self._sequences.draw(rng, 1, SPAN)).items()
+        }
+        return sequence | {
+            "colours": colour_jitter(rng),
+            "carries": float(rng.random() < _CARRY_SHARE),
+        }
 
-    def fixed(self, count: int, held_out: bool) -> dict[str, np.ndarray]:
-        sampler = SequenceSampler(self.dataset, self._clips.size, self.preset.frames, held_out)
-        return _named(sampler.fixed(count, SPAN)) if len(sampler) else {}
+    def fixed_batch(self, count: int, held_out: bool) -> dict[str, np.ndarray]:
+        sampler = SequenceSampler(self.dataset, self._sequences.size, self.preset.frames, held_out)
+        return _to_example(sampler.fixed(count, SPAN)) if len(sampler) else {}
 
 
 class PredictorStage(TrainingStage):
-    TERMS = ("keypoints", "jacobians")
-    SETTINGS = ()
+    """The audio-driven predictor learns the frozen detector's keypoints."""
+
+    LOSS_TERMS = ("keypoints", "jacobians")
+    OPTIONAL_SETTINGS = ()
     FROZEN = ("detector",)
-    carried: Tensor
+    carried: Tensor  # the previous batch's final LSTM state
 
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
-        fomm = Checkpoint.needed(run, "fomm", f"the {preset.stage} stage")
+        fomm = Checkpoint.require(run, "fomm", f"the {preset.stage} stage")
         preset = replace(preset, sizes=fomm.preset.sizes)
         super().__init__(preset, dataset, run)
-        self.examples = examples = ClipExamples(preset, dataset, run)
-        self._fixed = examples.fixed
+        self.examples = examples = SequenceExamples(preset, dataset, run)
+        self._fixed_batch = examples.fixed_batch
         self.sizes = Sizes(**preset.sizes)
         self.detector = KeypointDetector(self.sizes).requires_grad_(False)
-        self.detector.load_state_dict(fomm.part("detector"))
+        self.detector.load_state_dict(fomm.module_state("detector"))
         self.predictor = FontPredictor(self.sizes, WINDOW_ROWS * COEFFICIENTS)
-        self.register_buffer("carried", self.predictor.start(preset.batch))
+        self.register_buffer("carried", self.predictor.initial_state(preset.batch))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        return distillation(*self.predicted(batch)[-2:])
+        return distillation_losses(*self.predict_keypoints(batch)[-2:])
 
-    def predicted(self, batch: Batch) -> tuple[Tensor, ...]:
-        """The source and the real frames; the source's keypoints; predicted and detected ones."""
-        source, real = (shown(batch[name], batch.get("colours")) for name in ("source", "frames"))
-        with torch.no_grad():  # In 16 bits, its rounding would be as large as the lips' motion.
-            start = self.detector(source)
-            found = self.detector(real.flatten(0, 1)).unflatten(0, real.shape[:2])
-        state = self.predictor.start(len(source))
+    def predict_keypoints(self, batch: Batch) -> tuple[Tensor, ...]:
+        """Source image, real frames, source keypoints, predicted keypoints, detected keypoints."""
+        source, real = (
+            network_input(batch[name], batch.get("colours")) for name in ("source", "frames")
+        )
+        with torch.no_grad():  # In FP32: 16-bit rounding would be as large as the lips' motion.
+            source_keypoints = self.detector(source)
+            detected = self.detector(real.flatten(0, 1)).unflatten(0, real.shape[:2])
+        state = self.predictor.initial_state(len(source))
         if self.training:
             state = self.carried * batch["carries"][:, None]
-        face = self.predictor.face(source, start)
-        made, state = self.predictor(batch["windows"], batch["pose"], face, start, state)
+        face = self.predictor.face(source, source_keypoints)
+        generated, state = self.predictor(
+            batch["windows"], batch["pose"], face, source_keypoints, state
+        )
         if self.training:
             self.carried = state.detach()
-        return source, real, start, made[:, -SPAN:], found
+        return source, real, source_keypoints, generated[:, -SPAN:], detected
 
     def validate(self) -> dict[str, float]:
-        """The errors over those of keypoints that stay as in the source."""
-        if not (batch := self.fixed(4 * HELD_OUT, held_out=True)):
+        """The errors, relative to a baseline that keeps the source's keypoints."""
+        if not (batch := self.fixed_batch(4 * VALIDATION_EXAMPLES, held_out=True)):
             return {}
-        start, made, found = self.predicted(batch)[-3:]
-        errors, unmoved = distillation(made, found), distillation(start[:, None], found)
-        return {f"{name}_error": float(errors[name] / unmoved[name]) for name in errors}
+        source_keypoints, generated, detected = self.predict_keypoints(batch)[-3:]
+        errors, baseline = (
+            distillation_losses(generated, detected),
+            distillation_losses(source_keypoints[:, None], detected),
+        )
+        return {f"{name}_error": float(errors[name] / baseline[name]) for name in errors}
 
-    def fixed(self, count: int, held_out: bool) -> Batch:
-        return {name: self.tensor(part) for name, part in self._fixed(count, held_out).items()}
+    def fixed_batch(self, count: int, held_out: bool) -> Batch:
+        return {
+            name: self.tensor(part) for name, part in self._fixed_batch(count, held_out).items()
+        }
 
 
 class FontStage(PredictorStage):
-    TERMS = (*PredictorStage.TERMS, "perceptual", "sync")
-    SETTINGS = ("taps", "scales")
+    """The predictor and the generator are fine-tuned together, with perceptual and sync losses."""
+
+    LOSS_TERMS = (*PredictorStage.LOSS_TERMS, "perceptual", "sync")
+    OPTIONAL_SETTINGS = ("taps", "scales")
     FROZEN = ("detector", "discriminator")
 
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
         super().__init__(preset, dataset, run)
-        distilled = Checkpoint.needed(run, "predictor", "the font stage")
-        self.refuse_stale(distilled)
-        self.predictor.load_state_dict(distilled.part("predictor"))
+        distilled = Checkpoint.require(run, "predictor", "the font stage")
+        self.check_compatible(distilled)
+        self.predictor.load_state_dict(distilled.module_state("predictor"))
         generator = OcclusionAwareGenerator(self.sizes)
         generator.load_state_dict(
-            Checkpoint.needed(run, "fomm", "the font stage").part("generator")
+            Checkpoint.require(run, "fomm", "the font stage").module_state("generator")
         )
         self.generator = generator.to(memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
-        steady_statistics(generator, preset.batch * SPAN)
-        self.pyramid = losses.Pyramid(self.preset)
-        self.discriminator = trained_discriminator(run) if preset.losses.get("sync") else None
+        set_batch_norm_momentum(generator, preset.batch * SPAN)
+        self.pyramid = losses.PyramidPerceptualLoss(self.preset)
+        self.discriminator = load_discriminator(run) if preset.losses.get("sync") else None
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        source, real, start, keypoints, found = self.predicted(batch)
+        source, real, source_keypoints, keypoints, detected = self.predict_keypoints(batch)
         with self.mixed_precision():
-            made = self._painted(source, start, keypoints)
-            perceptual = self.pyramid(made.flatten(0, 1), real.flatten(0, 1))
-        sync = made.new_zeros(())
+            generated = self._generate(source, source_keypoints, keypoints)
+            perceptual = self.pyramid(generated.flatten(0, 1), real.flatten(0, 1))
+        sync = generated.new_zeros(())
         if self.discriminator:
-            tiles = mouth_tiles(made, batch["mouths"])
-            sync = losses.lip_sync(*self.discriminator(tiles, batch["windows"][:, -SPAN:]))
-        return distillation(keypoints, found) | {"perceptual": perceptual, "sync": sync}
+            tiles = crop_mouths(generated, batch["mouths"])
+            sync = losses.sync_loss(*self.discriminator(tiles, batch["windows"][:, -SPAN:]))
+        return distillation_losses(keypoints, detected) | {"perceptual": perceptual, "sync": sync}
 
     def validate(self) -> dict[str, float]:
-        if not (batch := self.fixed(HELD_OUT, held_out=True)):
+        if not (batch := self.fixed_batch(VALIDATION_EXAMPLES, held_out=True)):
             return {}
-        source, made, real = self._last_frames(batch)
-        return super().validate() | {"psnr": psnr(made, real), "unchanged_psnr": psnr(source, real)}
+        source, generated, real = self._last_frames(batch)
+        return super().validate() | {
+            "psnr": psnr(generated, real),
+            "source_psnr": psnr(source, real),
+        }
 
-    def sample(self) -> Tensor:
-        """Rows of sources, of frames made from the sound and the real pose, and of real frames."""
-        return contact_sheet(*self._last_frames(self.fixed(10, True) or self.fixed(10, False)))
+    def sample_image(self) -> Tensor:
+        """Rows: source, frame generated from the audio and the real pose, real frame."""
+        return image_grid(
+            *self._last_frames(self.fixed_batch(10, True) or self.fixed_batch(10, False))
+        )
 
     def _last_frames(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        source, real, start, keypoints, _ = self.predicted(batch)
-        return source, self._painted(source, start, keypoints[:, -1:])[:, 0], real[:, -1]
+        source, real, source_keypoints, keypoints, _ = self.predict_keypoints(batch)
+        return (
+            source,
+            self._generate(source, source_keypoints, keypoints[:, -1:])[:, 0],
+            real[:, -1],
+        )
 
-    def _painted(self, source: Tensor, start: Tensor, keypoints: Tensor) -> Tensor:
+    def _generate(self, source: Tensor, source_keypoints: Tensor, keypoints: Tensor) -> Tensor:
         """(batch, frames, 3, side, side). Each source is encoded once."""
         batch, frames = keypoints.shape[:2]
-        parts = (*self.generator.encode(source, source), start)
-        features, guide, start = (part.repeat_interleave(frames, dim=0) for part in parts)
-        made = self.generator.paint(Encoding(features, guide), start, keypoints.flatten(0, 1))
-        return made.float().unflatten(0, (batch, frames))
+        parts = (*self.generator.encode(source, source), source_keypoints)
+        features, guide, source_keypoints = (
+            part.repeat_interleave(frames, dim=0) for part in parts
+        )
+        generated = self.generator.paint(
+            Encoding(features, guide), source_keypoints, keypoints.flatten(0, 1)
+        )
+        return generated.float().unflatten(0, (batch, frames))
 
 
-def distillation(made: Tensor, found: Tensor) -> dict[str, Tensor]:
-    """L1 on the places and on the Jacobians of keypoints (..., 6), averaged over the keypoints."""
-    errors = (made - found).abs()
+def distillation_losses(generated: Tensor, detected: Tensor) -> dict[str, Tensor]:
+    """L1 on the positions and on the Jacobians of keypoints (..., 6), averaged over keypoints."""
+    errors = (generated - detected).abs()
     return {
         "keypoints": errors[..., :2].sum(dim=-1).mean(),
         "jacobians": errors[..., 2:].sum(dim=-1).mean(),
     }
 
 
-def mouth_tiles(frames: Tensor, maps: Tensor) -> Tensor:
-    """What the discriminator sees of (batch, frames, 3, side, side), by `Sequences.mouths`."""
+def crop_mouths(frames: Tensor, maps: Tensor) -> Tensor:
+    """Differentiable mouth tiles of (batch, frames, 3, side, side), by `Sequences.mouths`."""
     x, y = (torch.arange(length, device=maps.device) for length in (MOUTH.width, MOUTH.height))
     across, down, corner = maps.flatten(0, 1)[:, None, None].unbind(-1)
     pixels = corner + x[:, None] * across + y[:, None, None] * down
@@ -173,5 +204,5 @@ def mouth_tiles(frames: Tensor, maps: Tensor) -> Tensor:
     return tiles.unflatten(0, frames.shape[:2])
 
 
-def _named(clips: Sequences) -> dict[str, np.ndarray]:
-    return clips._asdict() | {"pose": (clips.pose / POSE_UNITS).astype(np.float32)}
+def _to_example(sequences: Sequences) -> dict[str, np.ndarray]:
+    return sequences._asdict() | {"pose": (sequences.pose / POSE_UNITS).astype(np.float32)}

@@ -1,4 +1,4 @@
-"""The keypoints stage."""
+"""The keypoints stage: the causal predictor learns from tracked video and pseudo-labels."""
 
 from pathlib import Path
 from typing import ClassVar, Self
@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from ...engine.arrays import Floats
 from ...engine.audio.features import (
+    BLOCK_SIZE,
     COEFFICIENTS,
     FEATURE_SIZE,
     MEL_BANDS,
@@ -41,112 +42,115 @@ from ..data.mixtures import MixtureSampler
 from ..data.pseudo_labels import HINTS, PseudoLabels
 from ..loader import Batch, Example, Examples
 from ..loop import TrainingStage
-from ..losses import likeness, weighted_mean
-from ..presets import Preset, starting_folder
+from ..losses import contrast_structure, weighted_mean
+from ..presets import Preset, weights_folder
 from ..pretrained import load_exported
 
-# MERGED:
-# The keypoint stage: the causal predictor and its gate learn from the tracker and the teacher.
-
-
-_RESTING_WEIGHT = 0.25  # of the lips' errors where nobody speaks, and the gate shuts them anyway
-_NOISE_UNDER = 10  # dB, in validation
+_SILENCE_WEIGHT = 0.25  # of lip errors in silence, where the gate shuts the lips anyway
+_VALIDATION_SNR = 10  # dB
+_CARRY_SHARE = 0.4  # of the examples start from the previous batch's final state
 
 
 def build_predictor(preset: Preset) -> KeypointPredictor:
     width = preset.width
-    ear = (
+    encoder = (
         SpectrumEncoder(ROWS_PER_BLOCK, MEL_BANDS, preset.filters, width)
         if preset.filters
         else None
     )
-    if ear and width < ear.memory_width:
-        raise InputError(f"width {width}: with filters it must be {ear.memory_width} or more")
+    if encoder and width < encoder.memory_width:
+        raise InputError(f"width {width}: with filters it must be {encoder.memory_width} or more")
     window = WINDOW_ROWS * COEFFICIENTS
-    return KeypointPredictor(window, FEATURE_SIZE, PROPORTIONS, width, OUTPUTS, ear, preset.dropout)
+    return KeypointPredictor(
+        window, FEATURE_SIZE, PROPORTIONS, width, OUTPUTS, encoder, preset.dropout
+    )
 
 
 class KeypointExamples(Examples):
+    """Augmented mixtures of speech and noise."""
+
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
         super().__init__(preset, dataset, run)
-        self.scenes = MixtureSampler(
-            dataset, preset.frames + LOOK_AHEAD, self.lessons(), preset.seed
+        self.mixtures = MixtureSampler(
+            dataset, preset.frames + LOOK_AHEAD, self.pseudo_labels(), preset.seed
         )
 
-    def lessons(self) -> PseudoLabels | None:
-        if lessons := PseudoLabels.find(self.run):
-            lessons.require_coverage(self.dataset, self.run)
-        return lessons
+    def pseudo_labels(self) -> PseudoLabels | None:
+        if pseudo_labels := PseudoLabels.find(self.run):
+            pseudo_labels.require_coverage(self.dataset, self.run)
+        return pseudo_labels
 
     def draw(self, rng: np.random.Generator) -> Example:
-        return vars(self.scenes.draw(rng))
+        return vars(self.mixtures.draw(rng))
 
 
 class KeypointStage(TrainingStage):
-    TERMS = ("keypoints", "jacobians", "gap", "likeness", "closure", "gate", "hints")
-    SETTINGS = ("width", "dropout")
+    """The teacher's student, which predicts blendshapes, lip closure and the speech gate."""
+
+    LOSS_TERMS = ("keypoints", "jacobians", "gap", "ssim", "closure", "gate", "distillation")
+    OPTIONAL_SETTINGS = ("width", "dropout")
     EXAMPLES: ClassVar[type[KeypointExamples]] = KeypointExamples
-    basis: Tensor
-    mean_face: Tensor
-    carried: Tensor
-    _keypoint_fields: Tensor
-    _jacobian_fields: Tensor
-    _emphasis: Tensor
+    basis: Tensor  # (BLENDSHAPES, KEYPOINTS, 2): each blendshape's keypoint offsets
+    mean_face: Tensor  # (KEYPOINTS, 2)
+    carried: Tensor  # the previous batch's final recurrent state
+    _keypoint_basis: Tensor
+    _jacobian_basis: Tensor
+    _ssim_weights: Tensor
 
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
         super().__init__(preset, dataset, run)
         self.examples = examples = self.EXAMPLES(preset, dataset, run)
         self.predictor = build_predictor(preset)
-        self.hinter = nn.Linear(preset.width, HINTS)
-        basis, face = examples.scenes.basis, examples.scenes.mean_face
+        self.hinter = nn.Linear(preset.width, HINTS)  # the feature-distillation head
+        basis, face = examples.mixtures.basis, examples.mixtures.mean_face
         self.register_buffer("basis", torch.tensor(basis))
         self.register_buffer("mean_face", torch.tensor(face))
-        self.register_buffer("carried", self.predictor.blank_state(preset.batch))
-        # Keypoints and Jacobians are both linear in the shapes, and so are their errors.
-        self.constant("_keypoint_fields", _fields(basis))
-        self.constant("_jacobian_fields", _fields(local_jacobians(face, face + basis) - np.eye(2)))
-        self.constant("_emphasis", torch.where(torch.arange(BLENDSHAPES) == GAP, 1.0, 0.15))
+        self.register_buffer("carried", self.predictor.initial_state(preset.batch))
+        # Keypoints and Jacobians are both linear in the blendshapes, and so are their errors.
+        self.register_constant("_keypoint_basis", _error_basis(basis))
+        self.register_constant(
+            "_jacobian_basis", _error_basis(local_jacobians(face, face + basis) - np.eye(2))
+        )
+        self.register_constant(
+            "_ssim_weights", torch.where(torch.arange(BLENDSHAPES) == GAP, 1.0, 0.15)
+        )
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         batch = dict(batch)
-        windows, cues = batch.pop("windows"), batch.pop("cues")
-        face = batch.pop("face")[:, None].expand(-1, cues.shape[1], -1)
-        # Some scenes start from another's last state, as calls last far longer than a scene.
-        state = self.carried * (torch.rand(self.preset.batch, 1, device=self.device) < 0.4)
+        windows, features = batch.pop("windows"), batch.pop("cues")
+        face = batch.pop("face")[:, None].expand(-1, features.shape[1], -1)
+        # Calls last far longer than an example, so some examples inherit a recurrent state.
+        state = self.carried * (torch.rand(self.preset.batch, 1, device=self.device) < _CARRY_SHARE)
         with self.mixed_precision(recurrent=True):
-            hidden, state = self.predictor.hidden(windows, cues, batch["pose"], face, state)
+            hidden, state = self.predictor.hidden(windows, features, batch["pose"], face, state)
             hidden = hidden[:, LOOK_AHEAD:]
-            hints = self.hinter(hidden).float()
+            distilled = self.hinter(hidden).float()
         self.carried = state.detach().float()
-        made = self.predictor.read(hidden.float())
-        return self._compare(made, hints, batch)
+        predicted = self.predictor.read(hidden.float())
+        return self._loss_terms(predicted, distilled, batch)
 
-    def _compare(self, made: Tensor, hints: Tensor, batch: Batch) -> dict[str, Tensor]:
+    def _loss_terms(self, predicted: Tensor, distilled: Tensor, batch: Batch) -> dict[str, Tensor]:
         real = {name: labels[:, :-LOOK_AHEAD] for name, labels in batch.items()}
         gate = real["gate"][..., None]
-        weight = gate.clamp(min=_RESTING_WEIGHT)
-        error = made[..., :BLENDSHAPES] - real["shapes"]
-        similar = likeness(made[..., :BLENDSHAPES], real["shapes"], gate)
-        # The gate may open as soon as the look-ahead holds a voice, and is not blamed if it waits.
-        unsure = batch["audible"][:, LOOK_AHEAD:] * (1 - real["gate"])
-        surprise = functional.binary_cross_entropy_with_logits
-        closure = surprise(made[..., CLOSURE], real["closure"], reduction="none")
-        opening = surprise(made[..., GATE], torch.maximum(real["gate"], unsure), reduction="none")
+        weight = gate.clamp(min=_SILENCE_WEIGHT)
+        error = predicted[..., :BLENDSHAPES] - real["shapes"]
+        ssim = contrast_structure(predicted[..., :BLENDSHAPES], real["shapes"], gate)
+        # At an onset the voice is in the look-ahead only. The gate may open, but need not yet.
+        onset = batch["audible"][:, LOOK_AHEAD:] * (1 - real["gate"])
+        bce = functional.binary_cross_entropy_with_logits
+        closure = bce(predicted[..., CLOSURE], real["closure"], reduction="none")
+        speech = bce(predicted[..., GATE], torch.maximum(real["gate"], onset), reduction="none")
         return {
-            "keypoints": weighted_mean(
-                (error @ self._keypoint_fields).abs().mean(-1, True), weight
-            ),
-            "jacobians": weighted_mean(
-                (error @ self._jacobian_fields).abs().mean(-1, True), weight
-            ),
+            "keypoints": weighted_mean((error @ self._keypoint_basis).abs().mean(-1, True), weight),
+            "jacobians": weighted_mean((error @ self._jacobian_basis).abs().mean(-1, True), weight),
             "gap": weighted_mean(error[..., GAP, None] ** 2, weight),
-            "likeness": weighted_mean((1 - similar) @ self._emphasis, gate.mean(dim=(1, 2))),
+            "ssim": weighted_mean((1 - ssim) @ self._ssim_weights, gate.mean(dim=(1, 2))),
             "closure": weighted_mean(closure, real["gate"]),
-            "gate": weighted_mean(opening, 1 - 0.7 * unsure),
-            "hints": weighted_mean((hints - real["hints"]).square(), gate),
+            "gate": weighted_mean(speech, 1 - 0.7 * onset),
+            "distillation": weighted_mean((distilled - real["hints"]).square(), gate),
         }
 
-    def refuse_stale(self, saved: Checkpoint) -> None:
+    def check_compatible(self, saved: Checkpoint) -> None:
         if not torch.allclose(saved.model["basis"], self.basis.cpu(), atol=1e-4):
             raise InputError(
                 f"{Checkpoint.path(self.run, 'keypoints')}: learnt the mouth's shapes of other "
@@ -154,69 +158,70 @@ class KeypointStage(TrainingStage):
             )
 
     def validate(self) -> dict[str, float]:
-        noises = [self.dataset.audio(t) for t in self.dataset.select("noise", held_out=True)]
-        clean, noisy, figures = [], [], {}
-        for index, take in enumerate(self.dataset.select("video", held_out=True)):
-            sound, real = self.dataset.audio(take), self.dataset.array(take, "gap")
-            clean.append((self._gap(sound), real))
+        noises = [self.dataset.audio(clip) for clip in self.dataset.select("noise", held_out=True)]
+        clean, noisy, metrics = [], [], {}
+        for index, clip in enumerate(self.dataset.select("video", held_out=True)):
+            audio, real = self.dataset.audio(clip), self.dataset.array(clip, "gap")
+            clean.append((self._predict_gap(audio), real))
             if noises:
-                noise = np.resize(noises[index % len(noises)], len(sound))
-                noise *= sound.std() / noise.std() * 10 ** (-_NOISE_UNDER / 20)
-                noisy.append((self._gap(sound + noise), real))
+                noise = np.resize(noises[index % len(noises)], len(audio))
+                noise *= audio.std() / noise.std() * 10 ** (-_VALIDATION_SNR / 20)
+                noisy.append((self._predict_gap(audio + noise), real))
         if clean:
-            figures |= lip_metrics.gap_metrics(clean)
+            metrics |= lip_metrics.gap_metrics(clean)
         if noisy:
-            figures["lip_sync_in_noise"] = lip_metrics.gap_metrics(noisy)["lip_sync"]
+            metrics["lip_sync_in_noise"] = lip_metrics.gap_metrics(noisy)["lip_sync"]
         if noises:
-            shares = [lip_metrics.open_share(self._gap(noise)) for noise in noises]
-            figures |= {"open_in_noise": float(np.mean(shares)), "open_in_worst_noise": max(shares)}
-        return figures
+            shares = [lip_metrics.open_share(self._predict_gap(noise)) for noise in noises]
+            metrics |= {"open_in_noise": float(np.mean(shares)), "open_in_worst_noise": max(shares)}
+        return metrics
 
-    def _gap(self, sound: Floats) -> Floats:
-        heard = audio_features.extract_features(
-            audio_features.pad_look_ahead(sound)[: 120 * FPS * audio_features.BLOCK_SIZE]
+    def _predict_gap(self, audio: Floats) -> Floats:
+        """The lip gap of the first two minutes, after the driver's post-filter."""
+        arrays = audio_features.extract_features(
+            audio_features.pad_look_ahead(audio)[: 120 * FPS * BLOCK_SIZE]
         )
-        windows, cues = (self.tensor(array)[None] for array in heard)
-        pose, face = (cues.new_zeros(1, cues.shape[1], size) for size in (6, PROPORTIONS))
-        made, _ = self.predictor(windows, cues, pose, face, self.predictor.blank_state(1))
-        articulation = BlendshapeFilter()
-        frames = zip(made[0].cpu().numpy(), heard[1], strict=True)
-        gaps = [articulation.step(*frame, silent=False)[GAP] for frame in frames]
+        windows, features = (self.tensor(array)[None] for array in arrays)
+        pose, face = (features.new_zeros(1, features.shape[1], size) for size in (6, PROPORTIONS))
+        predicted, _ = self.predictor(
+            windows, features, pose, face, self.predictor.initial_state(1)
+        )
+        post_filter = BlendshapeFilter()
+        frames = zip(predicted[0].cpu().numpy(), arrays[1], strict=True)
+        gaps = [post_filter.step(*frame, silent=False)[GAP] for frame in frames]
         return np.array(gaps[LOOK_AHEAD:]) * GAP_UNIT
 
 
-def _fields(per_shape: Floats) -> Tensor:
-    """(SHAPES, values) without the values that nothing moves, scaled to make errors near one."""
+def _error_basis(per_shape: Floats) -> Tensor:
+    """(BLENDSHAPES, values): maps blendshape errors to the values that move, scaled to about 1."""
     flat = per_shape.reshape(BLENDSHAPES, -1)
     sizes = np.linalg.norm(flat, axis=0)
     moved = sizes > 0.02 * sizes.max()
     return torch.tensor(flat[:, moved] / sizes[moved].mean(), dtype=torch.float32)
 
 
-# MERGED:
-# Stages that start from exported weights, and fit them to a little video of one person.
+class FineTuneExamples(KeypointExamples):
+    def pseudo_labels(self) -> PseudoLabels:
+        """No labels, but the starting weights' basis, so the blendshapes keep their meaning."""
+        return PseudoLabels(Weights.load(weights_folder(self.preset.start)).basis, {})
 
 
-class TuningExamples(KeypointExamples):
-    def lessons(self) -> PseudoLabels:
-        """The shapes must keep the meaning that the predictor learnt."""
-        return PseudoLabels(Weights.load(starting_folder(self.preset.start)).basis, {})
+class KeypointFineTuneStage(KeypointStage):
+    """Trains only the last layer, with no loss on the gate's row.
 
-
-class KeypointTuning(KeypointStage):
-    """Only the last layer learns, and no loss reaches its row for the gate.
-
-    A few minutes of one voice hold none of the noises that the gate must ignore, nor enough "f"
-    for the bite, which is read off the LSTM. This way both stay exactly as they were.
+    A few minutes of one voice hold none of the noises that the gate must ignore, and too few "f"s
+    for the labiodental probe on the LSTM's state. Freezing keeps both exactly as they were.
     """
 
-    EXAMPLES = TuningExamples
-    TERMS = tuple(term for term in KeypointStage.TERMS if term not in ("gate", "hints"))
-    SETTINGS = (*KeypointStage.SETTINGS, "start")
+    EXAMPLES = FineTuneExamples
+    LOSS_TERMS = tuple(
+        term for term in KeypointStage.LOSS_TERMS if term not in ("gate", "distillation")
+    )
+    OPTIONAL_SETTINGS = (*KeypointStage.OPTIONAL_SETTINGS, "start")
 
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
         super().__init__(preset, dataset, run)
-        start = Weights.load(starting_folder(preset.start))
+        start = Weights.load(weights_folder(preset.start))
         load_exported(self.predictor, start.folder / KEYPOINTS)
         self.mean_face = torch.tensor(start.mean_face)
         if start.labiodental is not None:

@@ -1,6 +1,7 @@
-"""The bite stage: a speech recogniser's "f" and "v" are read off the keypoint predictor's state.
+"""The `bite` stage: a linear probe finds the labiodental viseme (f, v) in the predictor's state.
 
-The face tracker cannot teach this: it hardly tells a lip on the teeth from lips that are shut.
+Its labels are a speech recogniser's CTC spikes. The face tracker cannot supply them, as it hardly
+tells a lip on the teeth from shut lips.
 """
 
 import hashlib
@@ -31,63 +32,69 @@ from ..presets import Preset
 from .keypoints import build_predictor
 
 _LETTERS = ("F", "V")
-_PIECE = 12 * FPS  # frames of each take that are used
-_MOST_TAKES = 220
-_EMPHASIS = 5.0  # on the frames of the letters, which are one in fifty
+_MAX_FRAMES = 12 * FPS  # used from each clip
+_MAX_CLIPS = 220
+_POSITIVE_WEIGHT = 5.0  # The letters' frames are only one in fifty.
 
 
 class LabiodentalExamples(Examples):
-    """The stage holds every frame's state, so an example only says where among them to look."""
+    """The stage holds every frame's state, so an example is only a random index."""
 
     def draw(self, rng: np.random.Generator) -> Example:
-        return {"place": rng.integers(2**62)}
+        return {"index": rng.integers(2**62)}
 
     def batch(self, step: int, rank: int = 0) -> Batch:
-        """From one generator: seeding a thousand would cost more than the step."""
+        """Uses one generator, as seeding a thousand would cost more than the step."""
         rng = np.random.default_rng([self.preset.seed, step, rank])
-        return {"place": torch.from_numpy(rng.integers(2**62, size=self.preset.batch))}
+        return {"index": torch.from_numpy(rng.integers(2**62, size=self.preset.batch))}
 
 
 class LabiodentalStage(TrainingStage):
-    TERMS = ("bite",)
-    predictor_step: Tensor  # `_mark` of the one predictor that the read-out suits
+    LOSS_TERMS = ("labiodental",)
+    predictor_step: Tensor  # `_fingerprint` of the predictor that the probe was trained on
     _states: Tensor
     _spikes: Tensor
-    _emphasis: Tensor
+    _positive_weight: Tensor
 
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
         super().__init__(preset, dataset, run)
-        self._saved = saved = Checkpoint.needed(run, "keypoints", "the bite stage")
-        self.register_buffer("predictor_step", torch.tensor(_mark(saved)))
-        takes = sorted(dataset.select("video", "speech"), key=lambda take: take.frames < _PIECE)
-        states, spikes = self._heard(takes[:_MOST_TAKES])
+        self._saved = saved = Checkpoint.require(run, "keypoints", "the bite stage")
+        self.register_buffer("predictor_step", torch.tensor(_fingerprint(saved)))
+        clips = sorted(
+            dataset.select("video", "speech"), key=lambda clip: clip.frames < _MAX_FRAMES
+        )
+        states, spikes = self._states_and_spikes(clips[:_MAX_CLIPS])
         if not spikes.any():
             raise InputError(f'{dataset.folder}: {preset.backbone} hears no "f" or "v" in it')
-        # A letter's spike marks one moment of a sound that lasts two or three frames.
-        certain = spikes | ~_near(spikes, 2)
+        # A CTC spike marks one frame of a longer phoneme, so the neighbouring frames are ignored.
+        certain = spikes | ~_dilate(spikes, 2)
         self.examples = LabiodentalExamples(preset, dataset, run)
-        self.constant("_states", states[certain])
-        self.constant("_spikes", torch.tensor(spikes[certain]).float())
-        self.constant("_emphasis", torch.tensor(_EMPHASIS))
+        self.register_constant("_states", states[certain])
+        self.register_constant("_spikes", torch.tensor(spikes[certain]).float())
+        self.register_constant("_positive_weight", torch.tensor(_POSITIVE_WEIGHT))
         self.register_buffer("mean", states.mean(dim=0))
         self.register_buffer("deviation", states.std(dim=0) + 1e-3)
         self.read_out = nn.Linear(states.shape[1], 1)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        rows = batch["place"] % len(self._spikes)
-        made, real = self._logits(self._states[rows]), self._spikes[rows]
-        weight = self._emphasis
-        return {"bite": functional.binary_cross_entropy_with_logits(made, real, pos_weight=weight)}
+        rows = batch["index"] % len(self._spikes)
+        predicted, real = self._logits(self._states[rows]), self._spikes[rows]
+        weight = self._positive_weight
+        return {
+            "labiodental": functional.binary_cross_entropy_with_logits(
+                predicted, real, pos_weight=weight
+            )
+        }
 
     def validate(self) -> dict[str, float]:
-        """The share of letters heard within a frame, and of frames heard that lie near a letter."""
-        if not (takes := self.dataset.select("video", held_out=True)):
+        """Recall of the letters to within one frame, and precision to within two."""
+        if not (clips := self.dataset.select("video", held_out=True)):
             return {}
-        states, spikes = self._heard(takes)
-        heard = self._logits(states.to(self.device)).cpu().numpy() > np.mean(LABIODENTAL_LOGITS)
+        states, spikes = self._states_and_spikes(clips)
+        detected = self._logits(states.to(self.device)).cpu().numpy() > np.mean(LABIODENTAL_LOGITS)
         return {
-            "recall": float(_near(heard, 1)[spikes].sum() / max(spikes.sum(), 1)),
-            "precision": float(_near(spikes, 2)[heard].sum() / max(heard.sum(), 1)),
+            "recall": float(_dilate(detected, 1)[spikes].sum() / max(spikes.sum(), 1)),
+            "precision": float(_dilate(spikes, 2)[detected].sum() / max(detected.sum(), 1)),
         }
 
     def _logits(self, states: Tensor) -> Tensor:
@@ -95,43 +102,45 @@ class LabiodentalStage(TrainingStage):
         return self.read_out((states - mean) / deviation)[:, 0]
 
     @torch.no_grad()
-    def _heard(self, takes: list[Clip]) -> tuple[Tensor, np.ndarray]:
-        """Each frame's state, as the driver has it, and whether it holds one of the letters."""
-        sounds = [self._piece(take) for take in takes]
-        spikes = [self._spikes_in(sound) for sound in tqdm(sounds, "letters", disable=None)]
+    def _states_and_spikes(self, clips: list[Clip]) -> tuple[Tensor, np.ndarray]:
+        """Each frame's recurrent state, as in the driver, and whether the frame is an f or v."""
+        recordings = [self._audio(clip) for clip in clips]
+        spikes = [self._letter_spikes(audio) for audio in tqdm(recordings, "letters", disable=None)]
         padded = (
-            np.pad(x, (0, (_PIECE + audio_features.LOOK_AHEAD) * BLOCK_SIZE - len(x)))
-            for x in sounds
+            np.pad(x, (0, (_MAX_FRAMES + audio_features.LOOK_AHEAD) * BLOCK_SIZE - len(x)))
+            for x in recordings
         )
-        windows, cues = (
+        windows, features = (
             torch.tensor(np.stack(x))
             for x in zip(*map(audio_features.extract_features, padded), strict=True)
         )
         predictor = build_predictor(self._saved.preset).eval()
-        predictor.load_state_dict(self._saved.part("predictor"))
-        pose, face = (torch.zeros(len(takes), 1, size) for size in (6, PROPORTIONS))
-        state, states = predictor.blank_state(len(takes)), []
-        for window, cue in zip(windows.split(1, dim=1), cues.split(1, dim=1), strict=True):
-            _, state = predictor(window, cue, pose, face, state)
+        predictor.load_state_dict(self._saved.module_state("predictor"))
+        pose, face = (torch.zeros(len(clips), 1, size) for size in (6, PROPORTIONS))
+        state, states = predictor.initial_state(len(clips)), []
+        for window, frame_features in zip(
+            windows.split(1, dim=1), features.split(1, dim=1), strict=True
+        ):
+            _, state = predictor(window, frame_features, pose, face, state)
             states.append(state[0].transpose(0, 1).flatten(1))
-        by_take = torch.stack(states[audio_features.LOOK_AHEAD :], dim=1)
-        kept = [frames[: len(own)] for frames, own in zip(by_take, spikes, strict=True)]
+        by_clip = torch.stack(states[audio_features.LOOK_AHEAD :], dim=1)
+        kept = [frames[: len(own)] for frames, own in zip(by_clip, spikes, strict=True)]
         return torch.cat(kept), np.concatenate(spikes)
 
-    def _piece(self, take: Clip) -> Floats:
-        return self.dataset.audio(take, 0, _PIECE * BLOCK_SIZE)
+    def _audio(self, clip: Clip) -> Floats:
+        return self.dataset.audio(clip, 0, _MAX_FRAMES * BLOCK_SIZE)
 
-    def _spikes_in(self, sound: Floats) -> np.ndarray:
-        """The frames in which the recogniser writes one of the letters."""
-        key = hashlib.sha256(self.preset.backbone.encode() + sound.tobytes()).hexdigest()[:24]
+    def _letter_spikes(self, audio: Floats) -> np.ndarray:
+        """A mask of the frames in which the recogniser emits F or V, cached with the dataset."""
+        key = hashlib.sha256(self.preset.backbone.encode() + audio.tobytes()).hexdigest()[:24]
         path = self.dataset.folder / "cache" / f"letters-{key}.npy"
         if not path.exists():
             model, letters = self._recogniser
             with torch.no_grad(), self.mixed_precision():
-                even = torch.tensor((sound - sound.mean()) / (sound.std() + 1e-6))
-                written = model(even[None]).logits[0].argmax(dim=-1).numpy()
-            spikes = np.zeros(len(sound) // BLOCK_SIZE, bool)
-            times = np.flatnonzero(np.isin(written, letters)) * model.config.inputs_to_logits_ratio
+                normalised = torch.tensor((audio - audio.mean()) / (audio.std() + 1e-6))
+                tokens = model(normalised[None]).logits[0].argmax(dim=-1).numpy()
+            spikes = np.zeros(len(audio) // BLOCK_SIZE, bool)
+            times = np.flatnonzero(np.isin(tokens, letters)) * model.config.inputs_to_logits_ratio
             spikes[times // BLOCK_SIZE] = True
             save_array(path, spikes)
         return np.load(path)
@@ -140,7 +149,7 @@ class LabiodentalStage(TrainingStage):
     def _recogniser(self) -> tuple[Any, list[int]]:
         from transformers import Wav2Vec2CTCTokenizer, Wav2Vec2ForCTC, logging
 
-        logging.set_verbosity_error()  # It would report a weight that only pre-training uses.
+        logging.set_verbosity_error()  # Hides a warning about a pre-training weight.
         logging.disable_progress_bar()
         try:
             vocabulary = Wav2Vec2CTCTokenizer.from_pretrained(self.preset.backbone).get_vocab()
@@ -150,16 +159,16 @@ class LabiodentalStage(TrainingStage):
             raise InputError(f"{self.preset.backbone}: not a wav2vec2 model that spells") from error
 
 
-def suits(bite: Checkpoint, predictor: Checkpoint) -> bool:
-    """Older checkpoints hold the predictor's step alone."""
-    return int(bite.model["predictor_step"]) in (_mark(predictor), predictor.step)
+def matches_predictor(probe: Checkpoint, predictor: Checkpoint) -> bool:
+    """Whether the probe was trained on this predictor. Older probes stored only its step."""
+    return int(probe.model["predictor_step"]) in (_fingerprint(predictor), predictor.step)
 
 
-def _mark(predictor: Checkpoint) -> int:
-    """Its step, and above that a checksum, which tells two runs of one length apart."""
+def _fingerprint(predictor: Checkpoint) -> int:
+    """The step in the low 30 bits, under a checksum that tells equally long runs apart."""
     checksum = zlib.crc32(predictor.model["predictor.read.weight"].numpy().tobytes())
     return checksum << 30 | predictor.step
 
 
-def _near(marks: np.ndarray, frames: int) -> np.ndarray:
-    return np.convolve(marks, np.ones(2 * frames + 1), "same") > 0
+def _dilate(mask: np.ndarray, frames: int) -> np.ndarray:
+    return np.convolve(mask, np.ones(2 * frames + 1), "same") > 0

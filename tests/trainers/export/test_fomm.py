@@ -70,13 +70,15 @@ def test_fonts_driver_gives_the_trained_predictors_keypoints(font, character):
         driver.step(20 * w, motion).fomm_offsets for w, motion in zip(windows, motions, strict=True)
     ]
 
-    picture, predictor = (
+    image, predictor = (
         torch.tensor(to_nchw(head_crop(character, 32))),
         networks.predictor,
     )
-    source = networks.detector(picture)
-    heard = 20 * torch.tensor(windows[None]), torch.tensor(poses[None])
-    expected = predictor(*heard, predictor.face(picture, source), source, predictor.start(1))[0]
+    source = networks.detector(image)
+    inputs = 20 * torch.tensor(windows[None]), torch.tensor(poses[None])
+    expected = predictor(
+        *inputs, predictor.face(image, source), source, predictor.initial_state(1)
+    )[0]
     np.testing.assert_allclose(changes, expected[0] - source, atol=1e-3)
     assert np.ptp(changes, axis=0).max() > 0.05
 
@@ -86,10 +88,10 @@ def test_fonts_frames_follow_the_voice_whatever_the_chunks(font, character, spee
         animator = Animator(character, weights=font[2], size=32, head=0)
         return np.array([frame.image for chunk in chunks for frame in animator.feed(chunk, 16000)])
 
-    sound = speech[0][16000:24000]
-    whole = frames(sound)
-    assert np.array_equal(whole, frames(sound[:1234], sound[1234:]))
-    assert not np.array_equal(whole, frames(0 * sound))
+    audio = speech[0][16000:24000]
+    whole = frames(audio)
+    assert np.array_equal(whole, frames(audio[:1234], audio[1234:]))
+    assert not np.array_equal(whole, frames(0 * audio))
 
 
 @pytest.mark.parametrize(
@@ -110,7 +112,7 @@ def test_font_refuses_a_face_to_follow(font, character):
         Animator(character, weights=font[2], size=32).watch(None)
 
 
-def test_a_folder_keeps_format_1_unless_it_has_the_papers_generator(font, tmp_path):
+def test_a_folder_keeps_format_1_unless_it_has_a_fomm_generator(font, tmp_path):
     folder = shutil.copytree(font[2].folder, tmp_path / "weights")
     assert json.loads((folder / "manifest.json").read_bytes())["format"] == 2
     export_run(None, folder)

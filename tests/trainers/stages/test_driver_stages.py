@@ -34,15 +34,15 @@ def small(name, steps, **changes):
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory, speech):
-    """The shipped driver stands in for a tracked speaker. Validation repeats the training take."""
-    dataset, sound = Dataset(tmp_path_factory.mktemp("data")), speech[0]
-    motions = audio_features.predict_motion(sound)
+    """The shipped driver stands in for a tracked speaker. Validation repeats the training clip."""
+    dataset, audio = Dataset(tmp_path_factory.mktemp("data")), speech[0]
+    motions = audio_features.predict_motion(audio)
     keypoints = np.array([motion.keypoints for motion in motions])
     gap = keypoints[:, layout.LOWER_LIP_MIDDLE, 1] - keypoints[:, layout.UPPER_LIP_MIDDLE, 1]
     arrays = {"keypoints": keypoints, "pose": np.array([m.pose for m in motions]), "gap": gap}
     for held_out in (False, True):
-        dataset.add(Clip(f"video{held_out}", "video", "a", len(gap), held_out), sound, **arrays)
-    dataset.add(Clip("speech", "speech", "b", 100, False), sound[50 * BLOCK_SIZE :])
+        dataset.add(Clip(f"video{held_out}", "video", "a", len(gap), held_out), audio, **arrays)
+    dataset.add(Clip("speech", "speech", "b", 100, False), audio[50 * BLOCK_SIZE :])
     dataset.add(
         Clip("noise", "noise", "c", 50, False), random_noise("fan", 32000, np.random.default_rng(0))
     )
@@ -70,16 +70,16 @@ def test_the_teacher_learns_the_lips_and_labels_speech_that_has_no_video(run, da
     assert correlation(PseudoLabels.find(run).labels["speech"][:, 0], real) > 0.5
 
 
-def test_the_pose_model_learns_to_rebuild_clips(run):
+def test_the_pose_model_learns_to_reconstruct_sequences(run):
     first, *_, last = log(run, "pose")
-    assert last["loss_ssim"] < 0.9 * first["loss_ssim"]
-    assert last["variety"] > 0
+    assert last["ssim_loss"] < 0.9 * first["ssim_loss"]
+    assert last["diversity"] > 0
 
 
-def test_the_exported_run_drives_lips_as_it_was_taught(run, speech, tmp_path):
+def test_the_exported_run_drives_lips_as_it_was_trained_to(run, speech, tmp_path):
     export_run(run, tmp_path)
-    made = audio_features.predict_lip_gap(speech[0], Weights.load(tmp_path))
-    assert correlation(made, audio_features.predict_lip_gap(speech[0])) > 0.55
+    predicted = audio_features.predict_lip_gap(speech[0], Weights.load(tmp_path))
+    assert correlation(predicted, audio_features.predict_lip_gap(speech[0])) > 0.55
 
 
 def test_the_exported_predictor_frame_by_frame_agrees_with_torch_on_the_whole(
@@ -88,10 +88,10 @@ def test_the_exported_predictor_frame_by_frame_agrees_with_torch_on_the_whole(
     export_run(run, tmp_path)
     model, saved = Weights.load(tmp_path).keypoints, Checkpoint.find(run, "keypoints")
     predictor = build_predictor(saved.preset).eval()
-    predictor.load_state_dict(saved.part("predictor"))
-    windows, cues = audio_features.extract_features(speech[0][: 60 * BLOCK_SIZE])
+    predictor.load_state_dict(saved.module_state("predictor"))
+    windows, features = audio_features.extract_features(speech[0][: 60 * BLOCK_SIZE])
     pose, face = (np.random.default_rng(0).standard_normal((60, n), np.float32) for n in (6, 4))
-    inputs = {"windows": windows, "cues": cues, "pose": pose, "face": face}
+    inputs = {"windows": windows, "cues": features, "pose": pose, "face": face}
     state, streamed = np.zeros(model.inputs["state"], np.float32), []
     whole, _ = predictor(*(torch.tensor(x)[None] for x in inputs.values()), torch.tensor(state))
     for frame in range(60):
@@ -104,7 +104,7 @@ def test_the_exported_pose_decoder_frame_by_frame_agrees_with_torch_on_the_whole
     export_run(run, tmp_path)
     model, saved = Weights.load(tmp_path).pose, Checkpoint.find(run, "pose")
     decoder = build_decoder(saved.preset).eval()
-    decoder.load_state_dict(saved.part("decoder"))
+    decoder.load_state_dict(saved.module_state("decoder"))
     rng = np.random.default_rng(0)
     names = ("audio", "face", "phase")
     inputs = {name: rng.random((2, 20, model.inputs[name][-1]), np.float32) for name in names}
@@ -145,13 +145,13 @@ def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, name):
 
 
 def test_with_no_vae_every_sample_gives_the_same_motion(data, tmp_path):
-    assert train_stage(small("pose-no-vae", 2), data, tmp_path)["variety"] == 0
+    assert train_stage(small("pose-no-vae", 2), data, tmp_path)["diversity"] == 0
 
 
-def test_takes_shorter_than_an_example_still_train(data, tmp_path):
+def test_clips_shorter_than_an_example_still_train(data, tmp_path):
     for name in ("pose", "keypoints"):
-        figures = train_stage(small(name, 1, frames=400, batch=2), data, tmp_path)
-        assert np.isfinite(list(figures.values())).all()
+        metrics = train_stage(small(name, 1, frames=400, batch=2), data, tmp_path)
+        assert np.isfinite(list(metrics.values())).all()
 
 
 def test_a_run_does_not_resume_with_other_settings(run, data):
@@ -171,24 +171,24 @@ def test_speech_that_the_teacher_has_not_labelled_is_refused(run, data, speech, 
 
 def test_lips_do_not_resume_on_other_videos(run, data, whisper, tmp_path):
     dataset = Dataset.load(shutil.copytree(data, tmp_path / "data"))
-    (take,) = dataset.select("video")
-    dataset.store(take, "sound", np.roll(dataset.array(take, "sound"), BLOCK_SIZE))
+    (clip,) = dataset.select("video")
+    dataset.store(clip, "sound", np.roll(dataset.array(clip, "sound"), BLOCK_SIZE))
     teacher = small("teacher", 101, backbone=whisper, learning_rate=5e-3)
     predictor = small("keypoints", 121, learning_rate=1e-2)
     for preset in (teacher, predictor):
         with pytest.raises(InputError, match="other videos"):
             train_stage(preset, dataset.folder, run)
     shutil.copy(run / "keypoints.pt", tmp_path)
-    dataset.store(take, "keypoints", dataset.array(take, "keypoints") * np.float32([2, 1]))
+    dataset.store(clip, "keypoints", dataset.array(clip, "keypoints") * np.float32([2, 1]))
     with pytest.raises(InputError, match="shapes of other videos"):
         train_stage(predictor, dataset.folder, tmp_path)
 
 
-def test_lessons_from_before_they_named_their_videos_still_open(run, data, tmp_path):
-    lessons = PseudoLabels.find(run)
-    np.savez(tmp_path / "lessons.npz", **lessons.labels, basis=lessons.basis)
-    taught = build_stage(small("keypoints", 1), data, tmp_path).examples.lessons()
-    np.testing.assert_array_equal(taught.labels["speech"], lessons.labels["speech"])
+def test_pseudo_labels_from_before_they_named_their_videos_still_open(run, data, tmp_path):
+    pseudo_labels = PseudoLabels.find(run)
+    np.savez(tmp_path / "lessons.npz", **pseudo_labels.labels, basis=pseudo_labels.basis)
+    loaded = build_stage(small("keypoints", 1), data, tmp_path).examples.pseudo_labels()
+    np.testing.assert_array_equal(loaded.labels["speech"], pseudo_labels.labels["speech"])
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(data, tmp_path):
@@ -218,10 +218,10 @@ def test_a_folder_that_is_no_dataset_is_refused(tmp_path):
 def test_video_is_drawn_less_often_the_more_speech_there_is():
     def video_share(minutes):
         lengths = {"video": 45, "speech": minutes, "noise": 10}
-        drawers = {
+        samplers = {
             k: WeightedClipSampler([Clip(k, k, k, 1500 * n, False)]) for k, n in lengths.items()
         }
-        return mixtures._kind_probabilities(drawers)[0]
+        return mixtures._kind_probabilities(samplers)[0]
 
     assert video_share(45) == pytest.approx(0.44, abs=0.01)
     assert 45 / 2045 < video_share(2000) < 0.05

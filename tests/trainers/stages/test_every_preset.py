@@ -1,8 +1,7 @@
-"""Every shipped preset, from a dataset that `prepare` made of talking videos."""
+"""Every shipped preset, from a prepared dataset of talking videos."""
 
 import shutil
 from dataclasses import replace
-from importlib.resources import files
 
 import numpy as np
 import pytest
@@ -14,10 +13,11 @@ from lipflap.trainers.checkpoints import Checkpoint
 from lipflap.trainers.data.dataset import Dataset
 from lipflap.trainers.data.samplers import PairSampler
 from lipflap.trainers.loop import Optimisers, fit
+from lipflap.trainers.presets import shipped_presets
 from lipflap.trainers.stages import STAGES, build_stage, train_stage, train_stages
 from lipflap.trainers.stages.fomm import Reenactor
 
-NAMES = sorted(f.name[:-5] for f in files("lipflap.configs").iterdir() if f.name.endswith(".toml"))
+NAMES = sorted(shipped_presets())
 LANDMARK = [name for name in NAMES if name.startswith("landmark")]
 
 
@@ -38,9 +38,9 @@ def continued(earlier, folder, *without):
 def test_each_preset_trains_on_prepared_videos(name, prepared, tiny, earlier, tmp_path):
     presets = tiny(name)
     run = continued(earlier, tmp_path, *(preset.stage for preset in presets))
-    for preset, figures in train_stages(presets, prepared, run):
+    for preset, metrics in train_stages(presets, prepared, run):
         assert Checkpoint.find(run, preset.stage).step == 2
-        assert np.isfinite([figures[f"loss_{term}"] for term in preset.losses]).all()
+        assert np.isfinite([metrics[f"{term}_loss"] for term in preset.losses]).all()
 
 
 @pytest.mark.parametrize("name", sorted(STAGES.keys() - {"judge", "lids", "predictor"}))
@@ -77,7 +77,7 @@ def test_each_small_reenactor_overfits_two_pairs(name, prepared, tiny, tmp_path)
 @pytest.mark.parametrize(
     ("name", "stage", "term"),
     [
-        ("font", "sync", "matching"),
+        ("font", "sync", "contrastive"),
         ("font", "pose", "ssim"),
         ("font-no-vae", "pose", "ssim"),
         ("font-l1", "pose", "l1"),
@@ -94,14 +94,16 @@ def test_each_stage_of_small_font_overfits_two_clips(name, stage, term, prepared
 
 
 def gradients(stage, term):
-    """The networks that a term teaches."""
+    """The networks that a term trains."""
     stage.zero_grad()
     stage.train().losses(stage.examples.batch(0))[term].backward()
     named = stage.named_parameters()
     return {name.split(".")[0] for name, w in named if w.grad is not None and w.grad.any()}
 
 
-def test_the_estimator_judges_made_frames_and_learns_only_from_real_ones(prepared, tiny, tmp_path):
+def test_the_estimator_scores_generated_frames_and_learns_only_from_real_ones(
+    prepared, tiny, tmp_path
+):
     stage = build_stage(*tiny("landmark-ll-le"), prepared, tmp_path)
     assert gradients(stage, "landmarks") == {"detector", "generator"}
     assert gradients(stage, "estimator") == {"estimator"}
@@ -112,7 +114,9 @@ def test_fonts_losses_teach_generator_and_predictor_but_not_the_detector(prepare
         "generator",
         "predictor",
     }
-    first, last = (Checkpoint.find(earlier, stage).part("detector") for stage in ("fomm", "font"))
+    first, last = (
+        Checkpoint.find(earlier, stage).module_state("detector") for stage in ("fomm", "font")
+    )
     torch.testing.assert_close(last, first, rtol=0, atol=0)
 
 
@@ -158,7 +162,7 @@ def test_a_dataset_with_no_talking_video_is_refused(name, tiny, tmp_path):
         build_stage(*tiny(name), tmp_path, tmp_path)
 
 
-def test_sample_pictures_have_a_row_for_each_kind_of_frame(earlier):
+def test_sample_images_have_a_row_for_each_kind_of_frame(earlier):
     assert [Image.open(earlier / f"{s}.png").size for s in ("fomm", "font")] == [
         (320, 128),
         (320, 96),

@@ -35,19 +35,19 @@ def data(tmp_path_factory, speech):
 
 
 @pytest.fixture(scope="module")
-def speller(wav2vec2):
+def probe_preset(wav2vec2):
     return replace(load_preset("bite"), backbone=wav2vec2, steps=30, batch=64, bfloat16=False)
 
 
-def test_the_exported_read_out_agrees_with_torch_and_suits_only_its_predictor(
-    data, speller, tmp_path
+def test_the_exported_probe_agrees_with_torch_and_matches_only_its_predictor(
+    data, probe_preset, tmp_path
 ):
     with pytest.raises(InputError, match="needs the keypoints stage"):
-        build_stage(speller, data, tmp_path)
+        build_stage(probe_preset, data, tmp_path)
     train_stage(PREDICTOR, data, tmp_path)
     assert "bite" not in export_run(tmp_path, tmp_path / "without")
 
-    fit(stage := build_stage(speller, data, tmp_path))
+    fit(stage := build_stage(probe_preset, data, tmp_path))
     export_run(tmp_path, tmp_path / "with")
     read_out, states = Weights.load(tmp_path / "with").labiodental, stage._states
     expected = stage._logits(states).detach()
@@ -67,13 +67,15 @@ def test_the_exported_read_out_agrees_with_torch_and_suits_only_its_predictor(
     assert "bite" in export_run(tmp_path, tmp_path / "older")
 
 
-@pytest.mark.parametrize(("logit", "gate", "bitten"), [(3, 1, True), (-3, 1, False), (3, 0, False)])
-def test_a_bite_lifts_the_upper_lip_off_the_teeth_and_tucks_the_lower(avatar, logit, gate, bitten):
+@pytest.mark.parametrize(("logit", "gate", "active"), [(3, 1, True), (-3, 1, False), (3, 0, False)])
+def test_a_labiodental_lifts_the_upper_lip_off_the_teeth_and_tucks_the_lower(
+    avatar, logit, gate, active
+):
     neutral = avatar.neutral.keypoints
     keypoints = neutral.copy()
-    LabiodentalViseme(np.float32([1, 0]), neutral).move(
+    LabiodentalViseme(np.float32([1, 0]), neutral).apply(
         keypoints, np.full((2, 1, 1, 1), logit), gate
     )
     moved = (keypoints - neutral)[:, 1]
-    assert lip_gap(keypoints) == pytest.approx(0.024 * bitten, abs=1e-6)
-    assert (moved[layout.middle(layout.lower(layout.OUTER_LIPS))] < -0.01) == bitten
+    assert lip_gap(keypoints) == pytest.approx(0.024 * active, abs=1e-6)
+    assert (moved[layout.middle(layout.lower(layout.OUTER_LIPS))] < -0.01) == active

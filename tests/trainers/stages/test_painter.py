@@ -20,7 +20,7 @@ from lipflap.trainers.loop import fit
 from lipflap.trainers.presets import load_preset
 from lipflap.trainers.stages import build_stage
 from lipflap.trainers.stages.painter import TileRenderer
-from lipflap.trainers.stages.sync import as_tensor
+from lipflap.trainers.stages.sync import to_float_images
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def data(tmp_path_factory, talking_video):
 @pytest.fixture(scope="module")
 def stages(tmp_path_factory, data, resnet):
     run = tmp_path_factory.mktemp("run")
-    hearing_size = {"steps": 60, "batch": 2, "width": 32}
+    sync_size = {"steps": 60, "batch": 2, "width": 32}
     painting = {
         "steps": 25,
         "batch": 2,
@@ -50,7 +50,7 @@ def stages(tmp_path_factory, data, resnet):
     }
     trained = {}
     for name in ("sync", "judge", "painter", "lids"):
-        changes = hearing_size if name in ("sync", "judge") else painting
+        changes = sync_size if name in ("sync", "judge") else painting
         stage = build_stage(replace(load_preset(name), bfloat16=False, **changes), data, run)
         trained[name] = stage, fit(stage)
     export_run(run, run / "weights")
@@ -79,9 +79,9 @@ def test_the_exported_painter_agrees_with_torch(stages, data):
     assert retouch(layered, expected, torch.ones(1)).mean() < layered.mean()
 
 
-def test_the_exported_judge_agrees_with_torch_on_any_length(stages, data):
+def test_the_exported_sync_discriminator_agrees_with_torch_on_any_length(stages, data):
     dataset, judge = Dataset.load(data), stages[0]["judge"][0].discriminator
-    mouths = as_tensor(dataset.array(dataset.select("video")[0], "mouth"))[None].contiguous()
+    mouths = to_float_images(dataset.array(dataset.select("video")[0], "mouth"))[None].contiguous()
     windows = audio_features.frame_windows(dataset.audio(dataset.select("video")[0]))[None]
     exported = OnnxModel(stages[1] / "judge.onnx")(mouths=mouths.numpy(), windows=windows)
     with torch.no_grad():
@@ -115,15 +115,15 @@ def test_the_landmark_loss_counts_only_the_band_along_an_outline():
     estimated = target + 0.1
     estimated[..., :8] = estimated[..., 12:] = 9
     assert float(
-        losses.landmark_estimation(estimated, target, losses.outlines(target))
+        losses.landmark_loss(estimated, target, losses.outline_mask(target))
     ) == pytest.approx(0.03)
 
 
 def test_the_sync_loss_is_minus_the_logarithm_of_the_cosine():
-    seen, heard = torch.tensor([[1.0, 0], [1, 0]]), torch.tensor([[0.6, 0.8], [-1, 0]])
-    assert float(losses.lip_sync(seen, heard)) == pytest.approx(-np.log(0.6 * 0.05) / 2)
+    video, audio = torch.tensor([[1.0, 0], [1, 0]]), torch.tensor([[0.6, 0.8], [-1, 0]])
+    assert float(losses.sync_loss(video, audio)) == pytest.approx(-np.log(0.6 * 0.05) / 2)
 
 
-def test_sync_figures_of_a_perfect_judge():
-    figures = lip_metrics.sync_metrics([(np.eye(40), np.eye(40))])
-    assert figures == pytest.approx({"accuracy": 1, "confidence": 2**0.5})
+def test_sync_metrics_of_a_perfect_discriminator():
+    metrics = lip_metrics.sync_metrics([(np.eye(40), np.eye(40))])
+    assert metrics == pytest.approx({"accuracy": 1, "confidence": 2**0.5})
