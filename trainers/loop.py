@@ -18,7 +18,7 @@ from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
 from ..engine.errors import InputError
-from .checkpoints import Checkpoint
+from .checkpoints import Checkpoint, StateDict, in_final_average
 from .data.dataset import Dataset
 from .hardware import Hardware
 from .loader import Batch, Examples, load_batches
@@ -149,7 +149,7 @@ def fit(stage: TrainingStage, hardware: Hardware | None = None) -> dict[str, flo
     """Trains, resuming from the run's checkpoint if any. Returns the main process's last metrics.
 
     All randomness follows from the seed, the step and the rank, so a run that is killed and
-    resumed ends with the same weights.
+    resumed ends with the same weights. The main process's stage ends with `Checkpoint.weights`.
     """
     hardware = hardware or Hardware()
     loop, metrics = _Loop(stage, hardware), {}
@@ -167,6 +167,9 @@ def fit(stage: TrainingStage, hardware: Hardware | None = None) -> dict[str, flo
                 "lower it, or share it between GPUs with torchrun"
             ) from error
     if hardware.is_main_process:
+        if stage.preset.average_checkpoints > 1:
+            saved = Checkpoint.require(stage.run, stage.preset.stage, "averaging")
+            stage.load_state_dict(saved.weights)
         with torch.no_grad():
             stage.eval().finish()
             metrics = metrics or stage.validate()
@@ -181,6 +184,7 @@ class _Loop:
         self._stage, self._preset = stage.to(hardware.device), stage.preset
         self._hardware = hardware
         self._optimisers = Optimisers(stage, stage.preset)
+        self._saved_states: dict[int, StateDict] = {}  # by step, on the CPU, for averaging
         self.start_step = self._resume()
         if not hardware.all_equal(self.start_step):
             raise InputError(f"{stage.run}: differs between machines; they must share this folder")
@@ -266,15 +270,41 @@ class _Loop:
                     buffer.copy_(packed)
         if not logger:
             return {}
-        states = [optimiser.state_dict() for optimiser in self._optimisers.instances]
-        Checkpoint(self._preset, step, stage.state_dict(), states).save(stage.run)
-        with torch.no_grad():
-            validation, image = stage.eval().validate(), stage.sample_image()
+        validation, image = self._validate(self._save(step))
         if image is not None:
             logger.add_image(step, image)
         logger.add_scalars(step, validation)
         logger.add_json_line(step, metrics | validation)
         return metrics | validation
+
+    def _save(self, step: int) -> Checkpoint:
+        """Only checkpoints that the final average needs are kept, as each adds a model's size."""
+        preset = self._preset
+        needed = [s for s in self._saved_states if in_final_average(preset, s)]
+        # A finished run that is extended may hold more, if its last step was between intervals.
+        needed = needed[max(len(needed) + 1 - preset.average_checkpoints, 0) :]
+        earlier = {s: self._saved_states[s] for s in needed}
+        model = {key: value.to("cpu", copy=True) for key, value in self._stage.state_dict().items()}
+        optimisers = [optimiser.state_dict() for optimiser in self._optimisers.instances]
+        checkpoint = Checkpoint(preset, step, model, optimisers, earlier)
+        checkpoint.save(self._stage.run)
+        self._saved_states = earlier | {step: model}
+        return checkpoint
+
+    @torch.no_grad()
+    def _validate(self, checkpoint: Checkpoint) -> tuple[dict[str, float], Tensor | None]:
+        """The metrics and sample image of `checkpoint.weights`.
+
+        Beside an average's metrics go those of the last checkpoint alone, as `last_NAME`.
+        """
+        stage = self._stage.eval()
+        if not checkpoint.earlier:
+            return stage.validate(), stage.sample_image()
+        last = {f"last_{name}": metric for name, metric in stage.validate().items()}
+        stage.load_state_dict(checkpoint.weights)
+        metrics, image = stage.validate(), stage.sample_image()
+        stage.load_state_dict(checkpoint.model)
+        return metrics | last, image
 
     def _divergence_error(self, what: str, step: int) -> InputError:
         return InputError(
@@ -298,4 +328,5 @@ class _Loop:
         self._stage.load_state_dict(saved.model)
         for optimiser, state in zip(self._optimisers.instances, saved.optimisers, strict=False):
             optimiser.load_state_dict(state)
+        self._saved_states = saved.earlier | {saved.step: saved.model}
         return saved.step

@@ -23,6 +23,10 @@ Table = dict[str, Any]  # a parsed TOML table
 
 _SMALL = "small"
 _CHOICES = {"schedule": ("linear", "tenths"), "sees": ("ii", "base", "ll")}
+_BELOW_ONE = ("beta1", "beta2", "dropout")
+_UP_TO_ONE = ("max_missed_voice", "min_teacher_correlation")
+SPEECH_FILTER_SETTINGS = ("speech_filter", "speech_filter_groups", *_UP_TO_ONE)
+_NOT_INHERITED = {"name", "average_checkpoints", *SPEECH_FILTER_SETTINGS}  # by fine-tuning
 # Earlier names of loss terms, which stored checkpoints, manifests and users' configs still hold.
 _RENAMED_LOSSES = {
     "fooling": "g",
@@ -56,6 +60,7 @@ class Preset:
     bfloat16: bool = False  # mixed precision, on hardware with native bfloat16
     seed: int = 0
     checkpoint_every: int = 200  # steps
+    average_checkpoints: int = 1  # The trained weights are the mean of this many last checkpoints.
     latent: int = 0  # dimensions of the pose VAE's latent; 0 for no VAE
     filters: int = 0  # channels of the spectrum encoder's first convolution; 0 for no encoder
     dropout: float = 0.15  # of the keypoint predictor
@@ -66,6 +71,10 @@ class Preset:
     scales: int = 4  # levels of the perceptual loss's image pyramid
     sees: str = "ii"  # the motion module's source and target: i for an image, l for landmarks
     fold: int = 0  # the cross-validation fold of characters to hold out; 0 for none
+    speech_filter: str = ""  # the weights that score speech clips, as for `start`; "" for no filter
+    speech_filter_groups: str = "*"  # a glob: the folders of speech to filter
+    max_missed_voice: float = 0.05  # the share of a clip's loud frames with no voice detected
+    min_teacher_correlation: float = 0.7  # between the two models' lip gaps, over a clip
     losses: dict[str, float] = field(default_factory=dict)  # each term's weight
 
     def __post_init__(self) -> None:
@@ -76,7 +85,8 @@ class Preset:
             elif name == "sizes":
                 valid = isinstance(value, dict) and all(_is_count(n, 1) for n in value.values())
             elif setting.type is float:
-                valid = _is_amount(value) and (value < 1 or not name.startswith(("beta", "drop")))
+                valid = _is_amount(value) and (value < 1 or name not in _BELOW_ONE)
+                valid = valid and (value <= 1 or name not in _UP_TO_ONE)
             elif setting.type is int:
                 valid = _is_count(value, 0 if setting.default == 0 else 1)
             else:
@@ -84,6 +94,9 @@ class Preset:
             if not valid or value not in _CHOICES.get(name, [value]):
                 choices = f"; use {' or '.join(_CHOICES[name])}" if name in _CHOICES else ""
                 raise ValueError(f"{name} cannot be {value!r}{choices}")
+            changed = value != setting.default
+            if changed and name in SPEECH_FILTER_SETTINGS and not self.speech_filter:
+                raise ValueError(f'{name} needs speech_filter, such as "shipped"')
         _refuse_unknown(self.sizes, Sizes, "sizes.")
         Sizes(**self.sizes)
 
@@ -234,7 +247,7 @@ def _inherit_from_start(table: Table) -> Table:
         return table
     folder = Weights.load(weights_folder(start)).folder
     trained = json.loads((folder / MANIFEST).read_bytes()).get(str(table.get("stage")), {})
-    known = {setting.name for setting in fields(Preset)} - {"name"}
+    known = {setting.name for setting in fields(Preset)} - _NOT_INHERITED
     return upgrade_loss_names({key: trained[key] for key in trained.keys() & known}) | table
 
 

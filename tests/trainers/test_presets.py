@@ -29,6 +29,9 @@ def test_an_ablation_differs_from_its_base_only_where_it_says():
         ('base = "fomm"\nbeta1 = 1', "beta1 cannot be 1"),
         ('base = "font"\npose.stepz = 1', "unknown key 'stepz'"),
         ('base = "font"\npose = 1', "needs a table"),
+        ('base = "pose"\naverage_checkpoints = 0', "average_checkpoints cannot be 0"),
+        ('base = "keypoints-shipped"\nmax_missed_voice = 5', "max_missed_voice cannot be 5"),
+        ('base = "keypoints"\nmax_missed_voice = 0.1', "max_missed_voice needs speech_filter"),
         ("stages = []", "stages cannot be"),
     ],
 )

@@ -22,6 +22,7 @@ from ...networks.painter import SingleTilePainter
 from ...networks.sync import SPAN
 from ..checkpoints import Checkpoint
 from ..data.storage import atomic_path
+from ..presets import Table
 from ..stages.detector import build_detector
 from ..stages.keypoints import build_predictor
 from ..stages.labiodental import matches_predictor
@@ -69,8 +70,8 @@ def export_run(run: Path | None, folder: Path) -> dict[str, str]:
     for stage, saved in checkpoints.items():
         if saved:
             contents |= exporters.get(stage, _export_painter)(saved)
-            manifest[stage] = asdict(saved.preset) | {"steps": saved.step}
-            origins[stage] = f"{run}, after {saved.step} steps"
+            manifest[stage] = _manifest_entry(saved)
+            origins[stage] = _origin(run, saved)
         elif stage in shipped:
             contents |= {name: (weights.SHIPPED / name).read_bytes() for name in _FILES[stage]}
             manifest[stage] = shipped[stage]
@@ -79,10 +80,10 @@ def export_run(run: Path | None, folder: Path) -> dict[str, str]:
         contents |= _export_fomm(fomm)
         sees = FONT if fomm.preset.stage == FONT else fomm.preset.sees
         manifest["format"] = weights.FOMM_FORMAT
-        manifest[FOMM_KEY] = asdict(fomm.preset) | {"steps": fomm.step, "sees": sees}
-        origins[FOMM_KEY] = f"{fomm.preset.name} from {run}, after {fomm.step} steps"
-    if predictor and "bite" in predictor.model and not probe:  # Fine-tuning keeps the probe.
-        contents |= _probe_file(predictor.model["bite"])
+        manifest[FOMM_KEY] = _manifest_entry(fomm) | {"sees": sees}
+        origins[FOMM_KEY] = f"{fomm.preset.name} from {_origin(run, fomm)}"
+    if predictor and "bite" in predictor.weights and not probe:  # Fine-tuning keeps the probe.
+        contents |= _probe_file(predictor.weights["bite"])
         manifest["bite"] = {"start": predictor.preset.start}
         origins["bite"] = predictor.preset.start
     contents[weights.MANIFEST] = json.dumps(manifest, indent=2).encode() + b"\n"
@@ -99,6 +100,16 @@ def require_weights_folder(folder: Path) -> None:
         raise InputError(f"{folder}: is a file; weights need a folder")
     if (manifest := folder / weights.MANIFEST).exists() and not (folder / weights.POSE).exists():
         raise InputError(f"{manifest}: is not lipflap's; choose another folder")
+
+
+def _manifest_entry(saved: Checkpoint) -> Table:
+    """The preset as trained: an unfinished run has fewer steps and averaged checkpoints."""
+    return asdict(saved.preset) | {"steps": saved.step, "average_checkpoints": saved.average_count}
+
+
+def _origin(run: Path | None, saved: Checkpoint) -> str:
+    averaged = f", the mean of {saved.average_count} checkpoints" if saved.earlier else ""
+    return f"{run}, after {saved.step} steps{averaged}"
 
 
 def _fomm_checkpoint(run: Path) -> Checkpoint | None:
@@ -156,11 +167,11 @@ def _export_keypoints(saved: Checkpoint) -> dict[str, bytes]:
         (1, 1, PROPORTIONS),
         tuple(predictor.initial_state(1).shape),
     ]
-    face = saved.model["mean_face"].numpy().copy()
+    face = saved.weights["mean_face"].numpy().copy()
     upper, lower = layout.upper(layout.INNER_LIPS), layout.lower(layout.INNER_LIPS)
     face[upper] = face[lower] = (face[upper] + face[lower]) / 2
     fields = io.BytesIO()
-    np.savez(fields, basis=saved.model["basis"].numpy(), mean_face=face)
+    np.savez(fields, basis=saved.weights["basis"].numpy(), mean_face=face)
     return {
         weights.KEYPOINTS: _streaming_graph(
             predictor, weights.INPUTS[weights.KEYPOINTS], shapes, quantise=True
@@ -171,8 +182,8 @@ def _export_keypoints(saved: Checkpoint) -> dict[str, bytes]:
 
 def _export_labiodental(saved: Checkpoint) -> dict[str, bytes]:
     """The probe's weights, then its bias, with the input's standardisation folded in."""
-    weight = saved.model["read_out.weight"][0] / saved.model["deviation"]
-    bias = saved.model["read_out.bias"] - weight @ saved.model["mean"]
+    weight = saved.weights["read_out.weight"][0] / saved.weights["deviation"]
+    bias = saved.weights["read_out.bias"] - weight @ saved.weights["mean"]
     return _probe_file(torch.cat([weight, bias]))
 
 

@@ -43,8 +43,9 @@ from ..data.pseudo_labels import HINTS, PseudoLabels
 from ..loader import Batch, Example, Examples
 from ..loop import TrainingStage
 from ..losses import contrast_structure, weighted_mean
-from ..presets import Preset, weights_folder
+from ..presets import SPEECH_FILTER_SETTINGS, Preset, weights_folder
 from ..pretrained import load_exported
+from ..speech_filter import filter_speech
 
 _SILENCE_WEIGHT = 0.25  # of lip errors in silence, where the gate shuts the lips anyway
 _VALIDATION_SNR = 10  # dB
@@ -71,9 +72,12 @@ class KeypointExamples(Examples):
 
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
         super().__init__(preset, dataset, run)
-        self.mixtures = MixtureSampler(
-            dataset, preset.frames + LOOK_AHEAD, self.pseudo_labels(), preset.seed
-        )
+        labels = self.pseudo_labels()
+        scores = filter_speech(preset, dataset, labels, run) if preset.speech_filter else []
+        dropped = {score.clip for score in scores if score.dropped}
+        self.filter_metrics = {"speech_dropped": len(dropped) / len(scores)} if scores else {}
+        kept = Dataset(dataset.folder, (clip for clip in dataset.clips if clip not in dropped))
+        self.mixtures = MixtureSampler(kept, preset.frames + LOOK_AHEAD, labels, preset.seed)
 
     def pseudo_labels(self) -> PseudoLabels | None:
         if pseudo_labels := PseudoLabels.find(self.run):
@@ -88,7 +92,7 @@ class KeypointStage(TrainingStage):
     """The teacher's student, which predicts blendshapes, lip closure and the speech gate."""
 
     LOSS_TERMS = ("keypoints", "jacobians", "gap", "ssim", "closure", "gate", "distillation")
-    OPTIONAL_SETTINGS = ("width", "dropout")
+    OPTIONAL_SETTINGS = ("width", "dropout", *SPEECH_FILTER_SETTINGS)
     EXAMPLES: ClassVar[type[KeypointExamples]] = KeypointExamples
     basis: Tensor  # (BLENDSHAPES, KEYPOINTS, 2): each blendshape's keypoint offsets
     mean_face: Tensor  # (KEYPOINTS, 2)
@@ -100,6 +104,7 @@ class KeypointStage(TrainingStage):
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
         super().__init__(preset, dataset, run)
         self.examples = examples = self.EXAMPLES(preset, dataset, run)
+        self._filter_metrics = examples.filter_metrics
         self.predictor = build_predictor(preset)
         self.hinter = nn.Linear(preset.width, HINTS)  # the feature-distillation head
         basis, face = examples.mixtures.basis, examples.mixtures.mean_face
@@ -159,7 +164,7 @@ class KeypointStage(TrainingStage):
 
     def validate(self) -> dict[str, float]:
         noises = [self.dataset.audio(clip) for clip in self.dataset.select("noise", held_out=True)]
-        clean, noisy, metrics = [], [], {}
+        clean, noisy, metrics = [], [], dict(self._filter_metrics)
         for index, clip in enumerate(self.dataset.select("video", held_out=True)):
             audio, real = self.dataset.audio(clip), self.dataset.array(clip, "gap")
             clean.append((self._predict_gap(audio), real))
@@ -217,7 +222,7 @@ class KeypointFineTuneStage(KeypointStage):
     LOSS_TERMS = tuple(
         term for term in KeypointStage.LOSS_TERMS if term not in ("gate", "distillation")
     )
-    OPTIONAL_SETTINGS = (*KeypointStage.OPTIONAL_SETTINGS, "start")
+    OPTIONAL_SETTINGS = ("width", "dropout", "start")
 
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
         super().__init__(preset, dataset, run)

@@ -166,7 +166,7 @@ def matches_predictor(probe: Checkpoint, predictor: Checkpoint) -> bool:
 
 def _fingerprint(predictor: Checkpoint) -> int:
     """The step in the low 30 bits, under a checksum that tells equally long runs apart."""
-    checksum = zlib.crc32(predictor.model["predictor.read.weight"].numpy().tobytes())
+    checksum = zlib.crc32(predictor.weights["predictor.read.weight"].numpy().tobytes())
     return checksum << 30 | predictor.step
 
 

@@ -67,6 +67,21 @@ def test_the_exported_probe_agrees_with_torch_and_matches_only_its_predictor(
     assert "bite" in export_run(tmp_path, tmp_path / "older")
 
 
+def test_the_probe_learns_from_the_averaged_predictor_that_is_exported(
+    data, probe_preset, tmp_path
+):
+    train_stage(replace(PREDICTOR, checkpoint_every=1, average_checkpoints=2), data, tmp_path)
+    fit(stage := build_stage(probe_preset, data, tmp_path))
+    saved = Checkpoint.find(tmp_path, "keypoints")
+    replace(saved, model=saved.weights, earlier={}).save(tmp_path)
+    assert build_stage(probe_preset, data, tmp_path)._states.equal(stage._states)
+    assert "bite" in export_run(tmp_path, tmp_path / "averaged")
+
+    replace(saved, earlier={}).save(tmp_path)
+    with pytest.raises(InputError, match="another predictor"):
+        export_run(tmp_path, tmp_path / "last")
+
+
 @pytest.mark.parametrize(("logit", "gate", "active"), [(3, 1, True), (-3, 1, False), (3, 0, False)])
 def test_a_labiodental_lifts_the_upper_lip_off_the_teeth_and_tucks_the_lower(
     avatar, logit, gate, active
