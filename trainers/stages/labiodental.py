@@ -135,8 +135,9 @@ class LabiodentalStage(TrainingStage):
         key = hashlib.sha256(self.preset.backbone.encode() + audio.tobytes()).hexdigest()[:24]
         path = self.dataset.folder / "cache" / f"letters-{key}.npy"
         if not path.exists():
-            model, letters = self._recogniser
-            with torch.no_grad(), self.mixed_precision():
+            # wav2vec2 draws random numbers, which must not make training depend on the cache.
+            with torch.random.fork_rng([]), torch.no_grad(), self.mixed_precision():
+                model, letters = self._recogniser
                 normalised = torch.tensor((audio - audio.mean()) / (audio.std() + 1e-6))
                 tokens = model(normalised[None]).logits[0].argmax(dim=-1).numpy()
             spikes = np.zeros(len(audio) // BLOCK_SIZE, bool)

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -80,6 +81,13 @@ def test_the_probe_learns_from_the_averaged_predictor_that_is_exported(
     replace(saved, earlier={}).save(tmp_path)
     with pytest.raises(InputError, match="another predictor"):
         export_run(tmp_path, tmp_path / "last")
+
+
+def test_the_probe_starts_alike_with_a_cold_and_a_warm_cache(data, probe_preset, tmp_path):
+    train_stage(PREDICTOR, data, tmp_path)
+    data = shutil.copytree(data, tmp_path / "data", ignore=shutil.ignore_patterns("cache"))
+    cold, warm = (build_stage(probe_preset, data, tmp_path).read_out.weight for _ in range(2))
+    assert cold.equal(warm)
 
 
 @pytest.mark.parametrize(("logit", "gate", "active"), [(3, 1, True), (-3, 1, False), (3, 0, False)])
