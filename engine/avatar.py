@@ -1,14 +1,17 @@
 """The avatar: an image rigged for animation."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import IO
 
+import cv2
 import numpy as np
+from scipy.spatial import QhullError
 
 from .arguments import RigOptions, validate_paths
 from .arrays import Floats, Pixels
@@ -17,7 +20,7 @@ from .errors import InputError, require_type
 from .face import layout
 from .face.geometry import Face
 from .face.landmarks import Kind, Landmarks
-from .media.alpha import over_analysis_grey
+from .media.alpha import is_rgb_or_rgba, over_analysis_grey
 from .media.image_file import read_image
 from .media.spooling import FilePath
 from .motion import JacobianFit, Motion
@@ -31,8 +34,9 @@ from .rig.neutral import neutral_keypoints
 from .rig.opening import Opening
 from .rig.portrait import Portrait
 from .rig.skinning import skin_mesh
-from .rig.validate import validate_rig
 from .weights import Weights
+
+_MIN_MOUTH_WIDTH = 0.02  # eye distances
 
 
 class Avatar:
@@ -45,7 +49,7 @@ class Avatar:
     def __init__(self, portrait: Portrait, name: str = "picture") -> None:
         require_type("an Avatar's portrait", portrait, Portrait, "Avatar.load(path) reads a file")
         self.portrait = portrait
-        with validate_rig(portrait, name):
+        with _validate_rig(portrait, name):
             self._rig(portrait)
 
     def _rig(self, portrait: Portrait) -> None:
@@ -76,7 +80,7 @@ class Avatar:
         weights: Weights | None = None,
         kind: Kind | None = None,
     ) -> "Avatar":
-        """From an image or an `.avatar` file. Raises `InputError` if the file cannot be used.
+        """Read an image or an `.avatar` file. Raises `InputError` if the file cannot be used.
 
         `landmarks` replace detection. `expressions` are more images of a drawn character in the
         same pose, such as with its eyes shut or its mouth open. `weights` hold the landmark
@@ -85,14 +89,14 @@ class Avatar:
         """
         advice = "Avatar.from_bytes and Avatar.from_pixels take a picture in memory"
         require_type("the picture", path, str | PathLike, advice)
-        others = validate_paths("expressions", expressions)
+        expression_paths = validate_paths("expressions", expressions)
         options = RigOptions(landmarks, weights, kind)
         with _open(path) as file:
             portrait = _load_portrait(file, str(path), options)
-        for other in others:
-            with _open(other) as file:
-                image = read_image(file, str(other))
-            portrait = analysis.with_expression(portrait, image, str(other), weights)
+        for expression_path in expression_paths:
+            with _open(expression_path) as file:
+                image = read_image(file, str(expression_path))
+            portrait = analysis.with_expression(portrait, image, str(expression_path), weights)
         return cls(portrait, str(path))
 
     @classmethod
@@ -122,10 +126,10 @@ class Avatar:
         weights: Weights | None = None,
         kind: Kind | None = None,
     ) -> "Avatar":
-        """From a uint8 RGB or RGBA array."""
+        """As `load`, from a uint8 RGB or RGBA array."""
         require_type("the pixels", picture, np.ndarray, "numpy.asarray converts a PIL image")
         options = RigOptions(landmarks, weights, kind)
-        if picture.dtype != np.uint8 or picture.shape[2:] not in ((3,), (4,)) or not picture.size:
+        if not is_rgb_or_rgba(picture):
             found = f"{picture.dtype} {picture.shape}"
             raise InputError(f"{name}: expected uint8 pixels (height, width, 3 or 4), not {found}")
         return cls(analysis.analyse(picture, name, options), name)
@@ -177,6 +181,30 @@ def require_avatar(avatar: object) -> None:
     require_type("the avatar", avatar, Avatar, "Avatar.load(path) makes one")
 
 
+@contextmanager
+def _validate_rig(portrait: Portrait, name: str) -> Iterator[None]:
+    """Check `portrait`, and turn numerical failures of the enclosed rigging into `InputError`.
+
+    A file or the landmark editor can put a lid or a lip anywhere, and still pass `is_riggable`.
+    """
+    face = Face.of(portrait.points)
+    left, right = face.keypoints[layout.MOUTH_CORNERS, 0]
+    if right - left < _MIN_MOUTH_WIDTH:
+        raise InputError(f"{name}: the landmarks of the mouth's corners must be left, then right")
+    # The landmarks' interquartile box is the middle of the face. An RGB image counts as opaque.
+    (left, top), (right, bottom) = np.percentile(portrait.landmarks, [25, 75], axis=0).clip(0)
+    middle = np.s_[int(top) : int(bottom) + 1, int(left) : int(right) + 1]
+    if not (portrait.matte[middle].any() and portrait.image[middle][..., 3:].all(axis=-1).any()):
+        raise InputError(f"{name}: the picture is blank where its landmarks lie")
+    try:
+        with np.errstate(invalid="raise", divide="raise"):
+            yield
+    except (ArithmeticError, np.linalg.LinAlgError, QhullError, cv2.error) as error:
+        raise InputError(
+            f"{name}: the landmarks do not outline the eyes and the mouth of a face"
+        ) from error
+
+
 def _open(path: FilePath) -> IO[bytes]:
     try:
         if Path(path).is_fifo():  # A pipe cannot seek.
@@ -189,6 +217,7 @@ def _open(path: FilePath) -> IO[bytes]:
 
 
 def _load_portrait(file: IO[bytes], name: str, options: RigOptions) -> Portrait:
+    """Analyse an image, or read an `.avatar` and apply any new landmarks or kind to it."""
     if not is_avatar_file(file, name):
         return analysis.analyse_file(file, name, options)
     portrait, landmarks, kind = read_portrait(file, name), options.landmarks, options.kind

@@ -27,10 +27,10 @@ VERSION = 1
 _METADATA = "avatar.json"
 _MAX_METADATA_BYTES, _MAX_IMAGE_BYTES = 2**20, 5 * MAX_SIDE**2  # limits against zip bombs
 _MIN_SCALE = 1e-4
-_SHAPES = {"photo": (layout.MESH_POINTS, 3), "drawing": (LANDMARK_COUNT, 2)}
+_POINT_SHAPES = {"photo": (layout.MESH_POINTS, 3), "drawing": (LANDMARK_COUNT, 2)}
 
 
-class _DamageError(Exception):
+class _CorruptFileError(Exception):
     """An `.avatar` fails a check. The message gives the cause."""
 
 
@@ -49,11 +49,11 @@ def write_portrait(portrait: Portrait, path: Path) -> None:
         "turns": portrait.turns,
         "unsure": portrait.unsure,
         "points": portrait.points.tolist(),
-        "expressions": [other.points.tolist() for other in portrait.expressions],
+        "expressions": [each.points.tolist() for each in portrait.expressions],
     }
     images = {"picture": portrait.image, "matte": portrait.matte}
     images |= {} if portrait.alpha is None else {"alpha": portrait.alpha}
-    images |= {f"expression-{i}": other.image for i, other in enumerate(portrait.expressions)}
+    images |= {f"expression-{i}": each.image for i, each in enumerate(portrait.expressions)}
     with atomic_write(path) as output, zipfile.ZipFile(output, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_METADATA), json.dumps(metadata))
         for member, pixels in images.items():
@@ -69,7 +69,7 @@ def read_portrait(file: IO[bytes], name: str) -> Portrait:
             return _unpack(archive, name)
     except InputError:
         raise
-    except _DamageError as error:
+    except _CorruptFileError as error:
         cause = str(error)
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, NotImplementedError):
         cause = "it was cut short or overwritten"
@@ -81,13 +81,13 @@ def read_portrait(file: IO[bytes], name: str) -> Portrait:
 
 def _read_member(archive: zipfile.ZipFile, name: str, max_bytes: int) -> bytes:
     if name not in archive.namelist():
-        raise _DamageError(f"{name} is missing")
+        raise _CorruptFileError(f"{name} is missing")
     member = archive.getinfo(name)
     # zipfile inflates other methods whole, whatever size is asked for.
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise _DamageError(f"{name} is packed by an unknown method")
+        raise _CorruptFileError(f"{name} is packed by an unknown method")
     if member.file_size > max_bytes:
-        raise _DamageError(f"{name} is too large")
+        raise _CorruptFileError(f"{name} is too large")
     with archive.open(member) as file:
         return file.read(max_bytes)
 
@@ -96,33 +96,34 @@ def _unpack(archive: zipfile.ZipFile, name: str) -> Portrait:
     metadata = json.loads(_read_member(archive, _METADATA, _MAX_METADATA_BYTES))
     if metadata["version"] > VERSION:
         raise InputError(f"{name}: made by a newer lipflap; upgrade to open it")
-    sizes = set()
+    image_sizes = set()
 
     def read_png(member: str) -> Pixels:
         file = io.BytesIO(_read_member(archive, f"{member}.png", _MAX_IMAGE_BYTES))
         try:
             if max(read_image_size(file, member)) > MAX_SIDE:
-                raise _DamageError("a picture in it is too large")
+                raise _CorruptFileError("a picture in it is too large")
             pixels = read_image(file, member)
         except InputError:
-            raise _DamageError(f"{member}.png cannot be read") from None
-        sizes.add(pixels.shape[:2])
-        if len(sizes) > 1:
-            raise _DamageError("its pictures have the wrong size")
+            raise _CorruptFileError(f"{member}.png cannot be read") from None
+        image_sizes.add(pixels.shape[:2])
+        if len(image_sizes) > 1:
+            raise _CorruptFileError("its pictures have the wrong size")
         return pixels
 
-    def read_points(listed: list[list[float]], kind: str) -> Floats:
-        points = np.array(listed, float).reshape(_SHAPES[kind])
+    def read_points(coordinates: list[list[float]], kind: str) -> Floats:
+        points = np.array(coordinates, float).reshape(_POINT_SHAPES[kind])
         if not (np.isfinite(points).all() and lies_within(points, image) and is_riggable(points)):
-            raise _DamageError("its points are not those of a face in its picture")
+            raise _CorruptFileError("its points are not those of a face in its picture")
         return points
 
-    image, scale, others = read_png("picture"), float(metadata["scale"]), metadata["expressions"]
+    image, scale = read_png("picture"), float(metadata["scale"])
+    expression_points = metadata["expressions"]
     # Files from before 0.4.0 have no turns and no alpha.
     faces, turns = int(metadata["faces"]), int(metadata.get("turns", 0)) % 4
     has_alpha = "alpha.png" in archive.namelist()
-    if not _MIN_SCALE < scale <= 1 or faces < 1 or len(others) > MAX_EXPRESSIONS:
-        raise _DamageError("its scale, or its number of faces or pictures, is out of range")
+    if not _MIN_SCALE < scale <= 1 or faces < 1 or len(expression_points) > MAX_EXPRESSIONS:
+        raise _CorruptFileError("its scale, or its number of faces or pictures, is out of range")
     return Portrait(
         image,
         read_png("matte")[..., 0].copy(),
@@ -131,8 +132,8 @@ def _unpack(archive: zipfile.ZipFile, name: str) -> Portrait:
         scale,
         bool(metadata["unsure"]),
         tuple(
-            ExpressionImage(read_png(f"expression-{i}"), read_points(listed, "drawing"))
-            for i, listed in enumerate(others)
+            ExpressionImage(read_png(f"expression-{i}"), read_points(coordinates, "drawing"))
+            for i, coordinates in enumerate(expression_points)
         ),
         turns,
         read_png("alpha")[..., 0].copy() if has_alpha else None,

@@ -1,7 +1,7 @@
 """Audio features. Training and serving share `FeatureExtractor`.
 
 Each 40 ms block of 16 kHz audio gives four rows of MFCCs, which slide through FONT's 28x12 window,
-and a feature vector for what twelve coefficients blur: level, voicing and the finer spectrum.
+and a feature vector with what twelve MFCCs lose: level, voicing and the finer spectrum.
 The ONNX models call these two inputs `windows` and `cues`.
 """
 
@@ -33,16 +33,16 @@ MEL_FILTERBANK = np.ascontiguousarray(
 TAPER = np.concatenate([np.hanning(640)[:320], np.hanning(160)[80:]]).astype(np.float32)
 
 # The feature vector, in order: prosody, the peak level, two voice activity (VAD) flags, the
-# harmonics' depth and steadiness in each octave, and the rows' log-mel spectra.
+# harmonicity and stationarity of each band, and the rows' log-mel spectra.
 PROSODY_SIZE = ROWS_PER_BLOCK + 2  # each row's loudness under the recent peak, voicing, pitch
-_OCTAVES = [4, 32, 64, 128, 256]  # edges, in bins of the pitch FFT
-FEATURE_SIZE = PROSODY_SIZE + 1 + 2 + 2 * (len(_OCTAVES) - 1) + ROWS_PER_BLOCK * MEL_BANDS
+_BAND_EDGES = [4, 32, 64, 128, 256]  # in bins of the pitch FFT: 62 Hz, then 0.5, 1, 2 and 4 kHz
+FEATURE_SIZE = PROSODY_SIZE + 1 + 2 + 2 * (len(_BAND_EDGES) - 1) + ROWS_PER_BLOCK * MEL_BANDS
 
 _HOP = BLOCK_SIZE // ROWS_PER_BLOCK
 _PITCH_FFT_SIZE = 1024  # samples: enough to resolve a low voice's harmonics
 _POWER_FLOOR = np.float32(1e-10)  # under the quantisation noise of 16-bit audio
-_LOUDNESS_UNIT = 4  # nepers of power
-_PEAK_DECAY = 0.02  # nepers of power a block, about 2 dB a second
+_LOUDNESS_UNIT = 4  # in natural-log power, about 17 dB
+_PEAK_DECAY = 0.02  # natural-log power per block, about 2 dB a second
 _PITCHES = np.geomspace(65, 800, 96)  # Hz: the candidates of the comb filters
 
 
@@ -54,66 +54,69 @@ class FeatureExtractor:
 
     def __init__(self, filterbank: Floats = MEL_FILTERBANK) -> None:
         self._filterbank = filterbank
-        self._past = np.zeros(len(_PITCH_TAPER) - BLOCK_SIZE, np.float32)
-        self._ripple = np.zeros((1, _OCTAVES[-1]), np.float32)
+        self._history = np.zeros(len(_PITCH_TAPER) - BLOCK_SIZE, np.float32)
+        self._fine_structure = np.zeros((1, _BAND_EDGES[-1]), np.float32)
         self._peak = float(np.log(_POWER_FLOOR))
         self._vad = webrtcvad.Vad(2)
 
     def __call__(self, blocks: Floats) -> tuple[Floats, Floats]:
         """MFCCs (n * ROWS_PER_BLOCK, COEFFICIENTS) and features (n, FEATURE_SIZE) of n blocks."""
         count = len(blocks) // BLOCK_SIZE
-        audio = np.concatenate([self._past, blocks], dtype=np.float32)
-        self._past = audio[len(blocks) :]
+        audio = np.concatenate([self._history, blocks], dtype=np.float32)
+        self._history = audio[len(blocks) :]
 
         emphasised = audio[1:] - np.float32(PRE_EMPHASIS) * audio[:-1]
-        rows = _sliding_windows(emphasised, count * ROWS_PER_BLOCK, len(TAPER), _HOP)
-        mel = _power_spectrum(rows * TAPER, FFT_SIZE) @ self._filterbank + _POWER_FLOOR
-        spectra: Floats = np.log(mel)
-        loudness = np.log(mel @ _SPEECH_BAND).reshape(count, ROWS_PER_BLOCK)
+        frames = _sliding_windows(emphasised, count * ROWS_PER_BLOCK, len(TAPER), _HOP)
+        mel = _power_spectrum(frames * TAPER, FFT_SIZE) @ self._filterbank + _POWER_FLOOR
+        log_mel: Floats = np.log(mel)
+        loudness = np.log(mel @ _LOUDNESS_WEIGHTS).reshape(count, ROWS_PER_BLOCK)
         peak = self._track_peak(loudness.max(axis=1))[:, None]
-        depth, steadiness, voicing, pitch = self._harmonics(audio, count)
-        relative_spectra = spectra.reshape(count, ROWS_PER_BLOCK, MEL_BANDS) - loudness[..., None]
+        harmonicity, stationarity, voicing, pitch = self._harmonics(audio, count)
+        relative_log_mel = log_mel.reshape(count, ROWS_PER_BLOCK, MEL_BANDS) - loudness[..., None]
         features = [  # The offsets and scales bring each feature to about unit range.
             np.maximum(loudness - peak, -14) / _LOUDNESS_UNIT + 1,
             voicing,
             pitch,
             peak / 6 + 1.5,
             self._vad_flags(blocks).reshape(count, 2),
-            depth,
-            steadiness,
-            relative_spectra.reshape(count, -1) / 3 + 1.5,
+            harmonicity,
+            stationarity,
+            relative_log_mel.reshape(count, -1) / 3 + 1.5,
         ]
-        return spectra @ _CEPSTRUM, np.concatenate(features, axis=1, dtype=np.float32)
+        return log_mel @ _MEL_TO_MFCC, np.concatenate(features, axis=1, dtype=np.float32)
 
     def _track_peak(self, loudness: Floats) -> Floats:
+        """A peak follower over blocks, with instant attack and linear decay."""
         decay = _PEAK_DECAY * np.arange(1, len(loudness) + 1)
         peak = np.maximum.accumulate(np.maximum(loudness + decay, self._peak)) - decay
         self._peak = float(peak[-1])
         return peak
 
     def _harmonics(self, audio: Floats, count: int) -> tuple[Floats, Floats, Floats, Floats]:
-        """The harmonics' depth and steadiness in each octave, then voicing and pitch.
+        """Each band's harmonicity and stationarity, then voicing and pitch by harmonic combs.
 
-        Steadiness tells music from speech: an instrument's partials hold still, a voice's glide.
+        Harmonicity is the RMS of the log spectrum's fine structure, and stationarity is that
+        structure's correlation with the previous block's. Stationarity tells music from speech: an
+        instrument's partials are steady, and a voice's glide.
         """
         windows = _sliding_windows(audio, count, _PITCH_FFT_SIZE, BLOCK_SIZE)
         power = _power_spectrum(windows * _PITCH_TAPER, _PITCH_FFT_SIZE)
-        spectrum = np.log(power[:, : _OCTAVES[-1]] + _POWER_FLOOR)
-        ripple = spectrum - _matmul_unthreaded(spectrum, _ENVELOPE)  # the harmonic fine structure
-        previous = np.concatenate([self._ripple, ripple[:-1]])
-        self._ripple = ripple[-1:]
-        depth: Floats = (ripple * ripple) @ _OCTAVE_MEANS
-        steadiness = (ripple * previous) @ _OCTAVE_MEANS / (depth + 1)
-        salience = _matmul_unthreaded(ripple, _COMBS)
+        spectrum = np.log(power[:, : _BAND_EDGES[-1]] + _POWER_FLOOR)
+        fine_structure = spectrum - _matmul_unthreaded(spectrum, _ENVELOPE_FILTER)
+        previous = np.concatenate([self._fine_structure, fine_structure[:-1]])
+        self._fine_structure = fine_structure[-1:]
+        energy: Floats = (fine_structure * fine_structure) @ _BAND_MEANS
+        stationarity = (fine_structure * previous) @ _BAND_MEANS / (energy + 1)
+        salience = _matmul_unthreaded(fine_structure, _COMBS)
         voicing = salience.max(axis=1, keepdims=True)
         pitch = _LOG_PITCHES[salience.argmax(axis=1), None] * np.minimum(voicing, 1) ** 2
-        return np.sqrt(depth) - 1.0, 2 * steadiness, voicing, pitch
+        return np.sqrt(energy) - 1.0, 2 * stationarity, voicing, pitch
 
     def _vad_flags(self, blocks: Floats) -> Floats:
         pcm = (np.minimum(np.maximum(blocks, -1), 1) * 32767).astype(np.int16).tobytes()
-        halves = range(0, len(pcm), BLOCK_SIZE)  # 20 ms are BLOCK_SIZE bytes
+        offsets = range(0, len(pcm), BLOCK_SIZE)  # Half a block of int16 is BLOCK_SIZE bytes.
         return np.array(
-            [self._vad.is_speech(pcm[i : i + BLOCK_SIZE], SAMPLE_RATE) for i in halves], np.float32
+            [self._vad.is_speech(pcm[i : i + BLOCK_SIZE], SAMPLE_RATE) for i in offsets], np.float32
         )
 
 
@@ -146,18 +149,18 @@ def resample_block(previous: Floats, block: Floats) -> Floats:
     known = min(len(previous), len(past))
     past[len(past) - known :] = previous[len(previous) - known :]
     future = 2 * block[-1] - block[-2 : -2 - (size - len(past)) : -1]
-    fade_out, band = _resampling_tapers(size)
+    fade_out, low_pass = _resampling_tapers(size)
     spectrum = np.asarray(rfft(np.concatenate([block, future * fade_out, past])))
-    return np.asarray(irfft(spectrum[: len(band)] * band, 2 * BLOCK_SIZE))[:BLOCK_SIZE]
+    return np.asarray(irfft(spectrum[: len(low_pass)] * low_pass, 2 * BLOCK_SIZE))[:BLOCK_SIZE]
 
 
 @lru_cache(maxsize=16)
 def _resampling_tapers(size: int) -> tuple[Floats, Floats]:
     """The reflection's fade-out, and the anti-aliasing filter's gain at each frequency."""
     fade_out = np.cos(np.linspace(0, np.pi / 2, size - size // 2)) ** 2
-    edge = np.clip(np.linspace(20, 0, min(size, BLOCK_SIZE) + 1), 0, 1)
-    band = np.sin(np.pi / 2 * edge) ** 2 * BLOCK_SIZE / size
-    return fade_out.astype(np.float32), band.astype(np.float32)
+    roll_off = np.clip(np.linspace(20, 0, min(size, BLOCK_SIZE) + 1), 0, 1)
+    low_pass = np.sin(np.pi / 2 * roll_off) ** 2 * BLOCK_SIZE / size
+    return fade_out.astype(np.float32), low_pass.astype(np.float32)
 
 
 def decibels_under_peak(features: Floats) -> float:
@@ -174,7 +177,7 @@ def _sliding_windows(audio: Floats, count: int, length: int, hop: int) -> Floats
 
 
 def _matmul_unthreaded(rows: Floats, matrix: Floats) -> Floats:
-    """`rows @ matrix`, with a spare row: for a single row, OpenBLAS wakes threads that spin."""
+    """`rows @ matrix`, with a dummy row: for a single row, OpenBLAS wakes threads that spin."""
     return (np.concatenate([rows, rows[:1]]) @ matrix)[:-1]
 
 
@@ -192,23 +195,25 @@ def _normalise_columns(matrix: Floats) -> Floats:
     return np.ascontiguousarray(matrix / np.abs(matrix).sum(axis=0), np.float32)
 
 
-# Undoes most of the pre-emphasis, so that a vowel is louder than a hiss.
-_SPEECH_BAND = np.minimum(np.geomspace(4, 0.05, MEL_BANDS), np.arange(MEL_BANDS)).astype(np.float32)
+# Each mel band's weight in the loudness. De-emphasis makes a vowel louder than a fricative.
+_LOUDNESS_WEIGHTS = np.minimum(np.geomspace(4, 0.05, MEL_BANDS), np.arange(MEL_BANDS)).astype(
+    np.float32
+)
 # Log-mel to MFCCs: a DCT and a lifter, without c0.
-_CEPSTRUM = np.asarray(dct(np.eye(MEL_BANDS), norm="ortho"))[:, : COEFFICIENTS + 1]
-_CEPSTRUM = np.ascontiguousarray(lifter(_CEPSTRUM)[:, 1:], np.float32)
+_MEL_TO_MFCC = np.asarray(dct(np.eye(MEL_BANDS), norm="ortho"))[:, : COEFFICIENTS + 1]
+_MEL_TO_MFCC = np.ascontiguousarray(lifter(_MEL_TO_MFCC)[:, 1:], np.float32)
 
 _PITCH_TAPER = np.hanning(_PITCH_FFT_SIZE).astype(np.float32)
-_BINS = np.arange(_OCTAVES[-1])[:, None]
+_BINS = np.arange(_BAND_EDGES[-1])[:, None]
 # Gaussian smoothing along frequency, which leaves the spectral envelope.
-_ENVELOPE = _normalise_columns(np.exp(-0.5 * ((_BINS - _BINS.T) / 12) ** 2))
-_OCTAVE_MEANS = _normalise_columns(
-    np.where((_OCTAVES[:-1] <= _BINS) & (_OCTAVES[1:] > _BINS), 1.0, 0.0)
+_ENVELOPE_FILTER = _normalise_columns(np.exp(-0.5 * ((_BINS - _BINS.T) / 12) ** 2))
+_BAND_MEANS = _normalise_columns(
+    np.where((_BAND_EDGES[:-1] <= _BINS) & (_BAND_EDGES[1:] > _BINS), 1.0, 0.0)
 )
-_HERTZ = _BINS * SAMPLE_RATE / _PITCH_FFT_SIZE
+_BIN_FREQUENCIES = _BINS * SAMPLE_RATE / _PITCH_FFT_SIZE
 # One harmonic comb for each candidate pitch.
 _COMBS = _normalise_columns(
-    np.where(_HERTZ > _PITCHES / 4, np.cos(2 * np.pi * _HERTZ / _PITCHES), 0)
-    / np.exp(_HERTZ / 1000)
+    np.where(_BIN_FREQUENCIES > _PITCHES / 4, np.cos(2 * np.pi * _BIN_FREQUENCIES / _PITCHES), 0)
+    / np.exp(_BIN_FREQUENCIES / 1000)
 )
 _LOG_PITCHES = np.log2(_PITCHES / 160).astype(np.float32)  # octaves from 160 Hz

@@ -21,10 +21,10 @@ Samples = NDArray[Any]  # int16 or float32; (samples,) or (samples, channels)
 MIN_RATE, MAX_RATE = 8_000, 192_000
 _MAX_CHANNELS = 8
 _INT16_SCALE = 32768
-_HEADROOM = 4  # Float audio may exceed full scale by this factor; far past it, powers overflow.
+HEADROOM = 4  # Float audio may exceed full scale by this factor; far past it, powers overflow.
 _DC_BLOCKS = 25  # The DC offset is the median of this many block means, which spares low tones.
 _COVARIANCE_DECAY = 0.97  # per block
-_INVERTED = -0.5  # the correlation under which a channel's polarity counts as inverted
+_INVERTED_CORRELATION = -0.5  # Under this, a channel's polarity counts as inverted.
 _AGC_TARGET, _AGC_MAX_GAIN = 0.04, 300  # The target is a peak, with full scale at 1.
 
 
@@ -76,7 +76,7 @@ class BlockCutter:
     def __init__(self) -> None:
         self._pending: Samples = np.zeros(0, np.float32)
         self._rate = 16_000
-        self._count = 0
+        self._block_count = 0
 
     @property
     def seconds(self) -> float:
@@ -94,7 +94,7 @@ class BlockCutter:
         while len(stream) >= (length := self._next_length()):
             blocks.append(AudioBlock(stream[:length], rate, length))
             stream = stream[length:]
-            self._count += 1
+            self._block_count += 1
         self._pending = stream.copy()
         return blocks
 
@@ -104,7 +104,7 @@ class BlockCutter:
         input_samples = len(self._pending)
         samples[:input_samples] = self._pending
         self.clear()
-        self._count += 1
+        self._block_count += 1
         return AudioBlock(samples, self._rate, input_samples)
 
     def clear(self) -> None:
@@ -112,14 +112,14 @@ class BlockCutter:
 
     def _next_length(self) -> int:
         # At a rate that 25 does not divide, lengths differ by one sample to avoid drift.
-        return (self._count + 1) * self._rate // FPS - self._count * self._rate // FPS
+        return (self._block_count + 1) * self._rate // FPS - self._block_count * self._rate // FPS
 
 
 def as_floats(samples: Samples) -> Floats:
     """float32 with full scale at 1."""
     if samples.dtype == np.int16:
         return samples.astype(np.float32) / _INT16_SCALE
-    return np.minimum(np.maximum(samples, -_HEADROOM), _HEADROOM)
+    return np.minimum(np.maximum(samples, -HEADROOM), HEADROOM)
 
 
 def _pcm_format(samples: Samples, rate: int) -> tuple[object, ...]:
@@ -127,7 +127,7 @@ def _pcm_format(samples: Samples, rate: int) -> tuple[object, ...]:
 
 
 def _convert_like(pending: Samples, old_rate: int, like: Samples, rate: int) -> Samples:
-    """Less than a block of samples, converted to `rate` and to the format of `like`."""
+    """A partial block, converted to `rate` and to the format of `like`."""
     floats = as_floats(pending)
     mono = soxr.resample(floats if floats.ndim == 1 else floats.mean(axis=1), old_rate, rate)
     if like.dtype == np.int16:
@@ -153,20 +153,20 @@ class Downmix:
         if len(self._means) != channels:
             self._means = [deque(maxlen=_DC_BLOCKS) for _ in range(channels)]
             self._covariance = np.zeros((channels, channels))
-        tracks = np.array(audio.T, order="C")
-        for track, means in zip(tracks, self._means, strict=True):
-            means.append(float(track.sum()) / len(track))
-            track -= np.float32(sorted(means)[len(means) // 2])
+        signals = np.array(audio.T, order="C")
+        for signal, means in zip(signals, self._means, strict=True):
+            means.append(float(signal.sum()) / len(signal))
+            signal -= np.float32(sorted(means)[len(means) // 2])
         if channels == 1:
-            return tracks[0]
-        self._covariance = _COVARIANCE_DECAY * self._covariance + tracks @ tracks.T
-        return channel_weights(self._covariance) @ tracks
+            return signals[0]
+        self._covariance = _COVARIANCE_DECAY * self._covariance + signals @ signals.T
+        return channel_weights(self._covariance) @ signals
 
 
 class Agc:
     """Automatic gain control: amplifies a stream until its peak so far reaches the target.
 
-    The networks are unreliable on fainter audio. The gain only ever falls, and stops at 1.
+    The networks are unreliable on quieter audio. The gain only ever falls, and stops at 1.
     """
 
     def __init__(self) -> None:
@@ -187,6 +187,6 @@ def channel_weights(covariance: Floats) -> Floats:
     """
     power = covariance.diagonal() + 1e-20
     reference = int((power > power.max() / 4).argmax())
-    inverted = covariance[reference] < _INVERTED * np.sqrt(power * power[reference])
+    inverted = covariance[reference] < _INVERTED_CORRELATION * np.sqrt(power * power[reference])
     gains = np.maximum(power / power.sum(), 1 / len(power))
     return np.where(inverted, -gains, gains).astype(np.float32)

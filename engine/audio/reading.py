@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from collections.abc import Generator, Iterable, Iterator
 from itertools import chain, groupby
 
@@ -14,12 +13,12 @@ from av.stream import Stream
 from ..arrays import Floats
 from ..errors import InputError
 from ..media.demux import decode_frames, header_duration, main_stream, open_media
-from ..media.spooling import spool
+from ..media.spooling import FilePath, spool
 from .pcm import MAX_RATE, MIN_RATE, channel_weights
 
-_CHUNK = 8192  # samples; decoders' own frames are so short that handling them costs more
-_FALLBACK_RATE = 48_000
-_JITTER = 0.05  # seconds by which the timestamps of gapless audio may be off
+_CHUNK_SAMPLES = 8192  # A decoder's own frames are so short that per-frame overhead dominates.
+_FALLBACK_RATE = 48_000  # Hz, for a file whose own rate is out of range
+_TIMESTAMP_TOLERANCE = 0.05  # seconds by which the timestamps of gapless audio may be off
 # A track is audible once a quarter of a second exceeds -50 dBFS RMS. Hiss or a click is not.
 _AUDIBLE_RMS, _AUDIBLE_SECONDS = 0.003, 0.25
 _RMS_WINDOW = 0.02  # seconds over which a level is measured
@@ -27,9 +26,7 @@ _RMS_WINDOW = 0.02  # seconds over which a level is measured
 _log = logging.getLogger(__name__)
 
 
-def read_sound(
-    path: str | os.PathLike[str], *, track: int | None = None
-) -> Iterator[tuple[Floats, int]]:
+def read_sound(path: FilePath, *, track: int | None = None) -> Iterator[tuple[Floats, int]]:
     """Yield float32 mono chunks, each with the sample rate, which is the same for all.
 
     `track` counts the audio tracks from 1. Without it, the file's default track is read, or the
@@ -40,7 +37,7 @@ def read_sound(
 
 
 def read_channels(
-    path: str | os.PathLike[str], *, track: int | None = None
+    path: FilePath, *, track: int | None = None
 ) -> Generator[tuple[Floats, int], None, None]:
     """Like `read_sound`, but chunks are (samples, 1 or 2). More channels are mixed to stereo.
 
@@ -59,13 +56,13 @@ def read_channels(
         yield from chain([first], chunks)
 
 
-def audio_duration(path: str | os.PathLike[str]) -> float | None:
+def audio_duration(path: FilePath) -> float | None:
     """The duration in seconds that the file's header states, if any."""
     with open_media(path, "a sound file") as container:
         return header_duration(container)
 
 
-def _audible_track(path: str | os.PathLike[str], container: InputContainer) -> int:
+def _audible_track(path: FilePath, container: InputContainer) -> int:
     """The default track's number, or the first audible one's, or else the loudest one's."""
     streams, main = container.streams.audio, main_stream(container, "audio")
     default, *others = sorted(range(1, len(streams) + 1), key=lambda n: streams[n - 1] is not main)
@@ -82,16 +79,16 @@ def _audible_track(path: str | os.PathLike[str], container: InputContainer) -> i
     return chosen
 
 
-def _track_level(path: str | os.PathLike[str], track: int) -> float:
+def _track_level(path: FilePath, track: int) -> float:
     """A track's highest RMS level, or infinity as soon as the track proves audible."""
-    highest = audible = 0.0
+    highest = audible_seconds = 0.0
     with open_media(path, "a sound file") as container:
         for chunk, rate in _decode_chunks(container, container.streams.audio[track - 1]):
             for window in np.array_split(chunk, math.ceil(len(chunk) / rate / _RMS_WINDOW)):
                 level = float(window.std(axis=0).max())
                 highest = max(highest, level)
-                audible += (level > _AUDIBLE_RMS) * len(window) / rate
-            if audible >= _AUDIBLE_SECONDS:
+                audible_seconds += (level > _AUDIBLE_RMS) * len(window) / rate
+            if audible_seconds >= _AUDIBLE_SECONDS:
                 return math.inf
     return highest
 
@@ -102,33 +99,32 @@ def _decode_chunks(container: InputContainer, stream: Stream) -> Iterator[tuple[
         return
     rate = first.sample_rate if MIN_RATE <= first.sample_rate <= MAX_RATE else _FALLBACK_RATE
     channels = min(first.layout.nb_channels, 2)
-    for _, same_format in groupby(
-        chain([first], frames), _frame_format
-    ):  # Joined files can change midway.
+    # Concatenated files can change format midway.
+    for _, same_format in groupby(chain([first], frames), _frame_format):
         for chunk in _resample_frames(same_format, rate, channels):
             yield chunk, rate
 
 
 def _gapless_frames(container: InputContainer, stream: Stream) -> Iterator[av.AudioFrame]:
     """Frames that keep their timing when concatenated: gaps are filled and overlaps dropped."""
-    played = 0.0
+    position = 0.0
     # Audio alone has nothing to stay in sync with, and the demuxer may have guessed its timestamps.
     audio_only = main_stream(container, "video") is None
-    for frame, time, length in decode_frames(container, stream):
+    for frame, time, duration in decode_frames(container, stream):
         assert isinstance(frame, av.AudioFrame)
-        jitter = math.inf if audio_only else _JITTER if played else 1e-3
-        if time - played > jitter:
-            yield from _silence(frame, round((time - played) * frame.sample_rate))
-            played = time
-        if played - time < jitter + length / 2:
+        tolerance = math.inf if audio_only else _TIMESTAMP_TOLERANCE if position else 1e-3
+        if time - position > tolerance:
+            yield from _silence(frame, round((time - position) * frame.sample_rate))
+            position = time
+        if position - time < tolerance + duration / 2:
             yield frame
-            played += length
+            position += duration
 
 
 def _silence(like: av.AudioFrame, samples: int) -> Iterator[av.AudioFrame]:
     zero = b"\x80" if like.format.name.startswith("u8") else b"\0"
-    for start in range(0, samples, _CHUNK):
-        frame = av.AudioFrame(like.format, like.layout, min(samples - start, _CHUNK))
+    for start in range(0, samples, _CHUNK_SAMPLES):
+        frame = av.AudioFrame(like.format, like.layout, min(samples - start, _CHUNK_SAMPLES))
         frame.sample_rate = like.sample_rate
         for plane in frame.planes:
             plane.update(zero * plane.buffer_size)
@@ -162,5 +158,5 @@ def _resampler(source: av.AudioLayout, rate: int, channels: int) -> av.AudioResa
     # A recorder's channels have no speaker positions. FFmpeg would guess, and drop one as the LFE.
     has_positions = source.nb_channels <= 2 or source.channels[0].name == "FL"
     return av.AudioResampler(
-        "flt", ("mono", "stereo")[channels - 1] if has_positions else source, rate, _CHUNK
+        "flt", ("mono", "stereo")[channels - 1] if has_positions else source, rate, _CHUNK_SAMPLES
     )

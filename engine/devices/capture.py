@@ -30,23 +30,23 @@ class DeviceInfo:
 
 
 class DeviceSelector:
-    """Selects as `select_device` does, and afterwards only that device, whatever its number."""
+    """Pins a device: `select_device` picks the first time, and later calls match by name."""
 
     def __init__(self, wanted: str | None, kind: str) -> None:
         self._wanted, self._kind = wanted, kind
-        self._namesake_paths: set[str] | None = None  # None until the first selection
+        # The paths of the other devices with the selected one's name; None until a selection.
+        self._excluded_paths: set[str] | None = None
 
     def select(self, devices: Sequence[DeviceInfo]) -> DeviceInfo:
-        if self._namesake_paths is not None:
+        if self._excluded_paths is not None:
             devices = [
-                d for d in devices if d.name == self._wanted and d.path not in self._namesake_paths
+                d for d in devices if d.name == self._wanted and d.path not in self._excluded_paths
             ]
         device = select_device(devices, self._wanted, self._kind)
-        if self._namesake_paths is None:
+        if self._excluded_paths is None:
             self._wanted = device.name
-            self._namesake_paths = {d.path for d in devices if d.name == device.name} - {
-                device.path
-            }
+            same_name = {d.path for d in devices if d.name == device.name}
+            self._excluded_paths = same_name - {device.path}
         return device
 
 
@@ -77,11 +77,11 @@ class CaptureDevice(ABC, Generic[Item]):
     name: str  # of the device that was opened last
 
     def __init__(self, queue_size: int) -> None:
-        self.lost = False
+        self.lost = False  # whether the device has failed, and delivered nothing since
         self._queue: deque[Item] = deque(maxlen=queue_size)
         self._closed = threading.Event()
         self._waiter: tuple[asyncio.AbstractEventLoop, asyncio.Event] | None = None
-        self._open()  # on the caller's thread: macOS asks for permission only from the main one
+        self._open()  # on the caller's thread: macOS asks for permission only on the main thread
         # A daemon, since a driver can hang in any call once its device is unplugged.
         self._thread = threading.Thread(target=self._run, name="lipflap-capture", daemon=True)
         self._thread.start()

@@ -18,11 +18,11 @@ from ..errors import InputError
 from ..media import FPS
 from .capture import CaptureDevice, DeviceInfo, DeviceSelector, select_device
 
-STALL = 0.12  # seconds without audio after which silence stands in for it
-_REOPEN_AFTER = 1.5  # seconds without audio after which the device is opened again
+_STALL_SECONDS = 0.12  # without audio, after which silence is inserted
+_REOPEN_SECONDS = 1.5  # without audio, after which the device is reopened
 _CHUNK_SECONDS = 0.01
 _QUEUE_SIZE = 24  # chunks
-_ZEROS_PER_CHECK = 200  # chunks of digital silence between checks of the system's permission
+_SILENT_CHUNKS_PER_CHECK = 200  # of digital silence, between checks of the permission
 _AVFOUNDATION = "/System/Library/Frameworks/AVFoundation.framework/AVFoundation"
 _OBJC = "/usr/lib/libobjc.A.dylib"
 _PERMISSION_ADVICE = (
@@ -48,16 +48,16 @@ class Microphone(CaptureDevice[tuple[Floats, int]]):
         super().__init__(_QUEUE_SIZE)
 
     async def __aiter__(self) -> AsyncIterator[tuple[Floats, int]]:
-        silence_due, zeros = time.monotonic() + STALL, 0
+        silence_due, silent_chunks = time.monotonic() + _STALL_SECONDS, 0
         while not self._closed.is_set():
             if chunk := await self._next(silence_due - time.monotonic()):
-                zeros = 0 if chunk[0].any() else zeros + 1
-                if zeros and zeros % _ZEROS_PER_CHECK == 0:
-                    await _require_permission(warn=zeros == _ZEROS_PER_CHECK)
-                silence_due = time.monotonic() + STALL
+                silent_chunks = 0 if chunk[0].any() else silent_chunks + 1
+                if silent_chunks and silent_chunks % _SILENT_CHUNKS_PER_CHECK == 0:
+                    await _require_permission(warn=silent_chunks == _SILENT_CHUNKS_PER_CHECK)
+                silence_due = time.monotonic() + _STALL_SECONDS
                 yield chunk
             else:
-                silence_due = max(silence_due, time.monotonic() - STALL) + 1 / FPS
+                silence_due = max(silence_due, time.monotonic() - _STALL_SECONDS) + 1 / FPS
                 yield np.zeros((self._rate // FPS, self._channels), np.float32), self._rate
 
     def _open(self) -> None:
@@ -97,8 +97,9 @@ class Microphone(CaptureDevice[tuple[Floats, int]]):
         self._deliver((samples.copy(), self._rate))  # PortAudio reuses its buffer.
 
     def _read(self) -> None:
-        while not self._closed.wait(self._last_audio + _REOPEN_AFTER - time.monotonic()):
-            if time.monotonic() >= self._last_audio + _REOPEN_AFTER:
+        """A watchdog: PortAudio's callback delivers the audio, and this waits for it to stop."""
+        while not self._closed.wait(self._last_audio + _REOPEN_SECONDS - time.monotonic()):
+            if time.monotonic() >= self._last_audio + _REOPEN_SECONDS:
                 break
         with _portaudio_lock:
             self._stream.close()
@@ -106,7 +107,7 @@ class Microphone(CaptureDevice[tuple[Floats, int]]):
 
 
 async def _require_permission(*, warn: bool) -> None:
-    """Zeros alone prove nothing: a muted or a virtual microphone gives them too."""
+    """Raise if macOS denies recording. A muted or virtual microphone also gives only zeros."""
     permission = await asyncio.to_thread(microphone_permission)
     if permission in (AuthorizationStatus.DENIED, AuthorizationStatus.RESTRICTED):
         raise InputError(f"macOS does not let lipflap use the microphone: {_PERMISSION_ADVICE}")
@@ -117,7 +118,7 @@ async def _require_permission(*, warn: bool) -> None:
 
 
 def microphones() -> list[DeviceInfo]:
-    """The inputs of PortAudio's default host API. Windows lists each again under three more."""
+    """The inputs of PortAudio's default host API. Windows repeats each under its other APIs."""
     sounddevice = _sounddevice()
     with _portaudio_lock:
         try:

@@ -17,7 +17,7 @@ from ..settings import Settings
 from .camera_support import LOOPBACKS, pyvirtualcam
 
 MIN_WIDTH, MAX_WIDTH = 160, 2048
-_BACKDROP = "#" + f"{BACKDROP:02x}" * 3
+_BACKDROP_HEX = "#" + f"{BACKDROP:02x}" * 3
 _WIDTH_STEP = 32  # gives an even 16:9 height, which every driver's pixel format needs
 _IN_USE = (
     "the virtual camera is in use. If OBS is feeding it, click Stop Virtual Camera there; "
@@ -28,7 +28,7 @@ _IN_USE = (
 class VirtualCamera:
     """The constructor opens the camera, or raises an `InputError` that says what to do.
 
-    The frame is 16:9, as near to `width` as that can be. `alpha` needs Unity Capture.
+    The frame is 16:9, with `width` rounded to a multiple of 32. `alpha` needs Unity Capture.
     """
 
     def __init__(
@@ -61,9 +61,9 @@ class VirtualCamera:
 
     def fit_settings(self, settings: Settings, avatar: Avatar | None = None) -> Settings:
         """`settings` changed so that frames fill this camera with no scaling or compositing."""
-        cut_out = settings.background == "picture" and avatar and avatar.picture.shape[2] == 4
-        if not self._alpha and (cut_out or settings.background == "transparent"):
-            settings = settings.changed(background=_BACKDROP)
+        shows_alpha = settings.background == "picture" and avatar and avatar.picture.shape[2] == 4
+        if not self._alpha and (shows_alpha or settings.background == "transparent"):
+            settings = settings.changed(background=_BACKDROP_HEX)
         return settings.changed(size=self.width, aspect=self.width / self.height)
 
     def send(self, image: Pixels) -> None:
@@ -75,13 +75,13 @@ class VirtualCamera:
         self._camera.send(letterbox(image, self.width, self.height))
 
 
-def _explain_failure(fault: str, device: str | None, alpha: bool) -> str:
+def _explain_failure(message: str, device: str | None, alpha: bool) -> str:
     """One line of advice for this system, from the message of pyvirtualcam's error.
 
     pyvirtualcam raises a single type of error, so only the wording tells the causes apart.
     """
     system = platform.system()
-    if alpha and (system != "Windows" or "No camera registered. " in fault):
+    if alpha and (system != "Windows" or "No camera registered. " in message):
         return (
             "only the Unity Capture camera, on Windows, carries transparency: choose a colour for "
             "the background, or use the overlay of lipflap serve in OBS"
@@ -92,32 +92,32 @@ def _explain_failure(fault: str, device: str | None, alpha: bool) -> str:
         "Linux": _explain_on_linux,
     }.get(system)
     named = f" {device}" if device else ""
-    unknown = f"the virtual camera{named} cannot be opened: {'; '.join(fault.splitlines())}"
-    return (explain and explain(fault, device)) or unknown
+    unknown = f"the virtual camera{named} cannot be opened: {'; '.join(message.splitlines())}"
+    return (explain and explain(message, device)) or unknown
 
 
-def _explain_on_windows(fault: str, device: str | None) -> str | None:
-    if "could not be started" in fault or "already in use" in fault:
+def _explain_on_windows(message: str, device: str | None) -> str | None:
+    if "could not be started" in message or "already in use" in message:
         return f"{_IN_USE}. To feed OBS itself, use the overlay of lipflap serve, or Unity Capture"
     if device not in (None, "OBS Virtual Camera"):
         return f"no virtual camera is called {device!r}: give its whole name, as a call shows it"
-    if "Did you install OBS" in fault:
+    if "Did you install OBS" in message:
         return "there is no virtual camera: install OBS Studio, which brings one"
     return None
 
 
-def _explain_on_macos(fault: str, _: str | None) -> str | None:
-    if "is not installed" in fault or "version is not supported" in fault:
+def _explain_on_macos(message: str, _: str | None) -> str | None:
+    if "is not installed" in message or "version is not supported" in message:
         return (
             "there is no virtual camera: install OBS Studio 30 or later, click Start Virtual "
             "Camera in it, allow its extension in System Settings, click Stop Virtual Camera, "
             "and quit OBS"
         )
     in_use = ("could not be started", "Couldn't start stream", "Multiple cameras")
-    return _IN_USE if any(sign in fault for sign in in_use) else None
+    return _IN_USE if any(phrase in message for phrase in in_use) else None
 
 
-def _explain_on_linux(fault: str, device: str | None) -> str | None:
+def _explain_on_linux(message: str, device: str | None) -> str | None:
     loopbacks = sorted(f"/dev/{path.name}" for path in LOOPBACKS.glob("video*"))
     if not loopbacks:
         return (
@@ -126,10 +126,10 @@ def _explain_on_linux(fault: str, device: str | None) -> str | None:
         )
     if device and device not in loopbacks:
         return f"{device} is not a virtual camera. This machine has {', '.join(loopbacks)}"
-    if "missing permissions" in fault:
+    if "missing permissions" in message:
         return "you may not use video devices: run sudo usermod -aG video $USER, and log in again"
     # With exclusive_caps, a loopback that is being fed no longer calls itself an output.
     in_use = ("No v4l2 loopback device found", "not a video output", "be configured", "in use")
-    if any(sign in fault for sign in in_use):
+    if any(phrase in message for phrase in in_use):
         return f"{_IN_USE}. A program that is showing it can hold it too"
     return None

@@ -16,7 +16,7 @@ from .capture import CaptureDevice, DeviceInfo, DeviceSelector
 _CAPTURE_APIS = {"Windows": cv2.CAP_DSHOW, "Darwin": cv2.CAP_AVFOUNDATION, "Linux": cv2.CAP_V4L2}
 _VIRTUAL_NAMES = ("virtual", "unity video capture")  # in the names of cameras that programs feed
 _WIDTH, _HEIGHT = 640, 480  # More pixels track no better, and slow many webcams down.
-_STALL = 0.5  # seconds
+_STALL_SECONDS = 0.5  # without an image, after which None is yielded
 
 
 class Webcam(CaptureDevice[Pixels]):
@@ -32,7 +32,7 @@ class Webcam(CaptureDevice[Pixels]):
 
     async def __aiter__(self) -> AsyncIterator[Pixels | None]:
         while not self._closed.is_set():
-            yield await self._next(_STALL)
+            yield await self._next(_STALL_SECONDS)
 
     def _open(self) -> None:
         device = self._selector.select(webcams(self._output))

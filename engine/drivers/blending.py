@@ -1,4 +1,4 @@
-"""Blending a camera's or a landmark file's motion with the audio driver's."""
+"""Blending a camera's or a landmark file's motion with the voice driver's."""
 
 from collections import deque
 from typing import TYPE_CHECKING
@@ -19,14 +19,16 @@ BlenderInput = TrackedFace | Motion | None  # a camera's face, `LandmarkDriver`'
 
 # Times are in frames.
 _MAX_AGE = 12  # A slow camera's last input is reused for this long.
-_HOLD = 3  # The tracker may miss the face for this long before the fade-out starts.
+_MAX_MISSED = 3  # The tracker may miss the face for this long before the fade-out starts.
 _FADE_OUT, _FADE_IN = 15, 6
-_HANDOVER = 4  # of the lips, between voice and camera
-_NON_SPEECH = np.concatenate([*layout.BROWS, *layout.EYES, layout.PUPILS, layout.SHOULDERS])
+_LIP_CROSS_FADE = 4  # between lips from the voice and lips from the camera
+_NON_SPEECH_KEYPOINTS = np.concatenate(
+    [*layout.BROWS, *layout.EYES, layout.PUPILS, layout.SHOULDERS]
+)
 
 
 class MotionBlender:
-    """Cross-fades between the audio driver's motion and tracked motion as a face comes and goes.
+    """Cross-fades between the voice driver's motion and tracked motion as a face comes and goes.
 
     Each step takes one of `inputs`, to which any thread may append. If `live`, only the newest
     input is kept.
@@ -34,8 +36,8 @@ class MotionBlender:
 
     def __init__(self, avatar: "Avatar", settings: Settings, live: bool) -> None:
         self.inputs: deque[BlenderInput] = deque(maxlen=1 if live else None)
-        self._camera_lips = _camera_lips(settings)  # the camera's share of the lips
-        self._age = self._missed = self._cuts = 0
+        self._camera_lip_weight = _target_lip_weight(settings)  # 0 is the voice, 1 the camera
+        self._input_age = self._missed_frames = self._cut_count = 0
         self._fade = 1.0  # 1 is tracked motion. A face in the first frame needs no fade-in.
         self._input: BlenderInput = None
         self._driver: TrackingDriver | None = None
@@ -63,12 +65,12 @@ class MotionBlender:
 
     @property
     def sees_face(self) -> bool:
-        return self._tracked is not None and self._missed <= _HOLD
+        return self._tracked is not None and self._missed_frames <= _MAX_MISSED
 
     @property
     def bypasses_lip_shaper(self) -> bool:
         """Whether to skip the `LipShaper`: for target landmarks, or a camera's lips on a photo."""
-        camera_lips = self._camera_lips == 1 and self._avatar.kind == "photo"
+        camera_lips = self._camera_lip_weight == 1 and self._avatar.kind == "photo"
         return camera_lips or self.follows_landmarks
 
     @property
@@ -76,45 +78,48 @@ class MotionBlender:
         return isinstance(self._input, Motion) and self._fade > 0
 
     def step(self, from_audio: Motion, settings: Settings, head: float) -> Motion:
-        """The next frame's motion, which fades to `from_audio` while no face is tracked."""
+        """The next frame's motion, which fades to `from_audio` while no face is tracked.
+
+        `head` scales the tracked motion of the head and body.
+        """
         self._read_input(head)
-        handover = _camera_lips(settings) - self._camera_lips
-        self._camera_lips += min(max(handover, -1 / _HANDOVER), 1 / _HANDOVER)
+        remaining = _target_lip_weight(settings) - self._camera_lip_weight
+        self._camera_lip_weight += min(max(remaining, -1 / _LIP_CROSS_FADE), 1 / _LIP_CROSS_FADE)
         change = 1 / _FADE_IN if self.sees_face else -1 / _FADE_OUT
         self._fade = min(max(self._fade + change, 0), 1) if self._tracked else 0
         if self._tracked is None or self._fade == 0:
             return from_audio
-        if self._fade == 1 and self._camera_lips == 1:
+        if self._fade == 1 and self._camera_lip_weight == 1:
             return self._tracked
         weight = np.float32(smoothstep(0, 1, self._fade))
-        weights = np.full((layout.KEYPOINTS, 1), weight * self._camera_lips, np.float32)
-        weights[_NON_SPEECH] = weight
+        weights = np.full((layout.KEYPOINTS, 1), weight * self._camera_lip_weight, np.float32)
+        weights[_NON_SPEECH_KEYPOINTS] = weight
         keypoints = from_audio.keypoints + weights * (
             self._tracked.keypoints - from_audio.keypoints
         )
         pose = from_audio.pose + weight * (self._tracked.pose - from_audio.pose)
         return Motion(pose, keypoints, self._jacobians(keypoints))
 
-    def _read_input(self, head: float) -> None:
-        self._age += 1
+    def _read_input(self, head_gain: float) -> None:
+        self._input_age += 1
         if self.inputs:
-            self._input, self._age = self.inputs.popleft(), 0
-        current = self._input if self._age <= _MAX_AGE else None
-        self._missed = 0 if current else self._missed + 1
+            self._input, self._input_age = self.inputs.popleft(), 0
+        current = self._input if self._input_age <= _MAX_AGE else None
+        self._missed_frames = 0 if current else self._missed_frames + 1
         if isinstance(current, TrackedFace):
-            first = current
+            reference = current
             if self._recentre_requests:
-                self._driver, first = None, self._recentre_requests.pop() or current
-            if current.cuts != self._cuts:  # After a cut this may be another person, elsewhere.
-                self._driver, self._cuts = None, current.cuts
+                self._driver, reference = None, self._recentre_requests.pop() or current
+            if current.cuts != self._cut_count:  # A new shot may show another person.
+                self._driver, self._cut_count = None, current.cuts
             self._driver = self._driver or TrackingDriver(
                 self._avatar.neutral,
-                first.mesh,
+                reference.mesh,
                 kind=self._avatar.kind,
-                shoulders=first.shoulders,
-                start=first.head,
+                shoulders=reference.shoulders,
+                start=reference.head,
             )
-            self._driver.head_gain = head
+            self._driver.head_gain = head_gain
             self._tracked = self._driver.step(
                 current.mesh, current.shoulders, current.head, current.unstabilised
             )
@@ -122,5 +127,5 @@ class MotionBlender:
             self._tracked = current
 
 
-def _camera_lips(settings: Settings) -> float:
+def _target_lip_weight(settings: Settings) -> float:
     return float(settings.lips == "camera" and not settings.mute)

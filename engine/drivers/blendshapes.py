@@ -13,12 +13,12 @@ GAP_UNIT = 0.05  # eye distances, about the gap's standard deviation in speech
 
 # After the blendshapes' weights, the predictor gives two logits.
 CLOSURE, GATE = BLENDSHAPES, BLENDSHAPES + 1  # bilabial closure; voice activity
-OUTPUTS = BLENDSHAPES + 2
+OUTPUTS = BLENDSHAPES + 2  # the length of the predictor's output
 
 # The networks take a pose divided by these: about each component's standard deviation in speech.
 POSE_UNITS = np.array([0.04, 0.05, 0.04, 0.01, 0.05, 0.03], np.float32)
 
-PROPORTIONS = 4
+PROPORTIONS = 4  # the length of `face_proportions`
 _MEAN_PROPORTIONS = np.array([0.565, 0.08, 0.118, 0.39])
 _PROPORTION_SCALES = np.array([0.1, 0.04, 0.05, 0.08])
 
@@ -35,3 +35,11 @@ def face_proportions(neutral: Floats) -> Floats:
 def mouth_scale(neutral: Floats) -> float:
     """The mouth's width, relative to an average face's."""
     return float(np.ptp(neutral[layout.MOUTH_CORNERS, 0]) / _MEAN_PROPORTIONS[0])
+
+
+def mouth_gains(width_ratio: float) -> Floats:
+    """The gains (2,) of the lips' x and y motion, for a mouth this many times as wide as another.
+
+    A small mouth's corners travel less far, but it opens nearly as wide.
+    """
+    return np.clip(width_ratio, 0.3, 1.3) ** np.array([1, 0.3])

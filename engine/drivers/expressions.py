@@ -30,7 +30,7 @@ class _ActionUnits(NamedTuple):
     brow_furrow: float = 0  # how far the brows draw together
     upper_lids: tuple[float, float] = (0, 0)  # the share of the eye that the lids cover
     lower_lids: float = 0  # likewise
-    shut: tuple[bool, bool] = (False, False)  # the left eye and the right
+    eyes_shut: tuple[bool, bool] = (False, False)  # the left eye and the right
     corner_lift: float = 0  # of the mouth
     widening: float = 0  # of the mouth
     mouth_open: float = 0  # how far the lips part while they are not speaking
@@ -38,7 +38,7 @@ class _ActionUnits(NamedTuple):
     roll: float = 0  # radians clockwise
 
 
-_WINK, _SHUT = (False, True), (True, True)
+_WINK, _BOTH_EYES = (False, True), (True, True)
 _ACTION_UNITS: dict[Kind, dict[Expression, _ActionUnits]] = {
     "photo": {
         "smile": _ActionUnits(
@@ -80,7 +80,7 @@ _ACTION_UNITS: dict[Kind, dict[Expression, _ActionUnits]] = {
         "wink": _ActionUnits(
             brow_lift=(0.005, 0.005),
             lower_lids=0.14,
-            shut=_WINK,
+            eyes_shut=_WINK,
             corner_lift=0.045,
             widening=0.045,
             roll=0.04,
@@ -89,7 +89,7 @@ _ACTION_UNITS: dict[Kind, dict[Expression, _ActionUnits]] = {
     "drawing": {
         "smile": _ActionUnits(
             brow_lift=(0.03, 0.02),
-            shut=_SHUT,
+            eyes_shut=_BOTH_EYES,
             corner_lift=0.03,
             widening=0.04,
             mouth_open=0.1,
@@ -122,14 +122,16 @@ _ACTION_UNITS: dict[Kind, dict[Expression, _ActionUnits]] = {
             roll=-0.06,
         ),
         "wink": _ActionUnits(
-            brow_lift=(0.01, 0.01), shut=_WINK, corner_lift=0.02, widening=0.04, roll=0.06
+            brow_lift=(0.01, 0.01), eyes_shut=_WINK, corner_lift=0.02, widening=0.04, roll=0.06
         ),
     },
 }
 _FADE_FRAMES = 7  # frames that an expression takes to come or go
-_PAUSE = (8, 18)  # frames after speech over which the lips take the expression's own opening
+_PAUSE_RAMP = (8, 18)  # frames after speech over which `mouth_open` fades in
+_SPEAKING_GAP = 0.015  # eye distances: a wider lip gap counts as speech
 _CORNERS = layout.corners(layout.INNER_LIPS)
-_LID = np.linspace(0, 1, len(upper(layout.EYES[0])), dtype=np.float32)
+# Each lid point's position along the eye, from 0 to 1.
+_LID_POSITIONS = np.linspace(0, 1, len(upper(layout.EYES[0])), dtype=np.float32)
 _HAPPY_ARCH = 0.2  # of a drawn eye that is shut in a smile, relative to its width
 
 
@@ -139,12 +141,13 @@ class ExpressionLayer:
     def __init__(self, avatar: "Avatar", weights: Weights, expression: Expression) -> None:
         self._neutral, self._basis = avatar.neutral, weights.basis
         self._kind: Kind = avatar.kind
+        # Each visible expression's position in its fade, in frames.
         self._progress: dict[Expression, int] = (
             {} if expression == "neutral" else {expression: _FADE_FRAMES}
         )
         self._offsets: dict[Expression, tuple[Floats, Floats]] = {}
         self._jacobians = JacobianFit(avatar.neutral.keypoints)
-        self._quiet_frames = _PAUSE[1]
+        self._quiet_frames = _PAUSE_RAMP[1]
 
     def step(self, motion: Motion, expression: Expression, head: float) -> Motion:
         """Advance the fades by a frame, and apply them. `head` scales the change of pose."""
@@ -155,30 +158,31 @@ class ExpressionLayer:
             for name in EXPRESSIONS[1:]
         }
         self._progress = {name: min(step, _FADE_FRAMES) for name, step in steps.items() if step > 0}
-        speaks = lip_gap(motion.keypoints) > 0.015
-        self._quiet_frames = (
-            max(min(self._quiet_frames, _PAUSE[1]) - 4, 0) if speaks else self._quiet_frames + 1
-        )
+        if lip_gap(motion.keypoints) > _SPEAKING_GAP:  # Speech undoes a pause four times as fast.
+            self._quiet_frames = max(min(self._quiet_frames, _PAUSE_RAMP[1]) - 4, 0)
+        else:
+            self._quiet_frames += 1
         return self.apply(motion, head)
 
     def apply(self, motion: Motion, head: float = 0.0) -> Motion:
         """`motion` with the expressions added at their current weights."""
         keypoints, pose = motion.keypoints.copy(), motion.pose.copy()
-        resting = np.float32(smoothstep(*_PAUSE, self._quiet_frames))
-        for name, progress in self._progress.items():
+        pause_weight = np.float32(smoothstep(*_PAUSE_RAMP, self._quiet_frames))
+        for name, frames in self._progress.items():
             units = _ACTION_UNITS[self._kind][name]
-            weight = float(smoothstep(0, _FADE_FRAMES, progress))
+            weight = float(smoothstep(0, _FADE_FRAMES, frames))
             if name not in self._offsets:
                 self._offsets[name] = (
                     self._skin_offsets(units, 0),
                     self._skin_offsets(units, units.mouth_open),
                 )
             speaking, silent = self._offsets[name]
-            keypoints += weight * (speaking + resting * (silent - speaking))
+            keypoints += weight * (speaking + pause_weight * (silent - speaking))
             self._move_lids(keypoints, units, weight)
             pose[[PITCH, ROLL]] += weight * min(head, 1) * np.array([units.pitch, units.roll])
-        stretch = self._jacobians(keypoints) - self._jacobians(motion.keypoints)
-        return replace(motion, pose=pose, keypoints=keypoints, jacobians=motion.jacobians + stretch)
+        jacobian_change = self._jacobians(keypoints) - self._jacobians(motion.keypoints)
+        jacobians = motion.jacobians + jacobian_change
+        return replace(motion, pose=pose, keypoints=keypoints, jacobians=jacobians)
 
     def _skin_offsets(self, units: _ActionUnits, mouth_open: float) -> Floats:
         """The offsets (KEYPOINTS, 2) from neutral of everything but the lids."""
@@ -193,23 +197,23 @@ class ExpressionLayer:
         else:
             _widen(points, units.widening)
         # A mouth that smiles already has less far to go up, and further to go down.
-        curve = rest[layout.UPPER_LIP_MIDDLE, 1] - rest[_CORNERS, 1].mean()
-        undone = 0.3 if units.corner_lift > 0 else 0.7
-        lift = units.corner_lift - undone * max(curve, 0) if units.corner_lift else 0
+        resting_smile = rest[layout.UPPER_LIP_MIDDLE, 1] - rest[_CORNERS, 1].mean()
+        compensation = 0.3 if units.corner_lift > 0 else 0.7
+        lift = units.corner_lift - compensation * max(resting_smile, 0) if units.corner_lift else 0
         left, right = points[_CORNERS, 0]
         across = (2 * points[layout.LIPS, 0] - left - right) / (right - left)
         points[layout.LIPS, 1] -= lift * (across**2 - 0.3)
         if not is_drawing:
             points[layout.CHEEKS] += np.outer([-1, 1], [0.25 * units.widening, 0]) - (0, lift / 2)
-        for brow, inwards, shut in zip(layout.BROWS, (1, -1), units.shut, strict=True):
-            inner = np.linspace(0, 1, len(brow))[::inwards]
-            points[brow, 1] -= np.interp(inner, [0, 1], units.brow_lift[::-1]) - 0.025 * shut
-            points[brow, 0] += inwards * units.brow_furrow * inner
+        for brow, inwards, shut in zip(layout.BROWS, (1, -1), units.eyes_shut, strict=True):
+            inner_weight = np.linspace(0, 1, len(brow))[::inwards]
+            points[brow, 1] -= np.interp(inner_weight, [0, 1], units.brow_lift[::-1]) - 0.025 * shut
+            points[brow, 0] += inwards * units.brow_furrow * inner_weight
         return points - rest
 
     def _move_lids(self, keypoints: Floats, units: _ActionUnits, weight: float) -> None:
         """Lids move from their current position, so a blink still shuts them."""
-        for eye, inwards, shut in zip(layout.EYES, (1, -1), units.shut, strict=True):
+        for eye, inwards, shut in zip(layout.EYES, (1, -1), units.eyes_shut, strict=True):
             rows = np.stack([upper(eye), lower(eye)])
             top, bottom = heights = keypoints[rows, 1]
             if self._kind == "drawing" and (shut or max(units.upper_lids) > 0):
@@ -217,7 +221,7 @@ class ExpressionLayer:
             elif shut:
                 target = bottom + 0.35 * (top - bottom)
             else:
-                cover = np.interp(_LID[::inwards], [0.2, 0.8], units.upper_lids[::-1])
+                cover = np.interp(_LID_POSITIONS[::inwards], [0.2, 0.8], units.upper_lids[::-1])
                 target = heights + np.stack([cover, np.full_like(cover, -units.lower_lids)]) * (
                     bottom - top
                 )
@@ -225,6 +229,7 @@ class ExpressionLayer:
 
 
 def _widen(points: Floats, by: float) -> None:
+    """Add `by` eye distances to the mouth's width, in place. At most a quarter is taken away."""
     left, right = points[layout.MOUTH_CORNERS, 0]
     share = max(by / (right - left), -0.25)
     points[layout.LIPS, 0] += share * (points[layout.LIPS, 0] - (left + right) / 2)
@@ -233,7 +238,7 @@ def _widen(points: Floats, by: float) -> None:
 def _drawn_lids(
     rest: Floats, heights: Floats, units: _ActionUnits, inwards: int, shut: bool
 ) -> Floats:
-    """Artists draw a happy eye as an arch, and cut a hard or sad one off with a straight line."""
+    """The lids' target y. Artists arch a happy eye, and clip an angry or sad one with a line."""
     width = rest[0, -1, 0] - rest[0, 0, 0]
     along = (rest[0, :, 0] - rest[0, 0, 0]) / width
     if shut:

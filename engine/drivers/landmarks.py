@@ -10,7 +10,6 @@ from ..face import layout
 from ..face.geometry import is_riggable
 from ..face.head import apply_pose
 from ..face.landmarks import LANDMARK_COUNT, landmarks_to_keypoints
-from ..face.layout import lower, upper
 from ..media.affine import transform
 from ..motion import PITCH, SCALE, YAW, JacobianFit, Motion
 from .retargeting import passive_shoulders
@@ -18,12 +17,13 @@ from .retargeting import passive_shoulders
 if TYPE_CHECKING:
     from ..avatar import Avatar
 
-_ROUNDING = 0.006  # pixels: files hold two decimals
+_FILE_PRECISION = 0.006  # pixels: files hold two decimals
 # Lengths are in eye distances.
-_OUTLIER = 0.02  # the robust loss's scale: a rigid point further off has moved by itself
+_LOSS_SCALE = 0.02  # the robust loss's scale: a rigid point further off is an outlier
 _POSE_RAMP = (0.01, 0.03)  # The pose fades in over this travel; less is labelling noise.
-_TURN_PENALTY = 0.03  # 2D points hardly tell a turn from a change of shape.
-_MAX_TURN, _MAX_DISTANCE = 0.8, 4
+_TURN_PENALTY = 0.03  # An L2 penalty: 2D points hardly tell a turn from a change of shape.
+_MAX_TURN = 0.8  # radians of pitch or yaw
+_MAX_DISTANCE = 4  # from the origin, for a keypoint or the pose's shift
 _RIGID = np.isin(
     layout.LANDMARKS, [*np.setdiff1d(layout.CONTOUR, layout.JAW), *layout.EYE_CORNERS.flat]
 )
@@ -43,30 +43,28 @@ class LandmarkDriver:
     """Stateless. `head` scales the pose that is fitted to the targets."""
 
     def __init__(self, avatar: "Avatar", head: float = 1.0) -> None:
-        self._source, self._source_landmarks, self._head_gain = (
-            avatar.source,
-            avatar.portrait.landmarks,
-            head,
-        )
-        self._given, self._from_given = avatar.landmarks, avatar.portrait.from_original
+        self._source, self._source_landmarks = avatar.source, avatar.portrait.landmarks
+        self._head_gain = head
+        self._original_landmarks = avatar.landmarks
+        self._from_original = avatar.portrait.from_original
         self._is_drawing = avatar.kind == "drawing"
-        self._points = avatar.face.keypoints[layout.LANDMARKS]
+        self._head_points = avatar.face.keypoints[layout.LANDMARKS]
         self._projection = avatar.face.projection
-        self._unit = avatar.face.eye_distance
+        self._eye_distance = avatar.face.eye_distance
         # A drawing's parts are redrawn, and the skin round them does not stretch.
         self._jacobians = JacobianFit(avatar.neutral.keypoints) if avatar.kind == "photo" else None
         self._shoulders = passive_shoulders(avatar.neutral)
 
     def __call__(self, targets: Floats) -> Motion:
-        """The motion for landmarks (60, 2), in the pixels of the image as the user gave it."""
+        """The motion for landmarks (60, 2), in the original image's pixels."""
         if np.shape(targets) != (LANDMARK_COUNT, 2) or not is_riggable(targets):
             raise InputError("the landmarks are not a face's")
-        if abs(targets - self._given).max() < _ROUNDING:
+        if abs(targets - self._original_landmarks).max() < _FILE_PRECISION:
             return self._source
-        targets = self._apply_dead_zones(transform(self._from_given, targets))
+        targets = self._apply_dead_zones(transform(self._from_original, targets))
         pose = self._fit_pose(targets)
-        projection = apply_pose(self._projection, self._unit, pose)
-        in_plane = targets - projection[:, 3] - self._points[:, 2:] * projection[:, 2]
+        projection = apply_pose(self._projection, self._eye_distance, pose)
+        in_plane = targets - projection[:, 3] - self._head_points[:, 2:] * projection[:, 2]
         keypoints = self._expand_to_keypoints(np.linalg.solve(projection[:, :2], in_plane.T).T)
         if abs(keypoints).max() > _MAX_DISTANCE or abs(pose[SCALE:]).max() > _MAX_DISTANCE:
             raise InputError("the landmarks lie too far from the picture's face")
@@ -76,30 +74,29 @@ class LandmarkDriver:
         return Motion(pose, keypoints, jacobians)
 
     def _apply_dead_zones(self, targets: Floats) -> Floats:
-        """On a drawing, a part that has hardly moved stays put: lines show the least jitter."""
+        """On a drawing, a part that has hardly moved stays put: line art shows any jitter."""
         targets = targets.copy()
         for part, dead_zone in _DEAD_ZONES if self._is_drawing else ():
-            moves = targets[part] - self._source_landmarks[part]
-            travel = np.linalg.norm(moves, axis=-1).mean() / self._unit
+            displacements = targets[part] - self._source_landmarks[part]
+            travel = np.linalg.norm(displacements, axis=-1).mean() / self._eye_distance
             targets[part] = (
                 self._source_landmarks[part]
-                + smoothstep(dead_zone, 1.5 * dead_zone, travel) * moves
+                + smoothstep(dead_zone, 1.5 * dead_zone, travel) * displacements
             )
         return targets
 
     def _fit_pose(self, targets: Floats) -> Floats:
-        travel = (
-            np.median(np.linalg.norm(targets - self._source_landmarks, axis=1)[_RIGID]) / self._unit
-        )
+        distances = np.linalg.norm(targets - self._source_landmarks, axis=1)
+        travel = np.median(distances[_RIGID]) / self._eye_distance
         if not (share := smoothstep(*_POSE_RAMP, travel)):
             return np.zeros(6)
 
         from scipy.optimize import least_squares  # slow to import, and speech does not need it
 
         def residuals(pose: Floats) -> Floats:
-            projection = apply_pose(self._projection, self._unit, pose)
-            projected = self._points[_RIGID] @ projection[:, :3].T + projection[:, 3]
-            errors = (projected - targets[_RIGID]) / self._unit
+            projection = apply_pose(self._projection, self._eye_distance, pose)
+            projected = self._head_points[_RIGID] @ projection[:, :3].T + projection[:, 3]
+            errors = (projected - targets[_RIGID]) / self._eye_distance
             return np.append(errors, _TURN_PENALTY * pose[[PITCH, YAW]])
 
         bounds = np.array([_MAX_TURN, _MAX_TURN, np.pi, 1.5, np.inf, np.inf])
@@ -108,7 +105,7 @@ class LandmarkDriver:
             np.zeros(6),
             bounds=(-bounds, bounds),
             loss="soft_l1",
-            f_scale=_OUTLIER,
+            f_scale=_LOSS_SCALE,
             ftol=1e-3,
         )
         return share * fit.x
@@ -122,7 +119,7 @@ class LandmarkDriver:
         )
         offsets = keypoints[: len(before)] - before
         for loop in (layout.INNER_LIPS, *layout.EYES):
-            was, now = ((k[lower(loop), 1] - k[upper(loop), 1]).max() for k in (before, after))
-            offsets[loop] *= np.clip(now / was, 0, 1) if was > 0 else 1
+            old_gap, new_gap = layout.max_gap(before, loop), layout.max_gap(after, loop)
+            offsets[loop] *= np.clip(new_gap / old_gap, 0, 1) if old_gap > 0 else 1
         keypoints[: len(after)] = after + offsets
         return keypoints

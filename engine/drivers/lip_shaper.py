@@ -11,25 +11,27 @@ import numpy as np
 
 from ..arrays import Floats
 from ..face import layout
-from ..face.layout import lip_gap, lower, upper
+from ..face.layout import LOWER_LIP, UPPER_LIP, lip_gap, lower, upper
 from ..motion import Motion, lip_rounding
 from .nonverbal import HairSpring
 
 if TYPE_CHECKING:
     from ..avatar import Avatar
 
-_TOP, _BOTTOM = upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)
 _OUTER_TOP, _OUTER_BOTTOM = upper(layout.OUTER_LIPS), lower(layout.OUTER_LIPS)
 _SPEECH_KEYPOINTS = np.concatenate([layout.LIPS, layout.CONTOUR, layout.NOSE, layout.CHEEKS])
-_MIDDLE = len(_TOP) // 2
-_ANGLES = np.linspace(0, np.pi, len(_TOP), dtype=np.float32)
+_MIDDLE = len(UPPER_LIP) // 2
+_ANGLES = np.linspace(0, np.pi, len(UPPER_LIP), dtype=np.float32)
+# Along a lip, from corner to corner: a half sine, and x from -1 to 1.
 _ARCH, _ACROSS = np.sin(_ANGLES).clip(0), -np.cos(_ANGLES)
+# The share of the gap that each point keeps when the lips purse.
 _PURSED_PROFILE = np.interp(
-    abs(np.arange(len(_TOP)) - _MIDDLE), [0, 1, 2, 3, 4], [1, 1, 0.8, 0.3, 0]
+    abs(np.arange(len(UPPER_LIP)) - _MIDDLE), [0, 1, 2, 3, 4], [1, 1, 0.8, 0.3, 0]
 )
+# Round the lips' loop: the sign of y that points away from the opening, and the half sine.
 _OUTWARDS = np.concatenate([-np.ones_like(_ARCH), np.ones_like(_ARCH[1:-1])])
 _LOOP_ARCH = np.concatenate([_ARCH, _ARCH[1:-1]])
-_CUT_LOSS = 0.018  # eye distances of each lip that are lost in cutting parted lips from their teeth
+_TRIMMED_LIP = 0.018  # eye distances: the lip lost where the rig cuts parted lips from teeth
 
 
 class LipShaper:
@@ -37,8 +39,8 @@ class LipShaper:
 
     def __init__(self, avatar: "Avatar") -> None:
         self._neutral, self._is_drawing = avatar.neutral.keypoints, avatar.kind == "drawing"
-        self._fullness = _fullness(self._neutral, avatar.source.keypoints)
-        self._hair, self._recently_open, self._speaking = HairSpring(), 0.0, 0.0
+        self._thickening = _thickening(self._neutral, avatar.source.keypoints)
+        self._hair, self._open_envelope, self._speech_envelope = HairSpring(), 0.0, 0.0
 
     def amplify(self, motion: Motion, scale: float) -> Motion:
         """`motion` with its lips, cheeks and jaw this many times as far from rest."""
@@ -51,64 +53,70 @@ class LipShaper:
 
     def step(self, motion: Motion) -> Motion:
         keypoints = motion.keypoints.copy()
-        pursed = lip_rounding(keypoints, self._neutral)
+        rounding = lip_rounding(keypoints, self._neutral)
         if self._is_drawing:
-            shape_drawn_vowel(keypoints, pursed)
+            shape_drawn_vowel(keypoints, rounding)
             return self._hair.step(replace(motion, keypoints=keypoints))
         gap = lip_gap(keypoints)
         # Lips stay full between syllables, or they would flicker, and settle in half a second.
-        self._speaking = max(min(gap / 0.04, 1), self._speaking - 0.08, 0)
-        keypoints[layout.OUTER_LIPS, 1] += self._speaking * self._fullness
+        self._speech_envelope = max(min(gap / 0.04, 1), self._speech_envelope - 0.08, 0)
+        keypoints[layout.OUTER_LIPS, 1] += self._speech_envelope * self._thickening
         # Lips that have just been apart press together; at rest they only touch.
-        self._recently_open = max(min(gap / 0.06, 1), self._recently_open - 0.25)
-        if pressed := self._recently_open * max(1 - gap / 0.04, 0):
+        self._open_envelope = max(min(gap / 0.06, 1), self._open_envelope - 0.25)
+        if pressed := self._open_envelope * max(1 - gap / 0.04, 0):
             inner, outer = keypoints[layout.INNER_LIPS, 1], keypoints[layout.OUTER_LIPS, 1]
             keypoints[layout.OUTER_LIPS, 1] += 0.35 * pressed * (inner - outer)
-        if pursed > 0:
-            _purse(keypoints, pursed)
+        if rounding > 0:
+            _purse(keypoints, rounding)
         return replace(motion, keypoints=keypoints)
 
 
-def _fullness(neutral: Floats, source: Floats) -> Floats:
-    """How far the outer lips move out in speech, to be as full as the source's open lips."""
+def _thickening(neutral: Floats, source: Floats) -> Floats:
+    """The outer lips' y offsets in speech, which make them as thick as the source's open lips."""
     resting, in_source = (
         _OUTWARDS * (face[layout.OUTER_LIPS, 1] - face[layout.INNER_LIPS, 1])
         for face in (neutral, source)
     )
-    cut = _CUT_LOSS * min(lip_gap(source) / 0.03, 1)
-    return _OUTWARDS * (np.maximum(in_source - resting, 0) + cut * _LOOP_ARCH)
+    trimmed = _TRIMMED_LIP * min(lip_gap(source) / 0.03, 1)
+    return _OUTWARDS * (np.maximum(in_source - resting, 0) + trimmed * _LOOP_ARCH)
 
 
 def _purse(keypoints: Floats, amount: float) -> None:
     """Pursed lips stay together at the sides, grow fuller, and lose their smile."""
-    apart = keypoints[_BOTTOM, 1] - keypoints[_TOP, 1]
-    closing = amount * apart * (1 - _PURSED_PROFILE) * (1 - 0.6 * min(apart[_MIDDLE] / 0.15, 1))
-    seam = keypoints[_TOP, 1] + apart / 2
-    smile = max(seam[_MIDDLE] - apart[_MIDDLE] / 4 - (seam[0] + seam[-1]) / 2, 0)
-    sinking = 0.5 * amount * smile * _ACROSS**2
-    keypoints[_TOP, 1] += 0.4 * closing + sinking
-    keypoints[_BOTTOM[1:-1], 1] += (sinking - 0.6 * closing)[1:-1]
-    keypoints[_OUTER_TOP, 1] += sinking - 0.012 * amount * _ARCH**2
-    keypoints[_OUTER_BOTTOM[1:-1], 1] += (sinking - 0.3 * closing)[1:-1]
+    gaps = keypoints[LOWER_LIP, 1] - keypoints[UPPER_LIP, 1]
+    closing = amount * gaps * (1 - _PURSED_PROFILE) * (1 - 0.6 * min(gaps[_MIDDLE] / 0.15, 1))
+    seam = keypoints[UPPER_LIP, 1] + gaps / 2
+    smile = max(seam[_MIDDLE] - gaps[_MIDDLE] / 4 - (seam[0] + seam[-1]) / 2, 0)
+    corner_drop = 0.5 * amount * smile * _ACROSS**2
+    keypoints[UPPER_LIP, 1] += 0.4 * closing + corner_drop
+    keypoints[LOWER_LIP[1:-1], 1] += (corner_drop - 0.6 * closing)[1:-1]
+    keypoints[_OUTER_TOP, 1] += corner_drop - 0.012 * amount * _ARCH**2
+    keypoints[_OUTER_BOTTOM[1:-1], 1] += (corner_drop - 0.3 * closing)[1:-1]
     centre = keypoints[layout.UPPER_LIP_MIDDLE, 0]
     keypoints[layout.LIPS, 0] -= 0.1 * amount * (keypoints[layout.LIPS, 0] - centre)
 
 
-def shape_drawn_vowel(keypoints: Floats, pursed: float) -> None:
-    """U and O become ovals, I a wide slit, and A and E keep the drawing's own curve."""
-    top, bottom = keypoints[_TOP], keypoints[_BOTTOM]
+def shape_drawn_vowel(keypoints: Floats, rounding: float) -> None:
+    """Reshape a drawing's lips in place, for a `lip_rounding` from -1 to 1.
+
+    U and O become ovals, I a wide slit, and A and E keep the drawing's own curve.
+    """
+    top, bottom = keypoints[UPPER_LIP], keypoints[LOWER_LIP]
     gap = float(bottom[_MIDDLE, 1] - top[_MIDDLE, 1])
-    opened = min(gap / (0.03 - 0.02 * max(pursed, 0)), 1)  # The tracker sees "oo" as nearly shut.
-    round_, spread = max(pursed, 0) * opened, max(-pursed, 0) * opened
-    centre, half = (top[0] + top[-1]) / 2, (top[-1] - top[0]) / 2
-    height = gap * (1.1 + 0.25 * round_ - 0.45 * spread) + 0.025 * round_
+    # The tracker sees "oo" as nearly shut, so rounded lips count as open at a smaller gap.
+    openness = min(gap / (0.03 - 0.02 * max(rounding, 0)), 1)
+    pursed, spread = max(rounding, 0) * openness, max(-rounding, 0) * openness
+    centre, half_span = (top[0] + top[-1]) / 2, (top[-1] - top[0]) / 2
+    height = gap * (1.1 + 0.25 * pursed - 0.45 * spread) + 0.025 * pursed
     # A mouth that was drawn as a dot has to grow to be seen.
-    half_width = max(half[0] * (1 + 0.15 * spread), opened * (0.04 + 0.35 * height))
-    half_width += round_ * (min(half_width, max(0.02 + 0.36 * height, 0.45 * half[0])) - half_width)
-    line = centre + _ACROSS[:, None] * half * (half_width / max(half[0], 1e-3))
+    half_width = max(half_span[0] * (1 + 0.15 * spread), openness * (0.04 + 0.35 * height))
+    oval_half_width = max(0.02 + 0.36 * height, 0.45 * half_span[0])
+    half_width += pursed * (min(half_width, oval_half_width) - half_width)
+    line = centre + _ACROSS[:, None] * half_span * (half_width / max(half_span[0], 1e-3))
     curve = (0.7 * top + 0.3 * bottom)[:, 1] - np.linspace(top[0, 1], top[-1, 1], len(top))
-    line[:, 1] += curve * (1 - round_) * (1 - 0.5 * opened) + round_ * 0.35 * height
-    above = 0.25 + 0.25 * round_
-    for row, own_row, share in ((_TOP, top, -above), (_BOTTOM, bottom, 1 - above)):
+    line[:, 1] += curve * (1 - pursed) * (1 - 0.5 * openness) + pursed * 0.35 * height
+    upper_share = 0.25 + 0.25 * pursed
+    lips = (UPPER_LIP, top, -upper_share), (LOWER_LIP, bottom, 1 - upper_share)
+    for row, original, share in lips:
         drawn = line + np.outer(share * height * _ARCH, [0, 1])
-        keypoints[row] = own_row + opened * (drawn - own_row)
+        keypoints[row] = original + openness * (drawn - original)

@@ -14,12 +14,12 @@ from ..weights import Weights
 from .blendshapes import POSE_UNITS
 
 POSE_LIMITS = np.array([0.15, 0.2, 0.15, 0.04, 0.15, 0.15], np.float32)
-_CENTRING = 1 / (2.5 * FPS)  # the share of the pose that decays in a frame
-_DRIFT_RATE = 1 / (12 * FPS)  # a high-pass filter: steady drift would hold the head to one side
-# The share of a change in velocity that is taken at once. Quick changes of scale are tracker noise.
-_VELOCITY_EASE = np.array([0.7, 0.7, 0.7, 0.15, 0.6, 0.6], np.float32)
-_NOD = 0.022  # radians for each unit of emphasis
-_SPEECH_GAIN, _IDLE_GAIN = 1.2, 0.25  # of the model's steps, in speech and in silence
+_POSE_DECAY = 1 / (2.5 * FPS)  # the leak of the integrator that sums deltas into the pose
+_BIAS_RATE = 1 / (12 * FPS)  # a high-pass filter's coefficient; a bias would turn the head
+# The velocity's low-pass coefficients. Quick changes of scale are tracker noise.
+_VELOCITY_SMOOTHING = np.array([0.7, 0.7, 0.7, 0.15, 0.6, 0.6], np.float32)
+_NOD_GAIN = 0.022  # radians for each unit of emphasis
+_SPEECH_GAIN, _IDLE_GAIN = 1.2, 0.25  # of the model's deltas, in speech and in silence
 _ATTACK, _RELEASE = 0.25, 0.05  # per frame, between those gains
 _BODY_SHIFT, _BODY_ROLL = 0.7, 0.15  # the shoulders' share of the head's motion
 _BREATH_SECONDS, _BREATH_DEPTH = 4.2, 0.008  # the depth is in eye distances
@@ -34,48 +34,50 @@ def pose_features(windows: Floats, features: Floats, gate: Floats | float) -> Fl
 class HeadMotion:
     """Endless head motion from the pose model, a CVAE that decodes clips of a fixed length.
 
-    Two clips run half a clip apart, and their steps are cross-faded so that no join shows.
+    Two clips run half a clip apart, and their pose deltas are cross-faded to hide the seams.
     """
 
-    def __init__(self, weights: Weights, face: Floats, rng: np.random.Generator) -> None:
+    def __init__(self, weights: Weights, proportions: Floats, rng: np.random.Generator) -> None:
         self._model, self._frames, self._rng = weights.pose, weights.clip_frames, rng
         self._latent_scale = float(weights.samples_pose)
         shapes = self._model.inputs
         self._audio = np.zeros(shapes["audio"], np.float32)
-        self._face = np.broadcast_to(face, shapes["face"]).copy()
+        self._face = np.broadcast_to(proportions, shapes["face"]).copy()
         self._latents = self._latent_scale * rng.standard_normal(shapes["sample"], np.float32)
         self._state = np.zeros(shapes["state"], np.float32)
-        clock = (np.arange(self._frames)[:, None] + [0, self._frames // 2]) % self._frames
-        self._phases = (clock / self._frames).astype(np.float32)
-        self._fades = np.sin(np.pi * self._phases)  # independent clips add in power
+        clip_frames = (np.arange(self._frames)[:, None] + [0, self._frames // 2]) % self._frames
+        self._phases = (clip_frames / self._frames).astype(np.float32)
+        self._fades = np.sin(np.pi * self._phases)  # equal power, as the clips are independent
         self._frame, self._gain, self._emphasis = 0, _IDLE_GAIN, 0.0
-        self._drift, self._velocity, self._pose = np.zeros((3, 6), np.float32)
+        self._bias, self._velocity, self._pose = np.zeros((3, 6), np.float32)
 
     def step(self, audio: Floats, gate: float, emphasis: float) -> Floats:
         """The next pose (6,), before `limit_pose`."""
-        tick = self._frame % self._frames
+        index = self._frame % self._frames
         self._frame += 1
-        for clip, phase in enumerate(self._phases[tick].tolist()):
+        for clip, phase in enumerate(self._phases[index].tolist()):
             if phase == 0:
                 latent = self._rng.standard_normal(self._latents.shape[1])
                 self._latents[clip] = self._latent_scale * latent
                 self._state[:, clip] = 0
         self._audio[:] = audio
-        steps, self._state = self._model(
+        deltas, self._state = self._model(
             audio=self._audio,
             face=self._face,
             sample=self._latents,
-            phase=self._phases[tick, :, None, None],
+            phase=self._phases[index, :, None, None],
             state=self._state,
         )
         target_gain = _IDLE_GAIN + gate * (_SPEECH_GAIN - _IDLE_GAIN)
         rate = _ATTACK if target_gain > self._gain else _RELEASE
         self._gain += (target_gain - self._gain) * rate
-        velocity = self._fades[tick] @ steps[:, 0] * POSE_UNITS * self._gain - self._drift
-        self._drift += _DRIFT_RATE * velocity
-        velocity[PITCH] += _NOD * (emphasis - self._emphasis)
+        velocity = self._fades[index] @ deltas[:, 0] * POSE_UNITS * self._gain - self._bias
+        self._bias += _BIAS_RATE * velocity
+        velocity[PITCH] += _NOD_GAIN * (emphasis - self._emphasis)
         self._emphasis = emphasis
-        self._velocity += _VELOCITY_EASE * (velocity - _CENTRING * self._pose - self._velocity)
+        self._velocity += _VELOCITY_SMOOTHING * (
+            velocity - _POSE_DECAY * self._pose - self._velocity
+        )
         self._pose = self._pose + self._velocity
         return self._pose
 
@@ -93,37 +95,37 @@ class ShoulderMotion:
         self._coupling[:, 0, SHIFT_X] = self._coupling[:, 1, SHIFT_Y] = _BODY_SHIFT
         self._coupling[:, 1, ROLL] = _BODY_ROLL * (rest[:, 0] - rest[:, 0].mean())
         self._depth, self._rng = _BREATH_DEPTH * depth, rng
-        self._phase, self._seconds = 0.0, _BREATH_SECONDS
+        self._phase, self._period = 0.0, _BREATH_SECONDS
 
     def step(self, pose: Floats, breath: float = 1.0) -> Floats:
         """The shoulders' offsets (2, 2), along the image's axes. `breath` scales the breathing."""
-        self._phase += 1 / (self._seconds * FPS)
+        self._phase += 1 / (self._period * FPS)
         if self._phase >= 1:
-            self._phase, self._seconds = 0.0, _BREATH_SECONDS * self._rng.uniform(0.8, 1.25)
+            self._phase, self._period = 0.0, _BREATH_SECONDS * self._rng.uniform(0.8, 1.25)
         offsets = self._coupling @ pose
         offsets[:, 1] -= breath * self._depth * math.sin(2 * math.pi * self._phase)
         return offsets
 
 
-# How shut the lids are in each frame of a blink: they fall fast and rise slowly.
+# The lids' closure in each frame of a short and a long blink: a fast fall, and a slow rise.
 _BLINKS = ((0.55, 1.0, 0.85, 0.45, 0.18, 0.05), (0.35, 0.9, 1.0, 1.0, 0.65, 0.33, 0.13, 0.04))
 _BLINK_SECONDS, _BLINK_SIGMA = 2.6, 0.55  # the log-normal wait's median and sigma
 _MAX_BLINK_WAIT = 6.0  # seconds
-_LOWER_LID_SHARE = 0.15
+_LOWER_LID_SHARE = 0.15  # of the eye's height, that the lower lid covers in a blink
 
 _EYEBALL_RADIUS = 0.13  # eye distances
 _VOR_GAIN = 0.8  # vestibulo-ocular reflex: the share of a head turn that the eyes undo
-_SACCADE = np.array([0.028, 0.012])  # radians: the standard deviation of fixations, in x and y
-_UPPER = np.concatenate([layout.upper(eye)[1:-1] for eye in layout.EYES])
-_LOWER = np.concatenate([layout.lower(eye)[1:-1] for eye in layout.EYES])
+_FIXATION_SIGMA = np.array([0.028, 0.012])  # radians, in x and y
+_UPPER_LIDS = np.concatenate([layout.upper(eye)[1:-1] for eye in layout.EYES])
+_LOWER_LIDS = np.concatenate([layout.lower(eye)[1:-1] for eye in layout.EYES])
 
 
-def shut_lids(keypoints: Floats, shut: float) -> None:
-    """Move the lids of open eyes this share of the way to where they meet."""
-    upper, lower = keypoints[_UPPER], keypoints[_LOWER]
+def shut_lids(keypoints: Floats, closure: float) -> None:
+    """Move the lids of open eyes in place: a `closure` of 1 brings them together."""
+    upper, lower = keypoints[_UPPER_LIDS], keypoints[_LOWER_LIDS]
     seam = lower + _LOWER_LID_SHARE * (upper - lower)
-    keypoints[_UPPER] = seam + (1 - shut) * (upper - seam)
-    keypoints[_LOWER] = seam + (1 - shut) * (lower - seam)
+    keypoints[_UPPER_LIDS] = seam + (1 - closure) * (upper - seam)
+    keypoints[_LOWER_LIDS] = seam + (1 - closure) * (lower - seam)
 
 
 class EyeMotion:
@@ -131,38 +133,39 @@ class EyeMotion:
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
-        self._wait = float(int(FPS * rng.uniform(0.6, 2.5)))  # frames until the next blink
-        self._lids: list[float] = []  # that blink's frames, last first
-        self._fixation = 0  # frames until the next saccade
+        self._frames_to_blink = float(int(FPS * rng.uniform(0.6, 2.5)))
+        self._closures: list[float] = []  # the next blink's closures, last first
+        self._frames_to_saccade = 0
         self._gaze = self._target = np.zeros(2)
 
     def apply(self, keypoints: Floats, pose: Floats, blinks: float = 1.0) -> None:
-        """Set the next frame's lids and pupils in `keypoints`, which hold open, level eyes.
+        """Set the next frame's lids and pupils in `keypoints`, whose eyes are open and centred.
 
         `blinks` scales the blink rate.
         """
-        if self._wait <= 0 and not self._lids:
+        if self._frames_to_blink <= 0 and not self._closures:
             self._plan_blink()
-        if self._wait > 0:
-            self._wait -= blinks
+        if self._frames_to_blink > 0:
+            self._frames_to_blink -= blinks
         else:
-            shut_lids(keypoints, self._lids.pop())
-        if self._fixation == 0:
-            self._fixation = int(FPS * self._rng.uniform(0.4, 2.2))
-            self._target = _SACCADE * np.clip(self._rng.standard_normal(2), -2, 2)
-        self._fixation -= 1
+            shut_lids(keypoints, self._closures.pop())
+        if self._frames_to_saccade == 0:
+            self._frames_to_saccade = int(FPS * self._rng.uniform(0.4, 2.2))
+            self._target = _FIXATION_SIGMA * np.clip(self._rng.standard_normal(2), -2, 2)
+        self._frames_to_saccade -= 1
         self._gaze = self._gaze + 0.75 * (self._target - self._gaze)
-        counter_turn = (_VOR_GAIN * pose[YAW], -_VOR_GAIN * pose[PITCH])
-        keypoints[layout.PUPILS] += _EYEBALL_RADIUS * (self._gaze + counter_turn)
+        counter_rotation = (_VOR_GAIN * pose[YAW], -_VOR_GAIN * pose[PITCH])
+        keypoints[layout.PUPILS] += _EYEBALL_RADIUS * (self._gaze + counter_rotation)
 
     def _plan_blink(self) -> None:
         wait = min(_BLINK_SECONDS * self._rng.lognormal(0, _BLINK_SIGMA), _MAX_BLINK_WAIT)
         if self._rng.random() < 0.08:  # a double blink
             wait = 0.15
         blink = _BLINKS[self._rng.random() < 0.3]
-        self._wait, self._lids = int(FPS * wait), list(reversed(blink))
+        self._frames_to_blink, self._closures = int(FPS * wait), list(reversed(blink))
 
 
+# The hair's damped spring
 _OMEGA = 2 * math.pi * 1.2 / FPS  # radians per frame: a natural frequency of 1.2 Hz
 _DAMPING_RATIO = 0.25
 _LAG_GAIN, _MAX_LAG = 1.6, 0.09  # the limit is in eye distances

@@ -13,8 +13,8 @@ from .lips import LipBlendshapes
 from .nonverbal import POSE_LIMITS, shut_lids
 
 FRAMES = 2 * FPS
-_GAPS = (0, 3.2, 0.4, 1.6, 0, 2.4, 0.8, 2.8, 0, 0, 0)  # in GAP_UNITs
-_ROUNDINGS = (0, 0, 0.5, 1.2, 0, -1.2, -0.8, 0.6, 0, 0, 0)
+_GAPS = (0, 3.2, 0.4, 1.6, 0, 2.4, 0.8, 2.8, 0, 0, 0)  # keyframes, in GAP_UNITs
+_ROUNDINGS = (0, 0, 0.5, 1.2, 0, -1.2, -0.8, 0.6, 0, 0, 0)  # the first mouth shape's weights
 _BLINK = ((39, 41, 43, 47), (0, 1, 1, 0))  # frames, and how shut the lids are in each
 _GLANCE = 0.02  # eye distances
 

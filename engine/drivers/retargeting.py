@@ -12,18 +12,18 @@ import numpy as np
 from ..arrays import Floats, smoothstep
 from ..face import layout
 from ..face.head import HeadTransform
-from ..face.layout import lip_gap, lower, upper
+from ..face.layout import LOWER_LIP, UPPER_LIP, lip_gap, lower, upper
 from ..face.optical_flow import damp_scale
 from ..media import FPS
 from ..motion import SCALE, JacobianFit, Motion, soft_limit
 from ..rig.neutral import neutral_keypoints
-from .blendshapes import mouth_scale
+from .blendshapes import mouth_gains, mouth_scale
 from .nonverbal import ShoulderMotion, shut_lids
 
 _SAMPLE_EVERY, _MAX_SAMPLES = 5, 300  # every fifth frame of the last minute
-_CALMEST = 1 / 3  # the share of the samples whose median is the resting face
-_EASE = 0.15
-_SAME_LIPS = 0.035  # eye distances between the lips of two images of one face in one expression
+_REST_FRACTION = 1 / 3  # of the samples, least active first: their median is the resting face
+_SMOOTHING = 0.15  # the coefficient of the low-pass filter on the estimates
+_LIP_TOLERANCE = 0.035  # eye distances within which two sets of lips count as the same
 # Heights of eyes, in eye distances.
 _BLINK_HEIGHT = 0.035  # The tracker gives less than this only in a blink.
 _DEFAULT_HEIGHT = 0.07  # the least height of an open eye, until there are _MIN_SAMPLES
@@ -36,9 +36,9 @@ _UPPER_LIDS, _LOWER_LIDS = (
 class Calibration:
     """Estimates a tracked person's resting face online, without asking them to hold still.
 
-    The estimate starts as the first face with its lips shut, and moves to the median of the calmest
-    later faces, so a first frame that is smiling, mid-word or mid-blink is soon forgotten. The
-    first face stays if it is nearer to the avatar's `neutral`, as with a snapshot of the person.
+    The estimate starts as the first face with its lips shut, and moves to the median of the least
+    active later faces, so a first frame that is smiling, mid-word or mid-blink is soon forgotten.
+    The first face stays if its lips match the avatar's `neutral`, as with a snapshot of the person.
     """
 
     def __init__(self, first: Floats, neutral: Floats) -> None:
@@ -48,31 +48,34 @@ class Calibration:
         self._frames, self.neutral, self._first = 0, neutral, neutral_keypoints(first)
         self._sample(first)
         self.rest = self._target_rest  # (KEYPOINTS, 2)
-        self.open_eyes = self._target_open_eyes  # (2,): each open eye's height
+        self.open_heights = self._target_open_heights  # (2,): each open eye's height
 
     def update(self, keypoints: Floats) -> None:
         self._frames += 1
         if self._frames % _SAMPLE_EVERY == 0:
             self._sample(keypoints)
-        self.rest = self.rest + _EASE * (self._target_rest - self.rest)
-        self.open_eyes = self.open_eyes + _EASE * (self._target_open_eyes - self.open_eyes)
+        self.rest = self.rest + _SMOOTHING * (self._target_rest - self.rest)
+        self.open_heights = self.open_heights + _SMOOTHING * (
+            self._target_open_heights - self.open_heights
+        )
 
     def _sample(self, keypoints: Floats) -> None:
         heights = eye_heights(keypoints)
         blinking = heights.min() < _BLINK_HEIGHT
         self._faces.append(neutral_keypoints(keypoints))
         self._activities.append(_mouth_activity(keypoints) + blinking)
-        calmest = np.argsort(self._activities, kind="stable")[
-            : int(_CALMEST * len(self._faces)) + 1
-        ]
-        calm = np.median([self._faces[index] for index in calmest], axis=0)
-        tolerance = min(_SAME_LIPS, self._lip_distance(calm) + _SAME_LIPS / 4)
-        self._target_rest = self._first if self._lip_distance(self._first) < tolerance else calm
+        count = int(_REST_FRACTION * len(self._faces)) + 1
+        least_active = np.argsort(self._activities, kind="stable")[:count]
+        median_face = np.median([self._faces[index] for index in least_active], axis=0)
+        tolerance = min(_LIP_TOLERANCE, self._lip_distance(median_face) + _LIP_TOLERANCE / 4)
+        self._target_rest = (
+            self._first if self._lip_distance(self._first) < tolerance else median_face
+        )
         if not blinking:
             self._heights.append(heights)
-        guesses = [np.full(2, _DEFAULT_HEIGHT)] * (len(self._heights) < _MIN_SAMPLES)
-        usual = np.quantile(np.array(self._heights or guesses), 0.6, axis=0)
-        self._target_open_eyes = np.max([usual, *guesses], axis=0)
+        default_heights = [np.full(2, _DEFAULT_HEIGHT)] * (len(self._heights) < _MIN_SAMPLES)
+        usual = np.quantile(np.array(self._heights or default_heights), 0.6, axis=0)
+        self._target_open_heights = np.max([usual, *default_heights], axis=0)
 
     def _lip_distance(self, face: Floats) -> float:
         return float(np.linalg.norm(face - self.neutral, axis=1)[layout.OUTER_LIPS].mean())
@@ -90,9 +93,8 @@ def _mouth_activity(keypoints: Floats) -> float:
 
 # The tracker never sees lids meet. Between these shares of its open height, an eye is shutting.
 _EYE_SHUT, _EYE_OPEN = 0.4, 0.85
-_WINK = (0.3, 0.55)  # differences between the eyes over which they stop moving as one
+_WINK_RAMP = (0.3, 0.55)  # differences of the eyes' closures over which a blink becomes a wink
 _MAX_GAZE = np.array([0.2, 0.1])  # the farthest that a pupil goes, in widths of its eye
-_TOP, _BOTTOM = upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ class RetargetingLimits:
     knee: Floats  # (6,): the pose is followed exactly up to here
     limit: Floats  # (6,): past the knee, the pose approaches this
     skin_gain: float  # the share of their motion that nose, cheeks and contour take
-    parted: tuple[float, float]  # lip gaps over which the lips come apart
+    parting_gaps: tuple[float, float]  # lip gaps over which the lips come apart
 
     def limit_pose(self, pose: Floats) -> Floats:
         return soft_limit(pose, self.knee, self.limit).astype(np.float32)
@@ -114,14 +116,14 @@ RETARGETING_LIMITS = {
         knee=np.array([0.2, 0.25, 0.25, 0.1, 0.5, 0.35]),
         limit=np.array([0.36, 0.48, 0.5, 0.2, 0.9, 0.6]),
         skin_gain=1.0,
-        parted=(-0.01, 0.0),
+        parting_gaps=(-0.01, 0.0),
     ),
     # All jitter shows in a clean line, and the least gap draws an open mouth.
     "drawing": RetargetingLimits(
         knee=np.array([0.08, 0.12, 0.12, 0.02, 0.1, 0.06]),
         limit=np.array([0.22, 0.32, 0.32, 0.07, 0.35, 0.2]),
         skin_gain=0.0,
-        parted=(0.008, 0.025),
+        parting_gaps=(0.008, 0.025),
     ),
 }
 
@@ -130,9 +132,9 @@ class Retargeter:
     """Moves an avatar from its `neutral` keypoints as a person moves from their face at rest."""
 
     def __init__(self, neutral: Floats, limits: RetargetingLimits) -> None:
-        self._neutral, self._parted = neutral, limits.parted
-        self._shut = neutral.copy()
-        shut_lids(self._shut, 1.0)
+        self._neutral, self._parting_gaps = neutral, limits.parting_gaps
+        self._eyes_shut = neutral.copy()
+        shut_lids(self._eyes_shut, 1.0)
         self._gains = np.full((layout.KEYPOINTS, 1), limits.skin_gain, np.float32)
         self._gains[np.concatenate([*layout.BROWS, layout.LIPS])] = 1
         self._gains[layout.JAW] = max(limits.skin_gain, 0.4)
@@ -142,20 +144,19 @@ class Retargeter:
     def __call__(self, tracked: Floats, calibration: Calibration) -> Floats:
         """The avatar's keypoints (KEYPOINTS, 2) for the person's `tracked` keypoints."""
         offsets = (tracked - calibration.rest) * self._gains
-        # A small mouth's corners travel less far, but it opens nearly as wide.
-        size = np.clip(mouth_scale(self._neutral) / mouth_scale(calibration.rest), 0.3, 1.3)
-        offsets[layout.LIPS] *= size ** np.array([1, 0.3])
+        width_ratio = mouth_scale(self._neutral) / mouth_scale(calibration.rest)
+        offsets[layout.LIPS] *= mouth_gains(width_ratio)
         keypoints = (self._neutral + offsets).astype(np.float32)
-        closing = (1 - smoothstep(*self._parted, lip_gap(tracked))) / 2
-        apart = closing * (keypoints[_BOTTOM] - keypoints[_TOP])
-        keypoints[_TOP] += apart
-        keypoints[_BOTTOM] -= apart
+        closing = (1 - smoothstep(*self._parting_gaps, lip_gap(tracked))) / 2
+        correction = closing * (keypoints[LOWER_LIP] - keypoints[UPPER_LIP])
+        keypoints[UPPER_LIP] += correction
+        keypoints[LOWER_LIP] -= correction
 
-        shut = self._lid_closure(eye_heights(tracked) / calibration.open_eyes)
-        for eye, share in zip(layout.EYES, shut, strict=True):
-            keypoints[eye] += share * (self._shut[eye] - self._neutral[eye])
+        closures = self._lid_closure(eye_heights(tracked) / calibration.open_heights)
+        for eye, share in zip(layout.EYES, closures, strict=True):
+            keypoints[eye] += share * (self._eyes_shut[eye] - self._neutral[eye])
         # Both eyes look one way, and a pupil under its lid is only the tracker's guess.
-        confidence = (1 - shut) ** 2
+        confidence = (1 - closures) ** 2
         gaze = _gaze(tracked) - _gaze(calibration.rest)
         self._gaze += confidence @ (gaze - self._gaze) / max(confidence.sum(), 1)
         keypoints[layout.PUPILS] += (
@@ -164,13 +165,19 @@ class Retargeter:
         return keypoints
 
     def _lid_closure(self, heights: Floats) -> Floats:
-        """How shut each eye is. The tracker sees a blink unevenly, so a wink has to last."""
-        *each, both = np.interp([*heights, heights.mean()], [_EYE_SHUT, _EYE_OPEN], [1, 0])
-        lead = each[0] - each[1]
-        winking = np.sign(lead) * smoothstep(*_WINK, abs(lead)) * smoothstep(0.7, 0.4, min(each))
+        """Each eye's closure (2,). Tracked blinks are uneven, so only a lasting wink counts."""
+        *closures, mean_closure = np.interp(
+            [*heights, heights.mean()], [_EYE_SHUT, _EYE_OPEN], [1, 0]
+        )
+        asymmetry = closures[0] - closures[1]
+        winking = (
+            np.sign(asymmetry)
+            * smoothstep(*_WINK_RAMP, abs(asymmetry))
+            * smoothstep(0.7, 0.4, min(closures))
+        )
         self._wink += 0.35 * (float(winking) - self._wink)
         winked = np.array([self._wink > 0, self._wink < 0])
-        return both + smoothstep(0.55, 0.8, abs(self._wink)) * (winked - both)
+        return mean_closure + smoothstep(0.55, 0.8, abs(self._wink)) * (winked - mean_closure)
 
 
 def _eye_widths(keypoints: Floats) -> Floats:
@@ -186,16 +193,16 @@ def _gaze(keypoints: Floats) -> Floats:
 # The tracker's noise. `_denoise` passes half of a change of this size, and all of a large one.
 _POSE_NOISE = np.array([0.012, 0.009, 0.005, 0.008, 0.008, 0.01], np.float32)
 _KEYPOINT_NOISE, _SHOULDER_NOISE = 0.004, 0.004
-_MAX_SHRUG = 0.35  # eye distances: the farthest that the shoulders go without the head
+_MAX_SHOULDER_OFFSET = 0.35  # eye distances, beyond the shoulders' share of the head's motion
 _RECENTRE_RATE = 1 / (3 * FPS)  # per frame: how fast a new position becomes the centre
 _SCALE_SMOOTHING = 1 / (2 * FPS)  # the low-pass filter's coefficient, in unstabilised video
 
 
 class TrackingDriver:
-    """The camera driver: face meshes in, motion out, with the pose relative to the `first` mesh.
+    """The driver for a tracked face: meshes in, motion out, posed relative to the `first` mesh.
 
     `kind` is the avatar's, and `head` scales the motion of the head and body. `shoulders` and
-    `start` are what `step` would be given with the first mesh.
+    `start` are the `shoulders` and `head` that `step` would take with the first mesh.
     """
 
     def __init__(
@@ -213,7 +220,7 @@ class TrackingDriver:
         self._tracked = self._start.keypoints(first)
         self._calibration = Calibration(self._tracked, neutral.keypoints)
         self._pose, self._centre = np.zeros((2, 6), np.float32)
-        self._shrug = np.zeros((2, 2), np.float32)
+        self._shoulder_offsets = np.zeros((2, 2), np.float32)
         self._shoulders_at_start = 0.0 if shoulders is None else shoulders
         self.set_neutral(neutral, kind)
 
@@ -246,8 +253,10 @@ class TrackingDriver:
             )
         pose = self._limits.limit_pose((self._pose - self._centre) * self.head_gain)
         keypoints = self._retarget(self._tracked, self._calibration)
-        shrug = _MAX_SHRUG * np.tanh(self._shrug * self.head_gain / _MAX_SHRUG)
-        keypoints[layout.SHOULDERS] += self._shoulders.step(pose) + shrug
+        shoulder_offsets = _MAX_SHOULDER_OFFSET * np.tanh(
+            self._shoulder_offsets * self.head_gain / _MAX_SHOULDER_OFFSET
+        )
+        keypoints[layout.SHOULDERS] += self._shoulders.step(pose) + shoulder_offsets
         return motion_from_keypoints(self._jacobians, pose, keypoints)
 
     def _update(
@@ -256,19 +265,22 @@ class TrackingDriver:
         self._tracked = _denoise(self._tracked, head.keypoints(mesh), _KEYPOINT_NOISE)
         self._calibration.update(self._tracked)
 
-        size = self._pose[SCALE]
+        previous_scale = self._pose[SCALE]
         self._pose = _denoise(self._pose, head.pose_from(self._start), _POSE_NOISE)
         if unstabilised:
-            self._pose[SCALE] = size + _SCALE_SMOOTHING * (self._pose[SCALE] - size)
-        away, knee = (self._pose - self._centre)[SCALE:], self._limits.knee[SCALE:]
-        self._centre[SCALE:] += _RECENTRE_RATE * (away - np.clip(away, -knee, knee))
+            self._pose[SCALE] = previous_scale + _SCALE_SMOOTHING * (
+                self._pose[SCALE] - previous_scale
+            )
+        # A scale or shift that stays past the knee slowly becomes the new centre.
+        from_centre, knee = (self._pose - self._centre)[SCALE:], self._limits.knee[SCALE:]
+        self._centre[SCALE:] += _RECENTRE_RATE * (from_centre - np.clip(from_centre, -knee, knee))
 
-        if shoulders is not None:
-            shoulders = shoulders - self._shoulders_at_start
-        shrug = (
-            0.9 * self._shrug if shoulders is None else shoulders - self._shoulders.step(self._pose)
-        )
-        self._shrug = _denoise(self._shrug, shrug, _SHOULDER_NOISE)
+        if shoulders is None:  # Untracked shoulders decay towards following the head.
+            shoulder_offsets = 0.9 * self._shoulder_offsets
+        else:
+            shifts = shoulders - self._shoulders_at_start
+            shoulder_offsets = shifts - self._shoulders.step(self._pose)
+        self._shoulder_offsets = _denoise(self._shoulder_offsets, shoulder_offsets, _SHOULDER_NOISE)
 
 
 def passive_shoulders(neutral: Motion) -> ShoulderMotion:

@@ -19,17 +19,17 @@ if TYPE_CHECKING:
 # Lengths are in eye distances.
 _JAW_DROP = 0.15  # of the lower lip, in speech
 _MIN_MARGIN = 0.03
-# Two margins, and the pose's gain at each. With a small margin, a turn uncovers the edge.
+# Two margins, and the pose's gain at each. With a small margin, a turn shows the image's edge.
 _GAIN_RAMP = (_MIN_MARGIN, 0.2), (0.5, 1)
 _KNEE = 0.6  # the share of the margin within which the limiter is linear
 _EYES_AND_LIPS = np.concatenate([*layout.EYES, layout.OUTER_LIPS])
 
 
 class TravelLimiter:
-    """Limits how far the face travels. The head still turns and nods, but about the face.
+    """Limits how far the face travels. Rotation is kept, and a pan cancels excess travel.
 
     The eyes and the mouth stay in the frame. The face also moves no further than it lies from the
-    image's edge, past which it would uncover its own mirror image.
+    image's edge, past which the texture's reflected border would show.
     """
 
     def __init__(self, avatar: "Avatar", view: ViewSettings) -> None:
@@ -46,17 +46,17 @@ class TravelLimiter:
         self._mouth = np.append(face.keypoints[layout.OUTER_LIPS].mean(axis=0), 1)
         # No part of a pose moves the mouth further than its distance from the neck's pivot does.
         lever = max(float(np.linalg.norm(self._mouth[:3] - layout.NECK_PIVOT)), 1)
-        self._linear_pose = _KNEE * float(self._margin.min()) / lever
+        self._max_linear_pose = _KNEE * float(self._margin.min()) / lever
 
     def __call__(self, motion: Motion) -> Motion:
-        if self._gain == 1 and abs(motion.pose).sum() < self._linear_pose:
+        if self._gain == 1 and abs(motion.pose).sum() < self._max_linear_pose:
             return motion
         pose, keypoints = motion.pose * self._gain, motion.keypoints.copy()
         travel = (apply_pose(self._projection, 1, pose) - self._projection) @ self._mouth
         pan = (soft_limit(travel, _KNEE * self._margin, self._margin) - travel).astype(np.float32)
         pose[SHIFT_X:] += pan
-        shrug = keypoints[layout.SHOULDERS] - self._shoulders
-        keypoints[layout.SHOULDERS] = self._shoulders + self._gain * shrug + pan
+        shoulder_offsets = keypoints[layout.SHOULDERS] - self._shoulders
+        keypoints[layout.SHOULDERS] = self._shoulders + self._gain * shoulder_offsets + pan
         return replace(motion, pose=pose, keypoints=keypoints)
 
 

@@ -1,9 +1,10 @@
-"""The audio driver: 40 ms of audio in, one frame's `Motion` out."""
+"""The voice driver: 40 ms of audio in, one frame's `Motion` out."""
 
 import numpy as np
 
 from ..arrays import Floats
 from ..audio.features import COEFFICIENTS, WINDOW_ROWS, FeatureStream
+from ..audio.pcm import HEADROOM
 from ..errors import InputError
 from ..face import layout
 from ..media import FPS
@@ -33,14 +34,14 @@ class VoiceDriver:
         self._state = np.zeros(self._predictor.inputs["state"], np.float32)
         self._features, self._was_silent = FeatureStream(), True
         self._filter = BlendshapeFilter()
-        self._head = HeadMotion(weights, self._face[0, 0], head_rng)
+        self._head = HeadMotion(weights, self._proportions[0, 0], head_rng)
         self._shoulders = ShoulderMotion(neutral.keypoints[layout.SHOULDERS], 1, body_rng)
         self._eyes = EyeMotion(eye_rng)
 
     def set_neutral(self, neutral: Motion) -> None:
         """Switch to this face. The networks' state and the head's pose carry over."""
         weights, rest = self._weights, neutral.keypoints
-        self._face = face_proportions(rest)[None, None]
+        self._proportions = face_proportions(rest)[None, None]
         self._lips = LipBlendshapes(weights.basis, rest)
         self._labiodental = (
             None if weights.labiodental is None else LabiodentalViseme(weights.labiodental, rest)
@@ -56,23 +57,23 @@ class VoiceDriver:
             raise InputError(f"a block of shape {block.shape} is not 40 ms of mono at {rate} Hz")
         silent = not block.any()
         # Far past full scale, powers would overflow and stay in the networks' state for good.
-        block = np.minimum(np.maximum(block, -4), 4, dtype=np.float32)
+        block = np.minimum(np.maximum(block, -HEADROOM), HEADROOM, dtype=np.float32)
         window, features = self._features.push(block)
         self.mfcc_window = window  # the latest MFCCs, which FONT's driver shares
         gate, emphasis = self._filter.gate, self._filter.emphasis
-        sampled = self._head.step(pose_features(window, features, gate), gate, emphasis)
+        sampled_pose = self._head.step(pose_features(window, features, gate), gate, emphasis)
         # The predictor sees the pose as sampled, so `head_gain` does not change the lips.
         outputs, self._state = self._predictor(
             windows=window[None, None],
             cues=features[None, None],
-            pose=(sampled / POSE_UNITS)[None, None],
-            face=self._face,
+            pose=(sampled_pose / POSE_UNITS)[None, None],
+            face=self._proportions,
             state=self._state,
         )
         blendshapes = self._filter.step(outputs[0, 0], features, silent=silent and self._was_silent)
         self._was_silent = silent
 
-        pose = limit_pose(sampled * np.float32(self.head_gain))
+        pose = limit_pose(sampled_pose * np.float32(self.head_gain))
         keypoints = self._lips.keypoints(blendshapes, self._filter.vowel)
         if self._labiodental:
             self._labiodental.apply(keypoints, self._state, self._filter.gate)

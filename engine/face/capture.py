@@ -10,26 +10,26 @@ from ..arrays import Floats, Pixels
 from ..errors import InputError
 from ..media import FPS
 from ..media.affine import crop_transform, resample, transform_with_depth
+from ..media.alpha import is_rgb_or_rgba
 from . import layout
 from .cuts import CutDetector
 from .head import HeadTransform
 from .optical_flow import RigidHeadTracker, ShoulderTracker
 from .stabiliser import Stabiliser
-from .tracker import FaceCrop, FaceTracker, detect_faces, segment_person
+from .tracker import DETECTOR_SIDE, FaceCrop, FaceTracker, detect_faces, segment_person
 
 CameraView = Pixels | Floats | None  # an RGB image, a mesh (478, 3) in its pixels, or no face
 
-_SEARCH_SIDE = 192  # pixels
-_CLOSE_SPAN = 4  # face widths
+_CROP_SPAN = 4  # face widths: the side of the crop round a small face
 
 
 @dataclass(frozen=True, slots=True)
 class TrackedFace:
     mesh: Floats  # (478, 3), image space, with the camera's motion removed
-    shoulders: Floats | None = None  # (2, 2): shifts since the first frame, in its eye distances
+    shoulders: Floats | None = None  # (2, 2): shifts since the first frame, in eye distances
     head: HeadTransform | None = None  # refined by optical flow, so steadier than the mesh's own
     cuts: int = 0  # the number of shot boundaries so far
-    unstabilised: bool = False  # whether the camera's motion is unknown, as before a plain wall
+    unstabilised: bool = False  # whether the camera's motion is unknown, as with a plain wall
 
 
 class FaceCapture:
@@ -39,8 +39,8 @@ class FaceCapture:
         self._resources = ExitStack()
         self._tracker = self._resources.enter_context(FaceTracker())
         self._flow_trackers: tuple[Stabiliser, ShoulderTracker, RigidHeadTracker] | None = None
-        self._close_crop: FaceCrop | None = None
-        self._misses = self._cut_count = 0
+        self._face_crop: FaceCrop | None = None
+        self._missed_frames = self._cut_count = 0
         self._cut_detector = CutDetector()
 
     def __call__(self, view: CameraView) -> TrackedFace | None:
@@ -51,13 +51,13 @@ class FaceCapture:
             return TrackedFace(np.asarray(view, np.float32))
         image = np.asarray(view, np.uint8)
         mesh = self._track(image)
-        if mesh is None and self._misses % FPS == 0:
-            self._close_crop = _find_close_crop(image)
+        if mesh is None and self._missed_frames % FPS == 0:  # Search again once a second.
+            self._face_crop = _find_face_crop(image)
             mesh = self._track(image)
         if mesh is None:
-            self._misses += 1
+            self._missed_frames += 1
             return None
-        self._misses = 0
+        self._missed_frames = 0
         grey = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), np.uint8)
         if self._cut_detector(grey, mesh):
             self._flow_trackers, self._cut_count = None, self._cut_count + 1
@@ -65,11 +65,11 @@ class FaceCapture:
             return None
         if self._flow_trackers is None:
             person = (segment_person([image])[0] > 0.5) * np.uint8(255)
-            first = grey, mesh, person
+            first_frame = grey, mesh, person
             self._flow_trackers = (
-                Stabiliser(*first),
-                ShoulderTracker(*first),
-                RigidHeadTracker(*first),
+                Stabiliser(*first_frame),
+                ShoulderTracker(*first_frame),
+                RigidHeadTracker(*first_frame),
             )
         stabiliser, shoulders, rigid_head = self._flow_trackers
         stabilisation = stabiliser(grey, mesh)
@@ -83,17 +83,17 @@ class FaceCapture:
         self._resources.close()
 
     def _track(self, image: Pixels) -> Floats | None:
-        if self._close_crop is None:
+        if self._face_crop is None:
             return self._tracker(image)
-        return self._close_crop.track(self._tracker, image)
+        return self._face_crop.track(self._tracker, image)
 
 
 def validate_view(view: CameraView) -> CameraView:
     """Check and copy an image or a mesh. A degenerate mesh counts as no face."""
     if view is None:
         return None
-    if isinstance(view, np.ndarray) and view.size:
-        if view.dtype == np.uint8 and view.shape[2:] in ((3,), (4,)):
+    if isinstance(view, np.ndarray):
+        if is_rgb_or_rgba(view):
             return view[..., :3].copy()
         if view.dtype.kind == "f" and view.shape == (layout.MESH_POINTS, 3):
             with np.errstate(all="ignore"):
@@ -106,15 +106,15 @@ def validate_view(view: CameraView) -> CameraView:
     )
 
 
-def _find_close_crop(image: Pixels) -> FaceCrop | None:
+def _find_face_crop(image: Pixels) -> FaceCrop | None:
     """A crop round the largest face, or None if no face is small enough to need cropping."""
     side = max(image.shape[:2])
-    to_search = crop_transform(0, _SEARCH_SIDE / side)
+    to_search = crop_transform(0, DETECTOR_SIDE / side)
     (faces,) = detect_faces(
-        [resample(image, to_search, _SEARCH_SIDE, _SEARCH_SIDE, cv2.BORDER_CONSTANT)]
+        [resample(image, to_search, DETECTOR_SIDE, DETECTOR_SIDE, cv2.BORDER_CONSTANT)]
     )
     if not len(faces):
         return None
     x, y, width = faces[faces[:, 2].argmax()] * side
-    span = _CLOSE_SPAN * width
+    span = _CROP_SPAN * width
     return FaceCrop(np.array([x, y]), span) if span < side else None

@@ -14,6 +14,7 @@ from scipy.special import expit, softmax
 from ..arrays import Floats, Pixels
 from ..errors import InputError
 from ..media.affine import crop_transform, inverse, transform
+from ..media.alpha import is_rgb_or_rgba
 from ..weights import Weights
 from . import crops, layout
 
@@ -21,12 +22,12 @@ from . import crops, layout
 Network = Callable[..., list[Floats]]
 
 _PYRAMID_SIDES = (48, 128, 352)  # pixels: the image's longer side at each level of the search
-_FALLBACK_SIDE = 960  # a further level, used if the pyramid finds no clear face
-_MIN_SCORE, _CLEAR_SCORE = 0.15, 0.7  # thresholds of the face probability
+_FALLBACK_SIDE = 960  # a further level, used if the pyramid finds no confident face
+_MIN_SCORE, _CONFIDENT_SCORE = 0.15, 0.7  # thresholds of the face probability
 _MAX_UNCERTAINTY = 0.165  # face sizes; the mean uncertainty of real faces stays below this
 _MIN_COARSE_SIZE = 11  # pixels; a smaller face is left to a finer level
 # The log-logistic curve from uncertainty to confidence, fitted on held-out artists.
-_HALF_CONFIDENCE, _STEEPNESS = 0.195, 5
+_HALF_CONFIDENCE_UNCERTAINTY, _STEEPNESS = 0.195, 5
 _MAX_CANDIDATES = 6  # detections that get a face crop
 _MAX_DISAGREEMENT = 0.1  # face sizes: the mean distance between two models' eyes and mouths
 _PEAK_RADIUS = 2.6 * crops.HEATMAP_STRIDE  # pixels
@@ -37,7 +38,7 @@ class CharacterDetection:
     points: Floats  # (60, 2), image space
     drawing: float  # the probability that the mouth is line art, without shaded lips
     confidence: float  # 0 to 1; under 0.5, the user should check the points
-    faces: int  # the number of clear faces, at least 1
+    faces: int  # the number of confident detections, at least 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,21 +48,21 @@ class _Estimate:
     points: Floats  # (60, 2), image space
     uncertainty: Floats  # (60,): each heatmap's spread, in face sizes
     score: float  # the face probability
-    drawing: float  # the logit of line art
+    line_art_logit: float  # of the mouth being drawn as a line
 
     @property
     def mean_uncertainty(self) -> float:
         return float(np.mean(_mean_by_part(self.uncertainty)))
 
     @property
-    def clear(self) -> bool:
-        """Buttons and folds can score like a face, but give no sharp heatmaps of eyes and mouth."""
-        return self.score > _CLEAR_SCORE and self.mean_uncertainty < _MAX_UNCERTAINTY
+    def is_confident(self) -> bool:
+        """A high score and sharp heatmaps. Buttons and folds can give the score alone."""
+        return self.score > _CONFIDENT_SCORE and self.mean_uncertainty < _MAX_UNCERTAINTY
 
 
 def find_character(picture: Pixels, weights: Weights | None = None) -> CharacterDetection | None:
     """Detect the largest face in RGB or straight-alpha RGBA. Returns None if there is no face."""
-    if picture.dtype != np.uint8 or picture.shape[2:] not in ((3,), (4,)) or not picture.size:
+    if not is_rgb_or_rgba(picture):
         raise InputError(
             f"a picture must be uint8 (height, width, 3 or 4), not {picture.dtype} {picture.shape}"
         )
@@ -71,13 +72,13 @@ def find_character(picture: Pixels, weights: Weights | None = None) -> Character
 def search_character(network: Network, image: Pixels) -> CharacterDetection | None:
     """`find_character` with any network, on a premultiplied image."""
     image_side = max(image.shape[:2])
-    estimates, unchecked = _find_candidates(network, image, _PYRAMID_SIDES)
-    if image_side > 1.5 * _PYRAMID_SIDES[-1] and not any(estimate.clear for estimate in estimates):
-        finer, unchecked = _find_candidates(network, image, (min(_FALLBACK_SIDE, image_side),))
+    estimates, surplus_faces = _find_candidates(network, image, _PYRAMID_SIDES)
+    if image_side > 1.5 * _PYRAMID_SIDES[-1] and not any(each.is_confident for each in estimates):
+        finer, surplus_faces = _find_candidates(network, image, (min(_FALLBACK_SIDE, image_side),))
         estimates += finer
-    clear = [estimate for estimate in estimates if estimate.clear]
-    if clear:
-        first = max(clear, key=lambda estimate: crops.face_box(estimate.points)[1])
+    confident = [estimate for estimate in estimates if estimate.is_confident]
+    if confident:
+        first = max(confident, key=lambda estimate: crops.face_box(estimate.points)[1])
     elif estimates:
         first = max(estimates, key=lambda estimate: estimate.score / estimate.mean_uncertainty)
     else:
@@ -88,14 +89,16 @@ def search_character(network: Network, image: Pixels) -> CharacterDetection | No
         return None
     roll = crops.face_box(coarse.points)[2]
     fine = _estimate(network, image, *crops.inner_face_box(coarse.points), roll, mirror=True)
-    points, features = coarse.points.copy(), crops.EYES_AND_MOUTH
+    points, refined = coarse.points.copy(), crops.EYES_AND_MOUTH
     # Inverse-variance weighting, so that a failed refinement counts for little.
-    weight = (1 / (1 + 0.5 * (fine.uncertainty / coarse.uncertainty) ** 2))[features, None]
-    points[features] += weight * (fine.points - coarse.points)[features]
+    weight = (1 / (1 + 0.5 * (fine.uncertainty / coarse.uncertainty) ** 2))[refined, None]
+    points[refined] += weight * (fine.points - coarse.points)[refined]
     # Large eyes and glossy hair say nothing of the lips, so only the mouth is classified.
     mouth = _estimate(network, image, *crops.mouth_box(points), roll, mirror=True)
-    faces = max(len(clear), 1) + unchecked
-    return CharacterDetection(points, float(expit(mouth.drawing)), _confidence(coarse, fine), faces)
+    faces = max(len(confident), 1) + surplus_faces
+    return CharacterDetection(
+        points, float(expit(mouth.line_art_logit)), _confidence(coarse, fine), faces
+    )
 
 
 def confirms_face(image: Pixels, points: Floats, weights: Weights | None = None) -> bool:
@@ -117,7 +120,7 @@ def _confidence(coarse: _Estimate, fine: _Estimate) -> float:
     _, size, _ = crops.face_box(coarse.points)
     disagreement = np.linalg.norm(coarse.points - fine.points, axis=1) / size
     worst = max(_mean_by_part((coarse.uncertainty + fine.uncertainty) / 2 + disagreement))
-    return float(coarse.score / (1 + (worst / _HALF_CONFIDENCE) ** _STEEPNESS))
+    return float(coarse.score / (1 + (worst / _HALF_CONFIDENCE_UNCERTAINTY) ** _STEEPNESS))
 
 
 def _mean_by_part(uncertainty: Floats) -> list[float]:
@@ -129,7 +132,10 @@ def _mean_by_part(uncertainty: Floats) -> list[float]:
 def _find_candidates(
     network: Network, image: Pixels, sides: tuple[int, ...]
 ) -> tuple[list[_Estimate], int]:
-    """A first estimate for each face after non-maximum suppression, and the count of the rest."""
+    """A first estimate for each face after non-maximum suppression (NMS).
+
+    The count is of the confident detections past `_MAX_CANDIDATES`, which get no estimate.
+    """
     found = np.vstack(
         [
             _detect_cells(network, image, side, _MIN_COARSE_SIZE * (side < sides[-1]))
@@ -140,7 +146,8 @@ def _find_candidates(
     for face in found[np.argsort(-found[:, 0])]:
         if all(np.hypot(*(face - other)[1:3]) > max(face[3], other[3]) for other in distinct):
             distinct.append(face)
-    distinct.sort(key=lambda face: -face[3] if face[0] > _CLEAR_SCORE else 1 - face[0])
+    # Confident faces come first, largest first, and then the others by score.
+    distinct.sort(key=lambda face: -face[3] if face[0] > _CONFIDENT_SCORE else 1 - face[0])
     checked = [
         _estimate(network, image, face[1:3], face[3] * crops.FACE_SPAN, 0, mirror=False)
         for face in distinct[:_MAX_CANDIDATES]
@@ -154,8 +161,9 @@ def _find_candidates(
         )
         if not any(overlaps):
             estimates.append(estimate)
-    crowd = distinct[_MAX_CANDIDATES:] if sum(estimate.clear for estimate in estimates) > 1 else []
-    return estimates, sum(bool(face[0] > _CLEAR_SCORE) for face in crowd)
+    is_group = sum(estimate.is_confident for estimate in estimates) > 1
+    surplus = distinct[_MAX_CANDIDATES:] if is_group else []
+    return estimates, sum(bool(face[0] > _CONFIDENT_SCORE) for face in surplus)
 
 
 def _detect_cells(network: Network, image: Pixels, side: int, min_size: float) -> Floats:
@@ -184,6 +192,7 @@ def _estimate(
     if mirror:
         heatmaps[1] = heatmaps[1, layout.LANDMARK_MIRROR, :, ::-1]
     points, spreads = _decode_heatmaps(heatmaps.mean(axis=0))
+    # The face is centred in the crop, so only the middle 3x3 cells count.
     middle = cells.shape[-1] // 2
     cells = cells[..., middle - 1 : middle + 2, middle - 1 : middle + 2].reshape(
         *cells.shape[:2], -1
@@ -199,8 +208,8 @@ def _estimate(
 
 def _decode_heatmaps(heatmaps: Floats) -> tuple[Floats, Floats]:
     """Each heatmap's peak (60, 2), by mean shift, and its mean distance (60,) from that peak."""
-    along = crops.cell_centres(heatmaps.shape[-1], crops.HEATMAP_STRIDE)
-    positions = np.dstack(np.meshgrid(along, along)).reshape(-1, 2)
+    centres = crops.cell_centres(heatmaps.shape[-1], crops.HEATMAP_STRIDE)
+    positions = np.dstack(np.meshgrid(centres, centres)).reshape(-1, 2)
     heatmaps = heatmaps.reshape(len(heatmaps), -1)
 
     def distances(points: Floats) -> Floats:

@@ -21,7 +21,10 @@ EYES_AND_MOUTH = np.concatenate(
 
 
 def face_box(points: Floats) -> tuple[Floats, float, float]:
-    """The centre, size and roll (radians) of 60 landmarks. The size is about the eye distance."""
+    """The centre, *face size* and roll (radians) of 60 landmarks.
+
+    The face size is near the eye distance, but also counts the distance from eyes to mouth.
+    """
     left, right, mouth = (
         points[part].mean(axis=0) for part in (*layout.LANDMARK_EYES, layout.LANDMARK_MOUTH)
     )
@@ -62,10 +65,10 @@ def cell_centres(count: int, step: int) -> Floats:
 def inner_face_box(points: Floats) -> tuple[Floats, float]:
     """The centre and span of a crop that the eyes and the mouth fill."""
     _, size, roll = face_box(points)
-    upright = aligned_crop_transform(np.zeros(2), SIDE, roll)[:, :2]
-    features = points[EYES_AND_MOUTH] @ upright.T
-    low, high = features.min(axis=0), features.max(axis=0)
-    return (low + high) / 2 @ upright, max(1.3 * float((high - low).max()), 1.7 * size)
+    unroll = aligned_crop_transform(np.zeros(2), SIDE, roll)[:, :2]
+    inner = points[EYES_AND_MOUTH] @ unroll.T
+    low, high = inner.min(axis=0), inner.max(axis=0)
+    return (low + high) / 2 @ unroll, max(1.3 * float((high - low).max()), 1.7 * size)
 
 
 def mouth_box(points: Floats) -> tuple[Floats, float]:

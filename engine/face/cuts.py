@@ -15,10 +15,10 @@ from . import crops, layout
 HISTOGRAM_CUT = 0.35  # the `histogram_distance` above which two frames lie across a cut
 
 _MESH_JUMP = 0.3  # eye distances: the mean step of the mesh's points
-_LANDMARK_JUMP, _LANDMARK_ZOOM = 1.0, 1.5  # face sizes, and a ratio of sizes
+_LANDMARK_JUMP, _LANDMARK_ZOOM = 1.0, 1.5  # a step in face sizes, and a ratio of face sizes
 _THUMBNAIL_CHANGE = 20  # grey levels: the mean absolute difference of two thumbnails
 _THUMBNAIL_SIDE = 32  # pixels
-_LEVELS, _BINS = 32, 8  # for each of red, green and blue
+_LEVELS, _BINS = 32, 8  # per channel: the fine bins that are counted, and the final bins
 # Soft binning: a level is split between two bins, or a flat colour could cross a bin edge at once.
 _SOFT_BINS = np.maximum(1 - abs(np.linspace(0, _BINS - 1, _LEVELS)[:, None] - np.arange(_BINS)), 0)
 
@@ -27,7 +27,7 @@ class CutDetector:
     """Detects cuts in live video. A quick nod only moves the face; a lamp only alters the image."""
 
     def __init__(self) -> None:
-        self._before: tuple[Floats, Floats] | None = None
+        self._previous: tuple[Floats, Floats] | None = None
         self._changed = False
         self.is_stale = False  # whether the latest mesh may still belong to the previous frame
 
@@ -37,7 +37,7 @@ class CutDetector:
         sampled = cv2.resize(grey, (4 * side, 4 * side))
         small = cv2.resize(sampled, (side, side), interpolation=cv2.INTER_AREA)
         thumbnail = np.asarray(small, np.float32)
-        before, self._before = self._before, (mesh, thumbnail)
+        before, self._previous = self._previous, (mesh, thumbnail)
         if before is None:
             return False
         # The tracker can stay on the old position for a frame, so the face may jump a frame late.
@@ -52,18 +52,18 @@ class HistogramChange:
     """Measures each frame's `histogram_distance` from the previous frame."""
 
     def __init__(self) -> None:
-        self._before: Floats | None = None
+        self._previous: Floats | None = None
 
     def __call__(self, image: Pixels) -> float:
         """The distance for the next RGB frame; 0 for the first."""
-        before, self._before = self._before, colour_histogram(image)
-        return 0.0 if before is None else histogram_distance(before, self._before)
+        before, self._previous = self._previous, colour_histogram(image)
+        return 0.0 if before is None else histogram_distance(before, self._previous)
 
 
-def find_cuts(meshes: Floats, changes: Floats) -> list[int]:
+def find_cuts(meshes: Floats, histogram_distances: Floats) -> list[int]:
     """The frames that follow a cut, from meshes (frames, 478, 3) and their `HistogramChange`."""
     jumps = face_jumped(meshes[:-1], meshes[1:])
-    return (np.flatnonzero(jumps | (changes[1:] > HISTOGRAM_CUT)) + 1).tolist()
+    return (np.flatnonzero(jumps | (histogram_distances[1:] > HISTOGRAM_CUT)) + 1).tolist()
 
 
 def face_jumped(before: Floats, after: Floats) -> NDArray[np.bool_]:

@@ -21,15 +21,16 @@ from . import crops, layout
 from .characters import CharacterDetection, confirms_face, find_character
 from .geometry import is_riggable
 from .landmarks import Kind, warp_mesh
-from .tracker import FaceCrop, FaceTracker, detect_faces
+from .tracker import DETECTOR_SIDE, FaceCrop, FaceTracker, detect_faces
 
 # Thresholds of the landmark detector's confidence
-_MIN_CONFIDENCE, _SURE, _CERTAIN = 0.15, 0.5, 0.7
+_MIN_CONFIDENCE = 0.15  # Under this, there is no face.
+_REVIEW_CONFIDENCE = 0.5  # Under this, the result is `unsure`.
+_UPRIGHT_CONFIDENCE = 0.7  # Over this, the search of other orientations stops.
 _MAX_ROLL = np.radians(60)  # A face with more roll is in a rotated image.
 _EYE_AREA_MARGIN = 0.012  # square face sizes by which a detected eye must exceed the mesh's
-_DETECTOR_SIDE = 192  # pixels: the input of mediapipe's detector
 _MAX_MESHES = 8  # the rest of a crowd is only counted
-_PASSES = 3  # mediapipe crops each pass by the previous pass's mesh.
+_TRACKER_PASSES = 3  # mediapipe crops each pass by the previous pass's mesh.
 
 
 @dataclass(frozen=True)
@@ -71,20 +72,20 @@ def _find_orientation(
         return face if is_usable else None
 
     best, turns = detect_rotated(0), 0
-    # The detector is never certain of an inverted face, and often misses a sideways face.
+    # The detector is never this confident of an inverted face, and often misses a sideways face.
     for other in (1, 3, 2):
-        if best and best.confidence > _CERTAIN:
+        if best and best.confidence > _UPRIGHT_CONFIDENCE:
             break
-        if (face := detect_rotated(other)) and face.confidence > _CERTAIN:
+        if (face := detect_rotated(other)) and face.confidence > _UPRIGHT_CONFIDENCE:
             best, turns = face, other
     if best is None:
         return 0, None
     # The face's own roll decides, as the detector also finds some faces that lie sideways.
-    needed = quarter_turns(
+    upright_turns = quarter_turns(
         transform_with_depth(inverse(rotation_transform(image, turns)), best.points)
     )
-    if needed != turns and (face := detect_rotated(needed)):
-        return needed, face
+    if upright_turns != turns and (face := detect_rotated(upright_turns)):
+        return upright_turns, face
     return turns, best
 
 
@@ -94,18 +95,20 @@ def _detect_as_kind(
     weights: Weights | None,
     kind: Kind | None,
 ) -> Detection | None:
-    drawn = character and Detection(character.points, character.faces, character.confidence < _SURE)
+    as_drawing = character and Detection(
+        character.points, character.faces, character.confidence < _REVIEW_CONFIDENCE
+    )
     # mediapipe reports a face in most drawings too, so the landmark detector decides first.
     if character and (kind == "drawing" or (kind is None and character.drawing > 0.5)):
-        return drawn
+        return as_drawing
     mesh, faces = find_face_mesh(over_analysis_grey(image), weights)
     # The photo rig needs a mesh, and a confident detection overrules an unconfirmed mesh.
-    if drawn and kind is None and (mesh is None or not (faces or drawn.unsure)):
-        return replace(drawn, unsure=True)
+    if as_drawing and kind is None and (mesh is None or not (faces or as_drawing.unsure)):
+        return replace(as_drawing, unsure=True)
     if mesh is None:
         return None
-    if drawn and not drawn.unsure:
-        mesh = _fit_large_eyes(mesh, drawn.points)
+    if as_drawing and not as_drawing.unsure:
+        mesh = _fit_large_eyes(mesh, as_drawing.points)
     points = layout.as_landmarks(mesh) if kind == "drawing" else mesh
     return Detection(points, max(faces, 1), unsure=not faces)
 
@@ -144,8 +147,8 @@ def find_face_mesh(image: Pixels, weights: Weights | None = None) -> tuple[Float
     rgba = crops.premultiply(image)
     confirmed = [mesh for mesh in meshes if confirms_face(rgba, layout.as_landmarks(mesh), weights)]
     largest = max(confirmed or meshes, key=lambda mesh: np.linalg.norm(mesh.std(0)), default=None)
-    crowd = faces[_MAX_MESHES:] if len(confirmed) > 1 else []
-    return largest, len(confirmed) + len(crowd)
+    unmeshed = faces[_MAX_MESHES:] if len(confirmed) > 1 else []
+    return largest, len(confirmed) + len(unmeshed)
 
 
 def _detect_boxes(image: Pixels, sides: list[float]) -> list[Floats]:
@@ -153,7 +156,7 @@ def _detect_boxes(image: Pixels, sides: list[float]) -> list[Floats]:
     height, width = image.shape[:2]
     corners, windows = [], []
     for side in sides:
-        scale = _DETECTOR_SIDE / side
+        scale = DETECTOR_SIDE / side
         small = resample(
             image, crop_transform(0, scale), *np.ceil([width * scale, height * scale]).astype(int)
         )
@@ -162,7 +165,7 @@ def _detect_boxes(image: Pixels, sides: list[float]) -> list[Floats]:
                 corners.append((left, top, side))
                 to_window = crop_transform([left * scale, top * scale], 1)
                 windows.append(
-                    resample(small, to_window, _DETECTOR_SIDE, _DETECTOR_SIDE, cv2.BORDER_CONSTANT)
+                    resample(small, to_window, DETECTOR_SIDE, DETECTOR_SIDE, cv2.BORDER_CONSTANT)
                 )
     found = [
         face * side + [left, top, 0]
@@ -190,7 +193,7 @@ def _track_box(image: Pixels, face: Floats) -> Floats | None:
         crop = FaceCrop(face[:2], span)
         pixels = crop.extract(image)
         with FaceTracker() as tracker:
-            passes = [mesh for _ in range(_PASSES) if (mesh := tracker(pixels)) is not None]
+            passes = [mesh for _ in range(_TRACKER_PASSES) if (mesh := tracker(pixels)) is not None]
         if passes:
             # Prefer the widest gap: open lips that are rigged as shut could never close.
             mesh = max(passes, key=lambda mesh: float(layout.mesh_lip_gap(mesh)))

@@ -10,7 +10,8 @@ from . import layout
 from .head import HeadTransform, rotation
 from .landmarks import landmarks_to_keypoints
 
-DRAWN_DEPTH = -0.1  # of a drawn face's flat middle, in eye distances
+DRAWN_DEPTH = -0.1  # eye distances: the z of a drawn face's planar middle
+_MIN_FRONTAL_COSINE = 0.45  # of the angle between the face's normal and the view axis: 63 degrees
 _SHOULDERS = np.column_stack([layout.SHOULDERS_AT_REST, np.full(2, layout.NECK_PIVOT[2])])
 
 
@@ -33,38 +34,39 @@ class Face:
     @classmethod
     def _from_landmarks(cls, landmarks: Floats) -> "Face":
         """A drawing has no measurable depth, so its face is planar and frontal."""
-        flat = landmarks_to_keypoints(landmarks)
-        corners = flat[layout.EYE_CORNERS.ravel()]
+        keypoints_2d = landmarks_to_keypoints(landmarks)
+        corners = keypoints_2d[layout.EYE_CORNERS.ravel()]
         across = corners[-1] - corners[0]
-        unit = np.linalg.norm(across)
+        eye_distance = np.linalg.norm(across)
         axes = rotation(0, 0, np.arctan2(across[1], across[0]))
-        head = HeadTransform(axes, np.append(corners.mean(axis=0), 0), np.asarray(unit))
-        surface = np.column_stack([flat, np.full(len(flat), DRAWN_DEPTH * unit)])
-        points = head.to_head(surface)
-        left, right = points[layout.CONTOUR[[0, -1]]]
+        head = HeadTransform(axes, np.append(corners.mean(axis=0), 0), np.asarray(eye_distance))
+        surface = np.column_stack(
+            [keypoints_2d, np.full(len(keypoints_2d), DRAWN_DEPTH * eye_distance)]
+        )
+        keypoints = head.to_head(surface)
+        left, right = keypoints[layout.CONTOUR[[0, -1]]]
         angles = np.linspace(0, np.pi, 11)[1:-1, None]
-        crown = min(points[np.concatenate(layout.BROWS), 1].min() - 0.25, -0.5)
-        forehead = (left + right + (left - right) * np.cos(angles)) / 2 + np.sin(angles) * [
-            0,
-            crown,
-            0,
-        ]
-        oval = head.to_image(np.vstack([forehead, points[layout.CONTOUR[::-1]]]))
-        return cls(surface, oval, head, np.concatenate([points, _SHOULDERS]))
+        forehead_top = min(keypoints[np.concatenate(layout.BROWS), 1].min() - 0.25, -0.5)
+        # The landmarks stop at the temples, so half an ellipse closes the oval over the brows.
+        forehead = (left + right + (left - right) * np.cos(angles)) / 2
+        forehead += np.sin(angles) * [0, forehead_top, 0]
+        oval = head.to_image(np.vstack([forehead, keypoints[layout.CONTOUR[::-1]]]))
+        return cls(surface, oval, head, np.concatenate([keypoints, _SHOULDERS]))
 
     @classmethod
     def _from_mesh(cls, mesh: Floats) -> "Face":
         head = HeadTransform.of(mesh)
         tracked = mesh[layout.MESH_OF_KEYPOINT]
-        points = head.to_head(tracked)
+        keypoints = head.to_head(tracked)
         # Opposite points of lips and lids share one depth, so that they meet in any pose.
         # The shift is along the view axis, which keeps their position in the image.
         view_axis = head.axes[2]
         for loop in (layout.INNER_LIPS, *layout.EYES):
             pair = np.stack([layout.upper(loop), layout.lower(loop)])
-            depths = points[pair, 2]
-            points[pair] += ((depths.mean(axis=0) - depths) / view_axis[2])[..., None] * view_axis
-        return cls(mesh, mesh[layout.MESH_OVAL], head, np.concatenate([points, _SHOULDERS]))
+            depths = keypoints[pair, 2]
+            shifts = (depths.mean(axis=0) - depths) / view_axis[2]
+            keypoints[pair] += shifts[..., None] * view_axis
+        return cls(mesh, mesh[layout.MESH_OVAL], head, np.concatenate([keypoints, _SHOULDERS]))
 
     @property
     def width(self) -> float:
@@ -73,7 +75,7 @@ class Face:
 
     @property
     def eye_distance(self) -> float:
-        """Pixels per eye distance."""
+        """In pixels."""
         return float(self.head.eye_distance)
 
     @property
@@ -121,7 +123,8 @@ def is_riggable(points: Floats) -> bool:
     x, y = face.keypoints[:, :2].T
     rows = [np.concatenate(layout.EYES), layout.INNER_LIPS, [layout.CHIN]]
     widths = [np.ptp(x[loop]) for loop in (*layout.EYES, layout.INNER_LIPS)]
-    in_order = (np.diff([y[part].mean() for part in rows]) > 0).all()
-    apart = x[layout.EYES[0]].mean() < x[layout.EYES[1]].mean()
-    sized = min(widths) > 0.02 and max(widths) < 1.6 and np.ptp(x[layout.CONTOUR]) > 0.5
-    return bool(in_order and apart and sized and face.head.axes[2, 2] > 0.45)
+    rows_in_order = (np.diff([y[part].mean() for part in rows]) > 0).all()
+    eyes_in_order = x[layout.EYES[0]].mean() < x[layout.EYES[1]].mean()
+    plausible_size = min(widths) > 0.02 and max(widths) < 1.6 and np.ptp(x[layout.CONTOUR]) > 0.5
+    is_frontal = face.head.axes[2, 2] > _MIN_FRONTAL_COSINE
+    return bool(rows_in_order and eyes_in_order and plausible_size and is_frontal)

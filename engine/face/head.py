@@ -18,7 +18,7 @@ class HeadTransform:
 
     axes: Floats  # (..., 3, 3): the columns are head space's x, y and z
     origin: Floats  # (..., 3), pixels
-    eye_distance: Floats  # (...), pixels per eye distance
+    eye_distance: Floats  # (...), pixels
 
     @classmethod
     def of(cls, mesh: Floats) -> "HeadTransform":
@@ -30,7 +30,7 @@ class HeadTransform:
         x = _unit_vectors(centre(layout.MESH_RIGID_RIGHT) - centre(layout.MESH_RIGID_LEFT))
         down = centre(layout.MESH_RIGID_BOTTOM) - centre(layout.MESH_RIGID_TOP)
         z = _unit_vectors(np.cross(x, down))
-        axes = np.stack([x, np.cross(z, x), z], axis=-1) @ _LEVEL_GAZE
+        axes = np.stack([x, np.cross(z, x), z], axis=-1) @ _PITCH_OFFSET
         return cls(axes, centre(layout.MESH_EYE_CORNERS), layout.eye_distance(mesh))
 
     @property
@@ -41,13 +41,13 @@ class HeadTransform:
 
     def to_head(self, points: Floats) -> Floats:
         """Image space (..., n, 3) to head space."""
-        unit = np.asarray(self.eye_distance)[..., None, None]
-        return (points - self.origin[..., None, :]) @ self.axes / unit
+        scale = np.asarray(self.eye_distance)[..., None, None]
+        return (points - self.origin[..., None, :]) @ self.axes / scale
 
     def to_image(self, points: Floats) -> Floats:
         """Head space (..., n, 3) to image space."""
-        unit = np.asarray(self.eye_distance)[..., None, None]
-        return points @ self.axes.swapaxes(-1, -2) * unit + self.origin[..., None, :]
+        scale = np.asarray(self.eye_distance)[..., None, None]
+        return points @ self.axes.swapaxes(-1, -2) * scale + self.origin[..., None, :]
 
     def keypoints(self, mesh: Floats) -> Floats:
         """The frontalised keypoints (..., KEYPOINTS, 2) of meshes, with the shoulders at rest."""
@@ -68,14 +68,16 @@ class HeadTransform:
         return np.stack(pose, axis=-1).astype(np.float32)
 
 
-def apply_pose(projection: Floats, unit: float, pose: Floats) -> Floats:
-    """Apply a pose (6,) to a projection (2, 4) of head space. `unit` is pixels per eye distance."""
+def apply_pose(projection: Floats, eye_distance: float, pose: Floats) -> Floats:
+    """Apply a pose (6,) to a projection (2, 4) of head space. `eye_distance` is in pixels."""
     pitch, yaw, roll, log_scale, *shift = pose.tolist()
     axes, origin = projection[:, :3], projection[:, 3]
-    after = np.empty_like(projection)
-    after[:, :3] = rotated_axes = axes @ rotation(pitch, yaw, roll) * math.exp(log_scale)
-    after[:, 3] = origin + (axes - rotated_axes) @ layout.NECK_PIVOT + np.multiply(shift, unit)
-    return after
+    posed = np.empty_like(projection)
+    posed[:, :3] = rotated_axes = axes @ rotation(pitch, yaw, roll) * math.exp(log_scale)
+    posed[:, 3] = (
+        origin + (axes - rotated_axes) @ layout.NECK_PIVOT + np.multiply(shift, eye_distance)
+    )
+    return posed
 
 
 def rotation(pitch: float, yaw: float, roll: float) -> Floats:
@@ -96,5 +98,6 @@ def _unit_vectors(vectors: Floats) -> Floats:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
-# The line from the forehead to the other rigid points leans back; this gives a level gaze pitch 0.
-_LEVEL_GAZE = rotation(-0.3, 0.0, 0.0)
+# The line from the top rigid points to the bottom ones is not vertical in a level head. This
+# rotation gives such a head a pitch of 0.
+_PITCH_OFFSET = rotation(-0.3, 0.0, 0.0)

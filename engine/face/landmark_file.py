@@ -1,7 +1,6 @@
 """The landmark file: JSON with a `kind`, and `points` or else `fps` and `frames`."""
 
 import json
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from ..arrays import Floats
 from ..errors import InputError
 from ..media import FPS
+from ..media.spooling import FilePath
 from .landmarks import LANDMARK_COUNT, Kind, Landmarks
 
 _FPS_RANGE = (0.1, 1000)
@@ -31,15 +31,12 @@ class LandmarkSequence:
         """The landmarks, resampled linearly to 25 fps."""
         last = len(self.frames) - 1
         for index in range(len(self)):
-            before_index, fraction = divmod(min(index * self.fps / FPS, last), 1)
-            before, after = (
-                self.frames[int(before_index)],
-                self.frames[min(int(before_index) + 1, last)],
-            )
+            whole, fraction = divmod(min(index * self.fps / FPS, last), 1)
+            before, after = self.frames[int(whole)], self.frames[min(int(whole) + 1, last)]
             yield Landmarks(self.kind, before + fraction * (after - before))
 
 
-def read_landmarks(path: str | os.PathLike[str]) -> Landmarks | LandmarkSequence:
+def read_landmarks(path: FilePath) -> Landmarks | LandmarkSequence:
     try:
         return parse_landmarks(Path(path).read_bytes(), str(path))
     except OSError as error:
@@ -76,11 +73,11 @@ def as_json(landmarks: Landmarks) -> dict[str, object]:
     return {"kind": landmarks.kind, "points": landmarks.points.astype(float).round(2).tolist()}
 
 
-def _parse_points(sets: object, what: str) -> Floats:
+def _parse_points(sets: object, subject: str) -> Floats:
     try:
         points = np.array(sets, float)
     except (ValueError, TypeError, OverflowError):
         points = np.zeros(0)
     if points.shape[1:] != (LANDMARK_COUNT, 2) or not (abs(points) < _MAX_COORDINATE).all():
-        raise InputError(f"{what} must be {LANDMARK_COUNT} pairs [x, y] of pixels")
+        raise InputError(f"{subject} must be {LANDMARK_COUNT} pairs [x, y] of pixels")
     return points

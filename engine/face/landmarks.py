@@ -59,9 +59,8 @@ def template(width: int, height: int) -> Landmarks:
     for side, x in enumerate((-0.34, 0.34)):
         brow = np.column_stack([x + 0.17 * arc, -0.28 + 0.04 * arc**2])
         points[layout.LANDMARK_BROWS[side]] = brow
-        points[layout.LANDMARK_EYES[side]] = _ellipse(layout.EYES[side], 0.16, 0.1) + np.array(
-            [x, 0]
-        )
+        eye = _ellipse(layout.EYES[side], 0.16, 0.1)
+        points[layout.LANDMARK_EYES[side]] = eye + np.array([x, 0])
         points[layout.LANDMARK_PUPILS[side]] = x, 0
     points[layout.LANDMARK_NOSE] = 0, 0.28
     points[layout.LANDMARK_MOUTH] = _ellipse(layout.INNER_LIPS, 0.13, 0.02) + np.array([0, 0.5])
@@ -75,16 +74,16 @@ def fit_template(image: Pixels, scale: float = 1.0) -> Landmarks:
     """
     height, width = image.shape[:2]
     points = template(width, height).points
-    middle = (points.min(axis=0) + points.max(axis=0)) / 2
-    offsets = points - middle
+    centre = (points.min(axis=0) + points.max(axis=0)) / 2
+    offsets = points - centre
     if image.shape[2] == 4:
         opaque = image[..., 3] > image[..., 3].max() // 2
         columns, rows = points.astype(int).T
         if not opaque[rows, columns].all():
-            middle, radius = _inscribed_circle(opaque)
+            centre, radius = _inscribed_circle(opaque)
             offsets *= 0.85 * radius / np.linalg.norm(offsets, axis=1).max()
     offsets *= max(_MIN_TEMPLATE_WIDTH * scale / np.ptp(offsets[:, 0]), 1)
-    return Landmarks("drawing", (middle + offsets) / scale)
+    return Landmarks("drawing", (centre + offsets) / scale)
 
 
 def _inscribed_circle(mask: np.ndarray) -> tuple[Floats, float]:
@@ -97,6 +96,7 @@ def _inscribed_circle(mask: np.ndarray) -> tuple[Floats, float]:
 
 
 def _ellipse(loop: Ints, half_width: float, half_height: float) -> Floats:
+    """The landmarks (n, 2) of a loop of keypoints, on an ellipse round the origin."""
     angles = 2 * np.pi * np.flatnonzero(np.isin(loop, layout.LANDMARKS)) / len(loop)
     return -np.column_stack([half_width * np.cos(angles), half_height * np.sin(angles)])
 

@@ -8,8 +8,8 @@ rest the keypoints.
 Image space: pixels, x right, y down, z away from the camera; pixel (0, 0) has its centre at 0, 0.
 
 Head space: fixed to the skull. The origin lies midway between the eye corners, x runs to the
-image's right, y to the chin, z into the head. The unit is the distance between the outer corners
-of the eyes, so the distance between two inner-lip keypoints is the lip gap.
+image's right, y to the chin, z into the head. The unit is the *eye distance*: the distance between
+the outer corners of the eyes, which is the outer interocular distance of face alignment.
 
 Left and right are the image's. A *loop* is the closed contour of an eye or of the lips. A loop
 starts at its left corner and runs clockwise: along the top, then back along the bottom.
@@ -36,7 +36,7 @@ _PARTS = {
 }  # fmt: skip
 
 MESH_POINTS = 478
-MESH_OF_KEYPOINT = np.concatenate(list(_PARTS.values()))
+MESH_OF_KEYPOINT = np.concatenate(list(_PARTS.values()))  # each keypoint's index in the mesh
 
 
 def _part(name: str) -> Ints:
@@ -53,12 +53,13 @@ OUTER_LIPS = _part("outer_lips")
 INNER_LIPS = _part("inner_lips")
 LIPS = np.concatenate([OUTER_LIPS, INNER_LIPS])
 SHOULDERS = len(MESH_OF_KEYPOINT) + np.arange(2)  # mediapipe's mesh has no shoulders.
-KEYPOINTS = len(MESH_OF_KEYPOINT) + len(SHOULDERS)
+KEYPOINTS = len(MESH_OF_KEYPOINT) + len(SHOULDERS)  # a count, unlike the names above
 
 CHIN = int(CONTOUR[8])
 JAW = CONTOUR[3:14]
 SHOULDERS_AT_REST = np.array([[-1.6, 2.3], [1.6, 2.3]])
 NECK_PIVOT = np.array([0.0, 0.75, 0.85])  # The head turns about this point of head space.
+SKULL_CENTRE = np.array([0.0, 0.0, 0.7])  # head space; hair and ears lie at its depth
 
 
 def upper(loop: Ints) -> Ints:
@@ -82,8 +83,8 @@ def corners(loop: Ints) -> Ints:
 
 EYE_CORNERS = np.array([corners(eye) for eye in EYES])  # (eye, corner)
 MOUTH_CORNERS = corners(OUTER_LIPS).tolist()
-UPPER_LIP_MIDDLE = middle(upper(INNER_LIPS))
-LOWER_LIP_MIDDLE = middle(lower(INNER_LIPS))
+UPPER_LIP, LOWER_LIP = upper(INNER_LIPS), lower(INNER_LIPS)  # the lips' inner edges
+UPPER_LIP_MIDDLE, LOWER_LIP_MIDDLE = middle(UPPER_LIP), middle(LOWER_LIP)
 
 # The keypoint index of each of the 60 character landmarks of Stricker et al. (2018).
 _EYE_LANDMARKS = [0, 2, 4, 6, 8, 9, 11, 12, 13, 15]
@@ -147,3 +148,8 @@ def lip_gaps(keypoints: Floats) -> Floats:
 def lip_gap(keypoints: Floats) -> float:
     """`lip_gaps` of a single face (KEYPOINTS, 2)."""
     return float(lip_gaps(keypoints))
+
+
+def max_gap(keypoints: Floats, loop: Ints) -> float:
+    """The largest vertical distance between a loop's upper and lower edges."""
+    return (keypoints[lower(loop), 1] - keypoints[upper(loop), 1]).max()

@@ -1,6 +1,6 @@
 """Sparse optical flow (Lucas-Kanade), and the trackers of the rigid head and the shoulders.
 
-Features are always matched against the first frame, so that errors do not accumulate.
+Features are matched against the frame in which they were found, so errors do not accumulate.
 """
 
 import cv2
@@ -11,30 +11,29 @@ from ..media.affine import compose, crop_transform, inverse, resample, transform
 from . import layout
 from .head import HeadTransform, rotation
 
-_TEXELS = 32  # pixels per eye distance, in a crop
+_CROP_DENSITY = 32  # pixels per eye distance, in a crop
 _MAX_FEATURES = 60
 
 # Lengths are in eye distances, from the point between the eyes.
 _HEAD_CORNER, _HEAD_EXTENT = np.array([-1.8, -1.9]), np.array([3.6, 3.2])  # the head crop
 _RIGID_BOTTOM = 0.8  # Below this the jaw moves the skin, and hair rests on the shoulders.
-_SKULL_CENTRE = np.array([[0, 0, 0.7]])
-_HEAD_RESIDUAL = 0.015  # the residual at which a feature's Cauchy weight is one half
+_HEAD_CAUCHY_SCALE = 0.015  # the residual at which a feature's Cauchy weight is one half
 _PRIOR_WEIGHT = 0.5 * np.eye(6)  # The mesh's own pose weighs as much as half a feature.
-_HEAD_SUPPORT = (0.15, 0.35)  # the mean feature weight over which the correction fades in
+_HEAD_WEIGHT_RAMP = (0.15, 0.35)  # the mean feature weight over which the correction fades in
 _SCALE_ERROR = 0.06  # Expression changes the log scale of mediapipe's mesh by up to this much.
 
 _CHEST_CORNER, _CHEST_EXTENT = np.array([-3.0, 0.6]), np.array([6.0, 3.2])  # the chest crop
-_CHEST = np.array([[-2.4, 1.2], [-1.1, 1.2], [-0.5, 1.8], [0.5, 1.8], [1.1, 1.2], [2.4, 1.2],
-                   [2.4, 3.4], [-2.4, 3.4]])  # fmt: skip
-_MIN_FEATURES = 3
-_CHEST_RESIDUAL = 0.02  # the residual at which a feature's Cauchy weight is one half
+_CHEST_POLYGON = np.array([[-2.4, 1.2], [-1.1, 1.2], [-0.5, 1.8], [0.5, 1.8], [1.1, 1.2],
+                           [2.4, 1.2], [2.4, 3.4], [-2.4, 3.4]])  # fmt: skip
+_MIN_CHEST_FEATURES = 3
+_CHEST_CAUCHY_SCALE = 0.02  # the residual at which a feature's Cauchy weight is one half
 _MIN_CHEST_INLIERS = 0.3  # With a smaller fraction of inliers, the shoulders count as lost.
 
 
 class FeatureTracker:
     """Tracks Shi-Tomasi corners of `first`, within `mask`, into grey images of the same size."""
 
-    def __init__(self, first: Pixels, mask: Pixels, spacing: float = _TEXELS / 10) -> None:
+    def __init__(self, first: Pixels, mask: Pixels, spacing: float = _CROP_DENSITY / 10) -> None:
         self._first = _high_pass(first)
         found = cv2.goodFeaturesToTrack(self._first, _MAX_FEATURES, 0.001, spacing, mask=mask)
         self.points: Floats = np.asarray([] if found is None else found, np.float32).reshape(-1, 2)
@@ -68,19 +67,24 @@ class RigidHeadTracker:
         self._start = head = HeadTransform.of(mesh)
         to_crop = _to_crop(head)
         mask = np.asarray(cv2.erode(_crop(person, to_crop), np.ones((3, 3))) > 127, np.uint8)
-        mask[round((_RIGID_BOTTOM - _HEAD_CORNER[1]) * _TEXELS) :] = 0
-        skin = transform(to_crop, mesh[:, :2])
+        mask[round((_RIGID_BOTTOM - _HEAD_CORNER[1]) * _CROP_DENSITY) :] = 0
+        mesh_points = transform(to_crop, mesh[:, :2])
         for eye, brow in zip(layout.EYES, layout.BROWS, strict=True):
-            corners = skin[np.take(layout.MESH_OF_KEYPOINT, np.append(eye, brow))]
+            corners = mesh_points[np.take(layout.MESH_OF_KEYPOINT, np.append(eye, brow))]
             cv2.fillConvexPoly(mask, cv2.convexHull(np.rint(corners).astype(np.int32)), (0,))
         self._features = FeatureTracker(_crop(grey, to_crop), mask)
 
         # As in the rig, the depth of hair falls from the face's to that of the skull's centre.
-        distances = np.linalg.norm(self._features.points[:, None] - skin, axis=-1) / _TEXELS
-        beyond = np.clip(2 * distances.min(axis=1) - 0.1, 0, 1)
-        near, far = mesh[distances.argmin(axis=1), 2], head.to_image(_SKULL_CENTRE)[0, 2]
+        distances = (
+            np.linalg.norm(self._features.points[:, None] - mesh_points, axis=-1) / _CROP_DENSITY
+        )
+        off_face = np.clip(2 * distances.min(axis=1) - 0.1, 0, 1)
+        face_depth = mesh[distances.argmin(axis=1), 2]
+        skull_depth = head.to_image(layout.SKULL_CENTRE[None])[0, 2]
         positions = transform(inverse(to_crop), self._features.points)
-        self._head_points = head.to_head(np.column_stack([positions, near + beyond * (far - near)]))
+        self._head_points = head.to_head(
+            np.column_stack([positions, face_depth + off_face * (skull_depth - face_depth)])
+        )
 
     def __call__(self, grey: Pixels, stabilisation: Floats, mesh: Floats) -> HeadTransform:
         """Fit the pose by iteratively reweighted least squares.
@@ -99,17 +103,17 @@ class RigidHeadTracker:
         zero, one = np.zeros_like(x), np.ones_like(x)
         # (2, 6, n): each feature's x and y by pitch, yaw, roll, log scale and shift
         jacobian = np.array([[zero, z, -y, x, one, zero], [-z, zero, x, y, zero, one]])
-        change, weights = np.zeros(6), status
+        correction, weights = np.zeros(6), status
         for annealing in (3, 2, 1, 1):
-            errors = ((residuals.T - change @ jacobian) ** 2).sum(axis=0)
-            weights = status / (1 + errors / (annealing * _HEAD_RESIDUAL) ** 2)
+            errors = ((residuals.T - correction @ jacobian) ** 2).sum(axis=0)
+            weights = status / (1 + errors / (annealing * _HEAD_CAUCHY_SCALE) ** 2)
             weighted = jacobian * weights
-            normal = (weighted @ jacobian.swapaxes(1, 2)).sum(axis=0) + _PRIOR_WEIGHT
-            change = np.linalg.solve(normal, np.einsum("akn,na->k", weighted, residuals))
-        change *= np.interp(weights.mean(), _HEAD_SUPPORT, [0, 1])
-        origin = head.origin + np.append(change[4:], 0) * head.eye_distance
+            normal_matrix = (weighted @ jacobian.swapaxes(1, 2)).sum(axis=0) + _PRIOR_WEIGHT
+            correction = np.linalg.solve(normal_matrix, np.einsum("akn,na->k", weighted, residuals))
+        correction *= np.interp(weights.mean(), _HEAD_WEIGHT_RAMP, [0, 1])
+        origin = head.origin + np.append(correction[4:], 0) * head.eye_distance
         return HeadTransform(
-            rotation(*change[:3]) @ head.axes, origin, head.eye_distance * np.exp(change[3])
+            rotation(*correction[:3]) @ head.axes, origin, head.eye_distance * np.exp(correction[3])
         )
 
 
@@ -123,11 +127,11 @@ def damp_scale(head: HeadTransform, start: HeadTransform) -> HeadTransform:
 
 def _to_crop(head: HeadTransform) -> Floats:
     """Crops have level eyes and a fixed scale, so that features keep their appearance."""
-    return compose(crop_transform(_HEAD_CORNER, _TEXELS), inverse(head.upright_transform))
+    return compose(crop_transform(_HEAD_CORNER, _CROP_DENSITY), inverse(head.upright_transform))
 
 
 def _crop(grey: Pixels, to_crop: Floats) -> Pixels:
-    return resample(grey, to_crop, *np.rint(_HEAD_EXTENT * _TEXELS).astype(int).tolist())
+    return resample(grey, to_crop, *np.rint(_HEAD_EXTENT * _CROP_DENSITY).astype(int).tolist())
 
 
 class ShoulderTracker:
@@ -135,21 +139,20 @@ class ShoulderTracker:
 
     def __init__(self, grey: Pixels, mesh: Floats, person: Pixels) -> None:
         head = HeadTransform.of(mesh)
-        self._unit = float(head.eye_distance)
+        eye_distance = float(head.eye_distance)
         self._to_crop = crop_transform(
-            head.origin[:2] + _CHEST_CORNER * self._unit, _TEXELS / self._unit
+            head.origin[:2] + _CHEST_CORNER * eye_distance, _CROP_DENSITY / eye_distance
         )
         person = self._crop(person, np.eye(2, 3), cv2.BORDER_CONSTANT)
-        outline = np.rint((_CHEST - _CHEST_CORNER) * _TEXELS).astype(np.int32)
+        outline = np.rint((_CHEST_POLYGON - _CHEST_CORNER) * _CROP_DENSITY).astype(np.int32)
         chest = cv2.fillPoly(np.zeros_like(person), [outline], (255,))
         self._features = FeatureTracker(
             self._crop(grey, np.eye(2, 3)), np.where(person > 127, chest, 0)
         )
-        span = layout.SHOULDERS_AT_REST[1, 0]
-        right = np.clip(
-            (self._features.points[:, 0] / _TEXELS + _CHEST_CORNER[0] + span) / (2 * span), 0, 1
-        )
-        self._side_weights = np.column_stack([1 - right, right])
+        half_width = layout.SHOULDERS_AT_REST[1, 0]
+        x = self._features.points[:, 0] / _CROP_DENSITY + _CHEST_CORNER[0]
+        right_weight = np.clip((x + half_width) / (2 * half_width), 0, 1)
+        self._side_weights = np.column_stack([1 - right_weight, right_weight])
         self._shifts = np.zeros((2, 2))
 
     def __call__(self, grey: Pixels, stabilisation: Floats) -> Floats | None:
@@ -157,18 +160,19 @@ class ShoulderTracker:
 
         `stabilisation` (2, 3) removes the camera's motion from `grey`.
         """
-        if len(self._features.points) < _MIN_FEATURES:
+        if len(self._features.points) < _MIN_CHEST_FEATURES:
             return None
         points = self._features.points
         found, status = self._features.track(
-            self._crop(grey, stabilisation), points + self._side_weights @ self._shifts * _TEXELS
+            self._crop(grey, stabilisation),
+            points + self._side_weights @ self._shifts * _CROP_DENSITY,
         )
-        flow = (found - points) / _TEXELS
+        flow = (found - points) / _CROP_DENSITY
         shifts, weights = np.tile(np.median(flow, axis=0), (2, 1)), status
         # Iteratively reweighted least squares: hands, hair and room are outliers.
         for _ in range(4):
             errors = ((flow - self._side_weights @ shifts) ** 2).sum(axis=1)
-            weights = status / (1 + errors / _CHEST_RESIDUAL**2)
+            weights = status / (1 + errors / _CHEST_CAUCHY_SCALE**2)
             weighted = self._side_weights.T * weights
             coupling = 0.1 * np.array([[1.01, -1], [-1, 1.01]])  # regularises a featureless side
             shifts = np.linalg.solve(weighted @ self._side_weights + coupling, weighted @ flow)
@@ -181,5 +185,5 @@ class ShoulderTracker:
     def _crop(
         self, grey: Pixels, stabilisation: Floats, border: int = cv2.BORDER_REPLICATE
     ) -> Pixels:
-        width, height = np.rint(_CHEST_EXTENT * _TEXELS).astype(int).tolist()
+        width, height = np.rint(_CHEST_EXTENT * _CROP_DENSITY).astype(int).tolist()
         return resample(grey, compose(self._to_crop, stabilisation), width, height, border)

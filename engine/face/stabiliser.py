@@ -31,7 +31,7 @@ class Stabiliser:
         scale = _SIDE / max(grey.shape)
         self._size = round(grey.shape[1] * scale), round(grey.shape[0] * scale)
         self._to_small = crop_transform(0, scale)
-        self._face = self._first_face = transform(self._to_small, mesh[_RIGID, :2])
+        self._face_points = self._first_face_points = transform(self._to_small, mesh[_RIGID, :2])
         kernel_side = 2 * round(_CLEARANCE * scale * float(layout.eye_distance(mesh))) + 9
         self._person = cv2.dilate(
             self._downscale(person), np.ones((kernel_side, kernel_side), np.uint8)
@@ -40,13 +40,13 @@ class Stabiliser:
         self._covariance = self._variance = 0.0
         self.sees_background = False  # A plain wall shows no camera motion.
         self._take_key_frame(self._downscale(grey))
-        # Before a plain wall, a later key frame would find features only on the person.
+        # With a plain wall, a later key frame would find features only on the person.
         self._is_plain = len(self._features.points) < 2 * _MIN_INLIERS
 
     def __call__(self, grey: Pixels, mesh: Floats) -> Floats:
         """The similarity (2, 3) from this frame to the frame that a fixed camera would give."""
-        before, face = self._face, transform(self._to_small, mesh[_RIGID, :2])
-        self._face = face
+        before, face = self._face_points, transform(self._to_small, mesh[_RIGID, :2])
+        self._face_points = face
         step = None if self._is_plain else self._background_step(self._downscale(grey))
         self.sees_background = step is not None
         if step is not None:
@@ -84,10 +84,12 @@ class Stabiliser:
 
     def _take_key_frame(self, small: Pixels) -> None:
         """Detect new features. Frames are matched to the key frame, so errors do not accumulate."""
-        shift = self._face.mean(axis=0) - self._first_face.mean(axis=0)
-        with_head, _ = cv2.estimateAffinePartial2D(self._first_face, self._face, method=cv2.LMEDS)
+        shift = self._face_points.mean(axis=0) - self._first_face_points.mean(axis=0)
+        head_motion, _ = cv2.estimateAffinePartial2D(
+            self._first_face_points, self._face_points, method=cv2.LMEDS
+        )
         # The body may have stayed in its place, shifted with the head, or tilted with it.
-        placements = [inverse(self._to_first), np.column_stack([np.eye(2), shift]), with_head]
+        placements = [inverse(self._to_first), np.column_stack([np.eye(2), shift]), head_motion]
         person = np.maximum.reduce(
             [
                 cv2.warpAffine(self._person, each, self._size, borderMode=cv2.BORDER_REPLICATE)

@@ -17,12 +17,13 @@ import numpy as np
 from ..arrays import Floats, Pixels
 from ..media.affine import crop_transform, inverse, resample, transform_with_depth
 
+DETECTOR_SIDE = 192  # pixels: the input of mediapipe's face detector
 _STDERR = 2
 _startup_lock = threading.Lock()
 
 
 @contextmanager
-def _solutions() -> Iterator[Any]:
+def _quiet_mediapipe() -> Iterator[Any]:
     """Yield mediapipe's solutions, with stderr silenced while a graph starts.
 
     The start-up logs come from C++, and no setting turns them off. Errors still raise.
@@ -34,13 +35,13 @@ def _solutions() -> Iterator[Any]:
             # mediapipe hands UTF-8 paths to the C runtime, which would take them for a code page.
             locale.setlocale(locale.LC_CTYPE, ".UTF-8")
 
-        terminal = os.dup(_STDERR)
+        saved_stderr = os.dup(_STDERR)
         os.dup2(devnull.fileno(), _STDERR)
         try:
             yield solutions
         finally:
-            os.dup2(terminal, _STDERR)
-            os.close(terminal)
+            os.dup2(saved_stderr, _STDERR)
+            os.close(saved_stderr)
 
 
 @contextmanager
@@ -82,7 +83,7 @@ class FaceTracker:
         if self._has_found_face:
             faces = self._graph.process(image).multi_face_landmarks
         else:  # The graph logs until it has processed its first face.
-            with _solutions() as solutions:
+            with _quiet_mediapipe() as solutions:
                 self._graph = self._graph or solutions.face_mesh.FaceMesh(
                     static_image_mode=self._still, refine_landmarks=True
                 )
@@ -133,7 +134,7 @@ class FaceCrop:
 def detect_faces(images: list[Pixels]) -> list[Floats]:
     """For each square RGB image, its faces (n, 3): centre and width as fractions of the side."""
     with (
-        _solutions() as solutions,
+        _quiet_mediapipe() as solutions,
         solutions.face_detection.FaceDetection(model_selection=1) as graph,
     ):
         found = [graph.process(image).detections or [] for image in images]
@@ -148,5 +149,8 @@ def detect_faces(images: list[Pixels]) -> list[Floats]:
 
 def segment_person(images: list[Pixels]) -> list[Floats]:
     """For each RGB image, the probability (height, width) that a pixel belongs to a person."""
-    with _solutions() as solutions, solutions.selfie_segmentation.SelfieSegmentation() as graph:
+    with (
+        _quiet_mediapipe() as solutions,
+        solutions.selfie_segmentation.SelfieSegmentation() as graph,
+    ):
         return [graph.process(image).segmentation_mask.copy() for image in images]

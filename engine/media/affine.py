@@ -61,6 +61,7 @@ def resample(
     """`image` warped by `affine`: bicubic, after an area filter against aliasing if it shrinks."""
     scale = np.sqrt(abs(np.linalg.det(affine[:, :2])))
     if scale < 0.99:
+        # Only the region that the output samples is downscaled, with a margin for the kernel.
         corners = np.array([[x, y] for x in (-3, width + 2) for y in (-3, height + 2)])
         needed = transform(inverse(affine), corners)
         left, top = np.clip(needed.min(axis=0), 0, np.array(image.shape[1::-1]) - 1).astype(int)
@@ -69,8 +70,9 @@ def resample(
         rows, columns = image.shape[:2]
         size = max(round(columns * scale), 1), max(round(rows * scale), 1)
         image = cv2.resize(image, size, interpolation=cv2.INTER_AREA).astype(np.uint8, copy=False)
-        x, y = columns / size[0], rows / size[1]
-        affine = compose(affine, np.array([[x, 0, left + (x - 1) / 2], [0, y, top + (y - 1) / 2]]))
+        sx, sy = columns / size[0], rows / size[1]
+        from_resized = np.array([[sx, 0, left + (sx - 1) / 2], [0, sy, top + (sy - 1) / 2]])
+        affine = compose(affine, from_resized)
     warped = cv2.warpAffine(
         image, affine, (width, height), flags=cv2.INTER_CUBIC, borderMode=border
     )

@@ -10,7 +10,12 @@ from ..arrays import Floats, Pixels
 # this level, on which both ink and white show. Viewers see the lighter `BACKDROP` instead.
 ANALYSIS_GREY = 208
 _CELL = 2  # pixels: the resolution at which edge colours are spread
-_BLEED = (5, 5)  # cells: the box filter's size
+_BLEED_KERNEL = (5, 5)  # cells: the box filter's size
+
+
+def is_rgb_or_rgba(array: np.ndarray) -> bool:
+    """Whether an array is a non-empty uint8 image (height, width, 3 or 4)."""
+    return array.dtype == np.uint8 and array.shape[2:] in ((3,), (4,)) and array.size > 0
 
 
 def composite_over(image: Pixels, backdrop: Floats | float) -> Pixels:
@@ -44,9 +49,13 @@ def bleed_edges(image: Pixels) -> Pixels:
     height, width = image.shape[:2]
     # Nearest-neighbour downsampling: each cell takes its top left pixel.
     cells = np.ascontiguousarray(np.ascontiguousarray(image).view(np.uint32)[::_CELL, ::_CELL])
+    # Alpha is the top byte: a visible cell becomes opaque, and any other zero. The box sum of
+    # colour over that of alpha is then the mean visible colour (normalised convolution).
     cells = ((cells | 0xFF000000) * (cells > 0xFFFFFF)).view(np.uint8)
-    sums = cv2.boxFilter(cells, cv2.CV_16U, _BLEED, normalize=False)
+    sums = cv2.boxFilter(cells, cv2.CV_16U, _BLEED_KERNEL, normalize=False)
     weight = cv2.extractChannel(sums, 3)
-    around = cv2.divide(sums, cv2.merge([weight] * 3 + [0 * weight]), scale=255, dtype=cv2.CV_8U)
-    around = cv2.resize(around, (width, height), interpolation=cv2.INTER_NEAREST)
-    return np.asarray(cv2.copyTo(image, cv2.extractChannel(image, 3), around), np.uint8)
+    mean_colour = cv2.divide(
+        sums, cv2.merge([weight] * 3 + [0 * weight]), scale=255, dtype=cv2.CV_8U
+    )
+    mean_colour = cv2.resize(mean_colour, (width, height), interpolation=cv2.INTER_NEAREST)
+    return np.asarray(cv2.copyTo(image, cv2.extractChannel(image, 3), mean_colour), np.uint8)

@@ -1,7 +1,6 @@
 """Demuxing and decoding of audio and video files, with timestamps repaired as a player would."""
 
 import errno
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,10 +14,10 @@ from av.format import Flags
 from av.stream import Disposition, Stream
 
 from ..errors import InputError
-from .spooling import spool
+from .spooling import FilePath, spool
 
 # A larger step in the timestamps is a discontinuity: recordings were joined, or a timestamp is
-# damaged. Broadcast formats may have discontinuities at will, and FFmpeg allows them 10 s.
+# damaged. In broadcast formats, such as MPEG-TS, the limit is FFmpeg's own 10 s.
 _MAX_REWIND, _MAX_JUMP, _MAX_BROADCAST_JUMP = 0.5, 3600, 10  # seconds
 # What may follow a WAV's samples: a pad byte, then a chunk's name and a size under 64 MB in either
 # byte order, or an ID3 or APE tag.
@@ -27,8 +26,11 @@ _TRAILER_BYTES = 9
 
 
 @contextmanager
-def open_media(path: str | os.PathLike[str], description: str) -> Iterator[InputContainer]:
-    """Open a file or a pipe. A fault in the block raises `InputError`: "not `description`"."""
+def open_media(path: FilePath, description: str) -> Iterator[InputContainer]:
+    """Open a file or a pipe. An FFmpeg or OS error in the `with` block becomes an `InputError`.
+
+    `description` is what the file should be, such as "a sound file".
+    """
     try:
         with spool(path) as source, Path(source).open("rb") as file:
             with _open_container(file) as container:
@@ -84,8 +86,8 @@ def main_stream(container: InputContainer, kind: Literal["audio", "video"]) -> S
         and Disposition.attached_pic not in stream.disposition
     ]
     # An animated AVIF begins with a still of one frame, for viewers that play no animation.
-    moving = [stream for stream in streams if kind == "video" and stream.frames != 1] or streams
-    return max(moving, key=lambda stream: Disposition.default in stream.disposition, default=None)
+    animated = [stream for stream in streams if kind == "video" and stream.frames != 1] or streams
+    return max(animated, key=lambda stream: Disposition.default in stream.disposition, default=None)
 
 
 def decode_frames(
@@ -105,9 +107,9 @@ def decode_frames(
             if origin is None or not -_MAX_REWIND < timestamp - origin - expected < max_jump:
                 origin = timestamp - expected
             time = timestamp - origin
-        length = _frame_duration(frame, stream)
-        expected = time + length
-        yield frame, time, length
+        duration = _frame_duration(frame, stream)
+        expected = time + duration
+        yield frame, time, duration
 
 
 def _start_time(container: InputContainer) -> float | None:

@@ -16,7 +16,7 @@ from ..errors import InputError
 MAX_MEGAPIXELS = 100
 # Pillow's other formats start external programs (EPS), or are not used for portraits.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
-_OPAQUE = 250  # Some editors leave an alpha just short of 255 all over an image.
+_MIN_OPAQUE_ALPHA = 250  # Some editors leave an alpha just short of 255 all over an image.
 _EXIF_TRANSPOSES = {  # by orientation tag
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -59,7 +59,7 @@ def read_image_size(file: IO[bytes], name: str) -> tuple[int, int]:
 
 @contextmanager
 def _open_image(file: IO[bytes], name: str) -> Iterator[Image.Image]:
-    """The image, not yet decoded. Any fault inside the block becomes an `InputError`."""
+    """The image, not yet decoded. Any error inside the `with` block becomes an `InputError`."""
     try:
         with warnings.catch_warnings(action="ignore"):
             image = _identify(file)
@@ -92,7 +92,7 @@ def _identify(file: IO[bytes]) -> Image.Image:
 
 
 def _exif_transpose(image: Image.Image) -> Image.Transpose | None:
-    """Pillow's `exif_transpose` also writes the tags anew, and fails on any that a camera broke."""
+    """The EXIF orientation. Pillow's `exif_transpose` rewrites all tags, and fails on a bad one."""
     with suppress(Exception):
         return _EXIF_TRANSPOSES.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     return None
@@ -101,12 +101,12 @@ def _exif_transpose(image: Image.Image) -> Image.Transpose | None:
 def _to_8_bit(image: Image.Image) -> Image.Image:
     """`image` in the mode L, LA, RGB, RGBA or CMYK."""
     if image.mode[0] in "IF":  # 16- or 32-bit grey, which Pillow would clip and not scale
-        deep = np.asarray(image)
-        grey = np.nan_to_num(deep).clip(0, 1) * 255 + 0.5 if image.mode == "F" else deep >> 8
-        layers = [grey.astype(np.uint8)]
+        samples = np.asarray(image)
+        grey = np.nan_to_num(samples).clip(0, 1) * 255 + 0.5 if image.mode == "F" else samples >> 8
+        channels = [grey.astype(np.uint8)]
         if "transparency" in image.info:
-            layers.append(np.uint8(255) * (deep != image.info["transparency"]))
-        return Image.merge("LA"[: len(layers)], [Image.fromarray(layer) for layer in layers])
+            channels.append(np.uint8(255) * (samples != image.info["transparency"]))
+        return Image.merge("LA"[: len(channels)], [Image.fromarray(each) for each in channels])
     mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
     mode += "A" * image.has_transparency_data
     return image if image.mode == mode else image.convert(mode)
@@ -124,6 +124,6 @@ def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
                 or colours
             )
     colours = colours if colours.mode == "RGB" else colours.convert("RGB")
-    if alpha and np.asarray(alpha).min() < _OPAQUE:
+    if alpha and np.asarray(alpha).min() < _MIN_OPAQUE_ALPHA:
         colours.putalpha(alpha)
     return colours

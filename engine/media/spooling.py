@@ -17,7 +17,7 @@ FilePath = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class _SpooledPath(os.PathLike[str]):
-    """Opens as the copy, and prints as the name that the user gave."""
+    """A path that opens the temporary copy, and prints as the name that the user gave."""
 
     name: str
     copy: Path
@@ -44,9 +44,9 @@ def spool(path: FilePath) -> Iterator[FilePath]:
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from error
         try:
-            scratch = TemporaryDirectory(prefix="lipflap-", ignore_cleanup_errors=True)
+            folder = TemporaryDirectory(prefix="lipflap-", ignore_cleanup_errors=True)
             # FFmpeg recognises headerless formats by the file's suffix.
-            copy = Path(stack.enter_context(scratch), Path(path).name)
+            copy = Path(stack.enter_context(folder), Path(path).name)
             with copy.open("wb") as file:
                 shutil.copyfileobj(pipe, file)
         except OSError as error:

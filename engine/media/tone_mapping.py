@@ -31,17 +31,16 @@ def tone_map(image: Pixels, transfer: int) -> Pixels:
 
 @cache
 def _tone_curve(transfer: int) -> Pixels:
-    light = _EOTFS[transfer](np.linspace(0, 1, 256)) / _WHITE
-    compressed = _KNEE + (1 - _KNEE) * np.tanh((light - _KNEE) / (1 - _KNEE))
-    return np.rint(255 * np.where(light > _KNEE, compressed, light) ** (1 / _GAMMA)).astype(
-        np.uint8
-    )
+    linear = _EOTFS[transfer](np.linspace(0, 1, 256)) / _WHITE
+    compressed = _KNEE + (1 - _KNEE) * np.tanh((linear - _KNEE) / (1 - _KNEE))
+    encoded = np.where(linear > _KNEE, compressed, linear) ** (1 / _GAMMA)
+    return np.rint(255 * encoded).astype(np.uint8)
 
 
 def _hlg_nits(signal: Floats) -> Floats:
     """BT.2100, on a display of 1000 nits."""
-    bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
-    return 1000 * np.where(signal > 0.5, bright, signal**2 / 3) ** 1.2
+    log_segment = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
+    return 1000 * np.where(signal > 0.5, log_segment, signal**2 / 3) ** 1.2
 
 
 def _pq_nits(signal: Floats) -> Floats:

@@ -10,8 +10,10 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
+from ..media.spooling import FilePath
 
-def check_writable(path: str | os.PathLike[str]) -> None:
+
+def check_writable(path: FilePath) -> None:
     """Raise now the `OSError` that writing `path` would raise after the work was done."""
     target = _real_path(path)
     with _report_as(path, target.parent):
@@ -22,7 +24,7 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 
 
 @contextmanager
-def atomic_replace(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_replace(path: FilePath) -> Iterator[Path]:
     """Yield an empty file beside `path`, with its suffix, that replaces it if the block succeeds.
 
     Otherwise the file is removed, and whatever was at `path` stays as it was. As when a file is
@@ -35,7 +37,7 @@ def atomic_replace(path: str | os.PathLike[str]) -> Iterator[Path]:
     with _report_as(path, partial):
         partial.touch(exist_ok=False)
         try:
-            with suppress(OSError):  # There is no earlier file, or the disk has no permissions.
+            with suppress(OSError):  # No earlier file, or a file system without permissions.
                 partial.chmod(target.stat().st_mode | 0o600)
             yield partial
             with partial.open("r+b") as file:
@@ -51,8 +53,11 @@ def atomic_replace(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """Like `atomic_replace`, for slow work. The file has no name, so a kill leaves nothing."""
+def atomic_write(path: FilePath) -> Iterator[IO[bytes]]:
+    """Yield an anonymous temporary file, which is copied to `path` by `atomic_replace` at the end.
+
+    A process that is killed during a long write therefore leaves no partial file.
+    """
     check_writable(path)
     with _report_as(path, None), TemporaryFile(dir=_real_path(path).parent) as file:
         yield file
@@ -61,8 +66,8 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
             shutil.copyfileobj(file, copy, 2**20)
 
 
-def append_record(path: str | os.PathLike[str], record: bytes) -> None:
-    """Append to a log. A failed write is truncated, or it would corrupt the next record."""
+def append_record(path: FilePath, record: bytes) -> None:
+    """Append to a log. A failed write is rolled back, so that it cannot corrupt the next record."""
     with _report_as(path, None), Path(path).open("ab", buffering=0) as file:
         length = file.tell()
         try:
@@ -73,19 +78,19 @@ def append_record(path: str | os.PathLike[str], record: bytes) -> None:
             raise
 
 
-def _real_path(path: str | os.PathLike[str]) -> Path:
+def _real_path(path: FilePath) -> Path:
     return Path(os.path.realpath(path))
 
 
 @contextmanager
-def _report_as(path: str | os.PathLike[str], temporary: Path | None) -> Iterator[None]:
+def _report_as(path: FilePath, temporary: Path | None) -> Iterator[None]:
     """Reraise under the name `path` an `OSError` that names no file, or one in `temporary`."""
     try:
         yield
     except OSError as error:
-        ours = error.filename is None or (
+        is_ours = error.filename is None or (
             temporary and str(error.filename).startswith(str(temporary))
         )
-        if error.errno is None or not ours:
+        if error.errno is None or not is_ours:
             raise
         raise OSError(error.errno, error.strerror, str(path)) from error

@@ -1,7 +1,6 @@
 """Encoding one image as PNG, WebP or JPEG."""
 
 import io
-import os
 from pathlib import Path
 
 from PIL import Image
@@ -9,17 +8,18 @@ from PIL import Image
 from ..arrays import Pixels
 from ..errors import InputError
 from ..media.alpha import opaque
+from ..media.spooling import FilePath
 from .atomic import atomic_write
 
 _FORMATS = {".png": "PNG", ".webp": "WEBP", ".jpg": "JPEG", ".jpeg": "JPEG"}
 
 
-def check_image_name(path: str | os.PathLike[str]) -> None:
+def check_image_name(path: FilePath) -> None:
     if Path(path).suffix.lower() not in _FORMATS:
         raise InputError(f"{path}: a picture's name must end in one of {', '.join(_FORMATS)}")
 
 
-def keeps_alpha(path: str | os.PathLike[str]) -> bool:
+def keeps_alpha(path: FilePath) -> bool:
     return _FORMATS[Path(path).suffix.lower()] != "JPEG"
 
 
@@ -31,7 +31,7 @@ def encode_image(image: Pixels, file_format: str) -> bytes:
     return file.getvalue()
 
 
-def write_image(path: str | os.PathLike[str], image: Pixels) -> None:
+def write_image(path: FilePath, image: Pixels) -> None:
     """Write atomically, in the format that the name's suffix gives."""
     check_image_name(path)
     with atomic_write(path) as file:

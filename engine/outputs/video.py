@@ -17,13 +17,14 @@ from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTr
 from ..errors import InputError
 from ..frame import Frame
 from ..media import FPS
+from ..media.spooling import FilePath
 from .atomic import atomic_write
 from .yuv import YuvConverter
 
 SYNTHETIC_TAG = "Synthetic video: a still picture animated by lipflap"
 _MAX_PENDING = 4  # frames that may wait for the encoder
-_BITS_PER_CHANNEL = 128_000
-_FALLBACK_RATE = 48_000  # also the highest at which Windows' Media Foundation decodes AAC
+_CHANNEL_BIT_RATE = 128_000  # of audio, in bits a second
+_FALLBACK_RATE = 48_000  # Hz; also the highest at which Windows' Media Foundation decodes AAC
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,19 +55,17 @@ _FORMATS = {
 }
 
 
-def check_video_name(path: str | os.PathLike[str]) -> None:
+def check_video_name(path: FilePath) -> None:
     if Path(path).suffix.lower() not in _FORMATS:
         raise InputError(f"{path}: a video's name must end in one of {', '.join(_FORMATS)}")
 
 
-def keeps_alpha(path: str | os.PathLike[str]) -> bool:
+def keeps_alpha(path: FilePath) -> bool:
     file_format = _FORMATS[Path(path).suffix.lower()]
     return file_format.transparent is not file_format.opaque
 
 
-def write_video(
-    path: str | os.PathLike[str], frames: Iterable[Frame], *, sound: bool = True
-) -> None:
+def write_video(path: FilePath, frames: Iterable[Frame], *, sound: bool = True) -> None:
     """Write frames, whose audio is mono or stereo, in the format that the name's suffix gives.
 
     .webm and .mov keep transparency. Each frame is encoded while the next is rendered, and the
@@ -74,11 +73,11 @@ def write_video(
     """
     check_video_name(path)
     frames = iter(frames)
-    # Only the worker touches the file: PyAV would swallow a Ctrl-C that came while it wrote.
+    # Only the encoder thread touches the file: PyAV swallows a Ctrl-C that comes during a write.
     with (
         atomic_write(path) as file,
         ThreadPoolExecutor(1, "lipflap-convert") as converter,
-        ThreadPoolExecutor(1, "lipflap-encode") as worker,
+        ThreadPoolExecutor(1, "lipflap-encode") as encoder,
     ):
         first = next(frames, None)
         if first is None:
@@ -88,12 +87,12 @@ def write_video(
         try:
             for frame in chain([first], frames):
                 video_frame = converter.submit(muxer.converter.convert, frame.image)
-                pending.append(worker.submit(muxer.write, frame, video_frame))
+                pending.append(encoder.submit(muxer.write, frame, video_frame))
                 if len(pending) > _MAX_PENDING:
                     pending.popleft().result()
-            pending.append(worker.submit(muxer.finish))
+            pending.append(encoder.submit(muxer.finish))
         finally:
-            pending.append(worker.submit(muxer.close))
+            pending.append(encoder.submit(muxer.close))
         for done in pending:
             done.result()
 
@@ -115,17 +114,14 @@ class _Muxer:
         )
         codec = file_format.transparent if first.image.shape[2:] == (4,) else file_format.opaque
         self.converter = YuvConverter(Colorspace.ITU709, codec.pixel_format)
-        self._samples = 0
+        self._samples_written = 0
         container.metadata["comment"] = SYNTHETIC_TAG
 
         video = container.add_stream(codec.name, FPS, options=codec.options)
         assert isinstance(video, av.VideoStream)
         video_frame = self.converter.convert(first.image)
-        video.width, video.height, video.pix_fmt = (
-            video_frame.width,
-            video_frame.height,
-            codec.pixel_format,
-        )
+        video.width, video.height = video_frame.width, video_frame.height
+        video.pix_fmt = codec.pixel_format
         video.codec_context.thread_type = "FRAME"
         video.codec_context.colorspace = Colorspace.ITU709
         video.codec_context.color_range = ColorRange.MPEG
@@ -138,9 +134,9 @@ class _Muxer:
         offered = av.Codec(codec, "w").audio_rates or ()
         rates = [rate for rate in offered if codec != "aac" or rate <= _FALLBACK_RATE]
         rate = first.sample_rate if not rates or first.sample_rate in rates else _FALLBACK_RATE
-        audio = self._container.add_stream(codec, rate, layout=_layout(first))
+        audio = self._container.add_stream(codec, rate, layout=_channel_layout(first))
         assert isinstance(audio, av.AudioStream)
-        audio.bit_rate = min(_BITS_PER_CHANNEL, 4 * rate) * audio.layout.nb_channels
+        audio.bit_rate = min(_CHANNEL_BIT_RATE, 4 * rate) * audio.layout.nb_channels
         if codec == "aac":
             audio.options = {"aac_coder": "fast"}  # as good as the default at this bit rate
         return audio
@@ -158,14 +154,16 @@ class _Muxer:
         # One extreme sample in a file of floats would make the AAC encoder fail.
         samples = frame.audio.clip(-2, 2) if sample_format == "flt" else frame.audio
         audio_frame = av.AudioFrame.from_ndarray(
-            samples.reshape(1, -1), sample_format, _layout(frame)
+            samples.reshape(1, -1), sample_format, _channel_layout(frame)
         )
         audio_frame.sample_rate = frame.sample_rate
-        audio_frame.pts, audio_frame.time_base = self._samples, Fraction(1, frame.sample_rate)
-        self._samples += audio_frame.samples
+        audio_frame.pts = self._samples_written
+        audio_frame.time_base = Fraction(1, frame.sample_rate)
+        self._samples_written += audio_frame.samples
         self._container.mux(self._audio.encode(audio_frame))
 
     def finish(self) -> None:
+        """Flush the encoders."""
         for stream in filter(None, [self._video, self._audio]):
             self._container.mux(stream.encode(None))
 
@@ -180,7 +178,7 @@ class _Muxer:
             raise self._errors[0]
 
 
-def _layout(frame: Frame) -> str:
+def _channel_layout(frame: Frame) -> str:
     return "stereo" if frame.audio.shape[1:] == (2,) else "mono"
 
 

@@ -27,7 +27,7 @@ from ..media.affine import crop_transform, resample
 from ..motion import Motion, lip_rounding
 from ..rig.drawn.mouth import SHUT_GAP
 from ..rig.drawn.parts import DrawnPart
-from ..rig.drawn.variant import Variant, max_gap
+from ..rig.drawn.variant import Variant
 from ..rig.opening import TEXEL_DENSITY, to_rgb_tuple
 
 if TYPE_CHECKING:
@@ -108,9 +108,9 @@ class StagedFeature:
         self.looks.rows[..., :knots], self.looks.smooth[:, : len(smooth), :knots] = rows, smooth
         self.looks.rest, self.looks.open = (
             neutral.keypoints,
-            max_gap(neutral.keypoints, feature.loop),
+            layout.max_gap(neutral.keypoints, feature.loop),
         )
-        self.looks.gap = [max_gap(look.keypoints, feature.loop) for look in feature.variants]
+        self.looks.gap = [layout.max_gap(look.keypoints, feature.loop) for look in feature.variants]
         self.cels = [_stage(look, unit, self.looks[i]) for i, look in enumerate(feature.variants)]
 
 

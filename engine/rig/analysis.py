@@ -25,10 +25,10 @@ from .portrait import MAX_EXPRESSIONS, MAX_SIDE, ExpressionImage, Portrait, lies
 
 MIN_FACE_WIDTH = 48  # pixels
 _MAX_POSE_SHIFT = 0.07  # eye distances: the jaw's mean shift between a character's images
-_ROUNDING = 0.01  # pixels: landmark files hold two decimals
-_DECODE_SIDE = 4000  # pixels that decoding keeps at least: half a 48-megapixel photo's side
-_FULL_SIDE = 2048  # pixels that an image keeps along its longer side
-_FULL_FACE_WIDTH = 650  # An image keeps more, up to MAX_SIDE, to leave its face this wide.
+_FILE_PRECISION = 0.01  # pixels: landmark files hold two decimals
+_DECODE_SIDE = 4000  # pixels: the least that decoding reduces to, half a 48-megapixel photo's side
+_TARGET_SIDE = 2048  # pixels: a longer image is downscaled to this side,
+_TARGET_FACE_WIDTH = 650  # unless its face would get narrower than this; MAX_SIDE still holds
 
 _log = logging.getLogger(__name__)
 
@@ -36,7 +36,10 @@ _log = logging.getLogger(__name__)
 def analyse(
     image: Pixels, name: str, options: RigOptions, original_side: int | None = None
 ) -> Portrait:
-    """`original_side` is the image's longer side before any downscaling by the caller."""
+    """Find the face in RGB or RGBA, set it upright, and compute its matte.
+
+    `original_side` is the image's longer side before any downscaling by the caller.
+    """
     original_side = original_side or max(image.shape[:2])
     image = _downscale(image, MAX_SIDE)
     side, landmarks = max(image.shape[:2]), options.landmarks
@@ -59,8 +62,8 @@ def analyse(
     if found.faces > 1:
         _log.warning("%s: %d faces found; using the largest", name, found.faces)
 
-    image = _bleed_colours(
-        _downscale(image, max(round(side * _FULL_FACE_WIDTH / width), _FULL_SIDE))
+    image = _inpaint_transparent(
+        _downscale(image, max(round(side * _TARGET_FACE_WIDTH / width), _TARGET_SIDE))
     )
     points = transform_with_depth(crop_transform(0, max(image.shape[:2]) / side), points)
     if len(points) == layout.MESH_POINTS and not landmarks:
@@ -83,15 +86,16 @@ def with_landmarks(portrait: Portrait, landmarks: Landmarks, name: str) -> Portr
         points = _fit_mesh(points, image, name, portrait.points if keeps_rig else None)
     if keeps_rig:
         # The alpha includes the face's oval, so a moved face needs a new alpha.
-        is_moved = abs(placed - portrait.landmarks).max() > _ROUNDING
+        is_moved = abs(placed - portrait.landmarks).max() > _FILE_PRECISION
         alpha = None if is_moved else portrait.alpha
         return replace(portrait, points=points, unsure=False, alpha=alpha)
     to_upright = rotation_transform(portrait.image, turns)
     expressions = tuple(
         ExpressionImage(
-            rotate_quarters(other.image, turns), transform_with_depth(to_upright, other.points)
+            rotate_quarters(expression.image, turns),
+            transform_with_depth(to_upright, expression.points),
         )
-        for other in portrait.expressions
+        for expression in portrait.expressions
         if landmarks.kind == "drawing"
     )
     matte, turns = _compute_matte(image, points), (portrait.turns + turns) % 4
@@ -110,13 +114,13 @@ def with_expression(
     if len(portrait.expressions) >= MAX_EXPRESSIONS:
         raise InputError(f"{name}: a character takes {MAX_EXPRESSIONS} more pictures at most")
     image, (height, width) = rotate_quarters(image, portrait.turns), portrait.image.shape[:2]
-    rounding = 0 if portrait.scale == 1 else 1.5
-    if abs(np.multiply(image.shape[:2], portrait.scale) - [height, width]).max() > rounding:
+    size_tolerance = 0 if portrait.scale == 1 else 1.5
+    if abs(np.multiply(image.shape[:2], portrait.scale) - [height, width]).max() > size_tolerance:
         raise InputError(f"{name}: must have the size of the character's first picture")
-    image = _bleed_colours(_resize(image, width, height))
+    image = _inpaint_transparent(_resize(image, width, height))
     points = detect(image, name, weights, "drawing").points
-    moved = (points - portrait.points)[layout.LANDMARK_CONTOUR].mean(axis=0)
-    if np.linalg.norm(moved) > _MAX_POSE_SHIFT * Face.of(portrait.points).eye_distance:
+    jaw_shift = (points - portrait.points)[layout.LANDMARK_CONTOUR].mean(axis=0)
+    if np.linalg.norm(jaw_shift) > _MAX_POSE_SHIFT * Face.of(portrait.points).eye_distance:
         raise InputError(f"{name}: must show the character in the pose of its first picture")
     return replace(portrait, expressions=(*portrait.expressions, ExpressionImage(image, points)))
 
@@ -180,7 +184,7 @@ def _resize(image: Pixels, width: int, height: int) -> Pixels:
     return np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BICUBIC))
 
 
-def _bleed_colours(image: Pixels) -> Pixels:
+def _inpaint_transparent(image: Pixels) -> Pixels:
     """A copy with transparent pixels inpainted, so that a warp mixes no stray colour into edges."""
     if image.shape[2] == 3:
         return image.copy()

@@ -7,7 +7,7 @@ from ..arrays import Floats, Ints, Pixels, smoothstep
 from ..face import layout
 from ..face.geometry import Face
 from .inpaint import inpaint_smooth
-from .neutral import OPEN_EYE
+from .neutral import OPEN_EYE_HEIGHT
 from .opening import Opening, TexturePlane, luma, mix, rgba_layer, to_rgb_tuple
 
 _IRIS_RADIUS = 0.064  # eye distances
@@ -15,40 +15,45 @@ _INSET = 0.006  # eye distances: pixels this close to a lid belong to the lid
 
 
 def eye_openings(image: Pixels, face: Face, neutral: Floats, side: int) -> tuple[Opening, Opening]:
-    """The lid, then the eyeball."""
+    """The openings of the lid and of the eyeball. `side` is 0 for the image's left eye."""
     loop, pupil = layout.EYES[side], int(layout.PUPILS[side])
     plane = TexturePlane(face, loop, 0.0, np.array([[-0.22, -0.14], [0.22, 0.14]]))
     texture = plane.sample(image)
     skin = np.median(texture[plane.between(plane.bottom + 0.04, plane.bottom + 0.1)], axis=0)
     height = (plane.bottom - plane.top).max()
-    if height > OPEN_EYE / 2:
+    if height > OPEN_EYE_HEIGHT / 2:
         eyeball = inpaint_smooth(texture, plane.between(plane.top + _INSET, plane.bottom - _INSET))
     else:
         middle = np.append(neutral[loop].mean(axis=0) - [0, 0.01], face.keypoints[loop, 2].mean())
         eyeball = _synthesise_eyeball(plane, plane.project(middle[None])[0], skin)
     lashes = to_rgb_tuple(skin * 0.22)
-    rim = np.median(texture[plane.between(plane.bottom - _INSET, plane.bottom + _INSET)], axis=0)
+    waterline = np.median(
+        texture[plane.between(plane.bottom - _INSET, plane.bottom + _INSET)], axis=0
+    )
     shading = Shading(
         softness=0.014, rim_width=0.02, rim=0.0, seam=0.85,
         shadow_depth=0.02, shadow=0.0, corners=0.0, full_gap=0.035,
-        lining_depth=0.002, dark=lashes, lining=to_rgb_tuple(rim),
+        lining_depth=0.002, dark=lashes, lining=to_rgb_tuple(waterline),
     )  # fmt: skip
     layers = rgba_layer(eyeball.astype(np.float32), 1.0)[None]
     eye = Opening(layers, plane.corner, loop, pupil, np.array([[1.0, 1, 0]]), shading)
-    return _lid_opening(plane, texture, skin, loop, height > OPEN_EYE / 2), eye
+    return _lid_opening(plane, texture, skin, loop, height > OPEN_EYE_HEIGHT / 2), eye
 
 
 def _lid_opening(
-    plane: TexturePlane, texture: Pixels, cheek: Floats, loop: Ints, folded: bool
+    plane: TexturePlane, texture: Pixels, cheek: Floats, loop: Ints, is_open: bool
 ) -> Opening:
-    """Fresh skin for the lid. An open lid is folded into shadow, and stretched looks bruised."""
+    """A layer of plain skin that fades in over a closing lid.
+
+    An open lid's own texture is its shadowed crease, which looks like a bruise when stretched.
+    """
     above = texture[plane.between(plane.top - 0.09, plane.top - 0.03)]
     grey = luma(above)
     skin = 0.5 * above[grey >= np.median(grey)].mean(axis=0) + 0.42 * cheek
     # Thin skin is more saturated, and more so in shade. A greyscale image stays grey.
-    hue = (skin + 1) / (luma(skin) + 1)
-    skin = skin * hue**0.3
-    shade = to_rgb_tuple(0.57 * skin * hue**0.4)
+    chroma = (skin + 1) / (luma(skin) + 1)
+    skin = skin * chroma**0.3
+    shade = to_rgb_tuple(0.57 * skin * chroma**0.4)
     shading = Shading(
         softness=0.045, rim_width=0.001, rim=0.0, seam=0.0,
         shadow_depth=0.06, shadow=0.5, corners=0.7, full_gap=0.02,
@@ -56,7 +61,7 @@ def _lid_opening(
     )  # fmt: skip
     layers = rgba_layer(np.broadcast_to(skin, texture.shape), 1.0)[None]
     # The fade is longer than a blink's travel, so some of the skin's own texture always shows.
-    fade_in = 1.15 * float((plane.bottom - plane.top).max()) if folded else np.inf
+    fade_in = 1.15 * float((plane.bottom - plane.top).max()) if is_open else np.inf
     anchor = layout.middle(layout.upper(loop))
     return Opening(layers, plane.corner, loop, anchor, np.zeros((1, 3)), shading, fade_in)
 

@@ -5,11 +5,11 @@ import numpy as np
 
 from ..arrays import Floats, Pixels
 
-_WORKING_SIDE = 320  # pixels: lines are extended at no more than this side squared
+_WORKING_SIDE = 320  # pixels: lines are extended at no more than the area of this square
 _TENSOR_SIGMA = 4  # pixels over which a line's direction is averaged
 _LINE_DECAY = 20  # pixels over which a line fades into the smooth fill
-_SMOOTH_WEIGHT = 0.05
-_MARCH_STEPS = 14
+_SMOOTH_WEIGHT = 0.05  # of the smooth fill, against up to 1 for each end of a line
+_MARCH_STEPS = 14  # from a pixel to the hole's edge
 
 
 def inpaint_smooth(image: Pixels, known: np.ndarray) -> Pixels:
@@ -29,8 +29,8 @@ def _pull_push(weighted: np.ndarray, weight: np.ndarray) -> Floats:
     if max(height, width) <= 1:
         return colours
     coarse = _pull_push(np.atleast_3d(cv2.pyrDown(weighted)), np.atleast_3d(cv2.pyrDown(weight)))
-    guess = np.atleast_3d(cv2.resize(coarse, (width, height), interpolation=cv2.INTER_LINEAR))
-    return guess + (colours - guess) * np.minimum(12 * weight, 1)
+    upsampled = np.atleast_3d(cv2.resize(coarse, (width, height), interpolation=cv2.INTER_LINEAR))
+    return upsampled + (colours - upsampled) * np.minimum(12 * weight, 1)
 
 
 def inpaint_structure(image: Pixels, known: np.ndarray) -> Pixels:
@@ -45,16 +45,16 @@ def inpaint_structure(image: Pixels, known: np.ndarray) -> Pixels:
     if not small_known.any():
         return inpaint_smooth(image, known)
     small = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)
-    guess = cv2.GaussianBlur(_extend_isophotes(small, small_known), (0, 0), 0.7)
-    return np.where(known[..., None], image, cv2.resize(guess, (width, height)))
+    filled = cv2.GaussianBlur(_extend_isophotes(small, small_known), (0, 0), 0.7)
+    return np.where(known[..., None], image, cv2.resize(filled, (width, height)))
 
 
 def _extend_isophotes(image: Pixels, known: np.ndarray) -> Pixels:
     filled = inpaint_smooth(image, known)
     ys, xs = np.nonzero(~known)
-    cosine, sine, energy = _structure_tensor(image, known)[ys, xs].T
-    coherence = np.hypot(cosine, sine) / (energy + 1e3)
-    angle = (np.arctan2(sine, cosine) + np.pi) / 2
+    jxx_minus_jyy, twice_jxy, trace = _structure_tensor(image, known)[ys, xs].T
+    coherence = np.hypot(jxx_minus_jyy, twice_jxy) / (trace + 1e3)
+    angle = (np.arctan2(twice_jxy, jxx_minus_jyy) + np.pi) / 2
     distance = cv2.distanceTransform((~known).astype(np.uint8), cv2.DIST_L2, 3)
     last = np.array(known.shape)[:, None] - 1
 
@@ -83,8 +83,8 @@ def _structure_tensor(image: Pixels, known: np.ndarray) -> np.ndarray:
     x, y = (cv2.Scharr(image, cv2.CV_32F, *order) for order in ((1, 0), (0, 1)))
     valid = cv2.erode(known.astype(np.float32), np.ones((3, 3)))[..., None]
     tensor = np.dstack([term.sum(axis=2) for term in (x * x - y * y, 2 * x * y, x * x + y * y)])
-    near = (
+    smoothed = (
         np.atleast_3d(cv2.GaussianBlur(field, (0, 0), _TENSOR_SIGMA)) * valid
         for field in (tensor * valid, valid)
     )
-    return _pull_push(*near)
+    return _pull_push(*smoothed)

@@ -6,34 +6,35 @@ import numpy as np
 from ..arrays import Floats, Ints, Pixels, smoothstep
 from ..face import layout
 from ..face.geometry import Face
-from ..face.layout import lip_gap, lower, upper
+from ..face.layout import lip_gap
 from .opening import TEXEL_DENSITY, TexturePlane, luma, redness
 
 # Lengths are in eye distances.
 _SHUT_GAP = 0.022  # The tracker reports up to this gap for lips that touch.
 _MAX_TEETH_ERROR = 0.07  # The tracker can mistake this much of the teeth for lip.
-_MARGIN = 0.009  # Parted lips are cut this far out, so that no sliver of tooth stays on them.
-_SHADOW = 0.006  # Shut lips are cut this far under their seam, which shades the upper lip.
+_CUT_MARGIN = 0.009  # Parted lips are cut this far out, so that no sliver of tooth stays on them.
+_SEAM_OFFSET = 0.006  # Shut lips are cut this far under their seam, which shades the upper lip.
+_MIN_THICKNESS = 0.026  # of a lip
 
 
 def refine_lips(image: Pixels, mesh: Floats) -> Floats:
     """`mesh` (478, 3) with its inner lips fitted to an RGB image."""
     face = Face.of(mesh)
     plane = TexturePlane(face, layout.INNER_LIPS, 0.0, np.array([[-0.42, -0.15], [0.42, 0.4]]))
-    rows = [upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)]
+    rows = [layout.UPPER_LIP, layout.LOWER_LIP]
     top, bottom = (plane.project(face.keypoints[row]) for row in rows)
     texture = plane.sample(image)
-    tooth = _tooth_score(plane, texture)
-    rise = _teeth_overhang(plane, tooth, plane.top, -1)
-    drop = _teeth_overhang(plane, tooth, plane.bottom, 1)
-    if lip_gap(face.keypoints) + rise + drop < _SHUT_GAP:
+    tooth_score = _tooth_score(plane, texture)
+    upper_overhang = _teeth_overhang(plane, tooth_score, plane.top, -1)
+    lower_overhang = _teeth_overhang(plane, tooth_score, plane.bottom, 1)
+    if lip_gap(face.keypoints) + upper_overhang + lower_overhang < _SHUT_GAP:
         top = bottom = (top + bottom) / 2
-        top[:, 1] = np.interp(top[:, 0], plane.x, _find_seam(plane, texture)) + _SHADOW
+        top[:, 1] = np.interp(top[:, 0], plane.x, _find_seam(plane, texture)) + _SEAM_OFFSET
     else:
         arch = np.sin(np.linspace(0, np.pi, len(top)))
-        bottom[:, 1] = np.maximum(bottom[:, 1] + drop * arch, top[:, 1])
-        top[:, 1] -= rise * arch
-        widening = _MARGIN * smoothstep(0.0, 0.03, bottom[:, 1] - top[:, 1])
+        bottom[:, 1] = np.maximum(bottom[:, 1] + lower_overhang * arch, top[:, 1])
+        top[:, 1] -= upper_overhang * arch
+        widening = _CUT_MARGIN * smoothstep(0.0, 0.03, bottom[:, 1] - top[:, 1])
         top[:, 1] -= widening
         bottom[:, 1] += widening
 
@@ -56,14 +57,15 @@ def _tooth_score(plane: TexturePlane, texture: Pixels) -> Floats:
     return lit * (smoothstep(0.8 * red, 0.45 * red, redness(texture)) - 0.35) - 0.06
 
 
-def _teeth_overhang(plane: TexturePlane, tooth: Floats, edge: Floats, sign: int) -> float:
+def _teeth_overhang(plane: TexturePlane, tooth_score: Floats, edge: Floats, sign: int) -> float:
     """How far the front teeth reach past a lip's tracked edge; `sign` is 1 for down."""
     front = np.flatnonzero(abs(plane.x - plane.centre[0]) < 0.14)
     steps = np.arange(round(_MAX_TEETH_ERROR * TEXEL_DENSITY))[:, None]
     rows = np.rint((edge[front] - plane.y[0]) * TEXEL_DENSITY).astype(int) + sign * steps
-    evidence = np.cumsum(tooth[rows.clip(0, len(tooth) - 1), front].mean(axis=1))
-    past_a_lip = np.minimum.accumulate(evidence) < -0.005 * TEXEL_DENSITY
-    return float(np.where(past_a_lip, 0, evidence.clip(0)).argmax()) / TEXEL_DENSITY
+    evidence = np.cumsum(tooth_score[rows.clip(0, len(tooth_score) - 1), front].mean(axis=1))
+    # The search goes outwards, and stops where the running score shows that it has met the lip.
+    met_lip = np.minimum.accumulate(evidence) < -0.005 * TEXEL_DENSITY
+    return float(np.where(met_lip, 0, evidence.clip(0)).argmax()) / TEXEL_DENSITY
 
 
 def _find_seam(plane: TexturePlane, texture: Pixels) -> Floats:
@@ -86,7 +88,7 @@ def _keep_outer_lips_outside(mesh: Floats, face: Face) -> None:
         outwards / np.linalg.norm(outwards, axis=1, keepdims=True) @ face.upright_transform[:, :2].T
     )
     thickness = ((mesh[outer, :2] - mesh[inner, :2]) * outwards).sum(axis=1) / face.eye_distance**2
-    mesh[outer, :2] += np.maximum(0.026 - thickness, 0)[:, None] * outwards
+    mesh[outer, :2] += np.maximum(_MIN_THICKNESS - thickness, 0)[:, None] * outwards
 
 
 def _best_path(reward: Floats, step_cost: float) -> Ints:

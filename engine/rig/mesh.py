@@ -18,7 +18,7 @@ from ..face.layout import lower, upper
 MESH_BOUNDS = np.array([[-3.6, -3.3], [3.6, 4.8]])  # the corners of all that can move
 _LIP_SUBDIVISIONS = 3
 _LASH_WIDTH = 0.024  # the strip of lid that moves with the lid's edge; the skin beyond stretches
-_LID_HEIGHT = 0.085
+_MAX_LID_HEIGHT = 0.085
 _BROW_WEIGHT = 0.6  # Drawn brows move less than their keypoints, as a fringe moves with them.
 _DOME_SLOPE = 1.0  # of a drawn head's depth, from the flat middle of the face to its outline
 
@@ -47,8 +47,8 @@ def photo_mesh(face: Face) -> RigMesh:
     for row in (layout.CONTOUR, *layout.BROWS):
         bindings = subdivision_matrix(len(row), 2) @ identity[row]
         builder.add_points(bindings @ keypoints, bindings, clearance=0.035)
-    single = np.concatenate([layout.NOSE, layout.CHEEKS])
-    builder.add_points(keypoints[single], identity[single], clearance=0.035)
+    isolated = np.concatenate([layout.NOSE, layout.CHEEKS])
+    builder.add_points(keypoints[isolated], identity[isolated], clearance=0.035)
 
     oval = face.to_upright(face.oval)
     builder.add_points(oval, np.zeros(layout.KEYPOINTS), clearance=0.12)
@@ -63,25 +63,25 @@ def photo_mesh(face: Face) -> RigMesh:
 
 def drawn_mesh(face: Face, outlines: Sequence[Floats]) -> RigMesh:
     """An uncut mesh that is rigid inside the `outlines` of mouth and eyes, which are redrawn."""
-    flat = cv2.convexHull(np.vstack(outlines).astype(np.float32))[:, 0]
+    planar_region = cv2.convexHull(np.vstack(outlines).astype(np.float32))[:, 0]
     keypoints, identity = face.keypoints[:, :2], np.eye(layout.KEYPOINTS)
-    builder, pinned = _MeshBuilder(), np.zeros(layout.KEYPOINTS)
+    builder, rigid = _MeshBuilder(), np.zeros(layout.KEYPOINTS)
 
     def add(points: np.ndarray, bindings: np.ndarray | None, clearance: float) -> None:
-        depths = DRAWN_DEPTH + _DOME_SLOPE * np.maximum(distance_outside(flat, points), 0)
+        depths = DRAWN_DEPTH + _DOME_SLOPE * np.maximum(distance_outside(planar_region, points), 0)
         builder.add_points(np.column_stack([points, np.minimum(depths, 0.5)]), bindings, clearance)
 
     def clear_of_parts(points: np.ndarray) -> np.ndarray:
         return np.min([distance_outside(outline, points) for outline in outlines], axis=0) > 0.02
 
     for outline in outlines:
-        add(outline, pinned, 0.03)
+        add(outline, rigid, 0.03)
     for row, weight in ((layout.CONTOUR, 1.0), *((brow, _BROW_WEIGHT) for brow in layout.BROWS)):
         bindings = subdivision_matrix(len(row), 2) @ identity[row]
         bindings = bindings[clear_of_parts(bindings @ keypoints)]
         add(bindings @ keypoints, weight * bindings, 0.04)
     oval = face.to_upright(face.oval)[:, :2]
-    add(oval, pinned, 0.15)
+    add(oval, rigid, 0.15)
     skin = _grid(np.array([oval.min(axis=0), oval.max(axis=0)]), 0.14)
     add(skin[(distance_outside(oval, skin) < 0) & clear_of_parts(skin)], None, 0.07)
     builder.add_surroundings(oval)
@@ -118,7 +118,7 @@ def _add_mouth(builder: "_MeshBuilder", keypoints: Floats) -> Ints:
     bindings = [
         _loop_bindings(lips, _LIP_SUBDIVISIONS) for lips in (layout.INNER_LIPS, layout.OUTER_LIPS)
     ]
-    return _edges(builder.add_rings([(ring @ keypoints, ring) for ring in bindings])[0])
+    return _upper_and_lower(builder.add_rings([(ring @ keypoints, ring) for ring in bindings])[0])
 
 
 def _add_eye(builder: "_MeshBuilder", keypoints: Floats, eye: Ints, brow: Ints) -> list[Ints]:
@@ -127,16 +127,16 @@ def _add_eye(builder: "_MeshBuilder", keypoints: Floats, eye: Ints, brow: Ints) 
     edge = keypoints[eye]
     angles = np.linspace(0, 2 * np.pi, len(eye), endpoint=False)
     outwards = np.column_stack([-np.cos(angles), -np.sin(angles), np.zeros(len(eye))])
-    room = edge[:, 1].min() - keypoints[layout.middle(brow), 1]
-    lid = float(np.clip(0.42 * room, 2 * _LASH_WIDTH, _LID_HEIGHT))
+    brow_distance = edge[:, 1].min() - keypoints[layout.middle(brow), 1]
+    lid_height = float(np.clip(0.42 * brow_distance, 2 * _LASH_WIDTH, _MAX_LID_HEIGHT))
     on_top = (outwards[:, 1:2] < 0) * np.array([0, 1.0, 0])
     lashes = edge + outwards * (_LASH_WIDTH / 2) * (1 + on_top)
-    socket = edge + outwards * (0.05 + (lid - 0.05) * on_top)
+    socket = edge + outwards * (0.05 + (lid_height - 0.05) * on_top)
     loops = builder.add_rings([(edge, bindings), (lashes, bindings), (socket, 0 * bindings)])
-    return [np.stack([upper(loops[2]), upper(loops[1])]), _edges(loops[0])]
+    return [np.stack([upper(loops[2]), upper(loops[1])]), _upper_and_lower(loops[0])]
 
 
-def _edges(loop: Ints) -> Ints:
+def _upper_and_lower(loop: Ints) -> Ints:
     return np.stack([upper(loop), lower(loop)])
 
 
@@ -146,31 +146,38 @@ class _MeshBuilder:
     def __init__(self) -> None:
         self._vertices = np.empty((0, 3))
         self._bindings = np.empty((0, layout.KEYPOINTS))
-        self._unjoined = np.empty(0, int)
+        self._delaunay_indices = np.empty(0, int)
         self._holes: list[Ints] = []
         self._triangles: list[Ints] = []
 
     def add_rings(self, rings: list[tuple[Floats, Floats]]) -> list[Ints]:
         """Add concentric (vertices, bindings), innermost first. Returns each ring's indices."""
         loops = [self._add(vertices, bindings) for vertices, bindings in rings]
-        self._join(upper(loops[0]), lower(loops[0]))
+        self._add_strip(upper(loops[0]), lower(loops[0]))
         for inner, outer in pairwise(loops):
-            self._join(np.append(outer, outer[0]), np.append(inner, inner[0]))
+            self._add_strip(np.append(outer, outer[0]), np.append(inner, inner[0]))
         self._holes.append(loops[-1])
-        self._unjoined = np.append(self._unjoined, loops[-1])
+        self._delaunay_indices = np.append(self._delaunay_indices, loops[-1])
         return loops
 
     def add_points(self, vertices: Floats, bindings: Floats | None, clearance: float) -> None:
-        """Add the `vertices` that lie at least `clearance` from all earlier vertices."""
+        """Add the `vertices` (n, 3) that lie at least `clearance` from all earlier vertices.
+
+        Zero `bindings` fix a vertex to the skull, and None leaves it free.
+        """
         points = vertices[:, :2]
-        distances = np.linalg.norm(points[:, None] - self._vertices[self._unjoined, :2], axis=-1)
+        distances = np.linalg.norm(
+            points[:, None] - self._vertices[self._delaunay_indices, :2], axis=-1
+        )
         clear = (distances.min(axis=1, initial=np.inf) > clearance) & self._clear_of_holes(
             points, clearance
         )
         bindings = np.broadcast_to(
             np.nan if bindings is None else bindings, (len(points), layout.KEYPOINTS)
         )
-        self._unjoined = np.append(self._unjoined, self._add(vertices[clear], bindings[clear]))
+        self._delaunay_indices = np.append(
+            self._delaunay_indices, self._add(vertices[clear], bindings[clear])
+        )
 
     def add_surroundings(self, oval: Floats) -> None:
         """Add grids beyond the face. The neck deforms with the jaw; the rest is rigid."""
@@ -183,7 +190,7 @@ class _MeshBuilder:
 
     def triangulate(self, openings: tuple[Ints, ...]) -> RigMesh:
         points, depths = self._vertices[:, :2], self._vertices[:, 2]
-        triangles = self._unjoined[Delaunay(points[self._unjoined]).simplices]
+        triangles = self._delaunay_indices[Delaunay(points[self._delaunay_indices]).simplices]
         for hole in self._holes:
             spanning = np.flatnonzero(np.isin(triangles, hole).all(axis=1))
             inside = distance_outside(points[hole], points[triangles[spanning]].mean(axis=1)) <= 0
@@ -198,7 +205,7 @@ class _MeshBuilder:
         self._bindings = np.vstack([self._bindings, bindings])
         return first + np.arange(len(vertices))
 
-    def _join(self, above: Ints, below: Ints) -> None:
+    def _add_strip(self, above: Ints, below: Ints) -> None:
         self._triangles.append(np.column_stack([above[:-1], above[1:], below[:-1]]))
         self._triangles.append(np.column_stack([above[1:], below[1:], below[:-1]]))
 

@@ -38,32 +38,32 @@ class _Palette:
     gum: Floats
     enamel: Floats
     lip: Floats
-    lining: Floats
+    lining: Floats  # the wet inside of the lower lip
 
 
 @dataclass(frozen=True)
-class _Arch:
-    """Half a dental arch seen from the front, from the midline outwards, in real proportions."""
+class _DentalArch:
+    """Half a dental arch seen from the front: a value for each tooth, from the midline outwards."""
 
     widths: tuple[float, ...]
-    shortfalls: tuple[float, ...]  # how far each tooth stops short of the biting edge
-    roundings: tuple[float, ...]  # how far each tooth's corners are rounded off
-    lights: tuple[float, ...]  # Teeth further back get less light.
-    height: float
+    edge_offsets: tuple[float, ...]  # how far each tooth stops short of the incisal edge
+    corner_rounding: tuple[float, ...]  # how far each tooth's corners are rounded off
+    brightness: tuple[float, ...]  # Teeth further back get less light.
+    height: float  # of a crown, from the incisal edge to the gum
 
 
-_UPPER_ARCH = _Arch(
+_UPPER_ARCH = _DentalArch(
     widths=(0.088, 0.062, 0.052, 0.04, 0.034, 0.04, 0.2),
-    shortfalls=(0.0, 0.007, 0.002, 0.008, 0.012, 0.016, 0.02),
-    roundings=(0.007, 0.011, 0.018, 0.016, 0.014, 0.01, 0.01),
-    lights=(1.0, 0.93, 0.83, 0.66, 0.5, 0.34, 0.15),
+    edge_offsets=(0.0, 0.007, 0.002, 0.008, 0.012, 0.016, 0.02),
+    corner_rounding=(0.007, 0.011, 0.018, 0.016, 0.014, 0.01, 0.01),
+    brightness=(1.0, 0.93, 0.83, 0.66, 0.5, 0.34, 0.15),
     height=0.105,
 )
-_LOWER_ARCH = _Arch(
+_LOWER_ARCH = _DentalArch(
     widths=(0.052, 0.055, 0.055, 0.048, 0.042, 0.045, 0.2),
-    shortfalls=(0.001, 0.003, -0.002, 0.002, 0.002, 0.0, 0.0),
-    roundings=(0.005, 0.006, 0.014, 0.014, 0.012, 0.01, 0.01),
-    lights=(1.0, 0.95, 0.84, 0.64, 0.46, 0.3, 0.12),
+    edge_offsets=(0.001, 0.003, -0.002, 0.002, 0.002, 0.0, 0.0),
+    corner_rounding=(0.005, 0.006, 0.014, 0.014, 0.012, 0.01, 0.01),
+    brightness=(1.0, 0.95, 0.84, 0.64, 0.46, 0.3, 0.12),
     height=0.09,
 )
 
@@ -75,26 +75,27 @@ def mouth_opening(image: Pixels, face: Face, neutral: Floats) -> Opening:
     blur = float(np.clip(0.6 / face.eye_distance, 0.003, 0.012))  # matches the image's sharpness
     palette = _estimate_palette(texture, plane, face, _black_level(image, face))
 
-    row = upper(layout.INNER_LIPS)
+    row = layout.UPPER_LIP
     seam = plane.project(np.column_stack([neutral[row], face.keypoints[row, 2]]))
     centre = seam[len(seam) // 2]
     x = plane.x - centre[0]
-    curve, slope, _ = np.polyfit(seam[:, 0] - centre[0], seam[:, 1], 2)
-    biting_edge = centre[1] + _OVERBITE + 0.7 * slope * x + np.clip(curve - 0.2, -1, 0) * x**2
+    curvature, slope, _ = np.polyfit(seam[:, 0] - centre[0], seam[:, 1], 2)
+    incisal_edge = centre[1] + _OVERBITE + 0.7 * slope * x + np.clip(curvature - 0.2, -1, 0) * x**2
 
     arch_scale = float(np.clip(np.ptp(seam[:, 0]) / 0.5, 0.9, 1.25)) ** 0.6
     extracted = None
     if (enamel := _measure_enamel(texture, plane, palette)) is not None:
         palette = replace(palette, enamel=enamel)
         extracted = _extract_teeth(texture, plane, x, centre[1] + 1.9 * _OVERBITE)
-    upper_teeth, biting_edge = extracted or (
-        _teeth_layer(_UPPER_ARCH, x / arch_scale, biting_edge - plane.y, blur, palette, 1.0),
-        biting_edge,
+    upper_teeth, incisal_edge = extracted or (
+        _teeth_layer(_UPPER_ARCH, x / arch_scale, incisal_edge - plane.y, blur, palette, 1.0),
+        incisal_edge,
     )
-    below = plane.y - (biting_edge - 0.012)
-    lower_teeth = _teeth_layer(_LOWER_ARCH, x / arch_scale, below, blur, palette, 0.88)
-    cavity = _cavity_layer(plane, x, biting_edge, palette)
-    layers = np.stack([cavity, _tongue_layer(x, below, palette), lower_teeth, upper_teeth])
+    below_edge = plane.y - (incisal_edge - 0.012)
+    lower_teeth = _teeth_layer(_LOWER_ARCH, x / arch_scale, below_edge, blur, palette, 0.88)
+    cavity = _cavity_layer(plane, x, incisal_edge, palette)
+    layers = np.stack([cavity, _tongue_layer(x, below_edge, palette), lower_teeth, upper_teeth])
+    # The tongue and the lower teeth follow the lower lip in part, as the jaw does.
     layer_motion = np.array([[0, 0, 0], [0.3, 0.6, 0.05], [0.3, 0.64, 0.03], [0, 0, -0.03]])
 
     parted = float(smoothstep(0.005, 0.04, lip_gap(face.keypoints)))
@@ -109,7 +110,7 @@ def mouth_opening(image: Pixels, face: Face, neutral: Floats) -> Opening:
 
 
 def _black_level(image: Pixels, face: Face) -> float:
-    """The darkest grey round the eyes, which tells deep shadows from a hazy image."""
+    """The darkest grey round the eyes, as an estimate of the image's black level."""
     extent = np.array([[-0.25, -0.12], [0.25, 0.12]])
     eyes = [TexturePlane(face, eye, 0.0, extent).sample(image) for eye in layout.EYES]
     return float(np.percentile(luma(np.vstack(eyes)), 0.5))
@@ -117,10 +118,13 @@ def _black_level(image: Pixels, face: Face) -> float:
 
 def _estimate_palette(texture: Pixels, plane: TexturePlane, face: Face, black: float) -> _Palette:
     middle = abs(plane.x - plane.centre[0]) < 0.16
-    above = plane.curve(face.keypoints[upper(layout.OUTER_LIPS)])
-    under = plane.curve(face.keypoints[lower(layout.OUTER_LIPS)])
-    lip = np.median(texture[plane.between(plane.bottom, under + 0.01) & middle], axis=0)
-    around = texture[plane.between(above - 0.12, under + 0.15) & ~plane.between(above, under)]
+    outer_top = plane.curve(face.keypoints[upper(layout.OUTER_LIPS)])
+    outer_bottom = plane.curve(face.keypoints[lower(layout.OUTER_LIPS)])
+    lip = np.median(texture[plane.between(plane.bottom, outer_bottom + 0.01) & middle], axis=0)
+    around = texture[
+        plane.between(outer_top - 0.12, outer_bottom + 0.15)
+        & ~plane.between(outer_top, outer_bottom)
+    ]
     grey = luma(around)
     skin = around[grey >= np.percentile(grey, 60)].mean(axis=0)
 
@@ -136,10 +140,10 @@ def _estimate_palette(texture: Pixels, plane: TexturePlane, face: Face, black: f
     white = min(0.72 * float(luma(skin)) + 0.2 * np.percentile(luma(texture), 99) + 38, 230)
     enamel = white * (0.4 * skin / max(float(luma(skin)), 1) + 0.6)
     enamel *= 1 + colourful * np.array([0.0, 0.01, -0.01])
-    depth = 0.075 * level + 0.5 * black  # by regression, on real mouths wide open
+    cavity_level = 0.075 * level + 0.5 * black  # by regression, on real mouths wide open
     return _Palette(
-        cavity=tint(depth, [1.9, 0.62, 0.66]),
-        shadow=tint(depth + 0.06 * level, [1.9, 0.62, 0.62]),
+        cavity=tint(cavity_level, [1.9, 0.62, 0.66]),
+        shadow=tint(cavity_level + 0.06 * level, [1.9, 0.62, 0.62]),
         tongue=tint(0.68 * level + 10, [1.62, 0.72, 0.74]),
         gum=tint(0.65 * level + 15, [1.45, 0.8, 0.85]),
         enamel=enamel,
@@ -148,59 +152,67 @@ def _estimate_palette(texture: Pixels, plane: TexturePlane, face: Face, black: f
     )
 
 
-def _cavity_layer(plane: TexturePlane, x: Floats, biting_edge: Floats, palette: _Palette) -> Pixels:
-    throat = np.exp(-((x / 0.2) ** 2) - ((plane.y - biting_edge - 0.04) / 0.12) ** 2)
+def _cavity_layer(
+    plane: TexturePlane, x: Floats, incisal_edge: Floats, palette: _Palette
+) -> Pixels:
+    throat = np.exp(-((x / 0.2) ** 2) - ((plane.y - incisal_edge - 0.04) / 0.12) ** 2)
     cheek = 0.8 * palette.shadow + 0.2 * palette.gum
     return rgba_layer(mix(cheek, palette.cavity * 0.7, throat), 1.0)
 
 
-def _tongue_layer(x: Floats, below: Floats, palette: _Palette) -> Pixels:
-    down = below + 0.085 - 1.5 * x**2
+def _tongue_layer(x: Floats, below_edge: Floats, palette: _Palette) -> Pixels:
+    below_tip = below_edge + 0.085 - 1.5 * x**2
     groove = 1 - 0.15 * np.exp(-((x / 0.03) ** 2))
-    light = smoothstep(-0.02, 0.09, down) * groove * smoothstep(0.3, 0.05, abs(x))
+    light = smoothstep(-0.02, 0.09, below_tip) * groove * smoothstep(0.3, 0.05, abs(x))
     # A wet tongue is mottled, and shines on each side of its groove.
-    grain = np.random.default_rng(0).normal(size=down.shape)
+    grain = np.random.default_rng(0).normal(size=below_tip.shape)
     mottle = np.asarray(cv2.GaussianBlur(grain, (0, 0), 2.0), np.float32)
-    spots = np.exp(-(((abs(x + 0.008) - 0.05) / 0.035) ** 2) - ((down - 0.065) / 0.014) ** 2)
-    shine = np.asarray(spots * np.maximum(0.14 + 0.4 * mottle, 0), np.float32)
+    highlights = np.exp(
+        -(((abs(x + 0.008) - 0.05) / 0.035) ** 2) - ((below_tip - 0.065) / 0.014) ** 2
+    )
+    shine = np.asarray(highlights * np.maximum(0.14 + 0.4 * mottle, 0), np.float32)
     colours = mix(palette.cavity, palette.tongue, light * (1 + 0.3 * mottle))
     colours = mix(colours, palette.enamel, shine)
-    return rgba_layer(colours, smoothstep(-0.01, 0.02, down))
+    return rgba_layer(colours, smoothstep(-0.01, 0.02, below_tip))
 
 
 def _teeth_layer(
-    arch: _Arch, x: Floats, rise: Floats, blur: float, palette: _Palette, exposure: float
+    arch: _DentalArch, x: Floats, from_edge: Floats, blur: float, palette: _Palette, exposure: float
 ) -> Pixels:
-    alpha, light, gum = _draw_teeth(arch, x, rise, blur)
+    alpha, light, gum = _draw_teeth(arch, x, from_edge, blur)
     # Teeth in shade are lit by the flesh round them, so they turn red before they turn dark.
     light = light * exposure
     colours = mix(palette.gum, mix(palette.enamel, palette.gum, gum), smoothstep(0.0, 0.9, light))
     return rgba_layer(mix(palette.cavity, colours, light**0.7), alpha)
 
 
-def _draw_teeth(arch: _Arch, x: Floats, rise: Floats, blur: float) -> tuple[Floats, Floats, Floats]:
+def _draw_teeth(
+    arch: _DentalArch, x: Floats, from_edge: Floats, blur: float
+) -> tuple[Floats, Floats, Floats]:
     """The row's alpha, shading and gum fraction, each (height, width).
 
-    `x` (width,) runs from the midline, and `rise` from the biting edge towards the gum.
+    `x` (width,) runs from the midline, and `from_edge` from the incisal edge towards the gum.
     """
     bounds = np.concatenate([[0], np.cumsum(arch.widths)])
     tooth = np.minimum(np.searchsorted(bounds, abs(x), side="right"), len(arch.widths)) - 1
     width = np.take(arch.widths, tooth)
-    to_gap = np.minimum(abs(x) - bounds[tooth], bounds[tooth + 1] - abs(x)).clip(0)
-    off_centre = 1 - 2 * to_gap / width
+    to_boundary = np.minimum(abs(x) - bounds[tooth], bounds[tooth + 1] - abs(x)).clip(0)
+    off_centre = 1 - 2 * to_boundary / width
     # No two teeth are alike, and a mirrored row looks false.
     jitter = np.sin(tooth * 2.4 + np.sign(x) * 1.3)
-    tip = np.take(arch.shortfalls, tooth) + np.take(arch.roundings, tooth) * off_centre**4
-    up = rise - tip - 0.0015 * jitter
-    alpha = smoothstep(-blur, blur, up)
+    tip = np.take(arch.edge_offsets, tooth) + np.take(arch.corner_rounding, tooth) * off_centre**4
+    from_tip = from_edge - tip - 0.0015 * jitter
+    alpha = smoothstep(-blur, blur, from_tip)
 
-    light = np.interp(abs(x), (bounds[:-1] + bounds[1:]) / 2, arch.lights) * (1 + 0.025 * jitter)
-    light = light * (1 - 0.07 * off_centre**2)
-    light = light * (
-        1 - 0.2 * np.exp(-((to_gap / (0.002 + blur * 0.6)) ** 2)) * 0.006 / (0.003 + blur * 0.6)
+    light = np.interp(abs(x), (bounds[:-1] + bounds[1:]) / 2, arch.brightness) * (
+        1 + 0.025 * jitter
     )
-    light = light * (0.88 + 0.12 * smoothstep(0, 0.025, up))  # The biting edge is translucent.
-    gum = smoothstep(-0.008, 0.008, rise - arch.height * (1 - 0.3 * off_centre**2))
+    light = light * (1 - 0.07 * off_centre**2)
+    interdental_line = np.exp(-((to_boundary / (0.002 + blur * 0.6)) ** 2))
+    light = light * (1 - 0.2 * interdental_line * 0.006 / (0.003 + blur * 0.6))
+    # The incisal edge is translucent.
+    light = light * (0.88 + 0.12 * smoothstep(0, 0.025, from_tip))
+    gum = smoothstep(-0.008, 0.008, from_edge - arch.height * (1 - 0.3 * off_centre**2))
     return alpha, light, gum
 
 
@@ -219,31 +231,34 @@ def _measure_enamel(texture: Pixels, plane: TexturePlane, palette: _Palette) -> 
 
 
 def _extract_teeth(
-    texture: Pixels, plane: TexturePlane, x: Floats, lowest: float
+    texture: Pixels, plane: TexturePlane, x: Floats, max_edge_y: float
 ) -> tuple[Pixels, Floats] | None:
-    """The image's upper teeth as a layer, and their biting edge, or None if too little shows."""
+    """The image's upper teeth as a layer, and their incisal edge, or None if too little shows."""
     # Grid search for the parabola with the strongest bright-to-dark vertical gradient. The lower
     # lip is darkened, so that its border counts as an edge too.
     grey = luma(texture)
-    shown = np.where(plane.y < plane.bottom - _LIP_INSET, grey, 0.7 * grey).astype(np.float32)
-    drop = -np.gradient(cv2.GaussianBlur(shown, (0, 0), 0.007 * TEXEL_DENSITY), axis=0)
-    drop *= plane.between(plane.top + 0.015, plane.bottom + 0.01)
+    masked = np.where(plane.y < plane.bottom - _LIP_INSET, grey, 0.7 * grey).astype(np.float32)
+    gradient = -np.gradient(cv2.GaussianBlur(masked, (0, 0), 0.007 * TEXEL_DENSITY), axis=0)
+    gradient *= plane.between(plane.top + 0.015, plane.bottom + 0.01)
     front = np.flatnonzero(abs(x) < 0.17)
     slope = np.polyfit(x[front], (plane.top + plane.bottom)[front] / 2, 1)[0]
     top = plane.top[abs(x).argmin()]
-    lengths, slopes, curves = np.meshgrid(
+    lengths, slopes, curvatures = np.meshgrid(
         np.arange(0.02, 0.17, 0.004), slope + np.linspace(-0.06, 0.06, 5), np.linspace(-1, 0.1, 12)
     )
-    arcs = top + np.column_stack([lengths.flat, slopes.flat, curves.flat]) @ [x**0, x, x**2]
-    rows = np.rint((arcs[:, front] - plane.y[0]) * TEXEL_DENSITY).astype(int).clip(0, len(drop) - 1)
-    edge = arcs[drop[rows, front].sum(axis=1).argmax()]
+    arcs = top + np.column_stack([lengths.flat, slopes.flat, curvatures.flat]) @ [x**0, x, x**2]
+    rows = np.rint((arcs[:, front] - plane.y[0]) * TEXEL_DENSITY).astype(int)
+    rows = rows.clip(0, len(gradient) - 1)
+    edge = arcs[gradient[rows, front].sum(axis=1).argmax()]
 
-    row = plane.between(plane.top + _LIP_INSET, np.minimum(edge + 0.004, plane.bottom - _LIP_INSET))
-    if row[:, abs(x) < 0.1].sum(axis=0).mean() < _MIN_TOOTH_HEIGHT * TEXEL_DENSITY:
+    teeth_mask = plane.between(
+        plane.top + _LIP_INSET, np.minimum(edge + 0.004, plane.bottom - _LIP_INSET)
+    )
+    if teeth_mask[:, abs(x) < 0.1].sum(axis=0).mean() < _MIN_TOOTH_HEIGHT * TEXEL_DENSITY:
         return None
     alpha = smoothstep(0.007, -0.005, plane.y - edge)
     alpha = alpha * smoothstep(0.01, 0.05, plane.bottom - plane.top)
-    layer = rgba_layer(inpaint_smooth(texture, row).astype(np.float32), alpha)
-    # Teeth below `lowest` would hide the dark gap that makes speech visible.
-    lift = max(round((edge[abs(x).argmin()] - lowest) * TEXEL_DENSITY), 0)
+    layer = rgba_layer(inpaint_smooth(texture, teeth_mask).astype(np.float32), alpha)
+    # Teeth below `max_edge_y` would hide the dark gap that makes speech visible.
+    lift = max(round((edge[abs(x).argmin()] - max_edge_y) * TEXEL_DENSITY), 0)
     return np.pad(layer[lift:], ((0, lift), (0, 0), (0, 0)), "edge"), edge - lift / TEXEL_DENSITY

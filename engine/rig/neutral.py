@@ -9,16 +9,16 @@ from ..face.layout import lip_gap, lower, upper
 # Lengths are in eye distances.
 _RESTING_WIDTH = 0.56  # of the mouth
 _MAX_CLENCHED_GAP = 0.10  # Lips part this far over clenched teeth; a wider gap opens the jaw.
-OPEN_EYE = 0.07  # Narrower eyes are opened towards this height.
+OPEN_EYE_HEIGHT = 0.07  # Narrower eyes are opened towards this height.
 
 
 def neutral_keypoints(source: Floats) -> Floats:
     """The rest pose (KEYPOINTS, 2) of the head-space keypoints `source`."""
     keypoints = source.copy()
     _shut_lips(keypoints)
-    _ease_smile(keypoints, lip_gap(source))
-    # Lips that were caught mid-word stand out, and look thicker than they do at rest.
-    thinning = 0.24 * (1 - 0.7 * _smile(source)) * min(lip_gap(source) / 0.03, 1)
+    _relax_smile(keypoints, lip_gap(source))
+    # Lips that were photographed mid-word protrude, and look thicker than they do at rest.
+    thinning = 0.24 * (1 - 0.7 * _smile_amount(source)) * min(lip_gap(source) / 0.03, 1)
     inner, outer = keypoints[layout.INNER_LIPS, 1], keypoints[layout.OUTER_LIPS, 1]
     keypoints[layout.OUTER_LIPS, 1] += thinning * (inner - outer)
     for eye in layout.EYES:
@@ -29,27 +29,28 @@ def neutral_keypoints(source: Floats) -> Floats:
 def _jaw_opening(keypoints: Floats) -> float:
     """The gap between the teeth, estimated from the lips."""
     gap = lip_gap(keypoints)
-    return max(gap - _MAX_CLENCHED_GAP * (0.5 + 0.5 * _smile(keypoints)), 0.0) * 0.8
+    return max(gap - _MAX_CLENCHED_GAP * (0.5 + 0.5 * _smile_amount(keypoints)), 0.0) * 0.8
 
 
 def _upper_lip_lift(keypoints: Floats) -> float:
     """How far the upper lip's middle lies above the line on which the lips would shut."""
-    return (lip_gap(keypoints) - _jaw_opening(keypoints)) * (0.35 + 0.15 * _smile(keypoints))
+    return (lip_gap(keypoints) - _jaw_opening(keypoints)) * (0.35 + 0.15 * _smile_amount(keypoints))
 
 
-def _smile(keypoints: Floats) -> float:
+def _smile_amount(keypoints: Floats) -> float:
     """From 0 to 1, by the mouth's width."""
     width = np.ptp(keypoints[layout.OUTER_LIPS, 0])
     return float(smoothstep(_RESTING_WIDTH - 0.02, _RESTING_WIDTH + 0.1, width))
 
 
 def _shut_lips(keypoints: Floats) -> None:
-    top, bottom = upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)
+    top, bottom = layout.UPPER_LIP, layout.LOWER_LIP
     gaps = keypoints[bottom] - keypoints[top]
     upper_fraction = np.clip(_upper_lip_lift(keypoints) / max(lip_gap(keypoints), 1e-6), 0.1, 0.5)
     jaw = _jaw_opening(keypoints)
     # An open mouth pulls its corners down, unless a smile holds them up.
-    lift = 0.2 * lip_gap(keypoints) * (1 - _smile(keypoints)) * np.linspace(-1, 1, len(top)) ** 2
+    corner_lift = 0.2 * lip_gap(keypoints) * (1 - _smile_amount(keypoints))
+    lift = corner_lift * np.linspace(-1, 1, len(top)) ** 2
     keypoints[layout.JAW, 1] -= jaw * np.sin(np.linspace(0.3, np.pi - 0.3, len(layout.JAW)))
     keypoints[top] += upper_fraction * gaps
     keypoints[bottom] = keypoints[top]
@@ -60,7 +61,7 @@ def _shut_lips(keypoints: Floats) -> None:
         keypoints[lips, 1] -= np.concatenate([lift, lift[1:-1]])
 
 
-def _ease_smile(keypoints: Floats, gap: float) -> None:
+def _relax_smile(keypoints: Floats, gap: float) -> None:
     """Narrow and level a grin, which would look strained when shut. The cheeks still smile."""
     lips = layout.LIPS
     left, right = keypoints[layout.OUTER_LIPS, 0].min(), keypoints[layout.OUTER_LIPS, 0].max()
@@ -71,6 +72,6 @@ def _ease_smile(keypoints: Floats, gap: float) -> None:
 
 
 def _open_eye(keypoints: Floats, eye: np.ndarray) -> None:
-    height = (keypoints[lower(eye), 1] - keypoints[upper(eye), 1]).max()
-    lift = (OPEN_EYE - height) * smoothstep(0.055, 0.03, height)
+    height = layout.max_gap(keypoints, eye)
+    lift = (OPEN_EYE_HEIGHT - height) * smoothstep(0.055, 0.03, height)
     keypoints[upper(eye), 1] -= lift * np.sin(np.linspace(0, np.pi, len(upper(eye)))) ** 0.8

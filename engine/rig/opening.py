@@ -11,7 +11,7 @@ from ..face.landmarks import subdivision_matrix
 from ..face.layout import lower, upper
 from ..media.affine import compose, inverse, resample, transform
 
-TEXEL_DENSITY = 320  # per eye distance
+TEXEL_DENSITY = 320  # texels per eye distance
 
 
 @dataclass(frozen=True)
@@ -39,15 +39,14 @@ class TexturePlane:
         self._face = face
         self._depth = float(np.median(face.keypoints[loop, 2])) + depth_offset
         edge = face.on_plane(face.keypoints[loop], self._depth)
-        self.centre = (edge[0] + edge[len(loop) // 2]) / 2
-        self.ends = np.array([edge[:, 0].min(), edge[:, 0].max()])
+        self.centre = (edge[0] + edge[len(loop) // 2]) / 2  # between the loop's corners
+        self.x_range = np.array([edge[:, 0].min(), edge[:, 0].max()])  # the loop's
         first, last = self.centre + extent
         self.corner = np.append(first, self._depth)
         width, height = np.ceil((last - first) * TEXEL_DENSITY).astype(int)
         self.x = first[0] + np.arange(width, dtype=np.float32) / TEXEL_DENSITY  # (width,)
-        self.y = (
-            first[1] + np.arange(height, dtype=np.float32)[:, None] / TEXEL_DENSITY
-        )  # (height, 1)
+        rows = np.arange(height, dtype=np.float32)[:, None]
+        self.y = first[1] + rows / TEXEL_DENSITY  # (height, 1)
         self.pixel_size = 1 / face.eye_distance  # the size of an image pixel
         self.shape = (height, width)
         self.top = self.curve(face.keypoints[upper(loop)])

@@ -9,7 +9,7 @@ from ..face import layout
 from ..face.landmarks import Kind
 from ..media.affine import compose, crop_transform, inverse, rotation_transform, transform
 
-MAX_SIDE = 4096
+MAX_SIDE = 4096  # pixels
 MAX_EXPRESSIONS = 6
 
 
@@ -24,14 +24,14 @@ class ExpressionImage:
 @dataclass(frozen=True)
 class Portrait:
     image: Pixels  # (height, width, 3 or 4)
-    matte: Pixels  # (height, width): 255 on what moves with the person
+    matte: Pixels  # (height, width): the motion matte, 255 on what moves with the person
     points: Floats  # image space: a photo's mesh (478, 3), or a drawing's landmarks (60, 2)
-    faces: int = 1
+    faces: int = 1  # how many the image shows
     scale: float = 1.0  # the size of `image` over that of the original
     unsure: bool = False  # whether the user should check the landmarks
     expressions: tuple[ExpressionImage, ...] = ()
     turns: int = 0  # anticlockwise quarter turns from the original
-    alpha: Pixels | None = None  # (height, width): an opaque image's exact alpha, once computed
+    alpha: Pixels | None = None  # (height, width): an opaque image's cut-out alpha, once computed
 
     def __post_init__(self) -> None:
         for array in (self.image, self.matte, self.points):

@@ -10,7 +10,7 @@ from .mesh import MESH_BOUNDS, RigMesh, distance_outside
 
 _MIN_WEIGHT = 1e-3  # Smaller weights are dropped.
 _MAX_SLOPE = 1.2  # of the face's depth
-_NECK = 0.42  # the fraction of the face's length over which head motion fades into the body's
+_NECK_FADE = 0.42  # the fraction of the face's length over which head motion fades into the body's
 
 
 def skin_mesh(face: Face, mesh: RigMesh, *, loose_hair: bool) -> Skin:
@@ -19,9 +19,9 @@ def skin_mesh(face: Face, mesh: RigMesh, *, loose_hair: bool) -> Skin:
     distance = distance_outside(oval, mesh.points)
 
     # Hair and ears lie on the skull, which falls away from the face to the depth of its centre.
-    centre = face.to_upright(face.head.to_image(np.array([[0, 0, 0.7]])))[0, 2]
+    skull_depth = face.to_upright(face.head.to_image(layout.SKULL_CENTRE[None]))[0, 2]
     depths = _harmonic_interpolate(
-        laplacian, np.where(distance > 0.5, centre, mesh.depths)[:, None]
+        laplacian, np.where(distance > 0.5, skull_depth, mesh.depths)[:, None]
     )
     depths = _limit_slope(mesh, depths[:, 0])
     vertices = face.head.to_head(face.from_upright(np.column_stack([mesh.points, depths])))
@@ -29,19 +29,19 @@ def skin_mesh(face: Face, mesh: RigMesh, *, loose_hair: bool) -> Skin:
     # A free vertex v blends the first-order motions of the bound vertices c round it, with
     # harmonic weights w: sum of w (d_c + J_c (v - c)), for displacement d and Jacobian J. Both
     # terms are linear in the keypoints' d and J.
-    flat, bindings = vertices[:, :2], mesh.bindings
+    xy, bindings = vertices[:, :2], mesh.bindings
     interpolated = _harmonic_interpolate(
-        laplacian, np.hstack([bindings, bindings * flat[:, :1], bindings * flat[:, 1:]])
+        laplacian, np.hstack([bindings, bindings * xy[:, :1], bindings * xy[:, 1:]])
     )
     weights, moment_x, moment_y = np.split(interpolated, 3, axis=1)
-    arms = [weights * flat[:, :1] - moment_x, weights * flat[:, 1:] - moment_y]
-    masks = np.stack([weights, *arms], axis=-1)
+    lever_arms = [weights * xy[:, :1] - moment_x, weights * xy[:, 1:] - moment_y]
+    coefficients = np.stack([weights, *lever_arms], axis=-1)
     vertex_indices, keypoints = np.nonzero(abs(weights) > _MIN_WEIGHT)
     return Skin(
         vertices.astype(np.float32),
         np.searchsorted(vertex_indices, np.arange(len(vertices) + 1)).astype(np.int32),
         keypoints.astype(np.int32),
-        masks[vertex_indices, keypoints].astype(np.float32),
+        coefficients[vertex_indices, keypoints].astype(np.float32),
         _body_weights(mesh.points, oval, distance * loose_hair).astype(np.float32),
     )
 
@@ -54,53 +54,57 @@ def _limit_slope(mesh: RigMesh, depths: Floats) -> Floats:
     """
     max_rise = _MAX_SLOPE * np.linalg.norm(mesh.points[:, None] - mesh.points, axis=-1)
     fixed = np.array([vertex for edges in mesh.openings for vertex in edges.flat], int)
-    nearest = (depths[fixed] - max_rise[:, fixed]).max(axis=1, initial=-np.inf)
-    sloped = np.clip(
-        depths, nearest, (depths[fixed] + max_rise[:, fixed]).min(axis=1, initial=np.inf)
+    lower_bound = (depths[fixed] - max_rise[:, fixed]).max(axis=1, initial=-np.inf)
+    limited = np.clip(
+        depths, lower_bound, (depths[fixed] + max_rise[:, fixed]).min(axis=1, initial=np.inf)
     )
-    sloped = ((sloped - max_rise).max(axis=1) + (sloped + max_rise).min(axis=1)) / 2
-    sloped[fixed] = depths[fixed]
-    return sloped
+    limited = ((limited - max_rise).max(axis=1) + (limited + max_rise).min(axis=1)) / 2
+    limited[fixed] = depths[fixed]
+    return limited
 
 
 def _body_weights(points: Floats, oval: Floats, from_face: Floats) -> Floats:
-    """Each vertex's weights (V, 4) for the head, the two shoulders and loose hair."""
+    """Each vertex's weights (V, 4) for the head, the two shoulders and loose hair.
+
+    `from_face` (V,) is the distance outside the face's oval, or zero where hair is not loose.
+    """
     x, y = points.T
     chin = oval[:, 1].max()
-    ears = np.array([[1.25, 0.38 * chin], [2.2, -0.6], [2.2, -2.4]])
+    side_outline = np.array([[1.25, 0.38 * chin], [2.2, -0.6], [2.2, -2.4]])
     jaw = oval[oval[:, 1] > chin / 2]
-    head_outline = np.vstack([jaw, ears * np.array([-1.0, 1.0]), ears[::-1]])
-    head = smoothstep(max(_NECK * chin, 0.5), 0.03, distance_outside(head_outline, points))
+    head_outline = np.vstack([jaw, side_outline * np.array([-1.0, 1.0]), side_outline[::-1]])
+    head = smoothstep(max(_NECK_FADE * chin, 0.5), 0.03, distance_outside(head_outline, points))
     (left, top), (right, bottom) = MESH_BOUNDS
-    moving = smoothstep(left, left + 1.4, x) * smoothstep(right, right - 1.4, x)
-    moving *= smoothstep(top, top + 0.9, y) * smoothstep(bottom, bottom - 2.4, y)
-    span = layout.SHOULDERS_AT_REST[1, 0]
-    rightness = smoothstep(-span, span, x)
+    # All weights fade to zero at the mesh's bounds, so that no edge of the mesh shows.
+    falloff = smoothstep(left, left + 1.4, x) * smoothstep(right, right - 1.4, x)
+    falloff *= smoothstep(top, top + 0.9, y) * smoothstep(bottom, bottom - 2.4, y)
+    half_width = layout.SHOULDERS_AT_REST[1, 0]
+    right_weight = smoothstep(-half_width, half_width, x)
     body = 1 - head
     hair = smoothstep(0.05, 0.5, from_face) * smoothstep(-1.5, 0.5, y) * head
-    weights = [head, body * (1 - rightness), body * rightness, hair]
-    return moving[:, None] * np.column_stack(weights)
+    weights = [head, body * (1 - right_weight), body * right_weight, hair]
+    return falloff[:, None] * np.column_stack(weights)
 
 
 def _laplacian(mesh: RigMesh) -> Floats:
     """The cotangent Laplacian, with every weight kept positive so that no blend overshoots."""
     count = len(mesh.points)
-    edges = np.zeros((count, count))
-    for turn in range(3):
-        a, b, c = np.roll(mesh.triangles, turn, axis=1).T
+    weights = np.zeros((count, count))
+    for corner in range(3):
+        a, b, c = np.roll(mesh.triangles, corner, axis=1).T
         (x1, y1), (x2, y2) = (
             (mesh.points[b] - mesh.points[a]).T,
             (mesh.points[c] - mesh.points[a]).T,
         )
-        np.add.at(edges, (b, c), (x1 * x2 + y1 * y2) / np.maximum(abs(x1 * y2 - x2 * y1), 1e-9))
-    edges = np.where((edges != 0) | (edges.T != 0), np.maximum(edges + edges.T, 0.01), 0)
-    return np.diag(edges.sum(axis=1)) - edges
+        np.add.at(weights, (b, c), (x1 * x2 + y1 * y2) / np.maximum(abs(x1 * y2 - x2 * y1), 1e-9))
+    weights = np.where((weights != 0) | (weights.T != 0), np.maximum(weights + weights.T, 0.01), 0)
+    return np.diag(weights.sum(axis=1)) - weights
 
 
 def _harmonic_interpolate(laplacian: Floats, values: Floats) -> Floats:
     """Solve Laplace's equation for the NaN rows of `values` (V, n), with the other rows fixed."""
     free = np.isnan(values[:, 0])
     filled = values.copy()
-    pull = laplacian[np.ix_(free, ~free)] @ values[~free]
-    filled[free] = np.linalg.solve(laplacian[np.ix_(free, free)], -pull)
+    boundary_term = laplacian[np.ix_(free, ~free)] @ values[~free]
+    filled[free] = np.linalg.solve(laplacian[np.ix_(free, free)], -boundary_term)
     return filled

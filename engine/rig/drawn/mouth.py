@@ -1,4 +1,4 @@
-"""A drawing's mouth."""
+"""A drawing's mouth, as layers: its interior, its outline and the skin behind."""
 
 from dataclasses import replace
 
@@ -7,25 +7,24 @@ import numpy as np
 from ...arrays import Floats, Pixels, smoothstep
 from ...face import layout
 from ...face.geometry import Face
-from ...face.layout import lip_gap, lower, upper
+from ...face.layout import LOWER_LIP, UPPER_LIP, lip_gap
 from ..inpaint import inpaint_smooth
 from ..opening import TexturePlane, luma, mix, rgba_layer
 from .segmentation import Segmentation, segment_part
-from .variant import Anchor, Layer, Variant, build_variant, soften
+from .variant import Anchor, Layer, Variant, build_variant, match_sharpness
 
 # Lengths are in eye distances.
 SHUT_GAP = 0.022  # A mouth with a smaller gap was drawn as a line.
 _MIN_INTERIOR_GAP = 0.07  # From this gap, the drawn interior is large enough to reuse.
-_TOP, _BOTTOM = upper(layout.INNER_LIPS), lower(layout.INNER_LIPS)
 
 
 def shut_lips(keypoints: Floats) -> Floats:
     """`keypoints` with the lips together. A mouth drawn open becomes a smooth line."""
     keypoints = keypoints.copy()
-    line = (keypoints[_TOP] + keypoints[_BOTTOM]) / 2
+    line = (keypoints[UPPER_LIP] + keypoints[LOWER_LIP]) / 2
     if (gap := lip_gap(keypoints)) >= SHUT_GAP:
         left, right = keypoints[layout.corners(layout.INNER_LIPS)]
-        across = np.linspace(-1, 1, len(_TOP))[:, None]
+        across = np.linspace(-1, 1, len(UPPER_LIP))[:, None]
         width = right[0] - left[0]
         sag = np.clip(
             0.4 * (line[:, 1].mean() - (left[1] + right[1]) / 2), -0.05 * width, 0.12 * width
@@ -33,7 +32,7 @@ def shut_lips(keypoints: Floats) -> Floats:
         line = (left + right) / 2 + 0.9 * across * (right - left) / 2
         line[:, 1] += sag * (1 - across[:, 0] ** 2) + 0.1 * gap
         keypoints[layout.JAW, 1] -= 0.1 * gap * np.sin(np.linspace(0, np.pi, len(layout.JAW)))
-    keypoints[_TOP] = keypoints[_BOTTOM] = line
+    keypoints[UPPER_LIP] = keypoints[LOWER_LIP] = line
     return keypoints
 
 
@@ -41,19 +40,18 @@ def mouth_variant(image: Pixels, face: Face) -> Variant:
     """Separate the mouth of an RGB image into layers."""
     keypoints = face.keypoints[:, :2]
     lips = keypoints[layout.INNER_LIPS]
-    corners = keypoints[layout.corners(layout.INNER_LIPS)].mean(axis=0)
+    centre = keypoints[layout.corners(layout.INNER_LIPS)].mean(axis=0)
     extent = np.array([lips.min(axis=0) - [0.16, 0.15], lips.max(axis=0) + np.array([0.16, 0.28])])
-    plane = TexturePlane(face, layout.INNER_LIPS, 0.0, extent - corners)
+    plane = TexturePlane(face, layout.INNER_LIPS, 0.0, extent - centre)
     texture = plane.sample(image)
-    beside = abs(plane.x - plane.centre[0]) < np.ptp(plane.ends) / 2 + 0.06
+    mouth_columns = abs(plane.x - plane.centre[0]) < np.ptp(plane.x_range) / 2 + 0.06
     skin_tone = np.median(
-        texture[plane.between(plane.top - 0.11, plane.top - 0.03) & beside], axis=0
+        texture[plane.between(plane.top - 0.11, plane.top - 0.03) & mouth_columns], axis=0
     )
-    room = keypoints[layout.CHIN, 1] - lips[:, 1].max()
-    under = smoothstep(0, 0.03, plane.y - plane.bottom)
-    segmentation = segment_part(
-        plane, texture, skin_tone, 0.05 + (np.clip(0.45 * room, 0.03, 0.08) - 0.05) * under
-    )
+    chin_distance = keypoints[layout.CHIN, 1] - lips[:, 1].max()
+    lower_weight = smoothstep(0, 0.03, plane.y - plane.bottom)
+    reach = 0.05 + (np.clip(0.45 * chin_distance, 0.03, 0.08) - 0.05) * lower_weight
+    segmentation = segment_part(plane, texture, skin_tone, reach)
 
     gap = lip_gap(keypoints)
     interior = plane.between(plane.top + 0.008, plane.bottom - 0.008)
@@ -65,7 +63,9 @@ def mouth_variant(image: Pixels, face: Face) -> Variant:
         filled = inpaint_smooth(texture, interior).astype(np.float32)
         inside = [Layer(rgba_layer(filled, 1.0), Anchor.TOP, inside=True)]
     else:
-        inside = [soften(layer, plane) for layer in _synthesise_interior(plane, segmentation)]
+        inside = [
+            match_sharpness(layer, plane) for layer in _synthesise_interior(plane, segmentation)
+        ]
     segmentation = replace(
         segmentation,
         occluder=segmentation.occluder * ~plane.between(plane.top - 0.03, plane.bottom + 0.03),
@@ -81,18 +81,20 @@ def mouth_variant(image: Pixels, face: Face) -> Variant:
 
 def _synthesise_interior(plane: TexturePlane, segmentation: Segmentation) -> list[Layer]:
     """Cavity, tongue and teeth in flat, cel-shaded colours. Line art gets tints of its ink."""
-    coloured = smoothstep(4, 18, float(np.ptp(segmentation.skin_tone)))
-    light = 0.55 + 0.45 * luma(segmentation.skin_tone) / 230
+    colourfulness = smoothstep(4, 18, float(np.ptp(segmentation.skin_tone)))
+    brightness = 0.55 + 0.45 * luma(segmentation.skin_tone) / 230
 
     def colour(flesh: list[float], tint: float) -> Floats:
-        plain = segmentation.ink + tint * (segmentation.skin_tone - segmentation.ink)
-        chosen = plain + coloured * (0.8 * light * np.array(flesh) + 0.2 * plain - plain)
+        monochrome = segmentation.ink + tint * (segmentation.skin_tone - segmentation.ink)
+        chosen = monochrome + colourfulness * (
+            0.8 * brightness * np.array(flesh) + 0.2 * monochrome - monochrome
+        )
         return np.broadcast_to(chosen, (*plane.shape, 3))
 
-    x, width = plane.x - plane.centre[0], max(float(np.ptp(plane.ends)), 0.14)
+    x, width = plane.x - plane.centre[0], max(float(np.ptp(plane.x_range)), 0.14)
     tongue = plane.y - plane.bottom + 0.036 - 0.06 * (2 * x / width) ** 2
-    shown = 0.013 * smoothstep(0.1, 0.2, width)  # A tiny mouth has no room for teeth.
-    teeth = plane.top + shown + segmentation.line_width / 2 - plane.y
+    teeth_height = 0.013 * smoothstep(0.1, 0.2, width)  # A tiny mouth has no room for teeth.
+    teeth = plane.top + teeth_height + segmentation.line_width / 2 - plane.y
     white = np.full(3, 0.25 * float(luma(segmentation.skin_tone)) + 188)
     enamel = mix(colour([255, 250, 248], 1.0), white, np.full(plane.shape, 0.7))
     return [
@@ -103,7 +105,7 @@ def _synthesise_interior(plane: TexturePlane, segmentation: Segmentation) -> lis
             inside=True,
         ),
         Layer(
-            rgba_layer(enamel, smoothstep(-0.002, 0.002, teeth) * (shown > 0.006)),
+            rgba_layer(enamel, smoothstep(-0.002, 0.002, teeth) * (teeth_height > 0.006)),
             Anchor.TOP,
             inside=True,
         ),

@@ -9,12 +9,13 @@ from ...arrays import Floats, Ints
 from ...face import layout
 from ...face.geometry import Face
 from ...face.landmarks import landmarks_to_keypoints
+from ...face.layout import max_gap
 from ...media.affine import inverse, transform
 from ...media.alpha import over_analysis_grey
 from ..opening import TEXEL_DENSITY
 from ..portrait import Portrait
 from . import eyes, mouth
-from .variant import Variant, max_gap
+from .variant import Variant
 
 _MIN_GAP_DIFFERENCE = 0.04  # eye distances by which a further variant's gap must differ
 
@@ -38,15 +39,16 @@ def drawn_parts(portrait: Portrait, face: Face) -> tuple[tuple[DrawnPart, ...], 
     """The parts, and the rest pose's keypoints: the most shut mouth and open eyes."""
     sources = [(over_analysis_grey(portrait.image), face)]
     for other in portrait.expressions:
-        points = face.keypoints.copy()
-        seen = landmarks_to_keypoints(other.points)
-        points[: len(seen), :2] = transform(inverse(face.upright_transform), seen)
-        sources.append((over_analysis_grey(other.image), replace(face, keypoints=points)))
+        keypoints = face.keypoints.copy()
+        in_image = landmarks_to_keypoints(other.points)
+        keypoints[: len(in_image), :2] = transform(inverse(face.upright_transform), in_image)
+        sources.append((over_analysis_grey(other.image), replace(face, keypoints=keypoints)))
 
     def distinct(loop: Ints) -> list[tuple[np.ndarray, Face]]:
+        """The sources in which this part is open by different amounts."""
         kept = sources[:1]
         for image, other in sources[1:]:
-            gaps = np.array([max_gap(seen.keypoints, loop) for _, seen in kept])
+            gaps = np.array([max_gap(each.keypoints, loop) for _, each in kept])
             if abs(gaps - max_gap(other.keypoints, loop)).min() > _MIN_GAP_DIFFERENCE:
                 kept.append((image, other))
         return kept
@@ -64,5 +66,6 @@ def drawn_parts(portrait: Portrait, face: Face) -> tuple[tuple[DrawnPart, ...], 
         open_keypoints = [
             variant.keypoints for variant in variants if not eyes.is_shut(variant.keypoints, side)
         ]
-        neutral[[*eye, pupil]] = [*open_keypoints, eyes.open_eye(neutral, side)][0][[*eye, pupil]]
+        opened = open_keypoints[0] if open_keypoints else eyes.open_eye(neutral, side)
+        neutral[[*eye, pupil]] = opened[[*eye, pupil]]
     return tuple(parts), neutral.astype(np.float32)

@@ -10,15 +10,15 @@ from ..inpaint import inpaint_smooth
 from ..opening import TEXEL_DENSITY, TexturePlane, luma, rgba_layer
 
 # Lengths are in eye distances.
-_CORE = 0.018  # This close to the landmarks, dark pixels are the part's own line.
-_RING = 0.04  # the width of the ring round the part in which occluders' colours are sampled
+_LINE_DISTANCE = 0.018  # This close to the landmarks, dark pixels are the part's own line.
+_RING_WIDTH = 0.04  # the width of the ring round the part in which occluders' colours are sampled
 
 
 @dataclass(frozen=True)
 class Segmentation:
-    """A drawn part, separated into layers. Each array covers the part's plane."""
+    """A drawn part, separated into layers. Each array covers the part's texture plane."""
 
-    texture: Pixels  # (height, width, 3): the image on the plane
+    texture: Pixels  # (height, width, 3): the image, resampled
     skin: Pixels  # (height, width, 4): inpainted skin that hides the part
     strokes: Floats  # (height, width): the alpha of the part's lines, outside its opening
     occluder: Floats  # (height, width): the alpha of what lies in front, such as a fringe
@@ -32,28 +32,32 @@ def segment_part(
     plane: TexturePlane, texture: Pixels, skin_tone: Floats, reach: Floats
 ) -> Segmentation:
     """`reach` (height, width) is how far from its opening the part's strokes may lie."""
-    columns = (plane.x >= plane.ends[0]) & (plane.x <= plane.ends[1])
+    columns = (plane.x >= plane.x_range[0]) & (plane.x <= plane.x_range[1])
     opening = (
         plane.between(plane.top - 0.6 / TEXEL_DENSITY, plane.bottom + 0.6 / TEXEL_DENSITY) & columns
     )
     distance = _distance_transform(opening)
-    within = distance < reach
+    in_reach = distance < reach
     non_skin = _non_skin_score(texture, skin_tone)
     grey = luma(texture)
 
-    core = (
-        (distance < 2 * _CORE) & (distance > 0) & (plane.y < (plane.top + plane.bottom) / 2 + _CORE)
+    # The ink is the mean of the darkest texels along the upper line.
+    near_line = (
+        (distance < 2 * _LINE_DISTANCE)
+        & (distance > 0)
+        & (plane.y < (plane.top + plane.bottom) / 2 + _LINE_DISTANCE)
     )
-    core |= opening & (plane.bottom - plane.top < _CORE)
+    near_line |= opening & (plane.bottom - plane.top < _LINE_DISTANCE)
     ink = (
-        texture[core & (grey <= np.percentile(grey[core], 6))].mean(axis=0)
-        if core.any()
+        texture[near_line & (grey <= np.percentile(grey[near_line], 6))].mean(axis=0)
+        if near_line.any()
         else skin_tone / 3
     )
     contrast = max(float(luma(skin_tone) - luma(ink)), 20)
     ink_alpha = smoothstep(0.2, 0.85, (luma(skin_tone) - grey) / contrast)
 
-    line_mask = (ink_alpha > 0.6) & (distance < 2 * _CORE)
+    # The part's own lines, which are never occluders.
+    line_mask = (ink_alpha > 0.6) & (distance < 2 * _LINE_DISTANCE)
     ink_coloured = abs(texture - ink).max(axis=-1) < 22
     line_mask |= ink_coloured & (distance < 0.75 * reach)
     # Hair can have the lashes' colour, but lashes are never this thick.
@@ -64,24 +68,30 @@ def segment_part(
     occluders = _find_occluders(
         texture,
         (non_skin > 0.5) & ~line_mask,
-        within,
-        (distance < reach + _RING) & ~within,
+        in_reach,
+        (distance < reach + _RING_WIDTH) & ~in_reach,
         opening,
     )
-    part_mask = _connected_to(within & (non_skin > 0.1) & ~occluders | opening, distance < _CORE)
-    hidden = cv2.dilate((part_mask | (distance < _CORE)).astype(np.uint8), _disc(0.012)) > 0
-    bare = (non_skin < 0.1) & ~hidden & (distance < reach + 2 * _RING)
-    under = (
+    # The part is erased by inpainting from bare skin, and its strokes are a difference matte.
+    part_mask = _connected_to(
+        in_reach & (non_skin > 0.1) & ~occluders | opening, distance < _LINE_DISTANCE
+    )
+    erased = (
+        cv2.dilate((part_mask | (distance < _LINE_DISTANCE)).astype(np.uint8), _disc(0.012)) > 0
+    )
+    bare = (non_skin < 0.1) & ~erased & (distance < reach + 2 * _RING_WIDTH)
+    inpainted = (
         inpaint_smooth(texture, bare) if bare.any() else np.broadcast_to(skin_tone, texture.shape)
     )
-    difference = abs(texture - under.astype(np.float32)).max(axis=-1)
+    difference = abs(texture - inpainted.astype(np.float32)).max(axis=-1)
 
-    skin_alpha = cv2.GaussianBlur(hidden.astype(np.float32), (0, 0), 0.003 * TEXEL_DENSITY)
+    skin_alpha = cv2.GaussianBlur(erased.astype(np.float32), (0, 0), 0.003 * TEXEL_DENSITY)
     occluder = cv2.GaussianBlur((occluders & (skin_alpha > 0.01)).astype(np.float32), (0, 0), 0.8)
-    strokes = smoothstep(5, 28, difference) * hidden * ~occluders
-    middle = abs(plane.x - plane.centre[0]) < max(np.ptp(plane.ends) / 4, 1 / TEXEL_DENSITY)
-    upper = (ink_alpha * strokes * (plane.y < plane.top + _CORE))[:, middle].sum(axis=0)
-    skin = rgba_layer(under.astype(np.float32), skin_alpha)
+    strokes = smoothstep(5, 28, difference) * erased * ~occluders
+    middle = abs(plane.x - plane.centre[0]) < max(np.ptp(plane.x_range) / 4, 1 / TEXEL_DENSITY)
+    upper_line = ink_alpha * strokes * (plane.y < plane.top + _LINE_DISTANCE)
+    upper_line_widths = upper_line[:, middle].sum(axis=0)
+    skin = rgba_layer(inpainted.astype(np.float32), skin_alpha)
     stroke_thickness = np.median((strokes * ~opening)[:, middle].sum(axis=0))
     return Segmentation(
         texture,
@@ -90,7 +100,7 @@ def segment_part(
         occluder,
         skin_tone,
         ink,
-        float(np.median(upper)) / TEXEL_DENSITY,
+        float(np.median(upper_line_widths)) / TEXEL_DENSITY,
         float(stroke_thickness) / TEXEL_DENSITY,
     )
 
@@ -98,27 +108,35 @@ def segment_part(
 def _non_skin_score(texture: Pixels, skin_tone: Floats) -> Floats:
     """0 for skin, even where shaded or flushed, and 1 for anything else."""
     colours = texture.astype(np.float32)
+    # Shading scales the skin tone, and blush shifts it towards red. Both are projected out.
     shade = np.clip(colours @ skin_tone / max(skin_tone @ skin_tone, 1), 0.84, 1.06)
     difference = colours - shade[..., None] * skin_tone
-    flush = np.array([0.75, -0.45, -0.48], np.float32)
-    difference -= np.clip(difference @ flush, 0, 30)[..., None] * flush
+    blush = np.array([0.75, -0.45, -0.48], np.float32)
+    difference -= np.clip(difference @ blush, 0, 30)[..., None] * blush
     return smoothstep(14, 34, abs(difference).max(axis=-1))
 
 
 def _find_occluders(
-    texture: Pixels, non_skin: np.ndarray, within: np.ndarray, ring: np.ndarray, opening: np.ndarray
+    texture: Pixels,
+    non_skin: np.ndarray,
+    in_reach: np.ndarray,
+    ring: np.ndarray,
+    opening: np.ndarray,
 ) -> np.ndarray:
-    """The mask of what enters from the ring in the ring's colours: hair, glasses, the jawline."""
+    """The mask of hair, glasses or jawline that crosses the part.
+
+    An occluder is connected to the `ring` round the part, and has a colour found in that ring.
+    """
     # Antialiased edges take every colour, so only flat regions enter the palette.
-    solid = cv2.morphologyEx(texture, cv2.MORPH_GRADIENT, _disc(0.004)).max(axis=-1) < 24
+    flat = cv2.morphologyEx(texture, cv2.MORPH_GRADIENT, _disc(0.004)).max(axis=-1) < 24
     bins = (texture // 16).astype(int) @ [256, 16, 1]
-    counts = np.bincount(bins[ring & non_skin & solid], minlength=16**3).reshape(16, 16, 16)
+    counts = np.bincount(bins[ring & non_skin & flat], minlength=16**3).reshape(16, 16, 16)
     palette = np.pad(counts >= 12, 1)
     for axis in range(3):
         palette = palette | np.roll(palette, 1, axis) | np.roll(palette, -1, axis)
-    alike = (palette[1:-1, 1:-1, 1:-1].ravel()[bins] & non_skin).astype(np.uint8)
-    thick = cv2.morphologyEx(alike, cv2.MORPH_OPEN, _disc(0.004)) > 0
-    strands = _connected_to(thick & (within | ring), ring)
+    in_palette = (palette[1:-1, 1:-1, 1:-1].ravel()[bins] & non_skin).astype(np.uint8)
+    thick = cv2.morphologyEx(in_palette, cv2.MORPH_OPEN, _disc(0.004)) > 0
+    strands = _connected_to(thick & (in_reach | ring), ring)
     # A fringe covers little of an eye. A large region of the hair's colour is the iris.
     if strands[opening].sum() > 0.12 * opening.sum():
         strands = _connected_to(strands & ~opening, ring)

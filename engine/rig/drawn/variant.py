@@ -6,8 +6,7 @@ from enum import IntEnum
 import cv2
 import numpy as np
 
-from ...arrays import Floats, Ints, Pixels
-from ...face.layout import lower, upper
+from ...arrays import Floats, Pixels
 from ..opening import TEXEL_DENSITY, TexturePlane, rgba_layer
 from .segmentation import Segmentation
 
@@ -15,7 +14,7 @@ _MIN_LIP_THICKNESS = 0.06  # eye distances
 
 
 class Anchor(IntEnum):
-    """What a layer moves with."""
+    """What a layer moves with: nothing, the opening's upper or lower edge, or the pupil."""
 
     NOTHING = 0
     TOP = 1
@@ -47,12 +46,7 @@ class Variant:
     has_lips: bool  # whether the strokes are thicker than a line
 
 
-def max_gap(keypoints: Floats, loop: Ints) -> float:
-    """The largest vertical distance between a loop's upper and lower edges."""
-    return float((keypoints[lower(loop), 1] - keypoints[upper(loop), 1]).max())
-
-
-def soften(layer: Layer, plane: TexturePlane) -> Layer:
+def match_sharpness(layer: Layer, plane: TexturePlane) -> Layer:
     """Blur a synthesised layer to the image's own sharpness."""
     blurred = cv2.GaussianBlur(layer.pixels, (0, 0), 0.4 * plane.pixel_size * TEXEL_DENSITY)
     return replace(layer, pixels=np.asarray(blurred, np.uint8))
@@ -65,13 +59,13 @@ def build_variant(
     inside: list[Layer],
     line_width: float,
 ) -> Variant:
-    texture, middle = segmentation.texture.astype(np.float32), (plane.top + plane.bottom) / 2
+    texture, midline = segmentation.texture.astype(np.float32), (plane.top + plane.bottom) / 2
     outside = np.clip(
         np.maximum(plane.top - plane.y, plane.y - plane.bottom) * TEXEL_DENSITY + 2, 0, 1
     )
     # A shut part's line stays whole, on the upper side.
     shut = plane.bottom - plane.top < segmentation.line_width
-    above = plane.y < middle + shut * (0.012 + segmentation.line_width / 2)
+    above = plane.y < midline + shut * (0.012 + segmentation.line_width / 2)
     strokes = segmentation.strokes * outside
     lip_threshold = _MIN_LIP_THICKNESS * (1 if shut.all() else 1.8)  # An open mouth has two lines.
     return Variant(

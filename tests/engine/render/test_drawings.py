@@ -11,7 +11,6 @@ from lipflap.engine.face import layout
 from lipflap.engine.face.landmarks import Landmarks, template
 from lipflap.engine.media.alpha import over_analysis_grey
 from lipflap.engine.render.warp import WarpGenerator
-from lipflap.engine.rig.drawn.variant import max_gap
 from lipflap.engine.rig.portrait import ExpressionImage
 from lipflap.engine.settings import ViewSettings
 from lipflap.kernels import reference
@@ -80,8 +79,8 @@ def test_one_face_is_redrawn_as_another(drawn, source, target, part):
 
 
 def test_the_neutral_face_has_open_eyes_and_a_shut_mouth(drawn):
-    assert max_gap(rigged(drawn, "asleep").neutral.keypoints, layout.EYES[0]) > 0.12
-    assert max_gap(rigged(drawn, "calling").neutral.keypoints, layout.INNER_LIPS) == 0
+    assert layout.max_gap(rigged(drawn, "asleep").neutral.keypoints, layout.EYES[0]) > 0.12
+    assert layout.max_gap(rigged(drawn, "calling").neutral.keypoints, layout.INNER_LIPS) == 0
 
 
 def test_a_blink_leaves_nothing_of_the_iris_and_spares_the_fringe(drawn):

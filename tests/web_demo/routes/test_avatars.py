@@ -107,7 +107,7 @@ async def test_uploads_and_edits_are_rigged_and_matted_in_another_process(
 
     service._isolate_rigging, alpha = True, avatar.portrait_with_alpha.alpha
     monkeypatch.setattr(
-        "lipflap.engine.face.tracker._solutions", None
+        "lipflap.engine.face.tracker._quiet_mediapipe", None
     )  # Any use of mediapipe fails.
     async with start_server() as http:
         refused = await http.post("/avatars?name=notes.txt", data=b"no picture")
