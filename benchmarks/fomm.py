@@ -1,4 +1,4 @@
-"""The papers' generator at its published size, beside the shipped one, on one core."""
+"""The FOMM generator at its published size, beside the mesh generator, on one core."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,23 +13,26 @@ from ..engine.settings import ViewSettings
 from ..engine.weights import Weights
 from ..engine.weights.folder import FONT
 from ..networks.fomm import PUBLISHED, Sizes
-from ..testing.untrained import UntrainedFomm, mid_word
+from ..testing.untrained import UntrainedFomm, speaking_motion
 from .timing import cpu_reference_ms, median_ms
 
 
-def fomm_metrics(picture: Path, folder: Path | None, sizes: Sizes = PUBLISHED) -> Iterator[str]:
-    """From a motion to pixels. The papers' source encoding is cached, and so is not counted."""
+def fomm_metrics(image: Path, folder: Path | None, sizes: Sizes = PUBLISHED) -> Iterator[str]:
+    """From a motion to pixels. FOMM's source encoding is cached, and so is not timed."""
     cv2.setNumThreads(1)
-    avatar, weights = Avatar.load(picture), Weights.load(folder)
-    motion, view = mid_word(avatar, sizes.keypoints), ViewSettings(sizes.side)
-    shipped = generator_for(Weights.load() if weights.fomm else weights, "cpu")
+    avatar, weights = Avatar.load(image), Weights.load(folder)
+    motion, view = speaking_motion(avatar, sizes.keypoints), ViewSettings(sizes.side)
+    mesh = generator_for(Weights.load() if weights.fomm else weights, "cpu")
     with UntrainedFomm(sizes, avatar).exported(FONT, threads=1) as models:
-        papers = FommGenerator(models)
-    ours, theirs = ([(generator.prepare(avatar, view), motion)] for generator in (shipped, papers))
+        fomm = FommGenerator(models)
+    mesh_batch, fomm_batch = (
+        [(generator.prepare(avatar, view), motion)] for generator in (mesh, fomm)
+    )
     with threadpool_limits(1):
-        fast, unit = median_ms(lambda: shipped.render(ours), 300), cpu_reference_ms()
-        slow = median_ms(lambda: papers.render(theirs), 3)
+        mesh_ms, reference_ms = median_ms(lambda: mesh.render(mesh_batch), 300), cpu_reference_ms()
+        fomm_ms = median_ms(lambda: fomm.render(fomm_batch), 3)
     yield (
-        f"Motion to frame at {sizes.side}: {fast:.2f} ms, {slow / fast:.0f} times as fast as "
-        f"the papers' generator ({slow:.0f} ms in ONNX Runtime); yardstick {unit:.1f} ms"
+        f"Motion to frame at {sizes.side}: {mesh_ms:.2f} ms, {fomm_ms / mesh_ms:.0f} times as fast "
+        f"as the FOMM generator ({fomm_ms:.0f} ms in ONNX Runtime); "
+        f"CPU reference {reference_ms:.1f} ms"
     )

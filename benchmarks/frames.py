@@ -112,22 +112,24 @@ def compare_warp_with_opencv(avatar: Avatar, weights: Weights, size: int) -> War
     OpenCV has no mesh rasteriser, so its map is computed beforehand and not timed.
     """
     scene = generator_for(weights).prepare(avatar, ViewSettings(size))
+    assets = scene.assets
     # The sub-pixel offset makes both sides interpolate.
     points = (
-        scene.skin.vertices @ scene.projection[:, :3].T + scene.projection[:, 3] + np.float32(0.3)
+        assets.skin.vertices @ scene.projection[:, :3].T + scene.projection[:, 3] + np.float32(0.3)
     )
-    inputs = scene.background, scene.texture, scene.texels, points, scene.triangles, scene.opaque
+    mesh = assets.texels, points, assets.triangles
+    inputs = assets.background, assets.texture, *mesh, assets.opaque
     to_texels, *_ = np.linalg.lstsq(
-        np.column_stack([points, np.ones(len(points))]), scene.texels, None
+        np.column_stack([points, np.ones(len(points))]), assets.texels, None
     )
     rows, columns = np.indices((size, size))
     texels = (np.dstack([columns, rows, np.ones_like(rows)]) @ to_texels).astype(np.float32)
     u, v = cv2.split(texels)
 
     def with_opencv() -> object:
-        warped = cv2.remap(scene.texture, u, v, cv2.INTER_LINEAR)
+        warped = cv2.remap(assets.texture, u, v, cv2.INTER_LINEAR)
         alpha = warped[..., 3] * np.float32(1 / 255)
-        return cv2.blendLinear(warped, scene.background, alpha, 1 - alpha)
+        return cv2.blendLinear(warped, assets.background, alpha, 1 - alpha)
 
     return WarpTimes(median_ms(lambda: cpu.warp(*inputs), 100), median_ms(with_opencv, 100))
 

@@ -1,6 +1,6 @@
-"""The papers' generator at its published size, and its kernels, beside torch on the same GPU."""
+"""The FOMM generator at its published size, and its kernels, beside torch on the same GPU."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -9,47 +9,49 @@ import numpy as np
 import torch
 
 from ..engine import Avatar
-from ..engine.backends.gpu_networks import FOMM_BATCH, runtimes
+from ..engine.backend_selection import probe_avatar
+from ..engine.backends.gpu_networks import runtimes
 from ..engine.fomm.generator import FommGenerator
 from ..engine.fomm.gpu_generator import GpuFommGenerator
 from ..engine.fomm.models import FommModels
-from ..engine.render.probe_frame import probe_avatar
 from ..engine.settings import ViewSettings
-from ..engine.weights.folder import FONT
+from ..engine.weights.folder import FOMM_BATCH, FONT
 from ..kernels import fomm
 from ..kernels.cuda.device import Buffer, Gpu, Stream
-from ..kernels.cuda.fomm import SOURCE, FommKernels
+from ..kernels.cuda.fomm import SOURCE_RECORD, FommKernels
 from ..networks.fomm import DOWNSCALE, PUBLISHED, Encoding, Sizes
-from ..testing.untrained import UntrainedFomm, mid_word
+from ..testing.untrained import UntrainedFomm, speaking_motion
+from .gpu_kernels import graph_microseconds, torch_microseconds
 from .timing import median_ms
 
 _REPEATS = 50
-_IN_A_GRAPH = 20  # launches of a kernel, so that the graph's own launch hardly counts
 
 
 def measure(gpu: Gpu, sizes: Sizes = PUBLISHED) -> Iterator[str]:
-    yield from kernel_figures(gpu, sizes)
+    yield from _kernel_metrics(gpu, sizes)
     avatar = probe_avatar()
     networks = UntrainedFomm(sizes, avatar, "cuda")
     with networks.exported(FONT) as font:
         for models in (replace(font, name="font"), replace(font, name="landmark-ll", sees="ll")):
-            yield from generator_figures(gpu, networks.cuda(), models, avatar)
+            yield from _generator_metrics(gpu, networks.cuda(), models, avatar)
 
 
-def generator_figures(
+def _generator_metrics(
     gpu: Gpu, networks: UntrainedFomm, models: FommModels, avatar: Avatar
 ) -> Iterator[str]:
     """From a motion to bytes on the host, with the source's encoding cached on both sides."""
     host, view = FommGenerator(models), ViewSettings(models.side)
-    scene, motion = host.prepare(avatar, view), mid_word(avatar, networks.sizes.keypoints)
+    scene, motion = host.prepare(avatar, view), speaking_motion(avatar, networks.sizes.keypoints)
     (expected,) = host.render([(scene, motion)])
 
     def eager(count: int) -> float:
-        """torch's defaults, which allow TF32. It makes only the square, and pastes nothing."""
+        """With torch's defaults, which allow TF32. Only the crop is generated; none is pasted."""
         *encoding, source = (torch.tensor(np.repeat(a, count, 0)).cuda() for a in scene.source)
 
-        def paint() -> object:
-            driving = torch.from_numpy(np.stack([scene.place(motion).driving for _ in source]))
+        def generate() -> object:
+            driving = torch.from_numpy(
+                np.stack([scene.frame_params(motion).driving for _ in source])
+            )
             if models.sees == FONT:
                 keypoints = driving.cuda()[:, 0]
             else:
@@ -57,7 +59,7 @@ def generator_figures(
             frames = networks.generator.paint(Encoding(*encoding), source, keypoints)
             return (255 * frames).round().byte().movedim(1, -1).contiguous().cpu()
 
-        return median_ms(paint, _REPEATS) / count
+        return median_ms(generate, _REPEATS) / count
 
     baselines = {count: eager(count) for count in (1, FOMM_BATCH)}
     for runtime in runtimes(gpu):
@@ -65,15 +67,15 @@ def generator_figures(
         job = generator.prepare(avatar, view), motion
         for count, baseline in baselines.items():
             time = median_ms(partial(generator.render, [job] * count), _REPEATS) / count
-            match = cv2.PSNR(generator.render([job] * count)[-1], expected)
+            psnr = cv2.PSNR(generator.render([job] * count)[-1], expected)
             yield (
-                f"Paper-size {models.name} by {runtime.name}, batch of {count}: {time:.2f} ms a "
-                f"frame, {baseline / time:.1f} times as fast as eager FP32 torch "
-                f"({baseline:.2f} ms); {match:.0f} dB from the CPU's frame"
+                f"Published-size {models.name} by {runtime.name}, batch of {count}: {time:.2f} ms "
+                f"a frame, {baseline / time:.1f} times as fast as eager FP32 torch "
+                f"({baseline:.2f} ms); {psnr:.0f} dB from the CPU's frame"
             )
 
 
-def kernel_figures(gpu: Gpu, sizes: Sizes) -> Iterator[str]:
+def _kernel_metrics(gpu: Gpu, sizes: Sizes) -> Iterator[str]:
     """The references are captured in a CUDA graph too, so Python's time is on neither side."""
     side, channels, stream = sizes.side // DOWNSCALE, 4 * sizes.generator_width, Stream(gpu)
     kernels = FommKernels(gpu, stream, sizes.keypoints, (side, side))
@@ -88,7 +90,7 @@ def kernel_figures(gpu: Gpu, sizes: Sizes) -> Iterator[str]:
         rows = [
             tuple(part[frame].data_ptr() for part in (*packed, source)) for frame in range(count)
         ]
-        table = gpu.upload(np.array(rows, SOURCE)), gpu.upload(driving.cpu().numpy())
+        table = gpu.upload(np.array(rows, SOURCE_RECORD)), gpu.upload(driving.cpu().numpy())
         masks = gpu.upload(logits.permute(0, 2, 3, 1).half().cpu().numpy())
         result = Buffer(gpu, 2 * count * side * side * max(channels, 4 * sizes.keypoints + 4))
         pairs = {
@@ -102,21 +104,8 @@ def kernel_figures(gpu: Gpu, sizes: Sizes) -> Iterator[str]:
             ),
         }
         for name, (kernel, reference) in pairs.items():
-            theirs, ours = _torch_microseconds(reference), _microseconds(stream, kernel)
+            torch_us, kernel_us = torch_microseconds(reference), graph_microseconds(stream, kernel)
             yield (
-                f"Kernel {name}, batch of {count}: {ours:.1f} µs, "
-                f"{theirs / ours:.1f} times as fast as its torch reference"
+                f"Kernel {name}, batch of {count}: {kernel_us:.1f} µs, "
+                f"{torch_us / kernel_us:.1f} times as fast as its torch reference"
             )
-
-
-def _microseconds(stream: Stream, launch: Callable[[], object]) -> float:
-    replay = stream.capture(lambda: [launch() for _ in range(_IN_A_GRAPH)])
-    return 1000 * median_ms(lambda: (replay(), stream.wait()), 20) / _IN_A_GRAPH
-
-
-def _torch_microseconds(work: Callable[[], object]) -> float:
-    work()
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        for _ in range(_IN_A_GRAPH):
-            work()
-    return 1000 * median_ms(lambda: (graph.replay(), torch.cuda.synchronize()), 20) / _IN_A_GRAPH

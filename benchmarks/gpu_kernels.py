@@ -1,4 +1,4 @@
-"""Each of the shipped generator's kernels beside torch, on one batch of a talking photo."""
+"""Each of the mesh generator's kernels beside torch, on one batch of a talking photo."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -7,27 +7,27 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from ..engine.backend_selection import probe_avatar, probe_motion
 from ..engine.media.affine import compose, crop_transform, inverse, transform
-from ..engine.render.probe_frame import probe_avatar, probe_motion
-from ..engine.render.scene import build_scene
+from ..engine.render.painter import build_painter_scene, start_input
 from ..engine.render.tiles import MOUTH
-from ..engine.render.warp import begin_sketch
 from ..engine.settings import ViewSettings
-from ..kernels.cuda.batch import SLOTS, BatchContext, Output
+from ..kernels.cuda.assets import DeviceAssets
+from ..kernels.cuda.batch import BATCH_SIZES, BatchContext, RenderTarget
 from ..kernels.cuda.device import Buffer, Gpu, Stream
-from ..kernels.cuda.figure import DeviceAssets
+from ..kernels.cuda.painter import attach_painters
 from ..kernels.inputs import BT601
 from . import gpu_baselines
 from .timing import median_ms
 
-_COUNT = SLOTS[-1]
+_COUNT = BATCH_SIZES[-1]
 _RUNS = 20  # in one graph, so that Python's own time is left out
 _WARP = "warp, mouth, eyes and composite"
 
 Work = Callable[[], object]
 
 
-class _NoPainter:
+class _ZeroNetwork:
     def bind(
         self, stream: Stream, count: int, inputs: Sequence[Buffer], outputs: Sequence[Buffer]
     ) -> Work:
@@ -37,9 +37,11 @@ class _NoPainter:
 def measure(gpu: Gpu) -> Iterator[str]:
     yield f"Kernels on {_COUNT} frames of 256 pixels. All but torch's rasteriser run as graphs:"
     stream, pairs = kernel_pairs(gpu, "cuda")
-    for name, (ours, theirs) in pairs.items():
-        own, other = _our_microseconds(stream, ours), _torch_microseconds(theirs, name != _WARP)
-        yield f"  {name}: {own:.1f} us; torch {other:.1f} us; {other / own:.1f} times as fast"
+    for name, (kernel, baseline) in pairs.items():
+        kernel_us = graph_microseconds(stream, kernel)
+        torch_us = torch_microseconds(baseline, capture=name != _WARP)
+        ratio = torch_us / kernel_us
+        yield f"  {name}: {kernel_us:.1f} us; torch {torch_us:.1f} us; {ratio:.1f} times as fast"
 
 
 def kernel_pairs(gpu: Gpu, device: str) -> tuple[Stream, dict[str, tuple[Work, Work]]]:
@@ -49,74 +51,86 @@ def kernel_pairs(gpu: Gpu, device: str) -> tuple[Stream, dict[str, tuple[Work, W
         return torch.tensor(np.array(array), dtype=torch.float32, device=device)
 
     avatar, shape = probe_avatar(), (MOUTH.height, MOUTH.width)
-    scene, lane = build_scene(avatar, ViewSettings()), BatchContext(gpu, [(_NoPainter(), shape)])
-    (tiles,), figure = lane.tiles, DeviceAssets(gpu, scene.planner.figure)
-    for slot, plan in enumerate(plans := lane.plans[:_COUNT]):
+    scene, context = build_painter_scene(avatar, ViewSettings()), BatchContext(gpu)
+    (tiles,) = attach_painters(context, [(_ZeroNetwork(), shape)])
+    assets = DeviceAssets(gpu, scene.assets)
+    for slot, params in enumerate(all_params := context.params[:_COUNT]):
         motion = probe_motion(avatar, (slot + 1) / _COUNT)
-        scene.planner.plan(motion, plan)
-        to_frame = begin_sketch(scene, motion, MOUTH, plan.moves.posed).to_frame
-        tiles.places[slot] = to_frame, inverse(to_frame), 1
-    frames = tensor(lane.draw([Output(figure)] * _COUNT)).byte()
-    outputs = [Output(figure, BT601)] * _COUNT
-    lane.draw(outputs)
-    load, skin, moves = lane.lay_out(outputs), scene.skin, [plan.moves for plan in plans]
+        scene.write_draw_params(motion, params)
+        to_frame = start_input(scene, motion, MOUTH, params.deformation.posed).to_frame
+        tiles.params[slot] = to_frame, inverse(to_frame), 1
+    frames = tensor(context.render([RenderTarget(assets)] * _COUNT)).byte()
+    targets = [RenderTarget(assets, BT601)] * _COUNT
+    context.render(targets)
+    key, skin = context.assign_buffers(targets), scene.assets.skin
+    deformations = [params.deformation for params in all_params]
 
-    masks = np.zeros((figure.vertices, len(avatar.source.keypoints), 3))
-    masks[np.repeat(np.arange(len(masks)), np.diff(skin.starts)), skin.keypoints] = skin.masks
-    motions = [each.motions[: masks.shape[1]] for each in moves]
-    views, body = [(each.rest, each.posed) for each in moves], [each.body for each in moves]
-    flow = [tensor(each) for each in (skin.vertices, masks, skin.follows, motions, views, body)]
+    weights = np.zeros((assets.vertices, len(avatar.source.keypoints), 3))
+    weights[np.repeat(np.arange(len(weights)), np.diff(skin.starts)), skin.keypoints] = skin.weights
+    motions = [each.motions[: weights.shape[1]] for each in deformations]
+    projections, body = (
+        [(each.rest, each.posed) for each in deformations],
+        [each.body for each in deformations],
+    )
+    flow = [
+        tensor(each)
+        for each in (skin.vertices, weights, skin.rigid_weights, motions, projections, body)
+    ]
 
-    # It draws no mouth or eyes.
+    # The baseline draws no mouth or eyes.
     background, texture = (
         tensor(image.transpose(2, 0, 1)[None].copy())
-        for image in (scene.background[..., :3], scene.texture)
+        for image in (scene.assets.background[..., :3], scene.assets.texture)
     )
-    texels = tensor(2 * scene.texels / (np.array(scene.texture.shape[1::-1]) - 1) - 1)
-    points, triangles = gpu_baselines.flow(*flow), tensor(scene.triangles).long()
-    ready_made = gpu_baselines.rasterised(points, texels, triangles, scene.width).nan_to_num()
-    fused = partial(lane.warp, load, keep_warped=False)
+    texels = tensor(2 * scene.assets.texels / (np.array(scene.assets.texture.shape[1::-1]) - 1) - 1)
+    points, triangles = gpu_baselines.flow(*flow), tensor(scene.assets.triangles).long()
+    precomputed_uv = gpu_baselines.rasterise(
+        points, texels, triangles, frames.shape[2]
+    ).nan_to_num()
+    fused = partial(context.warp, key, keep_warped=False)
 
-    # It works only on the part of the frame that the tiles lie in.
-    places = tiles.places["to_frame"][:_COUNT]
+    # The baseline processes only the part of the frame that the tiles lie in.
+    to_frames = tiles.params["to_frame"][:_COUNT]
     corners = np.array([[x, y] for x in (0, MOUTH.width) for y in (0, MOUTH.height)])
-    reached = np.concatenate([transform(place, corners) for place in places])
+    reached = np.concatenate([transform(to_frame, corners) for to_frame in to_frames])
     (left, top), (right, bottom) = reached.min(axis=0).astype(int), reached.max(axis=0).astype(int)
     crops = frames[:, top : bottom + 2, left : right + 2]
-    to_crop = [compose(crop_transform((left, top), 1), place) for place in places]
+    to_crop = [compose(crop_transform((left, top), 1), to_frame) for to_frame in to_frames]
     to_tile, maps = tensor([*map(inverse, to_crop)]), tensor(np.zeros((_COUNT, *shape, 6)))
     gather = torch.cat([crops, crops]), tensor(2 * to_crop), *shape  # as warped, and as layered
 
-    return lane.stream, {
-        "flow": (partial(lane.flow, load), partial(gpu_baselines.flow, *flow)),
+    return context.stream, {
+        "flow": (partial(context.flow, key), partial(gpu_baselines.flow, *flow)),
         _WARP: (fused, partial(gpu_baselines.warp, background, texture, texels, points, triangles)),
-        "the same, where torch is handed its map and only samples and blends": (
+        "the same, where torch is given the UV map and only samples and blends": (
             fused,
-            partial(gpu_baselines.composite, background, texture, ready_made),
+            partial(gpu_baselines.composite, background, texture, precomputed_uv),
         ),
         "tiles in": (
-            partial(tiles.gather, lane.jobs, _COUNT),
+            partial(tiles.gather, _COUNT),
             partial(gpu_baselines.gather, *gather),
         ),
         "tiles out": (
-            partial(tiles.retouch, lane.jobs, _COUNT),
+            partial(tiles.retouch, _COUNT),
             partial(gpu_baselines.retouch, crops, to_tile, maps, 1.0),
         ),
-        # The outputs go with it, as the lane holds only their addresses.
+        # The closure keeps the targets alive, as the context holds only their addresses.
         "RGB to YUV": (
-            lambda: lane.yuv(lane.lay_out(outputs)),
+            lambda: context.yuv(context.assign_buffers(targets)),
             partial(gpu_baselines.yuv, frames, BT601),
         ),
     }
 
 
-def _our_microseconds(stream: Stream, work: Work) -> float:
+def graph_microseconds(stream: Stream, work: Work) -> float:
+    """The median time of `work`, replayed from a CUDA graph."""
     replay = stream.capture(lambda: [work() for _ in range(_RUNS)])
     return 1000 * median_ms(lambda: (replay(), stream.wait()), 15) / _RUNS
 
 
-def _torch_microseconds(work: Work, capture: bool) -> float:
-    if not capture:  # Its shapes depend on its data.
+def torch_microseconds(work: Work, capture: bool = True) -> float:
+    """As `graph_microseconds`, for work in torch."""
+    if not capture:  # Work whose shapes depend on its data cannot be captured.
         return 1000 * median_ms(lambda: (work(), torch.cuda.synchronize()), 15)
     work()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):

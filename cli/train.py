@@ -112,16 +112,16 @@ def export(
 
 
 def _build_engines(folder: Path | None) -> None:
-    from ..engine.backend_selection import build_engines
+    from ..engine.backends.gpu_networks import build_engines
     from ..engine.weights import Weights
     from ..kernels.cuda import GpuError
 
     weights = Weights.load(folder)
-    if not weights.has_generator_networks:
+    if not weights.generator_networks:
         typer.echo("no engine is needed: the generator of these weights has no network")
         return
     try:
-        for line in build_engines(weights):
+        for line in build_engines(weights.generator_networks.values()):
             typer.echo(line)
     except GpuError as error:
         raise InputError(str(error)) from error

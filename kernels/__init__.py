@@ -1,1 +1,1 @@
-"""Warp and composite: a plain reference, and a tuned version that is tested against it."""
+"""The render kernels: a plain reference, and numba and CUDA versions tested against it."""

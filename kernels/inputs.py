@@ -1,24 +1,25 @@
-"""The kernels' inputs."""
+"""The kernels' inputs: assets, which are fixed for a scene, and draw parameters for each frame.
+
+Draw parameters are numpy records that numba and CUDA both read; `cuda/inputs.cuh` declares the same
+layouts in C++. Their lengths are in texels of a part's layers, and colours run from 0 to 255.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-# MERGED:
-# What the kernels take that stays the same from frame to frame. `plans` has the rest.
-
-
 Float32 = NDArray[np.float32]
 Int32 = NDArray[np.int32]
-Rgba = NDArray[np.uint8]  # (height, width, 4), alpha not premultiplied
+Rgba = NDArray[np.uint8]  # (height, width, 4), straight alpha
+Record = Any  # an element of an array with a `record` dtype; its fields are attributes
 
-
-BACKDROP = 240  # the grey behind a picture that has transparency, in a video that has none
+MAX_KEYPOINTS, MAX_PARTS, MAX_LAYERS, MAX_EDGE_POINTS = 128, 6, 8, 32
+BACKDROP = 240  # the grey level behind transparent pixels, in an output that has no alpha
 
 
 class YuvMatrix(NamedTuple):
-    """The shares of red and blue in a video's luma."""
+    """The luma coefficients Kr and Kb."""
 
     red: float
     blue: float
@@ -28,132 +29,121 @@ BT601, BT709 = YuvMatrix(0.299, 0.114), YuvMatrix(0.2126, 0.0722)
 
 
 class Skin(NamedTuple):
-    """How each vertex follows the keypoints, the head and the shoulders.
+    """The mesh's skinning weights for the keypoints, the head, the shoulders and the hair.
 
-    Vertex v has the entries `starts[v]:starts[v + 1]` of `keypoints` and `masks`.
+    The keypoint weights are sparse (CSR): vertex v has the entries `starts[v]:starts[v + 1]`.
     """
 
     vertices: Float32  # (V, 3), head space
     starts: Int32  # (V + 1,)
     keypoints: Int32  # (entries,)
-    masks: Float32  # (entries, 3): the weight, and the weight times the arm from keypoint to vertex
-    follows: Float32  # (V, 4): its shares of the motion of the head, each shoulder and the hair
+    weights: Float32  # (entries, 3): the weight, then the weight times (vertex - keypoint)
+    rigid_weights: Float32  # (V, 4): for the head, each shoulder and the hair
 
 
 class Shading(NamedTuple):
-    """The light in an opening. Lengths are in texels of its layers, colours from 0 to 255."""
+    """The lighting inside an opening. Lengths are in texels of its layers."""
 
-    softness: float  # the width of the opening's edge
-    rim_width: float  # how far the rim's colour reaches over the lips
-    rim: float  # the rim's opacity where the gap is full
-    seam: float  # and where the edges meet
-    shadow_depth: float  # how far the upper edge's shadow reaches
-    shadow: float  # the share of light that this shadow takes
-    corners: float  # the share of light lost in the corners
-    full_gap: float  # a narrower gap lets in less light
-    lining_depth: float  # how far the wet inside of the lower lip reaches into the gap
-    dark: tuple[float, float, float]  # the colour of shadow, and of the rim
-    lining: tuple[float, float, float]  # also the rim's on the lower edge of a full gap
-
-
-class Cels(NamedTuple):
-    """The layers of a drawn mouth or eye, from back to front. The line goes under the last."""
-
-    layers: NDArray[np.uint8]  # (L, height, width, 4)
-    rides: Int32  # (L,): what each moves with: nothing, the upper edge, the lower or the gaze
-    inside: NDArray[np.bool_]  # (L,): whether it shows only between the edges
+    softness: float  # the width of the opening's antialiased edge
+    rim_width: float  # how far the rim's colour extends over the lips
+    rim: float  # the rim's opacity at `full_gap`
+    seam: float  # the rim's opacity where the edges meet
+    shadow_depth: float  # how far the upper edge's shadow extends
+    shadow: float  # the fraction of light lost in that shadow
+    corners: float  # the fraction of light lost in the corners
+    full_gap: float  # A narrower gap lets in less light.
+    lining_depth: float  # how far the wet inside of the lower lip extends into the gap
+    dark: tuple[float, float, float]  # the colour of shadows and of the rim
+    lining: tuple[float, float, float]  # the lining's colour, and the lower rim's at `full_gap`
 
 
 class OpeningAssets(NamedTuple):
-    """A cut in a photo's mesh, and what lies behind it."""
+    """A cut in a photo's mesh, at the lips or the lids, and the layers behind the cut."""
 
     edges: Int32  # (2, n): the vertices of the upper and the lower edge, from corner to corner
     layers: NDArray[np.uint8]  # (L, height, width, 4), from back to front
 
 
+class VariantAssets(NamedTuple):
+    """One variant of a drawing's mouth or eye. The outline is drawn under the last layer."""
+
+    layers: NDArray[np.uint8]  # (L, height, width, 4), from back to front
+    anchors: Int32  # (L,): a layer moves with nothing, the upper edge, the lower edge or the gaze
+    inside: NDArray[np.bool_]  # (L,): whether a layer is clipped to the area between the edges
+
+
 class RenderAssets(NamedTuple):
-    """All that the kernels need of one avatar at one size."""
+    """The mesh and the textures of one avatar in one view."""
 
     skin: Skin
     triangles: Int32  # (T, 3), from back to front
-    texels: Float32  # (V, 2): each vertex's place in the texture
-    texture: Rgba
-    background: Rgba  # It has the frame's size.
-    opaque: bool  # whether the frame is RGB, with the texture laid over the background
-    gaps: tuple[OpeningAssets, ...] = ()
-    cels: tuple[Cels, ...] = ()
-
-
-# MERGED:
-# What the kernels take that changes with every frame, as records that numba and CUDA both read.
-#
-# `cuda/plans.cuh` lays out the same records in C++. Lengths are in texels of the part's layers, and
-# colours run from 0 to 255.
-
-
-Record = Any  # one element of an array of a type below; its fields are its attributes
-
-MAX_KEYPOINTS, MAX_PARTS, MAX_LAYERS, MAX_EDGE_POINTS = 128, 6, 8, 32
+    texels: Float32  # (V, 2): texture coordinates, in texels
+    texture: Rgba  # the person
+    background: Rgba  # of the frame's size
+    opaque: bool  # whether the frame is RGB, with the texture composited over the background
+    openings: tuple[OpeningAssets, ...] = ()
+    variants: tuple[VariantAssets, ...] = ()
 
 
 def record(*fields: tuple[Any, ...]) -> np.dtype[Any]:
-    """A type with the layout of a C struct."""
+    """A dtype with the layout of a C struct."""
     return np.dtype((np.record, np.dtype(list(fields), align=True)))
 
 
-MOVES = record(
-    # each keypoint's displacement, then its Jacobian less the identity: the first-order motions
+# How the mesh moves.
+DEFORMATION = record(
+    # the first-order motions: each keypoint's displacement, then its Jacobian minus the identity
     ("motions", "f4", (MAX_KEYPOINTS, 2, 3)),
-    ("rest", "f4", (2, 4)),  # projects head space to the frame, before the pose
-    ("posed", "f4", (2, 4)),  # and after it
-    ("body", "f4", (3, 2)),  # each shoulder's shift and the hair's, in pixels
+    ("rest", "f4", (2, 4)),  # the projection from head space to the frame, without the head pose
+    ("posed", "f4", (2, 4)),  # the same projection with the head pose
+    ("body", "f4", (3, 2)),  # the displacement of each shoulder and of the hair, in pixels
 )
 SHADING = record(
     *((name, "f4", () if kind is float else 3) for name, kind in Shading.__annotations__.items())
 )
-# One of a photo's gaps, filled with its layers.
-FILL = record(
-    ("gap", "i4"),  # which of the figure's
+# How the inside of a photo's mouth or eye is drawn.
+OPENING_PARAMS = record(
+    ("asset", "i4"),  # an index into `RenderAssets.openings`
     ("opacity", "f4"),
-    ("to_layer", "f4", (2, 3)),  # from the frame
-    ("shifts", "f4", (MAX_LAYERS, 2)),  # how far each layer has come
+    ("to_layer", "f4", (2, 3)),  # from the frame's pixels to the layers' texels
+    ("shifts", "f4", (MAX_LAYERS, 2)),  # each layer's displacement
     ("shading", SHADING),
 )
-# A drawing's mouth or eye, drawn anew.
-INK = record(
-    ("cels", "i4"),  # which of the figure's
+# How a drawing's mouth or eye is redrawn.
+PART_PARAMS = record(
+    ("asset", "i4"),  # an index into `RenderAssets.variants`
     ("points", "i4"),  # on each edge
     ("to_layer", "f4", (2, 3)),
     ("edges", "f4", (2, MAX_EDGE_POINTS, 2)),  # the upper and the lower, from corner to corner
-    ("moves", "f4", (2, MAX_EDGE_POINTS, 2)),  # how far each of those points has come
-    ("gaze", "f4", 2),  # and the iris
-    ("reach", "f4"),  # Beyond the corners, strokes follow them sideways for this far.
+    ("offsets", "f4", (2, MAX_EDGE_POINTS, 2)),  # each edge point's displacement from the variant
+    ("gaze", "f4", 2),  # the iris's displacement
+    ("falloff", "f4"),  # the distance past the corners within which strokes follow them sideways
     ("opacities", "f4", MAX_LAYERS),
-    ("weights", "f4", 2),  # of the line on each edge
-    ("taper", "f4"),  # the share of its weight that a line loses towards the corners
-    ("softness", "f4"),  # the size of a pixel
-    ("colour", "f4", 3),
+    ("line_widths", "f4", 2),  # of the outline on each edge
+    ("taper", "f4"),  # the fraction of its width that the outline loses at the corners
+    ("softness", "f4"),  # the width of an antialiased edge
+    ("colour", "f4", 3),  # of the outline
 )
 DRAW_PARAMS = record(
-    ("counts", "i4", 2),  # of the fills and the inks that are in use
-    ("moves", MOVES),
-    ("fills", FILL, MAX_PARTS),
-    ("inks", INK, MAX_PARTS),
+    ("counts", "i4", 2),  # of the openings and the parts that are in use
+    ("deformation", DEFORMATION),
+    ("openings", OPENING_PARAMS, MAX_PARTS),
+    ("parts", PART_PARAMS, MAX_PARTS),
 )
 
 
 class DrawParams(NamedTuple):
-    """The fields of one `DRAW_PARAMS`, as views of its memory."""
+    """The fields of one `DRAW_PARAMS` record, as writable views of its memory."""
 
     counts: NDArray[np.int32]
-    moves: Record
-    fills: NDArray[Any]
-    inks: NDArray[Any]
+    deformation: Record
+    openings: NDArray[Any]
+    parts: NDArray[Any]
 
     @classmethod
-    def of(cls, plans: NDArray[Any], index: int) -> "DrawParams":
-        return cls(*(plans[name][index] for name in cls._fields))
+    def at(cls, records: NDArray[Any], index: int) -> "DrawParams":
+        return cls(*(records[name][index] for name in cls._fields))
 
     @classmethod
-    def blank(cls) -> "DrawParams":
-        return cls.of(np.zeros(1, DRAW_PARAMS), 0)
+    def zeros(cls) -> "DrawParams":
+        return cls.at(np.zeros(1, DRAW_PARAMS), 0)

@@ -1,30 +1,31 @@
-"""The kernels in plain numpy: the definition that tuned versions are tested against."""
+"""The mesh generator's kernels in plain numpy: the reference for the numba and CUDA versions."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .inputs import BACKDROP, Cels, Float32, Int32, Record, Rgba, Skin, YuvMatrix
+from .inputs import BACKDROP, Float32, Int32, Record, Rgba, Skin, VariantAssets, YuvMatrix
 
 
-def flow(skin: Skin, moves: Record) -> Float32:
-    """Where each vertex lands in the frame, (V, 2). The skin's masks blend the keypoints' moves."""
-    motions, rest, posed, body = moves.motions, moves.rest, moves.posed, moves.body
+def flow(skin: Skin, deformation: Record) -> Float32:
+    """Each vertex's position in the frame (V, 2), by linear blend skinning."""
+    motions, body = deformation.motions, deformation.body
+    rest, posed = deformation.rest, deformation.posed
     count = len(skin.vertices)
-    owner = np.repeat(np.arange(count), np.diff(skin.starts))
+    vertex = np.repeat(np.arange(count), np.diff(skin.starts))
     points = np.column_stack([skin.vertices, np.ones(count)])
-    np.add.at(points[:, :2], owner, np.einsum("eij,ej->ei", motions[skin.keypoints], skin.masks))
-    head, carried = skin.follows[:, :1], skin.follows[:, 1:]
-    landed = (1 - head) * (points @ rest.T) + head * (points @ posed.T) + carried @ body
-    return landed.astype(np.float32)
+    np.add.at(points[:, :2], vertex, np.einsum("eij,ej->ei", motions[skin.keypoints], skin.weights))
+    head_weight, body_weights = skin.rigid_weights[:, :1], skin.rigid_weights[:, 1:]
+    projected = (1 - head_weight) * (points @ rest.T) + head_weight * (points @ posed.T)
+    return (projected + body_weights @ body).astype(np.float32)
 
 
 def warp(
     background: Rgba, texture: Rgba, texels: Float32, points: Float32, triangles: Int32, blend: bool
 ) -> Rgba:
-    """A new frame: `texture`, with its `texels` (V, 2) moved to `points` (V, 2), on `background`.
+    """Rasterises the mesh over a copy of `background`. Texels (V, 2) land on `points` (V, 2).
 
-    Later triangles hide earlier ones, and those that are folded over are left out. With `blend` the
-    texture's alpha mixes it with an opaque background; without, it becomes the frame's alpha.
+    Later triangles hide earlier ones, and back faces are culled. With `blend`, the texture is
+    composited over an opaque background; without, the texture's alpha becomes the frame's.
     """
     frame = background.copy()
     rows, columns = np.indices(frame.shape[:2])
@@ -33,9 +34,9 @@ def warp(
         basis = np.column_stack([points[corners], np.ones(3)])
         if not np.linalg.det(basis) > 1e-6:
             continue
-        shares = pixels @ np.linalg.inv(basis)
-        inside = (shares >= -1e-9).all(axis=-1)
-        colour = _bilinear(texture, *(shares[inside] @ texels[corners]).T)
+        barycentric = pixels @ np.linalg.inv(basis)
+        inside = (barycentric >= -1e-9).all(axis=-1)
+        colour = _bilinear(texture, *(barycentric[inside] @ texels[corners]).T)
         if blend:
             alpha = colour[:, 3:] / 255
             colour = colour * alpha + background[inside] * (1 - alpha)
@@ -44,53 +45,59 @@ def warp(
     return frame
 
 
-def opening(frame: Rgba, edges: Float32, layers: NDArray[np.uint8], fill: Record) -> None:
-    """Paint what shows between two lips or lids into `frame`, leaving its alpha alone.
+def draw_opening(frame: Rgba, edges: Float32, layers: NDArray[np.uint8], params: Record) -> None:
+    """Draws the inside of a photo's mouth or eye into `frame`, leaving alpha unchanged.
 
-    `edges` (2, n, 2) holds the upper and the lower edge, from corner to corner, in the frame.
-    `layers` (L, height, width, 4) are stacked from back to front.
+    `edges` (2, n, 2) holds the upper and the lower edge, from corner to corner, in the frame's
+    pixels. `layers` (L, height, width, 4) are stacked from back to front.
     """
-    to_layer, shading, opacity = fill.to_layer, fill.shading, fill.opacity
+    to_layer, shading, opacity = params.to_layer, params.shading, params.opacity
     rows, columns = np.indices(frame.shape[:2])
     x, y = np.einsum("ij,jhw->ihw", to_layer, [columns, rows, np.ones_like(rows)])
     upper, lower = edges @ to_layer[:, :2].T + to_layer[:, 2]
-    top, top_slant = _edge(upper, x)
-    bottom, bottom_slant = _edge(lower, x)
+    top, top_slant = _edge_height(upper, x)
+    bottom, bottom_slant = _edge_height(lower, x)
     below, above = (y - top) * top_slant, (bottom - y) * bottom_slant
     left, right = upper[0, 0], upper[-1, 0]
     across = np.clip((2 * x - left - right) / max(right - left, 1e-3), -1, 1)
 
-    # A box filter over the gap, so that edges that touch cover nothing.
-    cover = _ramp(below / shading.softness + 0.5) + _ramp(above / shading.softness + 0.5) - 1
-    cover = _ramp(cover) * (abs(across) < 1)
-    rim = _ramp(1 + np.minimum(below, above) / shading.rim_width) ** 2
-    narrow = _ramp(1 - (bottom - top) / shading.full_gap)
-    rim *= (shading.rim + (shading.seam - shading.rim) * narrow) * _ramp(6 * (1 - abs(across)))
+    # Antialiasing by a box filter over the gap, so edges that touch have no coverage.
+    coverage = (
+        _saturate(below / shading.softness + 0.5) + _saturate(above / shading.softness + 0.5) - 1
+    )
+    coverage = _saturate(coverage) * (abs(across) < 1)
+    rim = _saturate(1 + np.minimum(below, above) / shading.rim_width) ** 2
+    narrow = _saturate(1 - (bottom - top) / shading.full_gap)
+    rim *= (shading.rim + (shading.seam - shading.rim) * narrow) * _saturate(6 * (1 - abs(across)))
 
     light = 1 - shading.corners * across**2
-    light *= 1 - shading.shadow * _ramp(1 - below / shading.shadow_depth) ** 2
+    light *= 1 - shading.shadow * _saturate(1 - below / shading.shadow_depth) ** 2
     light *= 1 - narrow**2
 
     inside = np.zeros((*x.shape, 3))
-    for layer, (shift_x, shift_y) in zip(layers, fill.shifts, strict=False):
+    for layer, (shift_x, shift_y) in zip(layers, params.shifts, strict=False):
         colour = _bilinear(layer, x - shift_x, y - shift_y)
         inside += (colour[..., :3] - inside) * colour[..., 3:] / 255
     dark, lining = np.array(shading.dark), np.array(shading.lining)
-    lined = _ramp(1 - np.maximum(above, 0) / shading.lining_depth) * (1 - narrow)
+    lined = _saturate(1 - np.maximum(above, 0) / shading.lining_depth) * (1 - narrow)
     inside += (lining - inside) * lined[..., None]
     inside = dark + (inside - dark) * light[..., None]
 
-    painted = frame[..., :3].astype(float)
+    result = frame[..., :3].astype(float)
     edge = dark + (lining - dark) * (lined * light)[..., None]
-    painted += (edge - painted) * (opacity * rim)[..., None]
-    painted += (inside - painted) * (opacity * cover)[..., None]
-    frame[..., :3] = np.rint(painted)
+    result += (edge - result) * (opacity * rim)[..., None]
+    result += (inside - result) * (opacity * coverage)[..., None]
+    frame[..., :3] = np.rint(result)
 
 
-def redraw(frame: Rgba, cels: Cels, ink: Record) -> None:
-    """Draw a mouth or an eye of a drawing into `frame`, leaving its alpha alone."""
-    edges, moves, to_layer = ink.edges[:, : ink.points], ink.moves[:, : ink.points], ink.to_layer
-    height, width = cels.layers.shape[1:3]
+def draw_part(frame: Rgba, variant: VariantAssets, params: Record) -> None:
+    """Draws a drawing's mouth or eye into `frame`, leaving alpha unchanged."""
+    edges, offsets, to_layer = (
+        params.edges[:, : params.points],
+        params.offsets[:, : params.points],
+        params.to_layer,
+    )
+    height, width = variant.layers.shape[1:3]
     rows, columns = np.indices(frame.shape[:2])
     x, y = np.einsum("ij,jhw->ihw", to_layer, [columns, rows, np.ones_like(rows)])
     covered = (x >= 0) & (x < width - 1) & (y >= 0) & (y < height - 1)
@@ -98,53 +105,61 @@ def redraw(frame: Rgba, cels: Cels, ink: Record) -> None:
 
     left, right = edges[0, 0, 0], edges[0, -1, 0]
     across = np.clip((2 * x - left - right) / max(right - left, 1e-3), -1, 1)
-    top, bottom = (_edge(edge, x)[0] for edge in edges)
-    distances = [_distance(edge, x, y) for edge in edges]
+    top, bottom = (_edge_height(edge, x)[0] for edge in edges)
+    distances = [_polyline_distance(edge, x, y) for edge in edges]
     between = (y > top) & (y < bottom) & (abs(across) < 1)
-    cover = _ramp(0.5 + np.where(between, 1, -1) * np.minimum(*distances) / ink.softness)
-    cover *= _ramp((bottom - top) / ink.softness)
+    coverage = _saturate(0.5 + np.where(between, 1, -1) * np.minimum(*distances) / params.softness)
+    coverage *= _saturate((bottom - top) / params.softness)
     line = np.zeros_like(x)
-    for distance, weight in zip(distances, ink.weights, strict=True):
-        half = weight * (1 - ink.taper * across**2) / 2 / ink.softness
-        line = np.maximum(line, np.minimum(_ramp(0.5 + half - distance / ink.softness), 2 * half))
+    for distance, line_width in zip(distances, params.line_widths, strict=True):
+        half = line_width * (1 - params.taper * across**2) / 2 / params.softness
+        line = np.maximum(
+            line, np.minimum(_saturate(0.5 + half - distance / params.softness), 2 * half)
+        )
 
-    # Strokes follow an edge, and sideways only near it. The iris moves, and the corners do not.
+    # Strokes follow their edge, sideways only near the corners. The gaze fades out at the corners.
     inward = np.minimum(x - left, edges[0, :, 0].max() - x)
-    sideways = np.column_stack([_ramp(1 + inward / ink.reach), np.ones_like(x)])
+    sideways = np.column_stack([_saturate(1 + inward / params.falloff), np.ones_like(x)])
     shifts = [np.zeros((len(x), 2))]
-    shifts += [_carried(edge, move, x) * sideways for edge, move in zip(edges, moves, strict=True)]
-    shifts += [_ramp(4 * inward / max(edges[0, :, 0].max() - left, 1e-3))[:, None] * ink.gaze]
+    shifts += [
+        _edge_offset(edge, offset, x) * sideways
+        for edge, offset in zip(edges, offsets, strict=True)
+    ]
+    shifts += [
+        _saturate(4 * inward / max(edges[0, :, 0].max() - left, 1e-3))[:, None] * params.gaze
+    ]
 
-    painted = frame[covered, :3].astype(float)
-    for index, (layer, ride, inside) in enumerate(zip(*cels, strict=True)):
-        if index == len(cels.layers) - 1:
-            painted += (ink.colour - painted) * line[:, None]
-        shift_x, shift_y = shifts[ride].T
+    result = frame[covered, :3].astype(float)
+    for index, (layer, anchor, inside) in enumerate(zip(*variant, strict=True)):
+        if index == len(variant.layers) - 1:
+            result += (params.colour - result) * line[:, None]
+        shift_x, shift_y = shifts[anchor].T
         colour = _bilinear(layer, x - shift_x, y - shift_y)
-        alpha = colour[:, 3] / 255 * ink.opacities[index] * (cover if inside else 1)
-        painted += (colour[:, :3] - painted) * alpha[:, None]
-    frame[covered, :3] = np.rint(painted)
+        alpha = colour[:, 3] / 255 * params.opacities[index] * (coverage if inside else 1)
+        result += (colour[:, :3] - result) * alpha[:, None]
+    frame[covered, :3] = np.rint(result)
 
 
-def _carried(points: NDArray, moves: NDArray, x: NDArray) -> NDArray:
-    """The move of an edge at `x`. Beyond a corner, it is the corner's."""
+def _edge_offset(points: NDArray, offsets: NDArray, x: NDArray) -> NDArray:
+    """An edge's displacement at `x`, clamped to the corner's beyond a corner."""
     along = np.maximum.accumulate(points[:, 0])
     segment = np.clip(np.searchsorted(along, x) - 1, 0, len(along) - 2)
-    share = _ramp((x - along[segment]) / np.maximum(np.diff(along), 1e-3)[segment])
-    return moves[segment] + np.diff(moves, axis=0)[segment] * share[:, None]
+    fraction = _saturate((x - along[segment]) / np.maximum(np.diff(along), 1e-3)[segment])
+    return offsets[segment] + np.diff(offsets, axis=0)[segment] * fraction[:, None]
 
 
-def _distance(points: NDArray, x: NDArray, y: NDArray) -> NDArray:
-    """From a line through `points`."""
+def _polyline_distance(points: NDArray, x: NDArray, y: NDArray) -> NDArray:
+    """The distance from each (x, y) to the polyline through `points`."""
     offsets, steps = np.column_stack([x, y])[:, None] - points[:-1], np.diff(points, axis=0)
-    along = _ramp((offsets * steps).sum(axis=-1) / np.maximum((steps**2).sum(axis=-1), 1e-6))
+    along = _saturate((offsets * steps).sum(axis=-1) / np.maximum((steps**2).sum(axis=-1), 1e-6))
     return np.linalg.norm(offsets - along[..., None] * steps, axis=-1).min(axis=1)
 
 
 def gather(frame: Rgba, to_frame: Float32, tile: Float32) -> None:
-    """Fill `tile` (3, height, width) with the frame's colours, from 0 to 1.
+    """Samples `tile` (3, height, width) from the frame, with colours from 0 to 1.
 
-    `to_frame` (2, 3) maps the tile to the frame. A texel averages samples about a pixel apart.
+    `to_frame` (2, 3) maps the tile to the frame. Each texel is a box filter of samples about one
+    pixel apart.
     """
     count = max(round(float(np.hypot(*to_frame[:, 0]))), 1)
     rows, columns = (np.indices([count * side for side in tile.shape[1:]]) + 0.5) / count - 0.5
@@ -154,10 +169,10 @@ def gather(frame: Rgba, to_frame: Float32, tile: Float32) -> None:
 
 
 def retouch(frame: Rgba, to_tile: Float32, maps: Float32, strength: float) -> None:
-    """Add to each colour c of the frame, from 0 to 1, `strength` times gain * c + bias.
+    """Adds `strength` * (gain * c + bias) to each colour c of the frame, taken from 0 to 1.
 
     `maps` (height, width, 6) holds three gains and three biases, and `to_tile` (2, 3) maps the
-    frame to it. They are smooth and the frame's pixels keep their detail, at any size.
+    frame to `maps`. The maps are smooth, so the frame keeps its detail at any size.
     """
     rows, columns = np.indices(frame.shape[:2])
     x, y = np.einsum("ij,jhw->ihw", to_tile, [columns, rows, np.ones_like(rows)])
@@ -168,9 +183,9 @@ def retouch(frame: Rgba, to_tile: Float32, maps: Float32, strength: float) -> No
 
 
 def yuv(image: NDArray[np.uint8], matrix: YuvMatrix) -> NDArray[np.uint8]:
-    """Limited-range 4:2:0 planes (height * 3 / 2, width) of RGB, or of RGBA over the backdrop.
+    """Limited-range I420 planes (height * 3 / 2, width) from RGB, or from RGBA over BACKDROP.
 
-    An odd side gains a copy of its last line.
+    An odd side is padded with a copy of its last row or column.
     """
     image = np.pad(image, ((0, len(image) % 2), (0, image.shape[1] % 2), (0, 0)), mode="edge")
     height, width, channels = image.shape
@@ -178,13 +193,13 @@ def yuv(image: NDArray[np.uint8], matrix: YuvMatrix) -> NDArray[np.uint8]:
     colours = (image[..., :3] * alpha + BACKDROP * (1 - alpha)) / 255
     luma = colours @ [matrix.red, 1 - matrix.red - matrix.blue, matrix.blue]
     planes = [16 + 219 * luma]
-    for channel, weight in ((2, matrix.blue), (0, matrix.red)):
-        chroma = 128 + 112 * (colours[..., channel] - luma) / (1 - weight)
+    for channel, line_width in ((2, matrix.blue), (0, matrix.red)):
+        chroma = 128 + 112 * (colours[..., channel] - luma) / (1 - line_width)
         planes.append(chroma.reshape(height // 2, 2, width // 2, 2).mean(axis=(1, 3)))
     return np.rint(np.concatenate(planes, axis=None)).astype(np.uint8).reshape(-1, width)
 
 
-def _edge(points: NDArray, x: NDArray) -> tuple[NDArray, NDArray]:
+def _edge_height(points: NDArray, x: NDArray) -> tuple[NDArray, NDArray]:
     """An edge's height at `x`, and the cosine of its slope there."""
     along = np.maximum.accumulate(points[:, 0])
     slopes = np.diff(points[:, 1]) / np.maximum(np.diff(along), 1e-3)
@@ -193,7 +208,7 @@ def _edge(points: NDArray, x: NDArray) -> tuple[NDArray, NDArray]:
     return height, 1 / np.sqrt(1 + slopes[segment] ** 2)
 
 
-def _ramp(values: NDArray) -> NDArray:
+def _saturate(values: NDArray) -> NDArray:
     return np.clip(values, 0, 1)
 
 

@@ -1,4 +1,4 @@
-"""TODO"""
+"""FOMM networks with random weights, for the tests and benchmarks that need no trained model."""
 
 import tempfile
 from collections.abc import Iterator
@@ -19,17 +19,17 @@ from ..trainers.export.graphs import export_generator, export_predictor
 
 
 class UntrainedFomm(torch.nn.Module):
-    """The papers' networks with random weights, which take as long as trained ones.
+    """The FOMM networks with random weights, which run as fast as trained ones.
 
-    Their batch statistics are those of a real picture. Without that, the signal would die away in
-    the layers, and any two ways of running them would agree.
+    The batch normalisation statistics come from a real image. Without them, activations would
+    vanish in the layers, and any two runtimes would agree.
     """
 
     def __init__(self, sizes: Sizes, avatar: Avatar, device: str = "cpu") -> None:
         super().__init__()
         self.sizes = sizes
-        square, points = align_face(avatar.picture, avatar.portrait.landmarks, sizes.side)
-        images = [to_nchw(image) for image in (square, landmark_image(points, sizes.side))]
+        crop, points = align_face(avatar.picture, avatar.portrait.landmarks, sizes.side)
+        images = [to_nchw(image) for image in (crop, landmark_image(points, sizes.side))]
         with torch.random.fork_rng(), torch.device(device), torch.no_grad():
             torch.manual_seed(0)
             self.detector, self.generator = KeypointDetector(sizes), OcclusionAwareGenerator(sizes)
@@ -38,10 +38,10 @@ class UntrainedFomm(torch.nn.Module):
             self.detector.maps.weight.normal_(std=0.1 / self.detector.maps.weight[0].numel() ** 0.5)
             for layer in self.modules():
                 if isinstance(layer, torch.nn.BatchNorm2d):
-                    layer.momentum = None  # one batch sets them
-            seen = torch.tensor(np.concatenate(images))
-            keypoints = self.detector(seen)
-            self.generator(seen, seen, keypoints, keypoints + 0.05 * torch.randn_like(keypoints))
+                    layer.momentum = None  # a cumulative average, which one batch sets
+            batch = torch.tensor(np.concatenate(images))
+            keypoints = self.detector(batch)
+            self.generator(batch, batch, keypoints, keypoints + 0.05 * torch.randn_like(keypoints))
         self.eval().requires_grad_(False).cpu()
 
     @contextmanager
@@ -54,12 +54,11 @@ class UntrainedFomm(torch.nn.Module):
             yield FommModels.read(Path(folder), entry, threads)
 
 
-def mid_word(avatar: Avatar, keypoints: int, seed: int = 0) -> Motion:
+def speaking_motion(avatar: Avatar, keypoints: int, seed: int = 0) -> Motion:
     """A turned head with parted lips, for any generator."""
     rng, points = np.random.default_rng(seed), avatar.neutral.keypoints.copy()
-    points[[*layout.lower(layout.INNER_LIPS)[1:-1], *layout.lower(layout.OUTER_LIPS)[1:-1]], 1] += (
-        0.08
-    )
+    for lips in (layout.INNER_LIPS, layout.OUTER_LIPS):
+        points[layout.lower(lips)[1:-1], 1] += 0.08
     pose, fomm_offsets = (
         0.05 * rng.standard_normal(shape, np.float32) for shape in (6, (keypoints, 6))
     )

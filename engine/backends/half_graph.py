@@ -1,4 +1,4 @@
-"""From an exported network to the graph that a GPU runs: FP16, for a batch of any size."""
+"""Converts an exported network for a GPU: mixed precision, and a dynamic batch axis."""
 
 import tempfile
 from pathlib import Path
@@ -8,23 +8,21 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-HALF, FULL = TensorProto.FLOAT16, TensorProto.FLOAT
+FP16, FP32 = TensorProto.FLOAT16, TensorProto.FLOAT
 BATCH = "batch"
-# Convolutions run in FP16, and these keep it. All else, and so all grid arithmetic, is FP32.
-_BETWEEN_CONVOLUTIONS = {
+# Convolutions run in FP16, and these operators keep FP16 inputs. All others, and so all flow
+# arithmetic, run in FP32.
+_FP16_PASS_THROUGH = {
     "Add", "AveragePool", "BatchNormalization", "Concat", "LeakyRelu", "Relu", "Resize", "Sigmoid",
 }  # fmt: skip
-_TO_PLANES, _TO_PIXELS = [0, 3, 1, 2], [0, 2, 3, 1]
+_TO_NCHW, _TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
 
 
-def half_graph(path: Path, *, packed: bool) -> onnx.ModelProto:
-    """If `packed`, images go in and out as FP16 (batch, height, width, channels).
-
-    That is the order that tensor cores want. Otherwise they stay as the file has them.
-    """
-    model = _folded(path)
-    _batch(model.graph)
-    _halve(model.graph, packed)
+def half_graph(path: Path, *, channels_last: bool) -> onnx.ModelProto:
+    """With `channels_last`, images go in and out as FP16 NHWC, the tensor cores' layout."""
+    model = _fold_constants(path)
+    _make_batch_dynamic(model.graph)
+    _convert_to_fp16(model.graph, channels_last)
     return model
 
 
@@ -32,8 +30,8 @@ def shape_of(value: onnx.ValueInfoProto, batch: int) -> tuple[int, ...]:
     return batch, *(dim.dim_value for dim in value.type.tensor_type.shape.dim[1:])
 
 
-def _folded(path: Path) -> onnx.ModelProto:
-    """With its constants worked out. The basic level brings in no operator of ONNX Runtime's."""
+def _fold_constants(path: Path) -> onnx.ModelProto:
+    """Constant folding, at the basic level, which adds no operator specific to ONNX Runtime."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.intra_op_num_threads, options.log_severity_level = 1, 4
@@ -46,8 +44,8 @@ def _folded(path: Path) -> onnx.ModelProto:
     return model
 
 
-def _batch(graph: onnx.GraphProto) -> None:
-    """The file was traced on a batch of one, which stays on the first axis throughout."""
+def _make_batch_dynamic(graph: onnx.GraphProto) -> None:
+    """The file was traced with a batch of 1, which stays on the first axis throughout."""
     constants = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
         if node.op_type == "Reshape":  # 0 keeps an axis as it is
@@ -55,67 +53,67 @@ def _batch(graph: onnx.GraphProto) -> None:
             node.input[1] = f"{node.output[0]}.shape"
             graph.initializer.append(numpy_helper.from_array(shape, node.input[1]))
     if [node.op_type for node in graph.node[-2:]] == ["Gather", "Transpose"]:
-        # A painter's file drops the batch axis at its end.
+        # This ending drops the batch axis, as a painter's file does; the axis is put back.
         source, result = graph.node[-2].input[0], graph.output[0]
         del graph.node[-2:]
-        graph.node.append(helper.make_node("Transpose", [source], [result.name], perm=_TO_PIXELS))
+        graph.node.append(helper.make_node("Transpose", [source], [result.name], perm=_TO_NHWC))
         result.type.tensor_type.shape.dim.insert(0, onnx.TensorShapeProto.Dimension())
     for value in (*graph.input, *graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = BATCH
 
 
-def _halve(graph: onnx.GraphProto, packed: bool) -> None:
+def _convert_to_fp16(graph: onnx.GraphProto, channels_last: bool) -> None:
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     nodes: list[onnx.NodeProto] = []
     types: dict[str, int] = {}  # of each tensor that is computed
     renamed: dict[str, str] = {}
 
-    def add(kind: str, source: str, result: str, precision: int, **attributes: object) -> str:
-        nodes.append(helper.make_node(kind, [source], [result], **attributes))  # pyright: ignore[reportArgumentType]
+    def add(op_type: str, source: str, result: str, precision: int, **attributes: object) -> str:
+        nodes.append(helper.make_node(op_type, [source], [result], **attributes))  # pyright: ignore[reportArgumentType]
         types[result] = precision
         return result
 
     def cast(name: str, precision: int) -> str:
-        other = f"{name}.{precision}"
-        if name in constants and constants[name].dtype == np.float32 and precision == HALF:
-            constants[other] = constants[name].astype(np.float16)
+        cast_name = f"{name}.{precision}"
+        if name in constants and constants[name].dtype == np.float32 and precision == FP16:
+            constants[cast_name] = constants[name].astype(np.float16)
         elif types.get(name, precision) == precision:
             return name
-        elif other not in types:
-            add("Cast", name, other, precision, to=precision)
-        return other
+        elif cast_name not in types:
+            add("Cast", name, cast_name, precision, to=precision)
+        return cast_name
 
     for value in graph.input:
-        types[value.name] = FULL
-        if packed and _pack(value):
-            planes = f"{value.name}.planes"
-            renamed[value.name] = add("Transpose", value.name, planes, HALF, perm=_TO_PLANES)
-    renamed |= {value.name: f"{value.name}.planes" for value in graph.output}
+        types[value.name] = FP32
+        if channels_last and _declare_nhwc(value):
+            nchw = f"{value.name}.nchw"
+            renamed[value.name] = add("Transpose", value.name, nchw, FP16, perm=_TO_NCHW)
+    renamed |= {value.name: f"{value.name}.nchw" for value in graph.output}
     for node in graph.node:
         inputs = [renamed.get(name, name) for name in node.input]
-        halves = all(types.get(name, HALF) == HALF for name in inputs)
-        keeps_half = node.op_type in _BETWEEN_CONVOLUTIONS and halves
-        precision = HALF if node.op_type == "Conv" or keeps_half else FULL
+        all_fp16 = all(types.get(name, FP16) == FP16 for name in inputs)
+        keeps_half = node.op_type in _FP16_PASS_THROUGH and all_fp16
+        precision = FP16 if node.op_type == "Conv" or keeps_half else FP32
         values = 1 if node.op_type == "Resize" else len(inputs)  # its scales are always FP32
         node.input[:] = [cast(name, precision) for name in inputs[:values]] + inputs[values:]
         node.output[:] = [renamed.get(name, name) for name in node.output]
         types |= dict.fromkeys(node.output, precision)
         nodes.append(node)
     for value in graph.output:
-        if packed and _pack(value):
-            add("Transpose", cast(renamed[value.name], HALF), value.name, HALF, perm=_TO_PIXELS)
+        if channels_last and _declare_nhwc(value):
+            add("Transpose", cast(renamed[value.name], FP16), value.name, FP16, perm=_TO_NHWC)
         else:
-            add("Identity", cast(renamed[value.name], FULL), value.name, FULL)
+            add("Identity", cast(renamed[value.name], FP32), value.name, FP32)
 
     used = dict.fromkeys(name for node in nodes for name in node.input if name in constants)
     weights = [numpy_helper.from_array(constants[name], name) for name in used]
     graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, weights))
 
 
-def _pack(value: onnx.ValueInfoProto) -> bool:
-    """Declare an image as packed. False for anything else."""
+def _declare_nhwc(value: onnx.ValueInfoProto) -> bool:
+    """Redeclares a rank-4 tensor as FP16 NHWC. Returns False for any other rank."""
     shape = shape_of(value, 1)
     if len(shape) == 4:
-        pixels = [BATCH, *(shape[axis] for axis in _TO_PIXELS[1:])]
-        value.CopyFrom(helper.make_tensor_value_info(value.name, HALF, pixels))
+        nhwc = [BATCH, *(shape[axis] for axis in _TO_NHWC[1:])]
+        value.CopyFrom(helper.make_tensor_value_info(value.name, FP16, nhwc))
     return len(shape) == 4

@@ -1,13 +1,22 @@
-"""Running an exported network with ONNX Runtime."""
+"""Exported networks: running one with ONNX Runtime, and describing one to a GPU runtime."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from ..arrays import Floats
 from ..errors import InputError
 
 
+class NetworkSpec(NamedTuple):
+    """An ONNX file, and how a GPU runs it."""
+
+    path: Path
+    max_batch: int
+    channels_last: bool  # whether images go in and out as FP16 NHWC, and not as the file has them
+
+
 class OnnxModel:
-    """Holds no stream's state, so any number of sessions and threads can share it."""
+    """A stateless CPU session, which any number of streams and threads can share."""
 
     def __init__(self, path: Path, threads: int = 1) -> None:
         """Most networks are too small to gain from `threads`. 0 takes every core."""

@@ -1,4 +1,4 @@
-"""Building and running engines, with TensorRT or with TensorRT for RTX."""
+"""Builds and runs engines, with TensorRT or with TensorRT for RTX."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -11,16 +11,17 @@ from ...kernels.cuda import GpuError
 from ...kernels.cuda.compiler import cache_folder, disk_cached
 from ...kernels.cuda.device import Buffer, Gpu, Stream
 from . import half_graph
+from .onnx import NetworkSpec
 
 CLASSIC, RTX = "tensorrt", "tensorrt_rtx_bindings"  # their modules
 # One engine of TensorRT for RTX suits every card from Ampere on, and Turing needs its own.
-AMPERE_ON, TURING = "ampere-on", "sm_75"
+AMPERE_PLUS, TURING = "ampere-on", "sm_75"
 
 Result = TypeVar("Result")
 
 
 class TensorRt:
-    """One of the two libraries."""
+    """One of the two libraries, with a logger that collects its errors."""
 
     def __init__(self, module: Any, *, rtx: bool) -> None:  # noqa: ANN401
         self.module, self.rtx = module, rtx
@@ -38,31 +39,31 @@ class TensorRt:
         self.logger = Logger()  # The library keeps one for the whole process.
 
     def target(self, gpu: Gpu) -> str | None:
-        """What an engine for this GPU is built for, or None if the library does not support it."""
+        """The build target for this GPU, or None if the library does not support the GPU."""
         if not self.rtx:
             return f"{gpu.name} {gpu.arch}"
         if not hasattr(self.module.ComputeCapability, gpu.arch.replace("sm_", "SM")):
             return None
-        return TURING if gpu.arch == TURING else AMPERE_ON
+        return TURING if gpu.arch == TURING else AMPERE_PLUS
 
-    def engine_path(self, path: Path, target: str, most: int, *, packed: bool) -> Path:
-        """It depends on the model, the GPU, the library's version, and how we lower the model."""
-        key = hashlib.sha256(repr((self.name, target, most, packed)).encode())
-        for part in (path, Path(half_graph.__file__), Path(__file__)):
+    def engine_path(self, spec: NetworkSpec, target: str) -> Path:
+        """The cache file, keyed by the model, the target, the library and this conversion code."""
+        key = hashlib.sha256(repr((self.name, target, spec.max_batch, spec.channels_last)).encode())
+        for part in (spec.path, Path(half_graph.__file__), Path(__file__)):
             key.update(part.read_bytes())
-        return cache_folder() / "engines" / f"{path.stem}-{key.hexdigest()[:24]}.engine"
+        return cache_folder() / "engines" / f"{spec.path.stem}-{key.hexdigest()[:24]}.engine"
 
-    def engine(self, path: Path, target: str, most: int, *, packed: bool) -> bytes:
-        """The engine for batches of up to `most`, from the cache if it has been built before."""
+    def engine(self, spec: NetworkSpec, target: str) -> bytes:
+        """The serialised engine, from the cache if it has been built before."""
 
-        def make() -> bytes:
-            model = half_graph.half_graph(path, packed=packed)
-            return self.build(model.SerializeToString(), path.name, target, most)
+        def build_engine() -> bytes:
+            model = half_graph.half_graph(spec.path, channels_last=spec.channels_last)
+            return self.build(model.SerializeToString(), spec.path.name, target, spec.max_batch)
 
-        return disk_cached(self.engine_path(path, target, most, packed=packed), make)
+        return disk_cached(self.engine_path(spec, target), build_engine)
 
-    def build(self, model: bytes, name: str, target: str, most: int) -> bytes:
-        """Classic TensorRT times its kernels on the current GPU. The other needs none."""
+    def build(self, model: bytes, name: str, target: str, max_batch: int) -> bytes:
+        """Classic TensorRT tunes its kernels on the current GPU. TensorRT for RTX needs no GPU."""
         trt = self.module
         builder = self.call("start", lambda: trt.Builder(self.logger))
         # Each tensor keeps the precision that the graph gives it.
@@ -73,10 +74,10 @@ class TensorRt:
         for tensor in map(network.get_input, range(network.num_inputs)):
             first, *rest = tensor.shape
             if first < 0:
-                profile.set_shape(tensor.name, (1, *rest), (1, *rest), (most, *rest))
+                profile.set_shape(tensor.name, (1, *rest), (1, *rest), (max_batch, *rest))
         config.add_optimization_profile(profile)
         if self.rtx:
-            config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # or it cannot be captured
+            config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # for CUDA graph capture
         if target == TURING:
             config.num_compute_capabilities = 1
             config.set_compute_capability(trt.ComputeCapability.SM75, 0)
@@ -84,7 +85,7 @@ class TensorRt:
         return bytes(plan)
 
     def call(self, purpose: str, function: Callable[[], Result]) -> Result:
-        """The library fails by returning None or False, and tells only its logger why."""
+        """Raises `GpuError` with the logged reason if `function` returns None or False."""
         self._errors.clear()
         try:
             result = function()
@@ -99,7 +100,7 @@ class TensorRt:
 
 @cache
 def libraries() -> tuple[TensorRt, ...]:
-    """Those that are installed and load, classic TensorRT first."""
+    """The libraries that are installed and load, classic TensorRT first."""
     found = []
     for name in (CLASSIC, RTX):
         try:
@@ -112,13 +113,14 @@ def libraries() -> tuple[TensorRt, ...]:
 
 
 class TensorRtNetwork:
-    def __init__(self, library: TensorRt, gpu: Gpu, path: Path, most: int, *, packed: bool) -> None:
+    def __init__(self, library: TensorRt, gpu: Gpu, spec: NetworkSpec) -> None:
         self._library, self._gpu = library, gpu
-        gpu.bind()
-        plan = library.engine(path, library.target(gpu) or "", most, packed=packed)
+        gpu.make_current()
+        plan = library.engine(spec, library.target(gpu) or "")
         self._runtime = library.call("start", lambda: library.module.Runtime(library.logger))
         self._engine = library.call(
-            f"load the engine of {path.name}", lambda: self._runtime.deserialize_cuda_engine(plan)
+            f"load the engine of {spec.path.name}",
+            lambda: self._runtime.deserialize_cuda_engine(plan),
         )
 
     def bind(
@@ -126,25 +128,25 @@ class TensorRtNetwork:
     ) -> Callable[[], None]:
         """Each binding has a context of its own, as a captured graph holds its context's state."""
         library, engine, modes = self._library, self._engine, self._library.module.TensorIOMode
-        self._gpu.bind()
+        self._gpu.make_current()
         settings, scratch = (
             self._context_settings(),
             Buffer(self._gpu, engine.device_memory_size_v2),
         )
         context = library.call("make a context", lambda: engine.create_execution_context(settings))
         context.set_device_memory(int(scratch), scratch.size)
-        waiting = {modes.INPUT: list(inputs), modes.OUTPUT: list(outputs)}
+        unbound = {modes.INPUT: list(inputs), modes.OUTPUT: list(outputs)}
 
         def attach(name: str) -> bool:
             mode, (_, *shape) = engine.get_tensor_mode(name), engine.get_tensor_shape(name)
             shaped = mode != modes.INPUT or context.set_input_shape(name, (count, *shape))
-            return shaped and context.set_tensor_address(name, int(waiting[mode].pop(0)))
+            return shaped and context.set_tensor_address(name, int(unbound[mode].pop(0)))
 
         names = map(engine.get_tensor_name, range(engine.num_io_tensors))
         library.call(f"take a batch of {count}", lambda: all(map(attach, names)))
 
         def run(_alive: object = (settings, scratch, inputs, outputs)) -> None:
-            self._gpu.bind()
+            self._gpu.make_current()
             library.call("run an engine", lambda: context.execute_async_v3(int(stream)))
 
         run()  # The first run after a change of shape does work that cannot be captured.
@@ -158,7 +160,7 @@ class TensorRtNetwork:
             return memory
         config = self._engine.create_runtime_config()
         config.set_execution_context_allocation_strategy(memory)
-        # Or the slow kernel that stands in while the right one compiles would be captured.
+        # Lazy specialisation would leave a slow fallback kernel in the captured graph.
         eager = trt.DynamicShapesKernelSpecializationStrategy.EAGER
         config.dynamic_shapes_kernel_specialization_strategy = eager
         return config

@@ -1,4 +1,4 @@
-"""FONT's driver as published: sound, pose and face in, the generator's own keypoints out."""
+"""FONT's keypoint predictor: audio, pose and identity in, unsupervised FOMM keypoints out."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class FontDriver:
-    """One stream's state. The voice driver hears the sound and samples the pose for it."""
+    """One stream's LSTM state. `VoiceDriver` supplies the MFCC window and the sampled pose."""
 
     def __init__(self, models: FommModels, avatar: "Avatar") -> None:
         self._models, self._predictor = models, models.models["predictor"]
@@ -24,18 +24,18 @@ class FontDriver:
         self.fit(avatar)
 
     def fit(self, avatar: "Avatar") -> None:
-        """Move this face from now on."""
-        square = head_crop(avatar, self._models.side)
+        """Encodes the identity of the avatar to drive from now on."""
+        crop = head_crop(avatar, self._models.side)
         (self._face,) = self._models.models["face"](
-            picture=to_nchw(square), source=self._models.detect_keypoints(square)
+            picture=to_nchw(crop), source=self._models.detect_keypoints(crop)
         )
 
     def step(self, window: Floats, motion: Motion) -> Motion:
-        """`motion` with the keypoints that go with its pose and with this MFCC window."""
-        change, self._state = self._predictor(
+        """`motion` with the `fomm_offsets` predicted from its pose and this MFCC window."""
+        offsets, self._state = self._predictor(
             windows=window.reshape(1, 1, -1),
             pose=(motion.pose / POSE_UNITS)[None, None],
             face=self._face,
             state=self._state,
         )
-        return replace(motion, fomm_offsets=change[0, 0])
+        return replace(motion, fomm_offsets=offsets[0, 0])

@@ -37,12 +37,16 @@ class FommModels(FommWeights):
         return np.ascontiguousarray(self.models["decoder"](warped=warped)[0][0].transpose(1, 2, 0))
 
     def reenact(
-        self, source: Pixels, source_marks: Pixels, driving: Pixels, driving_marks: Pixels
+        self,
+        source: Pixels,
+        source_landmark_image: Pixels,
+        driving: Pixels,
+        driving_landmark_image: Pixels,
     ) -> Pixels:
-        """Generates one evaluation pair. The `marks` are landmark images, used as in training."""
+        """Generates one evaluation pair, with landmark images used as in training."""
         for_source, for_driving = SEES_LANDMARK_IMAGES[self.sees]
-        encoded = self.encode(source, source_marks if for_source else source)
-        keypoints = self.detect_keypoints(driving_marks if for_driving else driving)
+        encoded = self.encode(source, source_landmark_image if for_source else source)
+        keypoints = self.detect_keypoints(driving_landmark_image if for_driving else driving)
         return np.rint(255 * self.generate(encoded, keypoints)).astype(np.uint8)
 
 

@@ -1,133 +1,143 @@
-"""One avatar's pixels and maps, laid out for one output size."""
+"""A scene: one avatar's mesh, textures and tables, precomputed for one view."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from ...kernels.inputs import Float32, Int32, Shading, Skin
+from ...kernels.cpu import draw_params
+from ...kernels.inputs import (
+    DrawParams,
+    Float32,
+    Int32,
+    OpeningAssets,
+    Record,
+    RenderAssets,
+    VariantAssets,
+)
 from ..arrays import Floats, Ints, Pixels
 from ..face import layout
+from ..face.head import apply_pose
+from ..face.landmarks import subdivision_matrix
+from ..face.layout import KEYPOINTS, max_gap
 from ..framing import frame_transform
-from ..media.affine import compose, resample, transform
-from ..motion import SHIFT_X, Motion
-from ..rig.opening import Opening
+from ..media.affine import compose, crop_transform, resample, transform
+from ..motion import SHIFT_X, Motion, lip_rounding
+from ..rig.drawn.mouth import SHUT_GAP
+from ..rig.drawn.parts import DrawnPart
+from ..rig.drawn.variant import Variant
+from ..rig.opening import TEXEL_DENSITY, Opening, to_rgb_tuple
 from ..settings import ViewSettings
-from .background import is_opaque, layers, margin
-from .planner import Planner, StagedFeature, staged_layers
-from .tiles import TILES, Tile
+from .background import is_opaque, padding, split_layers
 
 if TYPE_CHECKING:
     from ..avatar import Avatar
 
-_ACROSS = np.array([-1, 1], np.float32)
+_FLIP_X = np.array([-1, 1], np.float32)
+_MOTION_SHAPES = (KEYPOINTS, 2), (KEYPOINTS, 2, 2), (2,)
 
 
-@dataclass(frozen=True)
-class StagedOpening:
-    edges: Ints  # (2, n) vertices
-    layers: Pixels
-    plane: Floats  # (4, 3): from the layers' texels to head space, both homogeneous
-    watched: Ints  # While these keypoints lie as in the picture, the picture shows its own inside.
-    fade_in: float
-    anchor: int
-    layer_motion: Float32  # (L, 3), texels per eye distance
-    shading: Shading
-
-
-@dataclass(frozen=True)
-class StagedTile:
-    depth: float
-    picture: Float32  # (3, height, width): what the picture shows in the tile
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scene:
-    width: int
-    height: int
-    opaque: bool
-    background: Pixels  # (height, width, 4)
-    texture: Pixels  # the person, RGBA
-    texels: Float32  # (V, 2): each vertex's place in the texture
-    triangles: Int32  # (T, 3), from back to front
-    skin: Skin
+    assets: RenderAssets
     projection: Float32  # (2, 4): from head space to the frame
     unit: float  # pixels per eye distance
+    mirrored: bool  # whether the projection reverses handedness
     source: Motion
     neutral: Motion
-    from_source: Float32  # (KEYPOINTS, 2, 2): the inverses of the source's Jacobians
-    openings: tuple[StagedOpening, ...]
-    features: tuple[StagedFeature, ...]
-    tiles: dict[Tile, StagedTile]
+    # The tables that `kernels/cpu/draw_params.py` reads.
+    face_row: Record
+    opening_table: NDArray[Any]
+    variant_table: NDArray[Any]
 
-    @cached_property
-    def planner(self) -> Planner:
-        return Planner(self)
+    def write_draw_params(self, motion: Motion, params: DrawParams) -> None:
+        """Overwrites `params` with those of `motion`, which takes a few microseconds."""
+        if self.mirrored:
+            motion = self._flip_shifts(motion)
+        keypoints = np.ascontiguousarray(motion.keypoints, np.float32)
+        jacobians = np.ascontiguousarray(motion.jacobians, np.float32)
+        hair = np.ascontiguousarray(motion.hair, np.float32)
+        if (shapes := (keypoints.shape, jacobians.shape, hair.shape)) != _MOTION_SHAPES:
+            raise ValueError(
+                f"a motion's keypoints, Jacobians and hair are {shapes}, not {_MOTION_SHAPES}"
+            )
+        face, posed = self.face_row, apply_pose(self.projection, self.unit, motion.pose)
+        draw_params.write_deformation(face, keypoints, jacobians, hair, posed, params.deformation)
+        params.counts.fill(0)
+        if len(self.opening_table):
+            rounding = float(max(lip_rounding(keypoints, self.neutral.keypoints), 0))
+            gap = layout.lip_gap(keypoints)
+            params.counts[0] = draw_params.write_openings(
+                face, self.opening_table, keypoints, posed, rounding, gap, params.openings
+            )
+        if len(self.variant_table):
+            params.counts[1] = draw_params.write_parts(
+                self.variant_table, keypoints, posed, params.parts
+            )
 
-    def oriented(self, motion: Motion) -> Motion:
-        """In a mirror, `motion` with its shifts along the picture's x turned round."""
-        if not self._mirrored:
-            return motion
+    def _flip_shifts(self, motion: Motion) -> Motion:
+        """Negates the shifts that are along the frame's x axis, which the projection misses."""
         pose, keypoints = motion.pose.copy(), motion.keypoints.copy()
         pose[SHIFT_X] *= -1
         shoulders = layout.SHOULDERS, 0
         keypoints[shoulders] = 2 * self.source.keypoints[shoulders] - keypoints[shoulders]
-        return replace(motion, pose=pose, keypoints=keypoints, hair=motion.hair * _ACROSS)
-
-    @cached_property
-    def _mirrored(self) -> bool:
-        return bool(np.linalg.det(self.projection[:, :2]) < 0)
+        return replace(motion, pose=pose, keypoints=keypoints, hair=motion.hair * _FLIP_X)
 
 
-def build_scene(
-    avatar: "Avatar", view: ViewSettings, tiles: Iterable[Tile] = TILES.values()
-) -> Scene:
-    """`tiles` are those that a painter will ask for."""
+def build_scene(avatar: "Avatar", view: ViewSettings) -> Scene:
     to_frame, width, height = frame_transform(avatar, view)
-    scale = float(to_frame[1, 1])
-    unit = avatar.face.eye_distance * scale
-    upright = compose(to_frame, avatar.face.upright_transform)
-    layer, background = layers(avatar, view, to_frame, width, height)
-
-    # Bilinear samples blur by turns as the head drifts over the pixel grid, unless the texture is
-    # finer than the detail in it. On a large face that does not show, and would cost much memory.
-    fineness = float(np.clip(2.5 / scale, 0.5, 2 if unit < 200 else 1))
-    points = transform(upright, avatar.mesh.points) + margin(avatar, to_frame)
-    triangles = _visible(avatar, points, layer[..., 3])
-    used = points[triangles].reshape(-1, 2)
-    first = np.maximum(np.floor(used.min(axis=0)), 0)
-    last = np.minimum(np.ceil(used.max(axis=0)), np.array(layer.shape[1::-1]) - 1)
-    into_texture = fineness * np.column_stack([np.eye(2), -first])
-    texture = resample(layer, into_texture, *((last - first) * fineness + 2).astype(int))
-
-    return Scene(
-        width,
-        height,
-        is_opaque(avatar, view),
-        background,
-        texture,
-        transform(into_texture, points).astype(np.float32),
-        np.ascontiguousarray(triangles[:, ::-1]) if view.mirror else triangles,
+    unit = avatar.face.eye_distance * float(to_frame[1, 1])
+    projection = compose(to_frame, avatar.face.projection).astype(np.float32)
+    person, background = split_layers(avatar, view, to_frame, width, height)
+    triangles, texels, texture = _textured_mesh(avatar, person, to_frame, unit)
+    opening_table, openings = _prepare_openings(avatar, unit)
+    variant_table, variants = _prepare_variants(avatar, unit)
+    assets = RenderAssets(
         avatar.skin,
-        compose(to_frame, avatar.face.projection).astype(np.float32),
+        np.ascontiguousarray(triangles[:, ::-1]) if view.mirror else triangles,
+        texels,
+        texture,
+        background,
+        is_opaque(avatar, view),
+        openings,
+        variants,
+    )
+    return Scene(
+        assets,
+        projection,
         unit,
+        bool(np.linalg.det(projection[:, :2]) < 0),
         avatar.source,
         avatar.neutral,
-        np.linalg.inv(avatar.source.jacobians).astype(np.float32),
-        tuple(
-            _stage_opening(opening, edges, unit)
-            for opening, edges in zip(avatar.openings, avatar.mesh.openings, strict=True)
-        ),
-        tuple(StagedFeature(feature, avatar.neutral, unit) for feature in avatar.parts),
-        {tile: _stage_tile(avatar, tile) for tile in tiles if avatar.kind == "photo"},
+        _face_row(avatar, projection, unit),
+        opening_table,
+        variant_table,
     )
 
 
-def _visible(avatar: "Avatar", points: Floats, alpha: Pixels) -> Int32:
-    """The triangles that hold any of the person, from back to front."""
+def _textured_mesh(
+    avatar: "Avatar", person: Pixels, to_frame: Floats, unit: float
+) -> tuple[Int32, Float32, Pixels]:
+    """The visible triangles, each vertex's texture coordinates, and the texture."""
+    # Supersampling: bilinear blur pulses as the head drifts over the pixel grid, unless the texture
+    # is finer than its detail. On a large face the pulsing does not show, and memory would be high.
+    supersampling = float(np.clip(2.5 / float(to_frame[1, 1]), 0.5, 2 if unit < 200 else 1))
+    upright = compose(to_frame, avatar.face.upright_transform)
+    points = transform(upright, avatar.mesh.points) + padding(avatar, to_frame)
+    triangles = _visible_triangles(avatar, points, person[..., 3])
+    corners = points[triangles].reshape(-1, 2)
+    low = np.maximum(np.floor(corners.min(axis=0)), 0)
+    high = np.minimum(np.ceil(corners.max(axis=0)), np.array(person.shape[1::-1]) - 1)
+    to_texture = supersampling * np.column_stack([np.eye(2), -low])
+    texture = resample(person, to_texture, *((high - low) * supersampling + 2).astype(int))
+    return triangles, transform(to_texture, points).astype(np.float32), texture
+
+
+def _visible_triangles(avatar: "Avatar", points: Floats, alpha: Pixels) -> Int32:
+    """The triangles whose bounding boxes hold any of the person, from back to front."""
     triangles = avatar.mesh.triangles
     sums = cv2.integral((alpha > 0).astype(np.uint8))
     limit = alpha.shape[::-1]
@@ -137,15 +147,34 @@ def _visible(avatar: "Avatar", points: Floats, alpha: Pixels) -> Int32:
         sums[bottom, right] + sums[top, left] > sums[top, right] + sums[bottom, left]
     ]
     depths = avatar.face.head.to_image(avatar.skin.vertices)[triangles, 2].mean(axis=1)
-    # Bands of depth, each drawn downwards, keep the order right and the texture in the cache.
+    # A coarse depth sort, then a sort from top to bottom, which keeps texture reads in the cache.
     bands = np.floor(-depths / avatar.face.eye_distance / 0.25)
     return triangles[np.lexsort([points[triangles, 1].mean(axis=1), bands])].astype(np.int32)
 
 
-def _stage_opening(opening: Opening, edges: Ints, unit: float) -> StagedOpening:
-    pixels, plane = staged_layers(opening.layers, opening.corner, 1.5 * unit)
-    texels = 1 / float(plane[0, 0])
-    shading = opening.shading
+def _face_row(avatar: "Avatar", projection: Float32, unit: float) -> Record:
+    row: Record = np.zeros(1, draw_params.FACE_ROW)[0]
+    row.projection, row.unit, row.shoulders = projection, unit, layout.SHOULDERS
+    row.source[:KEYPOINTS] = avatar.source.keypoints
+    row.neutral[:KEYPOINTS] = avatar.neutral.keypoints
+    row.inverse_jacobians[:KEYPOINTS] = np.linalg.inv(avatar.source.jacobians)
+    return row
+
+
+def _prepare_openings(
+    avatar: "Avatar", unit: float
+) -> tuple[NDArray[Any], tuple[OpeningAssets, ...]]:
+    """A table row and the assets for each opening of a photo."""
+    table = np.zeros(len(avatar.openings), draw_params.OPENING_ROW)
+    return table, tuple(
+        _prepare_opening(opening, edges, unit, row)
+        for opening, edges, row in zip(avatar.openings, avatar.mesh.openings, table, strict=True)
+    )
+
+
+def _prepare_opening(opening: Opening, edges: Ints, unit: float, row: Record) -> OpeningAssets:
+    layers, plane = _downscale_layers(opening.layers, opening.corner, 1.5 * unit)
+    texels, shading = 1 / float(plane[0, 0]), opening.shading
     shading = shading._replace(
         softness=max(shading.softness, 1 / unit) * texels,
         rim_width=max(shading.rim_width, 1.2 / unit) * texels,
@@ -153,13 +182,57 @@ def _stage_opening(opening: Opening, edges: Ints, unit: float) -> StagedOpening:
         full_gap=shading.full_gap * texels,
         lining_depth=shading.lining_depth * texels,
     )
-    watched = np.append(opening.loop, opening.anchor)
-    layer_motion = (opening.layer_motion * texels).astype(np.float32)
-    return StagedOpening(
-        edges, pixels, plane, watched, opening.fade_in, opening.anchor, layer_motion, shading
+    row.plane, row.shading = plane, tuple(shading)
+    row.fade_in, row.anchor = opening.fade_in, opening.anchor
+    row.triggers[np.append(opening.loop, opening.anchor)] = True
+    row.layer_motion[: len(opening.layer_motion)] = opening.layer_motion * texels
+    row.purses = row.layer_motion[:, 2].any()
+    return OpeningAssets(edges.astype(np.int32), layers)
+
+
+def _prepare_variants(
+    avatar: "Avatar", unit: float
+) -> tuple[NDArray[Any], tuple[VariantAssets, ...]]:
+    """A table row and the assets for each variant of each part of a drawing."""
+    variants = [(part, variant) for part in avatar.parts for variant in part.variants]
+    table = np.zeros(len(variants), draw_params.VARIANT_ROW)
+    return table, tuple(
+        _prepare_variant(part, variant, avatar.neutral.keypoints, unit, row)
+        for (part, variant), row in zip(variants, table, strict=True)
     )
 
 
-def _stage_tile(avatar: "Avatar", tile: Tile) -> StagedTile:
-    picture = tile.crop(avatar.picture, avatar.face)[..., :3].transpose(2, 0, 1)
-    return StagedTile(tile.depth(avatar.face), np.ascontiguousarray(picture / 255, np.float32))
+def _prepare_variant(
+    part: DrawnPart, variant: Variant, neutral: Floats, unit: float, row: Record
+) -> VariantAssets:
+    edges = np.stack([layout.upper(part.loop), layout.lower(part.loop)])
+    knots, spline = edges.shape[1], subdivision_matrix(edges.shape[1], 2)
+    row.variants, row.knots = len(part.variants), knots
+    row.pupil = draw_params.NO_PUPIL if part.pupil is None else part.pupil
+    row.edges[:, :knots], row.spline[: len(spline), :knots] = edges, spline
+    row.neutral[:KEYPOINTS], row.neutral_gap = neutral, max_gap(neutral, part.loop)
+    row.keypoints[:KEYPOINTS], row.gap = variant.keypoints, max_gap(variant.keypoints, part.loop)
+    row.is_open, row.has_lips = row.gap >= SHUT_GAP, variant.has_lips
+
+    stack = [variant.skin, *variant.inside, variant.lower, variant.upper, variant.occluder]
+    layers, plane = _downscale_layers([layer.pixels for layer in stack], variant.corner, 2 * unit)
+    inside = np.array([layer.inside for layer in stack])
+    row.plane, row.layers = plane, len(stack)
+    row.inside[: len(stack)], row.has_teeth = inside, inside.sum() > 1
+    row.line_width, row.ink = variant.line_width / plane[0, 0], to_rgb_tuple(variant.ink)
+    row.softness = max(1 / unit, 1.2 * variant.pixel_size) / plane[0, 0]
+    return VariantAssets(layers, np.array([layer.anchor for layer in stack], np.int32), inside)
+
+
+def _downscale_layers(
+    layers: Iterable[Pixels], corner: Floats, texels: float
+) -> tuple[Pixels, Floats]:
+    """The layers at up to `texels` per eye distance, and the map (4, 3) from them to head space."""
+    scale = min(texels / TEXEL_DENSITY, 1)
+    to_scaled, scaled = crop_transform(0, scale), []
+    for layer in layers:
+        width, height = (max(int(side * scale), 2) for side in layer.shape[1::-1])
+        scaled.append(resample(layer, to_scaled, width, height))
+    step = 1 / (scale * TEXEL_DENSITY)
+    x, y = corner[:2] - to_scaled[:, 2] * step
+    return np.stack(scaled), np.array([[step, 0, x], [0, step, y], [0, 0, corner[2]], [0, 0, 1]])

@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from ..arrays import Floats
-from ..backends.onnx import OnnxModel
+from ..backends.onnx import NetworkSpec, OnnxModel
 from ..errors import InputError
 
 FORMAT = 1
@@ -30,6 +30,8 @@ INPUTS = {
 # The sizes of the arrays in SHAPE_FIELDS.
 BLENDSHAPES = 8
 KEYPOINT_COUNT = 110  # equals `face.layout.KEYPOINTS`
+
+FOMM_BATCH, PAINTER_BATCH = 8, 64  # the largest batches in which a GPU runs these networks
 
 FOMM_KEY = "generator"  # the manifest's entry in FOMM_FORMAT, and the prefix of the file names
 FONT = "font"
@@ -85,10 +87,10 @@ class FommWeights:
         return self.models["finder"].inputs["image"][-1]
 
     @property
-    def per_frame_networks(self) -> dict[str, Path]:
-        """The ONNX files that a GPU runs. FONT's driver gives keypoints, so needs no detector."""
+    def per_frame_networks(self) -> dict[str, NetworkSpec]:
+        """The networks that a GPU runs. FONT's driver gives keypoints, so needs no detector."""
         parts = ["masks", "decoder"] if self.sees == FONT else ["finder", "masks", "decoder"]
-        return {part: self.models[part].path for part in parts}
+        return {part: NetworkSpec(self.models[part].path, FOMM_BATCH, True) for part in parts}
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +107,12 @@ class Weights:
     fomm: FommWeights | None = None  # replaces the mesh generator when present
 
     @property
-    def has_generator_networks(self) -> bool:
-        """Whether rendering runs a neural network, which on a GPU needs TensorRT or torch."""
-        return bool(self.fomm or self.painters)
+    def generator_networks(self) -> dict[str, NetworkSpec]:
+        """The networks that rendering runs for each frame. The shipped weights have none."""
+        if self.fomm:
+            return self.fomm.per_frame_networks
+        paths = {tile: model.path for tile, model in self.painters.items()}
+        return {tile: NetworkSpec(path, PAINTER_BATCH, False) for tile, path in paths.items()}
 
     @cached_property
     def detector(self) -> OnnxModel:

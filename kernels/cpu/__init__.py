@@ -1,7 +1,6 @@
-"""The kernels tuned for one CPU core. `reference` says what each computes."""
+"""The kernels in numba, tuned for one CPU core. `reference` documents what each computes."""
 
-from .layers import opening, redraw
+from .layers import draw_opening, draw_part
 from .mesh import flow, warp
-from .tiles import gather, retouch
 
-__all__ = ["flow", "gather", "opening", "redraw", "retouch", "warp"]
+__all__ = ["draw_opening", "draw_part", "flow", "warp"]

@@ -10,14 +10,23 @@ from numba.core.caching import FunctionCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def compiled(function: Function, *, nogil: bool) -> Function:
+def jit_nogil(function: Function) -> Function:
+    """Compiles a kernel that releases the GIL."""
+    return _jit(function, nogil=True)
+
+
+def jit_with_gil(function: Function) -> Function:
+    """Compiles a kernel that is too short to gain from releasing the GIL."""
+    return _jit(function, nogil=False)
+
+
+def _jit(function: Function, *, nogil: bool) -> Function:
     """As `njit(cache=True)`, except that an unusable cache costs time and raises no error.
 
     A shared temporary folder is no substitute: numba unpickles the files that it finds there.
     """
-    dispatcher: Any = njit(nogil=nogil, error_model="numpy", fastmath={"contract", "arcp", "nsz"})(
-        function
-    )
+    fastmath = {"contract", "arcp", "nsz"}
+    dispatcher: Any = njit(nogil=nogil, error_model="numpy", fastmath=fastmath)(function)
     with suppress(RuntimeError):  # None of numba's cache folders is writable.
         dispatcher._cache = _BestEffortCache(function)  # what `Dispatcher.enable_caching` sets
     return dispatcher

@@ -1,4 +1,4 @@
-"""Moving the mesh, and drawing the picture through it."""
+"""Skins the mesh, and rasterises the texture through the mesh by scanlines."""
 
 import math
 
@@ -6,38 +6,40 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..inputs import Float32, Int32, Record, Rgba, Skin
-from .pixels import ALPHA, FIXED, OPAQUE, U, jit_nogil, over, sample, words
+from .jit import jit_nogil
+from .pixels import ALPHA_SHIFT, FIXED_ONE, OPAQUE, U64, over, pack_pixels, sample
 
-_BAND = 2**16  # pixels that are drawn at a time, so that triangles find their rows in the cache
+_BAND_PIXELS = 2**16  # The frame is rasterised in bands of rows that fit in the cache.
 
 
 @jit_nogil
-def flow(skin: Skin, moves: Record) -> Float32:
-    motions, rest, posed, body = moves.motions, moves.rest, moves.posed, moves.body
-    vertices, starts, keypoints, masks, follows = skin
-    landed = np.empty((len(vertices), 2), np.float32)
+def flow(skin: Skin, deformation: Record) -> Float32:
+    motions, body = deformation.motions, deformation.body
+    rest, posed = deformation.rest, deformation.posed
+    vertices, starts, keypoints, weights, rigid_weights = skin
+    points = np.empty((len(vertices), 2), np.float32)
     for v in range(len(vertices)):
         x, y, z = vertices[v, 0], vertices[v, 1], vertices[v, 2]
         for entry in range(starts[v], starts[v + 1]):
-            e, k = U(entry), U(keypoints[entry])
-            weight, arm_x, arm_y = masks[e, 0], masks[e, 1], masks[e, 2]
-            x += motions[k, 0, 0] * weight + motions[k, 0, 1] * arm_x + motions[k, 0, 2] * arm_y
-            y += motions[k, 1, 0] * weight + motions[k, 1, 1] * arm_x + motions[k, 1, 2] * arm_y
+            e, k = U64(entry), U64(keypoints[entry])
+            weight, dx, dy = weights[e, 0], weights[e, 1], weights[e, 2]
+            x += motions[k, 0, 0] * weight + motions[k, 0, 1] * dx + motions[k, 0, 2] * dy
+            y += motions[k, 1, 0] * weight + motions[k, 1, 1] * dx + motions[k, 1, 2] * dy
         for i in range(2):
-            still = rest[i, 0] * x + rest[i, 1] * y + rest[i, 2] * z + rest[i, 3]
-            turned = posed[i, 0] * x + posed[i, 1] * y + posed[i, 2] * z + posed[i, 3]
-            carried = follows[v, 1] * body[0, i] + follows[v, 2] * body[1, i]
-            carried += follows[v, 3] * body[2, i]
-            landed[v, i] = still + follows[v, 0] * (turned - still) + carried
-    return landed
+            at_rest = rest[i, 0] * x + rest[i, 1] * y + rest[i, 2] * z + rest[i, 3]
+            with_pose = posed[i, 0] * x + posed[i, 1] * y + posed[i, 2] * z + posed[i, 3]
+            body_shift = rigid_weights[v, 1] * body[0, i] + rigid_weights[v, 2] * body[1, i]
+            body_shift += rigid_weights[v, 3] * body[2, i]
+            points[v, i] = at_rest + rigid_weights[v, 0] * (with_pose - at_rest) + body_shift
+    return points
 
 
 def warp(
     background: Rgba, texture: Rgba, texels: Float32, points: Float32, triangles: Int32, blend: bool
 ) -> Rgba:
     frame = np.empty_like(background)
-    images = words(frame), words(background), words(texture)
-    rows = max(_BAND // frame.shape[1], 1)
+    images = pack_pixels(frame), pack_pixels(background), pack_pixels(texture)
+    rows = max(_BAND_PIXELS // frame.shape[1], 1)
     for top in range(0, len(frame), rows):
         frame[top : top + rows] = background[top : top + rows]
         _rasterise(*images, texels, points, triangles, blend, top, min(top + rows, len(frame)))
@@ -72,9 +74,10 @@ def _rasterise(
         bu, bv, cu, cv = texels[b, 0] - au, texels[b, 1] - av, texels[c, 0] - au, texels[c, 1] - av
         u_x, u_y = (bu * cy - cu * by) / area, (cu * bx - bu * cx) / area
         v_x, v_y = (bv * cy - cv * by) / area, (cv * bx - bv * cx) / area
-        u_step, v_step = int(u_x * FIXED), int(v_x * FIXED)
+        u_step, v_step = int(u_x * FIXED_ONE), int(v_x * FIXED_ONE)
 
-        # Neighbours walk a shared edge from the same end, so that no pixel falls between them.
+        # Sorting by y makes neighbours step along a shared edge identically, so the mesh is
+        # watertight.
         if points[a, 1] > points[b, 1]:
             a, b = b, a
         if points[b, 1] > points[c, 1]:
@@ -84,19 +87,23 @@ def _rasterise(
         x0, y0 = np.float64(points[a, 0]), np.float64(points[a, 1])
         x1, y1 = np.float64(points[b, 0]), np.float64(points[b, 1])
         x2, y2 = np.float64(points[c, 0]), np.float64(points[c, 1])
-        long, first, second = (x2 - x0) / (y2 - y0), (x1 - x0) / (y1 - y0), (x2 - x1) / (y2 - y1)
+        slope_02, slope_01, slope_12 = (
+            (x2 - x0) / (y2 - y0),
+            (x1 - x0) / (y1 - y0),
+            (x2 - x1) / (y2 - y1),
+        )
 
         for y in range(max(math.ceil(y0), top), min(math.ceil(y2), bottom)):
-            one = x0 + (y - y0) * long
-            other = x0 + (y - y0) * first if y < y1 else x1 + (y - y1) * second
-            start = max(math.ceil(min(one, other)), 0)
-            stop = min(math.ceil(max(one, other)), width)
-            u = int((au + u_x * (start - ax) + u_y * (y - ay)) * FIXED)
-            v = int((av + v_x * (start - ax) + v_y * (y - ay)) * FIXED)
+            x_long = x0 + (y - y0) * slope_02
+            x_short = x0 + (y - y0) * slope_01 if y < y1 else x1 + (y - y1) * slope_12
+            start = max(math.ceil(min(x_long, x_short)), 0)
+            stop = min(math.ceil(max(x_long, x_short)), width)
+            u = int((au + u_x * (start - ax) + u_y * (y - ay)) * FIXED_ONE)
+            v = int((av + v_x * (start - ax) + v_y * (y - ay)) * FIXED_ONE)
             for x in range(start, stop):
                 colour = sample(texture, u, v)
-                if blend and colour >> ALPHA != U(255):
-                    colour = over(U(background[U(y), U(x)]), colour) | OPAQUE
-                frame[U(y), U(x)] = colour
+                if blend and colour >> ALPHA_SHIFT != U64(255):
+                    colour = over(U64(background[U64(y), U64(x)]), colour) | OPAQUE
+                frame[U64(y), U64(x)] = colour
                 u += u_step
                 v += v_step

@@ -1,27 +1,28 @@
-"""The square that the papers' generator paints, laid into a frame. `paste.py` is the reference."""
+"""Pastes the FOMM generator's crop into a frame. `kernels/paste.py` is the reference."""
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from ..inputs import Float32
-from ..paste import Surround, taps
-from .pixels import FIXED, OPAQUE, U, blend_bytes, jit_nogil, over, ramp, sample, words
+from ..paste import PasteAssets, tap_count
+from .jit import jit_nogil
+from .pixels import FIXED_ONE, OPAQUE, U64, lerp_bytes, over, pack_pixels, sample, saturate
 
 Words = NDArray[np.uint32]
 
 
-def paste(surround: Surround, square: Float32, to_square: Float32, to_rest: Float32) -> np.ndarray:
-    painted = cv2.cvtColor(cv2.convertScaleAbs(square, alpha=255), cv2.COLOR_RGB2RGBA)
+def paste(assets: PasteAssets, crop: Float32, to_crop: Float32, to_rest: Float32) -> np.ndarray:
+    generated = cv2.cvtColor(cv2.convertScaleAbs(crop, alpha=255), cv2.COLOR_RGB2RGBA)
     images = (
-        words(surround.person),
-        words(surround.background),
-        words(np.asarray(painted, np.uint8)),
+        pack_pixels(assets.person),
+        pack_pixels(assets.background),
+        pack_pixels(np.asarray(generated, np.uint8)),
     )
-    frame, solid = np.empty_like(surround.background), surround.channels == 3
-    look = solid, surround.covers, float(surround.feather), taps(to_square)
-    _paste(words(frame), *images, surround.head, to_square, to_rest, *look)
-    return cv2.cvtColor(frame, cv2.COLOR_RGBA2RGB) if solid else frame
+    frame, opaque = np.empty_like(assets.background), assets.channels == 3
+    options = opaque, assets.covers_background, float(assets.feather), tap_count(to_crop)
+    _paste(pack_pixels(frame), *images, assets.head_weight, to_crop, to_rest, *options)
+    return cv2.cvtColor(frame, cv2.COLOR_RGBA2RGB) if opaque else frame
 
 
 @jit_nogil
@@ -29,33 +30,35 @@ def _paste(
     frame: Words,
     person: Words,
     background: Words,
-    square: Words,
-    head: NDArray[np.uint8],
-    to_square: Float32,
+    crop: Words,
+    head_weight: NDArray[np.uint8],
+    to_crop: Float32,
     to_rest: Float32,
-    solid: bool,
-    covers: bool,
+    opaque: bool,
+    covers_background: bool,
     feather: float,
     count: int,
 ) -> None:
-    pad, last = (len(person) - len(frame)) // 2, len(square) - 1
+    pad, last = (len(person) - len(frame)) // 2, len(crop) - 1
     for y in range(frame.shape[0]):
         for x in range(frame.shape[1]):
-            (u, v), follows = _mapped(to_rest, x, y), head[y, x] / 255
-            u, v = x + follows * (u - x) + pad, y + follows * (v - y) + pad
-            colour = sample(person, int(u * FIXED), int(v * FIXED))
-            if solid and covers:
-                colour = over(U(background[y, x]), colour)
-            u, v = _mapped(to_square, x, y)
-            share = ramp((min(u, v, last - u, last - v) + 0.5) / feather) if feather else 1.0
-            if share:
-                painted = _mean(square, to_square, x, y, count) | colour & OPAQUE
-                colour = blend_bytes(colour, painted, U(int(256 * share + 0.5)))
-            frame[y, x] = over(U(background[y, x]), colour) if solid and not covers else colour
+            (u, v), weight = _transform(to_rest, x, y), head_weight[y, x] / 255
+            u, v = x + weight * (u - x) + pad, y + weight * (v - y) + pad
+            colour = sample(person, int(u * FIXED_ONE), int(v * FIXED_ONE))
+            if opaque and covers_background:
+                colour = over(U64(background[y, x]), colour)
+            u, v = _transform(to_crop, x, y)
+            opacity = saturate((min(u, v, last - u, last - v) + 0.5) / feather) if feather else 1.0
+            if opacity:
+                generated = _box_filter(crop, to_crop, x, y, count) | colour & OPAQUE
+                colour = lerp_bytes(colour, generated, U64(int(256 * opacity + 0.5)))
+            frame[y, x] = (
+                over(U64(background[y, x]), colour) if opaque and not covers_background else colour
+            )
 
 
 @jit_nogil
-def _mapped(affine: Float32, x: float, y: float) -> tuple[float, float]:
+def _transform(affine: Float32, x: float, y: float) -> tuple[float, float]:
     return (
         affine[0, 0] * x + affine[0, 1] * y + affine[0, 2],
         affine[1, 0] * x + affine[1, 1] * y + affine[1, 2],
@@ -63,17 +66,17 @@ def _mapped(affine: Float32, x: float, y: float) -> tuple[float, float]:
 
 
 @jit_nogil
-def _mean(square: Words, to_square: Float32, x: int, y: int, count: int) -> np.uint64:
-    """The colour of a frame's pixel, from `count` samples along each of its sides."""
-    totals, samples = 0, count * count  # 16 bits a colour
+def _box_filter(crop: Words, to_crop: Float32, x: int, y: int, count: int) -> np.uint64:
+    """The mean of `count` x `count` samples of the crop within one pixel of the frame."""
+    totals, samples = 0, count * count  # The sums are packed, 16 bits for each channel.
     for row in range(count):
         for column in range(count):
-            u, v = _mapped(
-                to_square, x - 0.5 + (column + 0.5) / count, y - 0.5 + (row + 0.5) / count
+            u, v = _transform(
+                to_crop, x - 0.5 + (column + 0.5) / count, y - 0.5 + (row + 0.5) / count
             )
-            texel = np.int64(sample(square, int(u * FIXED), int(v * FIXED)))
+            texel = np.int64(sample(crop, int(u * FIXED_ONE), int(v * FIXED_ONE)))
             totals += texel & 0xFF | (texel & 0xFF00) << 8 | (texel & 0xFF0000) << 16
     colour = 0
     for channel in range(3):
         colour |= int((totals >> 16 * channel & 0xFFFF) / samples + 0.5) << 8 * channel
-    return U(colour)
+    return U64(colour)

@@ -1,6 +1,6 @@
-"""The kernels in CUDA C++, and what runs them. `reference` says what each computes.
+"""The kernels in CUDA C++, and their launchers. `reference` documents what each computes.
 
-Importing this package loads nothing of CUDA's; its modules need cuda-python.
+Importing this package loads no CUDA library; its modules need cuda-python.
 """
 
 NO_DRIVER = "no NVIDIA driver is installed"

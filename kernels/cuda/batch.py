@@ -1,43 +1,48 @@
-"""A stream with all the memory for one batch of frames, which it draws as one CUDA graph."""
+"""Renders a batch of the mesh generator's frames as one CUDA graph, in preallocated memory."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..inputs import BACKDROP, DRAW_PARAMS, MAX_EDGE_POINTS, MAX_PARTS, DrawParams, YuvMatrix
-from .device import Buffer, Gpu, Stream, blocks
-from .figure import DeviceAssets, struct
-from .lending import PinnedPool
-from .network import Network
-from .tiles import Tiles
+from ..inputs import (
+    BACKDROP,
+    DRAW_PARAMS,
+    MAX_EDGE_POINTS,
+    MAX_PARTS,
+    DrawParams,
+    YuvMatrix,
+    record,
+)
+from .assets import DeviceAssets
+from .device import Buffer, Gpu, PinnedPool, Stream, ceil_div
 
-SLOTS = (1, 4, 16, 64)  # A batch is filled up to one of these with jobs that do nothing.
-PIXELS = 2048 * 2048  # of a batch: the largest frame, or 64 of 256 pixels
-_VERTICES = 2**18  # of a batch
-_JOB = struct(("addresses", "u8", 5), ("matrix", "f4", 2), ("plan", DRAW_PARAMS))
-_OUTLINES = 2 * MAX_PARTS * (32 + 16 * MAX_EDGE_POINTS)  # bytes, as in `warp.cu`
+BATCH_SIZES = (1, 4, 16, 64)  # A batch is padded to one of these with empty jobs.
+MAX_PIXELS = 2048 * 2048  # of a batch: the largest frame, or 64 frames of 256x256
+_MAX_VERTICES = 2**18  # of a batch
+_JOB = record(("addresses", "u8", 5), ("matrix", "f4", 2), ("params", DRAW_PARAMS))
+_OUTLINES_SIZE = 2 * MAX_PARTS * (32 + 16 * MAX_EDGE_POINTS)  # bytes of `Outlines` in `warp.cu`
 _BLOCK = 128
-_GRAPHS_KEPT = 128
-# Frames of a batch no larger come back in ordinary memory, which a forked process can read too.
-_MOST_COPIED = 8
+_MAX_GRAPHS = 128
+# The frames of a batch up to this size are copied to pageable memory, which a fork can read too.
+_MAX_COPIED = 8
 
 
-class Output:
-    """A figure, and the form in which its frames come back: with a matrix, as YUV planes."""
+class RenderTarget:
+    """The assets of a frame, and its pixel format: RGB or RGBA, or I420 if there is a `matrix`."""
 
-    def __init__(self, figure: DeviceAssets, matrix: YuvMatrix | None = None) -> None:
-        self.figure, self.matrix = figure, matrix
-        height, width = (side + side % 2 for side in figure.shape[:2])
+    def __init__(self, assets: DeviceAssets, matrix: YuvMatrix | None = None) -> None:
+        self.assets, self.matrix = assets, matrix
+        height, width = (side + side % 2 for side in assets.shape[:2])
         self.pixels = height * width
-        self.shape = (height * 3 // 2, width) if matrix else figure.shape
-        self.size = blocks(int(np.prod(self.shape)), 4) * 4  # bytes, so that words are aligned
+        self.shape = (height * 3 // 2, width) if matrix else assets.shape
+        self.size = ceil_div(int(np.prod(self.shape)), 4) * 4  # bytes, aligned to a word
 
 
 class GraphKey(NamedTuple):
-    """All that a graph depends on. Pixels are rounded up, so that few graphs serve all batches."""
+    """All that a graph depends on. `pixels` is rounded up, so that few graphs serve all batches."""
 
     slots: int
     pixels: int
@@ -45,107 +50,107 @@ class GraphKey(NamedTuple):
 
 
 class BatchContext:
-    """One thread at a time writes `plans` and each of the `tiles`, and then calls `draw`."""
+    """A stream and the memory of one batch. One thread at a time writes `params` and renders."""
 
-    def __init__(self, gpu: Gpu, painters: Iterable[tuple[Network, tuple[int, int]]] = ()) -> None:
-        self._gpu, self.stream = gpu, Stream(gpu)
+    def __init__(self, gpu: Gpu) -> None:
+        self.gpu, self.stream, slots = gpu, Stream(gpu), BATCH_SIZES[-1]
         self._flow, self._yuv = gpu.kernel("flow.cu", "flow"), gpu.kernel("yuv.cu", "yuv")
-        self._cover, self._shade = gpu.kernel("warp.cu", "cover"), gpu.kernel("warp.cu", "shade")
-        self._written = gpu.pinned((SLOTS[-1],), _JOB)
-        self._addresses, self._matrices = self._written["addresses"], self._written["matrix"]
-        self.plans = [DrawParams.of(self._written["plan"], slot) for slot in range(SLOTS[-1])]
-        self.jobs, self.points = Buffer(gpu, self._written.nbytes), Buffer(gpu, 8 * _VERTICES)
-        self._outlines = Buffer(gpu, SLOTS[-1] * _OUTLINES)
-        self._owners, self._images, self._finished = (Buffer(gpu, 4 * PIXELS) for _ in range(3))
-        self._returned = gpu.pinned((4 * PIXELS,), np.uint8)
-        self.tiles = [Tiles(gpu, self.stream, *painter, SLOTS) for painter in painters]
-        self._graphs: dict[GraphKey, Callable[[], None]] = {}
+        self._rasterise, self._shade = (gpu.kernel("warp.cu", k) for k in ("rasterise", "shade"))
+        self._host_jobs = gpu.pinned((slots,), _JOB)
+        self._addresses, self._matrices = self._host_jobs["addresses"], self._host_jobs["matrix"]
+        self.params = [DrawParams.at(self._host_jobs["params"], slot) for slot in range(slots)]
+        self.jobs, self.points = Buffer(gpu, self._host_jobs.nbytes), Buffer(gpu, 8 * _MAX_VERTICES)
+        self._outlines = Buffer(gpu, slots * _OUTLINES_SIZE)
+        self._triangle_ids, self._rgb, self._output = (
+            Buffer(gpu, 4 * MAX_PIXELS) for _ in range(3)
+        )
+        self._staging = gpu.pinned((4 * MAX_PIXELS,), np.uint8)
+        self._graphs: dict[GraphKey, Callable[[], None]] = {}  # least recently used first
+        # Given a batch size, queues further kernels before the conversion to I420.
+        self.post_process: Callable[[int], None] | None = None
 
-    def draw(self, outputs: Sequence[Output]) -> list[NDArray[np.uint8]]:
-        """A new image for each output, by its plan. They must not be more than `count_fitting`."""
-        load = self.lay_out(outputs)
-        graph = self._graphs.pop(load, None) or self.stream.capture(lambda: self._queue(load))
-        self._graphs[load] = graph
-        if len(self._graphs) > _GRAPHS_KEPT:
+    def render(self, targets: Sequence[RenderTarget]) -> list[NDArray[np.uint8]]:
+        """A new image for each target, from its slot's `params`. `count_fitting` is the limit."""
+        key = self.assign_buffers(targets)
+        graph = self._graphs.pop(key, None) or self.stream.capture(lambda: self._queue(key))
+        self._graphs[key] = graph
+        if len(self._graphs) > _MAX_GRAPHS:
             del self._graphs[next(iter(self._graphs))]
         graph()
-        size = sum(output.size for output in outputs)
-        loan = self._lender.borrow(size) if len(outputs) > _MOST_COPIED else None
-        returned = self._returned[:size] if loan is None else loan
-        self.stream.copy_out(returned, self._finished)
+        size = sum(target.size for target in targets)
+        pooled = self._pool.allocate(size) if len(targets) > _MAX_COPIED else None
+        host = self._staging[:size] if pooled is None else pooled
+        self.stream.copy_out(host, self._output)
         self.stream.wait()
         images, start = [], 0
-        for output in outputs:
-            images.append(np.ndarray(output.shape, np.uint8, returned, start))
-            start += output.size
-        return [image.copy() for image in images] if loan is None else images
+        for target in targets:
+            images.append(np.ndarray(target.shape, np.uint8, host, start))
+            start += target.size
+        return [image.copy() for image in images] if pooled is None else images
 
-    @cached_property
-    def _lender(self) -> PinnedPool:
-        return PinnedPool(self._gpu)
-
-    def lay_out(self, outputs: Sequence[Output]) -> GraphKey:
-        """Give each frame its share of the buffers."""
+    def assign_buffers(self, targets: Sequence[RenderTarget]) -> GraphKey:
+        """Writes into each job the addresses of its ranges of the batch's buffers."""
         addresses, vertices, pixels, size, yuv = [], 0, 0, 0, False
-        for slot, output in enumerate(outputs):
-            finished = self._finished.address + size
-            images = finished, 0
-            if output.matrix:
-                self._matrices[slot], yuv = output.matrix, True
-                images = self._images.address + 4 * pixels, finished
-            scratch = self.points.address + 8 * vertices, self._owners.address + 4 * pixels
-            addresses.append((output.figure.address, *scratch, *images))
-            vertices += output.figure.vertices
-            pixels += output.pixels
-            size += output.size
-        if pixels > PIXELS or vertices > _VERTICES:
+        for slot, target in enumerate(targets):
+            output = self._output.address + size
+            images = output, 0
+            if target.matrix:
+                self._matrices[slot], yuv = target.matrix, True
+                images = self._rgb.address + 4 * pixels, output
+            scratch = self.points.address + 8 * vertices, self._triangle_ids.address + 4 * pixels
+            addresses.append((target.assets.address, *scratch, *images))
+            vertices += target.assets.vertices
+            pixels += target.pixels
+            size += target.size
+        if pixels > MAX_PIXELS or vertices > _MAX_VERTICES:
             raise ValueError(f"{pixels} pixels and {vertices} vertices are too many for one batch")
-        self._addresses[: len(outputs)], self._addresses[len(outputs) :] = addresses, 0
-        slots = next(slots for slots in SLOTS if slots >= len(outputs))
-        return GraphKey(slots, _rounded_up(pixels), yuv)
+        self._addresses[: len(targets)], self._addresses[len(targets) :] = addresses, 0
+        slots = next(slots for slots in BATCH_SIZES if slots >= len(targets))
+        return GraphKey(slots, _round_up(pixels), yuv)
 
-    # Each grid suits a usual figure. Its threads take more than one item of a larger one.
-    def flow(self, load: GraphKey) -> None:
-        self._flow(self.stream, (8, load.slots), _BLOCK, self.jobs)
+    # Each grid is sized for a typical mesh. Grid-stride loops cover a larger mesh.
+    def flow(self, key: GraphKey) -> None:
+        self._flow(self.stream, (8, key.slots), _BLOCK, self.jobs)
 
-    def warp(self, load: GraphKey, keep_warped: bool) -> None:
-        self.stream.clear(self._owners, 4 * load.pixels)
-        each = load.pixels // load.slots
-        doublings = 2 if each < 512 * 512 else 3
-        grid = 44 << doublings, load.slots
-        self._cover(self.stream, grid, _BLOCK, self.jobs, self._outlines, doublings)
-        grid = blocks(each, _BLOCK * (1 if load.slots == 1 else 2)), load.slots
+    def warp(self, key: GraphKey, keep_warped: bool) -> None:
+        self.stream.clear(self._triangle_ids, 4 * key.pixels)
+        frame_pixels = key.pixels // key.slots
+        log2_columns = 2 if frame_pixels < 512 * 512 else 3
+        grid = 44 << log2_columns, key.slots
+        self._rasterise(self.stream, grid, _BLOCK, self.jobs, self._outlines, log2_columns)
+        grid = ceil_div(frame_pixels, _BLOCK * (1 if key.slots == 1 else 2)), key.slots
         self._shade(self.stream, grid, _BLOCK, self.jobs, self._outlines, keep_warped)
 
-    def yuv(self, load: GraphKey) -> None:
-        grid = blocks(load.pixels, 4 * load.slots * _BLOCK), load.slots
+    def yuv(self, key: GraphKey) -> None:
+        grid = ceil_div(key.pixels, 4 * key.slots * _BLOCK), key.slots
         self._yuv(self.stream, grid, _BLOCK, self.jobs, float(BACKDROP))
 
-    def _queue(self, load: GraphKey) -> None:
-        self.stream.copy_in(self.jobs, self._written[: load.slots])
-        self.flow(load)
-        self.warp(load, keep_warped=bool(self.tiles))
-        for tiles in self.tiles:
-            tiles.send(load.slots)
-            tiles.gather(self.jobs, load.slots)
-        for tiles in self.tiles:
-            tiles.paint[load.slots]()
-            tiles.retouch(self.jobs, load.slots)
-        if load.yuv:
-            self.yuv(load)
+    def _queue(self, key: GraphKey) -> None:
+        self.stream.copy_in(self.jobs, self._host_jobs[: key.slots])
+        self.flow(key)
+        self.warp(key, keep_warped=self.post_process is not None)
+        if self.post_process:
+            self.post_process(key.slots)
+        if key.yuv:
+            self.yuv(key)
+
+    @cached_property
+    def _pool(self) -> PinnedPool:
+        return PinnedPool(self.gpu)
 
 
-def count_fitting(outputs: Sequence[Output]) -> int:
-    """How many of the first outputs a lane can draw at once."""
+def count_fitting(targets: Sequence[RenderTarget]) -> int:
+    """How many of the first targets fit in one batch."""
     vertices = pixels = 0
-    for count, output in enumerate(outputs):
-        vertices, pixels = vertices + output.figure.vertices, pixels + output.pixels
-        if count == SLOTS[-1] or (count and (pixels > PIXELS or vertices > _VERTICES)):
+    for count, target in enumerate(targets):
+        vertices, pixels = vertices + target.assets.vertices, pixels + target.pixels
+        too_large = pixels > MAX_PIXELS or vertices > _MAX_VERTICES
+        if count == BATCH_SIZES[-1] or (count and too_large):
             return count
-    return len(outputs)
+    return len(targets)
 
 
-def _rounded_up(count: int) -> int:
-    """To four significant bits, which adds an eighth at most."""
+def _round_up(count: int) -> int:
+    """Rounds up to four significant bits, which adds an eighth at most."""
     step = 1 << max(count.bit_length() - 4, 0)
-    return blocks(count, step) * step
+    return ceil_div(count, step) * step

@@ -1,4 +1,4 @@
-"""Compiling a `.cu` file with NVRTC, which needs no GPU, and keeping the result on disk."""
+"""Compiles a `.cu` file with NVRTC, which needs no GPU, and caches the result on disk."""
 
 import hashlib
 import os
@@ -18,11 +18,11 @@ _DIGEST = hashlib.sha256().digest_size
 
 
 def cache_folder() -> Path:
-    """Where compiled kernels and engines are kept. Anything in it can be made again."""
+    """The cache of compiled kernels and TensorRT engines, which is safe to delete."""
     caches = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "~/.cache"
     try:
         return Path(os.environ.get("LIPFLAP_CACHE") or Path(caches, "lipflap")).expanduser()
-    except RuntimeError:  # A container's user may have no home; nothing is kept then.
+    except RuntimeError:  # A container's user may have no home; nothing is cached then.
         return Path(os.devnull, "lipflap")
 
 
@@ -44,21 +44,21 @@ def cubin(source: Path, arch: str) -> bytes:
     return disk_cached(path, lambda: _compile(source.name, text, headers, options))
 
 
-def disk_cached(path: Path, make: Callable[[], bytes]) -> bytes:
-    """What `make` gives, from the file at `path` if it has been made before."""
+def disk_cached(path: Path, build: Callable[[], bytes]) -> bytes:
+    """The result of `build`, cached in the file at `path` with a SHA-256 checksum."""
     with suppress(OSError):
-        # The driver takes no length, and would read past the end of a file that was cut short.
+        # The driver takes no length, so would read past the end of a truncated file.
         stored = path.read_bytes()
         if hashlib.sha256(stored[:-_DIGEST]).digest() == stored[-_DIGEST:]:
             return stored[:-_DIGEST]
-    made = make()
+    data = build()
     with suppress(OSError):  # A cache that cannot be written only costs time.
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            draft = Path(scratch, path.name)
-            draft.write_bytes(made + hashlib.sha256(made).digest())
-            draft.replace(path)
-    return made
+            temporary = Path(scratch, path.name)
+            temporary.write_bytes(data + hashlib.sha256(data).digest())
+            temporary.replace(path)
+    return data
 
 
 def _compile(name: str, text: bytes, headers: dict[bytes, bytes], options: list[bytes]) -> bytes:

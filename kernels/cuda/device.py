@@ -3,10 +3,10 @@
 import ctypes
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from cuda.bindings import driver as cu  # pyright: ignore[reportAttributeAccessIssue]
@@ -16,6 +16,8 @@ from . import NO_DRIVER, GpuError
 from .compiler import SOURCES, cubin, nvrtc_version
 
 Extent = int | tuple[int, ...]  # of a grid or a block: x, then y and z if they are not 1
+
+_PAGE_SIZE, _POOL_PAGES = 2**18, 256
 
 
 class Buffer:
@@ -31,7 +33,7 @@ class Buffer:
 
 
 class Stream:
-    """A queue of work. It never waits for the default stream, which torch uses."""
+    """A non-blocking CUDA stream: work never waits for the default stream, which torch uses."""
 
     def __init__(self, gpu: "Gpu") -> None:
         self._gpu = gpu
@@ -42,7 +44,7 @@ class Stream:
         return self.handle
 
     def copy_in(self, target: Buffer | int, array: NDArray[Any]) -> None:
-        """`array` must outlive the copy, and be pinned if that is captured."""
+        """`array` must outlive the copy, and be pinned if the copy is captured in a graph."""
         self._gpu.call("cuMemcpyHtoDAsync", int(target), _address(array), array.nbytes, self.handle)
 
     def copy_out(self, array: NDArray[Any], source: Buffer | int) -> None:
@@ -55,7 +57,7 @@ class Stream:
         self._gpu.call("cuStreamSynchronize", self.handle)
 
     def capture(self, work: Callable[[], object]) -> Callable[[], None]:
-        """Record what `work` queues here, without running it. The result queues it all again.
+        """Captures what `work` queues on this stream as a CUDA graph, and returns its launcher.
 
         The graph holds addresses only: keep alive the buffers and arrays that `work` uses.
         """
@@ -71,14 +73,14 @@ class Stream:
             raise
         graph = gpu.call("cuStreamEndCapture", self.handle)
         try:
-            runnable = gpu.call("cuGraphInstantiate", graph, 0)
+            executable = gpu.call("cuGraphInstantiate", graph, 0)
         finally:
             gpu.call("cuGraphDestroy", graph)
 
         def replay() -> None:
-            gpu.call("cuGraphLaunch", runnable, self.handle)
+            gpu.call("cuGraphLaunch", executable, self.handle)
 
-        gpu.release_with(replay, "cuGraphExecDestroy", runnable)
+        gpu.release_with(replay, "cuGraphExecDestroy", executable)
         return replay
 
 
@@ -89,7 +91,7 @@ class Kernel:
     def __call__(
         self, stream: Stream | int, grid: Extent, block: Extent, *arguments: Buffer | int | float
     ) -> None:
-        """Queue it. A float is passed as a `float`, and an int as an `int` or a pointer."""
+        """Launches the kernel. A float is passed as a `float`, an int as an `int` or a pointer."""
         # The driver reads as many bytes of each little-endian slot as its parameter has.
         slots = np.zeros(len(arguments), np.int64)
         for index, argument in enumerate(arguments):
@@ -98,16 +100,16 @@ class Kernel:
             else:
                 slots[index] = int(argument)
         pointers = _address(slots) + slots.itemsize * np.arange(len(slots), dtype=np.int64)
-        shape = (*_three(grid), *_three(block))
+        shape = (*_dim3(grid), *_dim3(block))
         self._gpu.call(
             "cuLaunchKernel", self._function, *shape, 0, int(stream), _address(pointers), 0
         )
 
 
 class Gpu:
-    """The first GPU that CUDA_VISIBLE_DEVICES shows, in the context that torch and TensorRT use.
+    """The first GPU in CUDA_VISIBLE_DEVICES, in the primary context that torch also uses.
 
-    Any thread may call it. `driver` is cuda-python's module, or a stand-in for it.
+    Thread-safe. `driver` is cuda-python's module, or an emulator of that module.
     """
 
     def __init__(self, driver: Any = cu) -> None:  # noqa: ANN401
@@ -120,9 +122,12 @@ class Gpu:
             raise GpuError("the NVIDIA driver finds no GPU")
         if status:
             raise GpuError(f"the NVIDIA driver does not start: {status.name}")
-        offered, needed = self._call("cuDriverGetVersion") // 1000, nvrtc_version()[0]
-        if offered < needed:
-            raise GpuError(f"the NVIDIA driver runs CUDA {offered}; update it to CUDA {needed}")
+        supported, required = (
+            self._call("cuDriverGetVersion") // 1000,
+            nvrtc_version()[0],
+        )
+        if supported < required:
+            raise GpuError(f"the NVIDIA driver runs CUDA {supported}; update it to CUDA {required}")
         device, attribute = self._call("cuDeviceGet", 0), cu.CUdevice_attribute
         self.name: str = self._call("cuDeviceGetName", 256, device).split(b"\0")[0].decode()
         major, minor = (
@@ -137,20 +142,20 @@ class Gpu:
         self._modules: dict[str, object] = {}
         self._transfers = Stream(self)
 
-    def bind(self) -> None:
-        """Make the context this thread's, as other libraries need. Our own calls do it."""
+    def make_current(self) -> None:
+        """Makes the context current on this thread, for other libraries. `call` does so too."""
         self._call("cuCtxSetCurrent", self._context)
 
     def call(self, name: str, *arguments: object) -> Any:  # noqa: ANN401
-        """The result, if it has one, of a function of the driver."""
-        self.bind()
+        """Calls a driver function and returns its result, if any. Raises `GpuError`."""
+        self.make_current()
         return self._call(name, *arguments)
 
     def release_with(self, owner: object, name: str, handle: object) -> None:
-        """Call a function of the driver on `handle` once `owner` is gone."""
+        """Calls the driver function `name` on `handle` once `owner` is garbage collected."""
 
         def release() -> None:
-            with suppress(GpuError):  # A GPU that has failed has said so already.
+            with suppress(GpuError):  # An earlier call has reported a failed GPU.
                 self.call(name, handle)
 
         weakref.finalize(owner, release).atexit = False
@@ -162,7 +167,7 @@ class Gpu:
         return Kernel(self, self.call("cuModuleGetFunction", self._modules[source], name.encode()))
 
     def upload(self, array: NDArray[Any]) -> Buffer:
-        """A copy on the device, which is whole when this returns."""
+        """A synchronous copy to the device."""
         array = np.ascontiguousarray(array)
         buffer = Buffer(self, array.nbytes)
         if array.nbytes:
@@ -196,18 +201,52 @@ class Gpu:
         return results[0] if results else None
 
 
+class PinnedPool:
+    """A first-fit allocator of pinned memory, so that a large batch needs no second copy."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._memory = gpu.pinned((_POOL_PAGES * _PAGE_SIZE,), np.uint8)
+        self._in_use = bytearray(_POOL_PAGES)
+
+    def allocate(self, size: int) -> NDArray[np.uint8] | None:
+        """Bytes that are freed with their last view, or None if none are free. Not thread-safe."""
+        free = bytes(ceil_div(size, _PAGE_SIZE))
+        if (first := self._in_use.find(free)) < 0:
+            return None
+        pages = slice(first, first + len(free))
+        self._in_use[pages] = b"\1" * len(free)
+        # An array made from a memoryview is the base of its own views, so they keep it alive.
+        array = np.frombuffer(self._memory.data, np.uint8, size, first * _PAGE_SIZE)
+        weakref.finalize(array, self._in_use.__setitem__, pages, free)
+        return array
+
+
+class GpuNetwork(Protocol):
+    """A neural network that can be captured in a CUDA graph, whichever runtime runs it."""
+
+    def bind(
+        self, stream: Stream, count: int, inputs: Sequence[Buffer], outputs: Sequence[Buffer]
+    ) -> Callable[[], object]:
+        """Binds the buffers for a batch of `count` and runs once, which may take seconds.
+
+        Returns a function that queues another run. Keep the function as long as any graph that
+        captured it.
+        """
+        ...
+
+
 @cache
 def open_gpu() -> Gpu:
     """The process's GPU. Raises `GpuError` if there is none that can be used."""
     return Gpu()
 
 
-def blocks(count: int, block: int) -> int:
-    """How many blocks cover `count` threads."""
+def ceil_div(count: int, block: int) -> int:
+    """The number of blocks that cover `count` items."""
     return -(-count // block)
 
 
-def _three(extent: Extent) -> tuple[int, ...]:
+def _dim3(extent: Extent) -> tuple[int, ...]:
     return (extent, 1, 1) if isinstance(extent, int) else (*extent, 1, 1)[:3]
 
 

@@ -1,8 +1,8 @@
-// The grid arithmetic of the papers' generator. `kernels/fomm.py` is the reference, and
-// states the coordinates. Images are (batch, height, width, channels); the arithmetic is FP32.
+// The dense-motion arithmetic of FOMM. `kernels/fomm.py` is the reference, and states the
+// coordinates. Images are (batch, height, width, channels); the arithmetic is FP32.
 #include "half.cuh"
 
-constexpr float HEAT_VARIANCE = 0.01f, LEAST_DETERMINANT = 1e-4f;
+constexpr float HEATMAP_VARIANCE = 0.01f, MIN_DETERMINANT = 1e-4f;
 
 struct Keypoint {
     float x, y, a, b, c, d;
@@ -14,36 +14,38 @@ struct alignas(2 * count) Halves {
     Half at[count];
 };
 
-// One frame's avatar. Any number of frames may share it.
-struct Source {
+// One frame's encoded source image, which any number of frames may share.
+struct EncodedSource {
     const Halves<8>* features;
     const float* guide;  // RGB
     const Keypoint* keypoints;
 };
 
-__device__ inline float2 place_of(int pixel, int width, int height) {
-    return make_float2((2 * (pixel % width) + 1.0f) / width - 1, (2 * (pixel / width) + 1.0f) / height - 1);
+__device__ inline float2 pixel_centre(int pixel, int width, int height) {
+    return make_float2(
+        (2 * (pixel % width) + 1.0f) / width - 1, (2 * (pixel / width) + 1.0f) / height - 1
+    );
 }
 
 // K_src + J_src inv(J_drv) (z - K_drv)
-__device__ inline float2 first_order(Keypoint s, Keypoint k, float2 z) {
+__device__ inline float2 first_order_motion(Keypoint s, Keypoint k, float2 z) {
     // A fused multiply-add would leave a singular Jacobian a rounding error of either sign.
     float determinant = __fmul_rn(k.a, k.d) - __fmul_rn(k.b, k.c);
-    float size = fmaxf(fabsf(determinant), LEAST_DETERMINANT);
+    float size = fmaxf(fabsf(determinant), MIN_DETERMINANT);
     float scale = 1 / (determinant < 0 ? -size : size), right = z.x - k.x, down = z.y - k.y;
     float u = (k.d * right - k.b * down) * scale, v = (k.a * down - k.c * right) * scale;
     return make_float2(s.x + s.a * u + s.b * v, s.y + s.c * u + s.d * v);
 }
 
-__device__ inline float heat(Keypoint k, float2 z) {
+__device__ inline float heatmap(Keypoint k, float2 z) {
     float right = z.x - k.x, down = z.y - k.y;
-    return expf((right * right + down * down) * (-0.5f / HEAT_VARIANCE));
+    return expf((right * right + down * down) * (-0.5f / HEATMAP_VARIANCE));
 }
 
-// Calls `add(pixel, weight)` for those of the four pixels round a place that lie in the image.
+// Calls `add(pixel, weight)` for those of the four pixels round a position that lie in the image.
 template <class Add>
-__device__ inline void bilinear(float2 place, int width, int height, Add add) {
-    float x = ((place.x + 1) * width - 1) / 2, y = ((place.y + 1) * height - 1) / 2;
+__device__ inline void bilinear(float2 position, int width, int height, Add add) {
+    float x = ((position.x + 1) * width - 1) / 2, y = ((position.y + 1) * height - 1) / 2;
     if (!(x > -1 && x < width && y > -1 && y < height)) return;  // true of a NaN too
     int left = floorf(x), top = floorf(y);
 #pragma unroll
@@ -55,57 +57,65 @@ __device__ inline void bilinear(float2 place, int width, int height, Add add) {
 }
 
 // A thread for each motion of each pixel; the grid's y is the frame.
-extern "C" __global__ void motion_planes(Halves<4>* planes, const Source* sources,
-                                         const Keypoint* driving, int count, int width, int height) {
+extern "C" __global__ void motion_planes(
+    Halves<4>* planes, const EncodedSource* sources, const Keypoint* driving, int count, int width,
+    int height
+) {
     int thread = blockIdx.x * blockDim.x + threadIdx.x, threads = width * height * (count + 1);
     if (thread >= threads) return;
-    Source source = sources[blockIdx.y];
-    float2 place = place_of(thread / (count + 1), width, height);
+    EncodedSource source = sources[blockIdx.y];
+    float2 position = pixel_centre(thread / (count + 1), width, height);
     float values[4] = {};
     if (int motion = thread % (count + 1)) {
         Keypoint from = source.keypoints[motion - 1], to = driving[blockIdx.y * count + motion - 1];
-        values[0] = heat(to, place) - heat(from, place);
-        place = first_order(from, to, place);
+        values[0] = heatmap(to, position) - heatmap(from, position);
+        position = first_order_motion(from, to, position);
     }
-    bilinear(place, width, height, [&](int pixel, float weight) {
-        for (int colour = 0; colour < 3; ++colour) values[1 + colour] += weight * source.guide[3 * pixel + colour];
+    bilinear(position, width, height, [&](int pixel, float weight) {
+        for (int colour = 0; colour < 3; ++colour)
+            values[1 + colour] += weight * source.guide[3 * pixel + colour];
     });
     Halves<4> packed;
     for (int plane = 0; plane < 4; ++plane) store(packed.at + plane, values[plane]);
     planes[(long long)blockIdx.y * threads + thread] = packed;
 }
 
-// A pixel has `groups` of eight channels, which `lanes` threads share; the grid's y is the frame.
-// Each works out the flow for itself, which costs less than a second pass over memory would.
-extern "C" __global__ void occluded_warp(Halves<8>* warped, const Source* sources, const Keypoint* driving,
-                                         const Half* logits, int count, int width, int height,
-                                         int groups, int lanes) {
-    int thread = blockIdx.x * blockDim.x + threadIdx.x, pixel = thread / lanes;
+// A pixel has `groups` of eight channels, which `pixel_threads` threads share; the grid's y is the
+// frame. Each thread recomputes the flow, which is cheaper than a second pass over memory.
+extern "C" __global__ void occluded_warp(
+    Halves<8>* warped, const EncodedSource* sources, const Keypoint* driving, const Half* logits,
+    int count, int width, int height, int groups, int pixel_threads
+) {
+    int thread = blockIdx.x * blockDim.x + threadIdx.x, pixel = thread / pixel_threads;
     if (pixel >= width * height) return;
     long long in_batch = (long long)blockIdx.y * width * height + pixel;
-    Source source = sources[blockIdx.y];
+    EncodedSource source = sources[blockIdx.y];
     logits += in_batch * (count + 2);
 
-    float greatest = widened(logits[0]);
-    for (int k = 1; k <= count; ++k) greatest = fmaxf(greatest, widened(logits[k]));
-    float2 place = place_of(pixel, width, height);
-    float total = expf(widened(logits[0]) - greatest), x = total * place.x, y = total * place.y;
+    float max_logit = to_float(logits[0]);
+    for (int k = 1; k <= count; ++k) max_logit = fmaxf(max_logit, to_float(logits[k]));
+    float2 position = pixel_centre(pixel, width, height);
+    float total = expf(to_float(logits[0]) - max_logit), x = total * position.x,
+          y = total * position.y;
     for (int k = 0; k < count; ++k) {
-        float mask = expf(widened(logits[k + 1]) - greatest);
-        float2 moved = first_order(source.keypoints[k], driving[blockIdx.y * count + k], place);
+        float mask = expf(to_float(logits[k + 1]) - max_logit);
+        float2 moved =
+            first_order_motion(source.keypoints[k], driving[blockIdx.y * count + k], position);
         x += mask * moved.x, y += mask * moved.y, total += mask;
     }
     float2 flow = make_float2(x / total, y / total);
-    float occlusion = 1 / (1 + expf(-widened(logits[count + 1])));
+    float occlusion = 1 / (1 + expf(-to_float(logits[count + 1])));
 
-    for (int group = thread % lanes; group < groups; group += lanes) {
+    for (int group = thread % pixel_threads; group < groups; group += pixel_threads) {
         float values[8] = {};
         bilinear(flow, width, height, [&](int from, float weight) {
             Halves<8> read = source.features[from * groups + group];
-            for (int channel = 0; channel < 8; ++channel) values[channel] += weight * widened(read.at[channel]);
+            for (int channel = 0; channel < 8; ++channel)
+                values[channel] += weight * to_float(read.at[channel]);
         });
         Halves<8> packed;
-        for (int channel = 0; channel < 8; ++channel) store(packed.at + channel, values[channel] * occlusion);
+        for (int channel = 0; channel < 8; ++channel)
+            store(packed.at + channel, values[channel] * occlusion);
         warped[in_batch * groups + group] = packed;
     }
 }

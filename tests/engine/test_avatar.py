@@ -110,7 +110,7 @@ def test_a_saved_avatar_loads_unchanged(avatar, stored):
     loaded = Avatar.load(stored)
     for field, value in vars(avatar.portrait_with_alpha).items():
         np.testing.assert_array_equal(getattr(loaded.portrait, field), value)
-    np.testing.assert_allclose(loaded.skin.masks, avatar.skin.masks, atol=1e-6)
+    np.testing.assert_allclose(loaded.skin.weights, avatar.skin.weights, atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Each test that takes `gpu` runs on an emulated card, and again on a real one if there is one."""
+"""Each test that takes `gpu` runs on the emulated GPU, and again on a real one if there is one."""
 
 import pytest
 
@@ -22,16 +22,16 @@ def _own_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def built(tmp_path_factory):
+def build_folder(tmp_path_factory):
     """The folder of what is compiled for the host."""
-    return tmp_path_factory.mktemp("card")
+    return tmp_path_factory.mktemp("emulator")
 
 
 @pytest.fixture
-def emulated(built):
-    card = EmulatedGpu(built)
-    yield card
-    card.driver.close()
+def emulated(build_folder):
+    gpu = EmulatedGpu(build_folder)
+    yield gpu
+    gpu.driver.close()
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
-"""A stand-in for the CUDA driver, which runs the same `.cu` files on the host under sanitizers.
+"""An emulator of the CUDA driver, which runs the same `.cu` files on the host under sanitizers.
 
-As on a GPU, a stream's work is done only when it is waited for, and new memory holds junk.
+As on a GPU, a stream's work is done only when the host waits, and new memory holds junk.
 """
 
 import ctypes
@@ -43,52 +43,60 @@ class EmulatedGpu(Gpu):
             )
             command = [*COMPILE, "-shared", "-fPIC", "-xc++", "-", "-o", library]
             subprocess.run(command, input=text, text=True, check=True)
-        return self.driver.ask(LOAD, data=bytes(library))
+        return self.driver.request(LOAD, data=bytes(library))
 
 
 class HostPainter:
-    """A painter on an emulated card. ONNX Runtime does its work, when the stream reaches it."""
+    """A painter on the emulated GPU. ONNX Runtime runs the network in stream order."""
 
-    def __init__(self, gpu, path, *_, **__):
-        self._driver, self._model = gpu.driver, OnnxModel(path)
+    def __init__(self, gpu, spec):
+        self._driver, self._model = gpu.driver, OnnxModel(spec.path)
 
     def bind(self, stream, count, inputs, outputs):
         def paint():
             shape = count, *self._model.inputs["planes"]
-            data = self._driver.ask(READ, inputs[0].address, 4 * math.prod(shape))
+            data = self._driver.request(READ, inputs[0].address, 4 * math.prod(shape))
             tiles = np.frombuffer(data, np.float32).reshape(shape)
             maps = np.stack([self._model(planes=planes)[0] for planes in tiles])
-            self._driver.ask(WRITE, outputs[0].address, data=maps.tobytes())
+            self._driver.request(WRITE, outputs[0].address, data=maps.tobytes())
 
         return partial(self._driver.queue, stream.handle, paint)
 
 
 class Driver:
     def __init__(self, folder):
-        if not (folder / "card").exists():
-            subprocess.run([*COMPILE, HERE / "card.cpp", "-o", folder / "card"], check=True)
+        if not (folder / "device").exists():
+            subprocess.run(
+                [*COMPILE, HERE / "emulated_device.cpp", "-o", folder / "device"], check=True
+            )
         pipe, options = subprocess.PIPE, {"ASAN_OPTIONS": "detect_leaks=0"}
-        self._card = subprocess.Popen([folder / "card"], stdin=pipe, stdout=pipe, env=options)
-        self._turn, self._freed, self._handles = threading.Lock(), deque(), itertools.count(1)
+        self._process = subprocess.Popen([folder / "device"], stdin=pipe, stdout=pipe, env=options)
+        self._request_lock, self._freed, self._handles = (
+            threading.Lock(),
+            deque(),
+            itertools.count(1),
+        )
         self._queues, self._captures, self._graphs, self._pinned = {}, {}, {}, {}
-        self._waiting, self.allocated, self.calls = threading.Lock(), {}, []
+        self._sync_lock, self.allocated, self.calls = threading.Lock(), {}, []
 
     def close(self):
-        self._card.kill()
-        self._card.communicate()
+        self._process.kill()
+        self._process.communicate()
 
-    def ask(self, verb, address=0, size=0, data=b""):
-        with self._turn:
+    def request(self, opcode, address=0, size=0, data=b""):
+        with self._request_lock:
             while self._freed:
                 self._exchange(FREE, self._freed.popleft(), 0, b"")
-            return self._exchange(verb, address, size, data)
+            return self._exchange(opcode, address, size, data)
 
-    def _exchange(self, verb, address, size, data):
-        self._card.stdin.write(struct.pack("4Q", verb, address, size, len(data)) + data)
-        self._card.stdin.flush()
-        reply = self._card.stdout.read(8 + size * (verb == READ))
-        assert len(reply) == 8 + size * (verb == READ), "the sanitizer stopped the card; see stderr"
-        return reply[:-8] if verb == READ else int.from_bytes(reply, "little")
+    def _exchange(self, opcode, address, size, data):
+        self._process.stdin.write(struct.pack("4Q", opcode, address, size, len(data)) + data)
+        self._process.stdin.flush()
+        reply = self._process.stdout.read(8 + size * (opcode == READ))
+        assert len(reply) == 8 + size * (opcode == READ), (
+            "the sanitizer stopped the device; see stderr"
+        )
+        return reply[:-8] if opcode == READ else int.from_bytes(reply, "little")
 
     def queue(self, stream, work, host=None):
         if stream in self._captures and host is not None:
@@ -97,10 +105,10 @@ class Driver:
         self._captures.get(stream, self._queues[stream]).append(work)
         return (OK,)
 
-    def _done(self, *_):
+    def _no_op(self, *_):
         return (OK,)
 
-    cuInit = cuCtxSetCurrent = cuGraphDestroy = cuStreamDestroy = _done
+    cuInit = cuCtxSetCurrent = cuGraphDestroy = cuStreamDestroy = _no_op
 
     def cuDriverGetVersion(self):
         return OK, 1000 * nvrtc_version()[0]
@@ -111,22 +119,22 @@ class Driver:
     cuDevicePrimaryCtxRetain = cuDeviceGet
 
     def cuDeviceGetName(self, *_):
-        return OK, b"emulated card\0  "
+        return OK, b"emulated GPU\0  "
 
     def cuDeviceGetAttribute(self, attribute, _):
         return OK, 7 if attribute.name.endswith("MAJOR") else 5
 
     def cuModuleGetFunction(self, module, name):
-        function = self.ask(FIND, module, data=b"run_" + name)
+        function = self.request(FIND, module, data=b"run_" + name)
         return OK if function else cu.CUresult.CUDA_ERROR_NOT_FOUND, function
 
     def cuMemAlloc(self, size):
         self.calls.append("allocate")
-        address = self.ask(ALLOCATE, size=size)
+        address = self.request(ALLOCATE, size=size)
         self.allocated[address] = size
         return OK, address
 
-    def cuMemFree(self, address):  # The garbage collector may call this in the middle of `ask`.
+    def cuMemFree(self, address):  # The garbage collector may call this in the middle of `request`.
         del self.allocated[address]
         self._freed.append(address)
         return (OK,)
@@ -147,34 +155,34 @@ class Driver:
 
     def cuStreamSynchronize(self, stream):
         assert stream not in self._captures, "a stream that is being captured cannot be waited for"
-        with self._waiting:
+        with self._sync_lock:
             while self._queues[stream]:
                 self._queues[stream].popleft()()
         return (OK,)
 
     def cuMemcpyHtoDAsync(self, target, host, size, stream):
         def copy():
-            self.ask(WRITE, target, data=ctypes.string_at(host, size))
+            self.request(WRITE, target, data=ctypes.string_at(host, size))
 
         return self.queue(stream, copy, host)
 
     def cuMemcpyDtoHAsync(self, host, source, size, stream):
         def copy():
             self.calls.append("copy back")
-            ctypes.memmove(host, self.ask(READ, source, size), size)
+            ctypes.memmove(host, self.request(READ, source, size), size)
 
         return self.queue(stream, copy, host)
 
     def cuMemsetD8Async(self, target, value, size, stream):
-        return self.queue(stream, partial(self.ask, WRITE, target, data=bytes([value]) * size))
+        return self.queue(stream, partial(self.request, WRITE, target, data=bytes([value]) * size))
 
     def cuLaunchKernel(self, function, *rest):
         *sides, _, stream, pointers, _ = rest
         if min(sides) < 1 or max(sides[1:3]) > 65535 or math.prod(sides[3:]) > 1024:
             return (cu.CUresult.CUDA_ERROR_INVALID_VALUE,)
-        slots = (ctypes.c_void_p * self.ask(RUN, function)).from_address(pointers)
+        slots = (ctypes.c_void_p * self.request(RUN, function)).from_address(pointers)
         data = struct.pack("6Q", *sides) + b"".join(ctypes.string_at(slot, 8) for slot in slots)
-        return self.queue(stream, partial(self.ask, RUN, function, data=data))
+        return self.queue(stream, partial(self.request, RUN, function, data=data))
 
     def cuStreamBeginCapture(self, stream, _):
         self._captures[stream] = []

@@ -1,6 +1,6 @@
 """Runs every test and benchmark that needs a GPU: `python tests/gpu/run.py`.
 
-It needs the libraries that they import, but lipflap itself need not be installed.
+lipflap need not be installed, nor any audio, video or face-tracking library.
 """
 
 import os
@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-OPEN = """
+OPEN_GPU = """
 from lipflap.engine.backend_selection import open_gpu
 from lipflap.kernels.cuda import GpuError
 try:
@@ -19,7 +19,7 @@ try:
 except GpuError as error:
     raise SystemExit(f"There is no GPU to test: {error}")
 """
-MEASURE = """
+BENCHMARK = """
 from lipflap.benchmarks.gpu import gpu_metrics
 for line in gpu_metrics():
     print(line, flush=True)
@@ -38,4 +38,4 @@ if __name__ == "__main__":
             paths = [folder, os.environ.get("PYTHONPATH")]
             os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         tests = "-m", "pytest", "-q", "-rfEs", "--tb=short", "-k", "real", HERE
-        sys.exit(python("-c", OPEN) or python(*tests) | python("-c", MEASURE))
+        sys.exit(python("-c", OPEN_GPU) or python(*tests) | python("-c", BENCHMARK))

@@ -1,4 +1,4 @@
-"""The papers' generator and its networks on a GPU, against the CPU's."""
+"""The FOMM generator and its networks on a GPU, against the CPU's."""
 
 from functools import partial
 
@@ -9,14 +9,14 @@ import torch
 
 from lipflap.engine.backends.gpu_networks import open_network
 from lipflap.engine.backends.half_graph import half_graph, shape_of
-from lipflap.engine.backends.onnx import OnnxModel
+from lipflap.engine.backends.onnx import NetworkSpec, OnnxModel
 from lipflap.engine.backends.torch_runtime import DTYPES, TorchGraph
 from lipflap.engine.fomm.generator import FommGenerator
 from lipflap.engine.fomm.gpu_generator import GpuFommGenerator
 from lipflap.engine.settings import ViewSettings
 from lipflap.kernels.cuda.device import Buffer, Stream
 from lipflap.networks.fomm import TINY
-from lipflap.testing.untrained import UntrainedFomm, mid_word
+from lipflap.testing.untrained import UntrainedFomm, speaking_motion
 
 from ..networks.painters import write_painter
 from .emulator import READ, WRITE, EmulatedGpu
@@ -29,19 +29,20 @@ VIEWS = [
 
 
 class EmulatedNetwork:
-    """Runs the same FP16 graph with torch on the host, in its turn on the emulated card."""
+    """Runs the same FP16 graph with torch on the host, in the emulated stream's order."""
 
-    def __init__(self, gpu, path, most, *, packed=False):
-        self._driver, self._graph = gpu.driver, half_graph(path, packed=packed).graph
+    def __init__(self, gpu, spec):
+        self._driver = gpu.driver
+        self._graph = half_graph(spec.path, channels_last=spec.channels_last).graph
 
     def bind(self, stream, count, inputs, outputs):
         (value,), graph = self._graph.input, TorchGraph(self._graph, "cpu")
         shape, dtype = torch.Size(shape_of(value, count)), DTYPES[value.type.tensor_type.elem_type]
 
         def run():
-            data = self._driver.ask(READ, int(inputs[0]), shape.numel() * dtype.itemsize)
+            data = self._driver.request(READ, int(inputs[0]), shape.numel() * dtype.itemsize)
             (result,) = graph(torch.frombuffer(bytearray(data), dtype=dtype).view(shape))
-            self._driver.ask(WRITE, int(outputs[0]), data=result.numpy().tobytes())
+            self._driver.request(WRITE, int(outputs[0]), data=result.numpy().tobytes())
 
         return partial(self._driver.queue, int(stream), run)
 
@@ -56,9 +57,9 @@ def models(request, character):
         yield models
 
 
-def test_frames_match_the_cpus_in_batches_of_any_length_and_of_mixed_shots(gpu, models, character):
+def test_frames_match_the_cpus_in_batches_of_any_length_and_of_mixed_views(gpu, models, character):
     host, device = FommGenerator(models), GpuFommGenerator(models, gpu, networks_on(gpu))
-    jobs = [(VIEWS[n % 3], mid_word(character, TINY.keypoints, n)) for n in range(10)]
+    jobs = [(VIEWS[n % 3], speaking_motion(character, TINY.keypoints, n)) for n in range(10)]
 
     def frames(generator, jobs):
         return generator.render(
@@ -68,13 +69,15 @@ def test_frames_match_the_cpus_in_batches_of_any_length_and_of_mixed_shots(gpu, 
     expected = frames(host, jobs)
     assert cv2.PSNR(expected[0], expected[3]) < 35
     for first in (0, 5, 9):
-        for frame, wanted in zip(frames(device, jobs[first:]), expected[first:], strict=True):
-            assert frame.shape == wanted.shape and cv2.PSNR(frame, wanted) > 40
+        for frame, expected_frame in zip(
+            frames(device, jobs[first:]), expected[first:], strict=True
+        ):
+            assert frame.shape == expected_frame.shape and cv2.PSNR(frame, expected_frame) > 40
 
 
 def test_a_batch_is_one_graph_and_one_copy_back_and_allocates_nothing(emulated, models, character):
     generator = GpuFommGenerator(models, emulated, networks_on(emulated))
-    job = generator.prepare(character, VIEWS[0]), mid_word(character, TINY.keypoints)
+    job = generator.prepare(character, VIEWS[0]), speaking_motion(character, TINY.keypoints)
     for count in (1, generator.max_batch):
         emulated.driver.calls.clear()
         generator.render([job] * count)
@@ -86,7 +89,7 @@ def test_a_painter_runs_on_a_batch_inside_a_graph(real, tmp_path):
     planes = np.random.default_rng(0).random((3, *OnnxModel(path).inputs["planes"][1:]), np.float32)
     expected = np.stack([OnnxModel(path)(planes=tile[None])[0] for tile in planes])
     given, maps = real.upload(0 * planes), Buffer(real, expected.nbytes)
-    run = open_network(real, path, 4).bind(stream, len(planes), [given], [maps])
+    run = open_network(real, NetworkSpec(path, 4, False)).bind(stream, len(planes), [given], [maps])
     replay = stream.capture(run)
     stream.copy_in(given, planes)
     replay()

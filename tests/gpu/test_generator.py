@@ -1,4 +1,4 @@
-"""The shipped generator on a GPU, against itself on the CPU."""
+"""The mesh generator on a GPU, against itself on the CPU."""
 
 import gc
 from concurrent.futures import ThreadPoolExecutor
@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from lipflap.engine import Avatar
+from lipflap.engine.backend_selection import probe_avatar, probe_motion
 from lipflap.engine.render.generator import for_encoder
 from lipflap.engine.render.gpu_warp import GpuWarpGenerator
-from lipflap.engine.render.probe_frame import probe_avatar, probe_motion
 from lipflap.engine.render.warp import WarpGenerator
 from lipflap.engine.settings import ViewSettings
 from lipflap.kernels import reference
@@ -33,8 +33,10 @@ def avatars(character):
     return probe_avatar(), character
 
 
-def render(generator, asked):
-    return generator.render([(generator.prepare(who, view), motion) for who, view, motion in asked])
+def render(generator, jobs):
+    return generator.render(
+        [(generator.prepare(avatar, view), motion) for avatar, view, motion in jobs]
+    )
 
 
 def assert_alike(images, expected):
@@ -44,15 +46,19 @@ def assert_alike(images, expected):
         assert (abs(image.astype(int) - other) > 8).mean() < 1e-4  # No small part is amiss.
 
 
-def test_a_batch_of_photos_and_drawings_in_any_shots_matches_the_cpu(gpu, avatars):
+def test_a_batch_of_photos_and_drawings_in_any_views_matches_the_cpu(gpu, avatars):
     portrait, green = probe_avatar().portrait, ViewSettings(90, background="#00b140")
     cutout = Avatar(replace(portrait, image=np.dstack([portrait.image, portrait.matte])))
-    staged = [*product([*avatars, cutout], VIEWS), (avatars[1], green)]
-    asked = [(who, view, probe_motion(who, share)) for who, view in staged for share in (0, 0.4, 1)]
-    assert_alike(render(GpuWarpGenerator(gpu), asked), render(WarpGenerator(), asked))
+    scenes = [*product([*avatars, cutout], VIEWS), (avatars[1], green)]
+    jobs = [
+        (avatar, view, probe_motion(avatar, amount))
+        for avatar, view in scenes
+        for amount in (0, 0.4, 1)
+    ]
+    assert_alike(render(GpuWarpGenerator(gpu), jobs), render(WarpGenerator(), jobs))
 
 
-def test_the_source_motion_returns_the_picture(gpu):
+def test_the_source_motion_returns_the_source_image(gpu):
     avatar = probe_avatar()
     (image,) = render(
         GpuWarpGenerator(gpu), [(avatar, ViewSettings(None, "picture"), avatar.source)]
@@ -60,38 +66,38 @@ def test_the_source_motion_returns_the_picture(gpu):
     np.testing.assert_array_equal(image, avatar.picture)
 
 
-def test_more_frames_than_a_lane_holds_come_back_in_order_on_any_thread(gpu, avatars, monkeypatch):
-    monkeypatch.setattr("lipflap.kernels.cuda.batch.PIXELS", 2**16)
+def test_more_frames_than_a_batch_holds_come_back_in_order_on_any_thread(gpu, avatars, monkeypatch):
+    monkeypatch.setattr("lipflap.kernels.cuda.batch.MAX_PIXELS", 2**16)
     generator, sizes = GpuWarpGenerator(gpu), [16] * 70 + [128] * 6
-    asked = [(avatars[i % 2], ViewSettings(size)) for i, size in enumerate(sizes)]
-    asked = [(avatar, view, probe_motion(avatar, i / 80)) for i, (avatar, view) in enumerate(asked)]
+    jobs = [(avatars[i % 2], ViewSettings(size)) for i, size in enumerate(sizes)]
+    jobs = [(avatar, view, probe_motion(avatar, i / 80)) for i, (avatar, view) in enumerate(jobs)]
     with ThreadPoolExecutor(4) as threads:
-        whole = threads.submit(render, generator, asked)
-        alone = list(threads.map(lambda one: render(generator, [one])[0], asked))
+        whole = threads.submit(render, generator, jobs)
+        alone = list(threads.map(lambda one: render(generator, [one])[0], jobs))
     for image, other in zip(whole.result(), alone, strict=True):
         np.testing.assert_array_equal(image, other)
 
 
-def test_frames_that_are_kept_never_change_and_those_let_go_make_room(gpu, monkeypatch):
-    monkeypatch.setattr("lipflap.kernels.cuda.lending._PAGES", 2)
+def test_frames_that_are_kept_never_change_and_those_released_free_the_pool(gpu, monkeypatch):
+    monkeypatch.setattr("lipflap.kernels.cuda.device._POOL_PAGES", 2)
     generator, avatar = GpuWarpGenerator(gpu), probe_avatar()
 
-    def last_of_a_batch(share):
-        return render(generator, [(avatar, ViewSettings(24), probe_motion(avatar, share))] * 9)[-1]
+    def last_of_a_batch(amount):
+        return render(generator, [(avatar, ViewSettings(24), probe_motion(avatar, amount))] * 9)[-1]
 
-    shares = np.linspace(0, 1, 8)
-    kept = [last_of_a_batch(share)[::2] for share in shares]
-    for share, rows in zip(shares, kept, strict=True):
-        image = last_of_a_batch(share)
-        assert image.flags.owndata  # All that can be lent is out.
+    amounts = np.linspace(0, 1, 8)
+    kept = [last_of_a_batch(amount)[::2] for amount in amounts]
+    for amount, rows in zip(amounts, kept, strict=True):
+        image = last_of_a_batch(amount)
+        assert image.flags.owndata  # The pinned pool is exhausted.
         np.testing.assert_array_equal(rows, image[::2])
     kept.clear()
     assert not last_of_a_batch(0).flags.owndata
 
 
 def test_the_largest_frames_match_the_cpu(real, avatars):
-    asked = [(avatar, ViewSettings(2048), probe_motion(avatar, 0.6)) for avatar in avatars]
-    assert_alike(render(GpuWarpGenerator(real), asked), render(WarpGenerator(), asked))
+    jobs = [(avatar, ViewSettings(2048), probe_motion(avatar, 0.6)) for avatar in avatars]
+    assert_alike(render(GpuWarpGenerator(real), jobs), render(WarpGenerator(), jobs))
 
 
 def test_an_encoder_gets_planes_from_the_gpu_and_pixels_from_the_cpu(gpu, avatars):
@@ -115,7 +121,7 @@ def test_a_batch_is_one_graph_and_one_copy_back_with_nothing_allocated(emulated,
     assert emulated.driver.calls == ["graph", "copy back"]
 
 
-def test_an_avatars_memory_goes_with_it(emulated):
+def test_an_avatars_device_memory_is_freed_with_the_avatar(emulated):
     generator, avatar = GpuWarpGenerator(emulated), Avatar(probe_avatar().portrait)
     before = dict(emulated.driver.allocated)
     render(generator, [(avatar, ViewSettings(size), avatar.neutral) for size in range(32, 40)])
@@ -125,7 +131,7 @@ def test_an_avatars_memory_goes_with_it(emulated):
     assert emulated.driver.allocated == before
 
 
-def test_a_faulty_motion_is_refused_and_costs_no_lane(emulated):
+def test_a_faulty_motion_is_refused_and_leaks_no_context(emulated):
     generator, avatar = GpuWarpGenerator(emulated), probe_avatar()
     short = replace(avatar.neutral, keypoints=avatar.neutral.keypoints[:60])
     for _ in range(3):

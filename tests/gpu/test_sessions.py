@@ -16,21 +16,23 @@ from lipflap.kernels.inputs import BT709
 
 @pytest.fixture
 def weights(emulated, monkeypatch):
-    """A copy, whose GPU is the emulated card."""
+    """A copy, whose GPU is the emulated GPU."""
     monkeypatch.setattr(backend_selection, "open_gpu", lambda: emulated)
     return replace(Weights.load())
 
 
-def test_a_recording_is_drawn_in_batches_as_the_cpus_frames(emulated, weights, character, speech):
+def test_a_recording_is_rendered_in_batches_as_the_cpus_frames(
+    emulated, weights, character, speech
+):
     from lipflap.engine.performances import spoken
 
-    sound = [(speech[0][16000:28800], speech[1])]
+    audio = [(speech[0][16000:28800], speech[1])]
     cpu, gpu = (
         engine.Animator(character, size=64, weights=weights, backend=backend, yuv=BT709)
         for backend in ("cpu", "cuda")
     )
     emulated.driver.calls.clear()
-    pairs = list(zip(spoken(gpu, sound), spoken(cpu, sound), strict=True))
+    pairs = list(zip(spoken(gpu, audio), spoken(cpu, audio), strict=True))
     assert (len(pairs), emulated.driver.calls.count("graph")) == (20, 3)
     for ours, theirs in pairs:
         assert ours.index == theirs.index
@@ -39,7 +41,7 @@ def test_a_recording_is_drawn_in_batches_as_the_cpus_frames(emulated, weights, c
     assert gpu.still().shape == (64, 64, 4)
 
 
-def test_sessions_share_the_gpu_and_can_change_their_shots(weights, character):
+def test_sessions_share_the_gpu_and_can_change_their_views(weights, character):
     async def call(size):
         async with engine.Session(character, size=size, weights=weights, backend="cuda") as session:
             first = await anext(session)

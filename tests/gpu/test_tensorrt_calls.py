@@ -1,9 +1,10 @@
-"""What we ask of a loaded engine, which needs a card. A stand-in has the library's own names."""
+"""The calls that run an engine, against a mock with TensorRT's interface: they need a GPU."""
 
 from unittest import mock
 
 import pytest
 
+from lipflap.engine.backends.onnx import NetworkSpec
 from lipflap.engine.backends.tensorrt import RTX, TensorRt, TensorRtNetwork
 from lipflap.kernels.cuda import GpuError
 from lipflap.kernels.cuda.device import Buffer, Stream
@@ -26,8 +27,8 @@ def loaded(request, emulated, tmp_path, monkeypatch):
     runtime = mock.Mock(spec_set=trt.Runtime, **{"deserialize_cuda_engine.return_value": engine})
     monkeypatch.setattr(trt, "Runtime", lambda _: runtime)
     library = TensorRt(trt, rtx=request.param)
-    monkeypatch.setattr(library, "engine", lambda *_, packed: b"")
-    return TensorRtNetwork(library, emulated, tmp_path, 4, packed=False), context
+    monkeypatch.setattr(library, "engine", lambda *_: b"")
+    return TensorRtNetwork(library, emulated, NetworkSpec(tmp_path, 4, False)), context
 
 
 def test_a_context_is_set_up_and_run_once_before_it_can_be_captured(loaded, emulated):

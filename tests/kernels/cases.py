@@ -4,12 +4,8 @@ import cv2
 import numpy as np
 from scipy.spatial import Delaunay
 
-from lipflap.kernels.inputs import Cels, DrawParams, Shading, Skin
-from lipflap.kernels.paste import Surround
-
-# MERGED:
-# Random inputs, for the CPU's kernels and the GPU's.
-
+from lipflap.kernels.inputs import DrawParams, Shading, Skin, VariantAssets
+from lipflap.kernels.paste import PasteAssets
 
 GAPS = [0, 0.6, 14]
 SHADING = Shading(1.5, 2.0, 0.4, 0.8, 3.0, 0.5, 0.5, 5.0, 2.0, (40, 9, 9), (150, 70, 70))
@@ -21,7 +17,7 @@ def smooth_image(rng, height, width):
 
 
 def random_mesh(rng, height, width):
-    """It reaches past the frame and the texture, and some of its triangles are folded over."""
+    """A mesh that extends past the frame and the texture, with some back-facing triangles."""
     texels = rng.uniform(-8, [width + 8, height + 8], (40, 2))
     points = texels + rng.normal(0, 3, texels.shape)
     return np.float32(texels), np.float32(points), np.int32(Delaunay(texels).simplices)
@@ -29,8 +25,8 @@ def random_mesh(rng, height, width):
 
 def random_affine(rng, scale):
     angle = rng.uniform(-0.6, 0.6)
-    turn = scale * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    return np.float32(np.column_stack([turn, rng.uniform(-6, 6, 2)]))
+    rotation = scale * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    return np.float32(np.column_stack([rotation, rng.uniform(-6, 6, 2)]))
 
 
 def largest_difference(one, other):
@@ -51,50 +47,55 @@ def smooth_layers(rng, count):
 def random_skin(rng, vertices):
     starts = np.int32(np.cumsum([0, *rng.integers(0, 5, vertices)]))
     sizes = (vertices, 3), (starts[-1], 3), (vertices, 4)
-    places, masks, follows = (rng.standard_normal(size, np.float32) for size in sizes)
-    return Skin(places, starts, rng.integers(0, 110, starts[-1], np.int32), masks, follows)
+    vertices_xyz, weights, rigid_weights = (rng.standard_normal(size, np.float32) for size in sizes)
+    return Skin(
+        vertices_xyz, starts, rng.integers(0, 110, starts[-1], np.int32), weights, rigid_weights
+    )
 
 
-def random_moves(rng):
-    """Some of its Jacobians are singular, and some nearly so."""
-    moves = DrawParams.blank().moves
-    for name in moves.dtype.names:
-        moves[name] = rng.standard_normal(moves[name].shape)
-    moves.motions[:20, :, 1:] = np.outer([1, 2], [3, -1]) - np.eye(2)
-    moves.motions[:10, 0, 1] += 1e-6
-    return moves
+def random_deformation(rng):
+    """A deformation in which some Jacobians are singular, and some nearly so."""
+    deformation = DrawParams.zeros().deformation
+    for name in deformation.dtype.names:
+        deformation[name] = rng.standard_normal(deformation[name].shape)
+    deformation.motions[:20, :, 1:] = np.outer([1, 2], [3, -1]) - np.eye(2)
+    deformation.motions[:10, 0, 1] += 1e-6
+    return deformation
 
 
-def random_fill(rng):
-    fill = DrawParams.blank().fills[0]
-    fill.to_layer, fill.opacity = random_affine(rng, rng.uniform(0.7, 1.5)), rng.uniform(0.5, 1)
-    fill.shifts, fill.shading = rng.normal(0, 3, fill.shifts.shape), tuple(SHADING)
-    return fill
+def random_opening_params(rng):
+    opening = DrawParams.zeros().openings[0]
+    opening.to_layer, opening.opacity = (
+        random_affine(rng, rng.uniform(0.7, 1.5)),
+        rng.uniform(0.5, 1),
+    )
+    opening.shifts, opening.shading = rng.normal(0, 3, opening.shifts.shape), tuple(SHADING)
+    return opening
 
 
-def random_cels(rng):
-    return Cels(smooth_layers(rng, 5), np.int32([0, 3, 1, 2, 0]), np.arange(5) == 1)
+def random_variant(rng):
+    return VariantAssets(smooth_layers(rng, 5), np.int32([0, 3, 1, 2, 0]), np.arange(5) == 1)
 
 
-def random_ink(rng, gap):
-    ink, edges = DrawParams.blank().inks[0], lips(rng, gap)
-    ink.points, ink.to_layer = edges.shape[1], random_affine(rng, rng.uniform(0.7, 1.5))
-    ink.edges[:, : ink.points], ink.moves = edges, rng.normal(0, 1.5, ink.moves.shape)
-    ink.gaze, ink.opacities = rng.normal(0, 3, 2), rng.random(len(ink.opacities))
-    ink.weights, ink.colour = rng.uniform(0, [4, 1]), (40, 9, 90)
-    ink.reach, ink.taper, ink.softness = 6, 0.5, 1.2
-    return ink
+def random_part_params(rng, gap):
+    part, edges = DrawParams.zeros().parts[0], lips(rng, gap)
+    part.points, part.to_layer = edges.shape[1], random_affine(rng, rng.uniform(0.7, 1.5))
+    part.edges[:, : part.points], part.offsets = edges, rng.normal(0, 1.5, part.offsets.shape)
+    part.gaze, part.opacities = rng.normal(0, 3, 2), rng.random(len(part.opacities))
+    part.line_widths, part.colour = rng.uniform(0, [4, 1]), (40, 9, 90)
+    part.falloff, part.taper, part.softness = 6, 0.5, 1.2
+    return part
 
 
-def pastings():
-    """Arguments of `paste`: each kind of frame, at odd sizes, with squares shrunk and enlarged."""
+def paste_cases():
+    """Arguments of `paste`: each kind of frame, at odd sizes, with crops shrunk and enlarged."""
     rng = np.random.default_rng(0)
     kinds = [(3, True, 0), (3, True, 2.5), (3, False, 4), (4, False, 1), (4, False, 0)]
     sizes = [(19, 19, 1), (1, 40, 0.5), (61, 33, 2.5), (27, 50, 0.6), (270, 261, 0.1)]
     for pad, (kind, (height, width, scale)) in enumerate(zip(kinds, sizes, strict=True), 1):
         person = smooth_image(rng, height + 2 * pad, width + 2 * pad)
         background = smooth_image(rng, height, width)
-        square = np.float32(smooth_image(rng, 19, 19)[..., :3] / 255)
-        to_square, to_rest = np.float32(np.eye(2, 3) + rng.normal(size=(2, 2, 3)) * [0.2, 0.2, 4])
-        surround = Surround(person, background, background[..., 0].copy(), *kind)
-        yield surround, square, scale * to_square, to_rest
+        crop = np.float32(smooth_image(rng, 19, 19)[..., :3] / 255)
+        to_crop, to_rest = np.float32(np.eye(2, 3) + rng.normal(size=(2, 2, 3)) * [0.2, 0.2, 4])
+        assets = PasteAssets(person, background, background[..., 0].copy(), *kind)
+        yield assets, crop, scale * to_crop, to_rest

@@ -1,8 +1,12 @@
+"""The numba kernels, each against its reference."""
+
 import numpy as np
 import pytest
 from scipy.spatial import Delaunay
 
-from lipflap.kernels import cpu, reference
+from lipflap.kernels import cpu, paste, reference
+from lipflap.kernels.cpu import painter as cpu_painter
+from lipflap.kernels.cpu import paste as cpu_paste
 from lipflap.kernels.inputs import DrawParams, Skin
 
 from . import cases
@@ -14,7 +18,7 @@ SEEDS = range(6)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_flow_agrees_with_the_reference(seed):
     rng = np.random.default_rng(seed)
-    inputs = cases.random_skin(rng, 30), cases.random_moves(rng)
+    inputs = cases.random_skin(rng, 30), cases.random_deformation(rng)
     np.testing.assert_allclose(cpu.flow(*inputs), reference.flow(*inputs), atol=1e-4)
 
 
@@ -27,17 +31,17 @@ def test_flow_moves_a_vertex_by_its_keypoints_first_order_motion(kernels):
         np.float32([[1, 2, 0]]),  # 2 to the right of its keypoint
         np.float32([[1, 0, 0, 0]]),
     )
-    moves = DrawParams.blank().moves
-    moves.motions[0] = [10, 0.5, 0], [20, 0.25, 0]
-    moves.rest = moves.posed = np.eye(2, 4)
-    landed = kernels.flow(skin, moves)
-    assert landed.tolist() == [[3 + 10 + 1, 1 + 20 + 0.5]]
+    deformation = DrawParams.zeros().deformation
+    deformation.motions[0] = [10, 0.5, 0], [20, 0.25, 0]
+    deformation.rest = deformation.posed = np.eye(2, 4)
+    points = kernels.flow(skin, deformation)
+    assert points.tolist() == [[3 + 10 + 1, 1 + 20 + 0.5]]
 
 
 @pytest.mark.parametrize("blend", [True, False])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_warp_agrees_with_the_reference(seed, blend, monkeypatch):
-    monkeypatch.setattr("lipflap.kernels.cpu.mesh._BAND", 500 * (1 + seed) ** 2)
+    monkeypatch.setattr("lipflap.kernels.cpu.mesh._BAND_PIXELS", 500 * (1 + seed) ** 2)
     rng = np.random.default_rng(seed)
     height, width = rng.integers(17, 70, 2)
     background, texture = smooth_image(rng, height, width), smooth_image(rng, height + 3, width - 2)
@@ -56,67 +60,72 @@ def test_a_mesh_that_stays_put_copies_every_pixel_exactly(seed):
     np.testing.assert_array_equal(frame, texture[:40, :50])
 
 
-@pytest.mark.parametrize("wild", [np.nan, np.inf, 1e30, -1e9])
-def test_wild_points_write_nothing_outside_the_frame(wild):
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e30, -1e9])
+def test_non_finite_or_huge_points_write_nothing_outside_the_frame(value):
     rng = np.random.default_rng(0)
     background = smooth_image(rng, 30, 30)
     texels, points, triangles = random_mesh(rng, 30, 30)
-    points[:] = wild
+    points[:] = value
     frame = cpu.warp(background, background[::-1].copy(), texels, points, triangles, True)
     np.testing.assert_array_equal(frame, background)
 
 
 @pytest.mark.parametrize("gap", cases.GAPS)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_opening_agrees_with_the_reference(seed, gap):
+def test_draw_opening_agrees_with_the_reference(seed, gap):
     rng = np.random.default_rng(seed)
-    ours = smooth_image(rng, 41, 47)
-    theirs = ours.copy()
-    inputs = cases.lips(rng, gap), cases.smooth_layers(rng, 3), cases.random_fill(rng)
-    cpu.opening(ours, *inputs)
-    reference.opening(theirs, *inputs)
-    assert largest_difference(ours, theirs) <= 3
+    actual = smooth_image(rng, 41, 47)
+    expected = actual.copy()
+    inputs = cases.lips(rng, gap), cases.smooth_layers(rng, 3), cases.random_opening_params(rng)
+    cpu.draw_opening(actual, *inputs)
+    reference.draw_opening(expected, *inputs)
+    assert largest_difference(actual, expected) <= 3
 
 
 def test_edges_that_touch_show_nothing_of_the_layers():
     rng = np.random.default_rng(0)
     before = smooth_image(rng, 41, 47)
     frame, layers = before.copy(), np.full((1, 40, 60, 4), 255, np.uint8)
-    fill = cases.random_fill(rng)
-    fill.shading.rim = fill.shading.seam = 0
-    cpu.opening(frame, cases.lips(rng, 0), layers, fill)
+    opening = cases.random_opening_params(rng)
+    opening.shading.rim = opening.shading.seam = 0
+    cpu.draw_opening(frame, cases.lips(rng, 0), layers, opening)
     np.testing.assert_array_equal(frame, before)
 
 
 @pytest.mark.parametrize("gap", cases.GAPS)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_redraw_agrees_with_the_reference(seed, gap):
+def test_draw_part_agrees_with_the_reference(seed, gap):
     rng = np.random.default_rng(seed)
-    ours = smooth_image(rng, 41, 47)
-    theirs = ours.copy()
-    inputs = cases.random_cels(rng), cases.random_ink(rng, gap)
-    cpu.redraw(ours, *inputs)
-    reference.redraw(theirs, *inputs)
-    assert largest_difference(ours, theirs) <= 3
+    actual = smooth_image(rng, 41, 47)
+    expected = actual.copy()
+    inputs = cases.random_variant(rng), cases.random_part_params(rng, gap)
+    cpu.draw_part(actual, *inputs)
+    reference.draw_part(expected, *inputs)
+    assert largest_difference(actual, expected) <= 3
 
 
 @pytest.mark.parametrize("scale", [0.5, 1.1, 2.2, 4.4])
 def test_gather_agrees_with_the_reference(scale):
     rng = np.random.default_rng(0)
     frame, to_frame = smooth_image(rng, 61, 75), random_affine(rng, scale)
-    ours, theirs = np.empty((2, 3, 12, 16), np.float32)
-    cpu.gather(frame, to_frame, ours)
-    reference.gather(frame, to_frame, theirs)
-    np.testing.assert_allclose(ours, theirs, atol=1.5 / 255)
+    actual, expected = np.empty((2, 3, 12, 16), np.float32)
+    cpu_painter.gather(frame, to_frame, actual)
+    reference.gather(frame, to_frame, expected)
+    np.testing.assert_allclose(actual, expected, atol=1.5 / 255)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_retouch_agrees_with_the_reference(seed):
     rng = np.random.default_rng(seed)
-    ours = smooth_image(rng, 61, 75)
-    before, theirs = ours.copy(), ours.copy()
+    actual = smooth_image(rng, 61, 75)
+    before, expected = actual.copy(), actual.copy()
     maps = rng.normal(0, 0.3, (12, 16, 6)).astype(np.float32)
     inputs = random_affine(rng, rng.uniform(0.2, 0.6)), maps, rng.uniform(0.5, 1)
-    cpu.retouch(ours, *inputs)
-    reference.retouch(theirs, *inputs)
-    assert largest_difference(ours, theirs) <= 1 < largest_difference(ours, before)
+    cpu_painter.retouch(actual, *inputs)
+    reference.retouch(expected, *inputs)
+    assert largest_difference(actual, expected) <= 1 < largest_difference(actual, before)
+
+
+def test_paste_agrees_with_the_reference():
+    for case in cases.paste_cases():
+        assert largest_difference(cpu_paste.paste(*case), paste.paste(*case)) <= 3

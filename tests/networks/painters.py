@@ -1,6 +1,7 @@
 import torch
 
-from lipflap.engine.render.tiles import INPUT_PLANES, MOUTH
+from lipflap.engine.render.painter import INPUT_PLANES
+from lipflap.engine.render.tiles import MOUTH
 from lipflap.networks.painter import Painter, SingleTilePainter
 from lipflap.trainers.export.graphs import to_onnx
 

@@ -14,7 +14,8 @@ from ...engine.audio.features import COEFFICIENTS, FEATURE_SIZE, PROSODY_SIZE, W
 from ...engine.drivers.blendshapes import PROPORTIONS
 from ...engine.errors import InputError
 from ...engine.face import crops, layout
-from ...engine.render.tiles import INPUT_PLANES, MOUTH, TILES
+from ...engine.render.painter import INPUT_PLANES
+from ...engine.render.tiles import MOUTH, TILES
 from ...engine.weights import folder as weights
 from ...engine.weights.folder import FOMM_KEY, FONT
 from ...networks.fomm import FontPredictor, KeypointDetector, OcclusionAwareGenerator, Sizes

@@ -12,18 +12,18 @@ from ...engine.arrays import Floats, Ints
 from ...engine.avatar import Avatar
 from ...engine.drivers.retargeting import mean_eye_height, motion_from_keypoints
 from ...engine.motion import JacobianFit
-from ...engine.render.scene import Scene, build_scene
-from ...engine.render.tiles import (
-    EYES,
+from ...engine.render.painter import (
     INPUT_PLANES,
     LANDMARKS,
     LAYERED,
-    MOUTH,
     SOURCE,
     WARPED,
-    Tile,
+    PainterScene,
+    build_painter_scene,
+    paint_strength,
+    render_inputs,
 )
-from ...engine.render.warp import WarpGenerator, paint_strength
+from ...engine.render.tiles import EYES, MOUTH, Tile
 from ...engine.rig.lips import refine_lips
 from ...engine.rig.portrait import Portrait
 from ...engine.settings import ViewSettings
@@ -54,7 +54,6 @@ class TileRenderer:
 
     def __init__(self, dataset: Dataset, tile: Tile) -> None:
         self._dataset, self._tile = dataset, tile
-        self._generator = WarpGenerator()
         self._scene = lru_cache(_CACHED_SCENES)(self._build_scene)
 
     def stills(self, clip: Clip) -> int:
@@ -70,18 +69,20 @@ class TileRenderer:
             poses, self._dataset.array(clip, "keypoints")[frames], strict=True
         ):
             motion = motion_from_keypoints(jacobians, pose, keypoints)
-            planes.append(self._generator.draft(scene, motion, [self._tile])[1][0].planes)
+            planes.append(render_inputs(scene, motion, [self._tile])[1][0].planes)
             strengths.append(paint_strength(scene, motion, self._tile))
         real = self._dataset.array(clip, self._tile.name)[frames].transpose(0, 3, 1, 2)
         return PainterInputs(
             np.stack(planes), np.array(strengths, np.float32), real * np.float32(1 / 255)
         )
 
-    def _build_scene(self, clip: Clip, still: int) -> Scene:
+    def _build_scene(self, clip: Clip, still: int) -> PainterScene:
         image = np.array(self._dataset.array(clip, "stills")[still])
         mesh = refine_lips(image, self._dataset.array(clip, "still_meshes")[still])
         matte = np.full(image.shape[:2], 255, np.uint8)
-        return build_scene(Avatar(Portrait(image, matte, mesh)), ViewSettings(None, "picture"))
+        return build_painter_scene(
+            Avatar(Portrait(image, matte, mesh)), ViewSettings(None, "picture")
+        )
 
 
 def build_painter(preset: Preset) -> Painter:

@@ -8,7 +8,7 @@ from ...trainers.fomm_runs import save_run
 
 
 @pytest.fixture(scope="package")
-def papers(tmp_path_factory, character):
+def fomm_weights(tmp_path_factory, character):
     run = tmp_path_factory.mktemp("run")
     save_run(run, "landmark-ll", character)
     export_run(run, run / "weights")

@@ -16,7 +16,7 @@ LEFT_EYE, RIGHT_EYE = layout.LANDMARK_EYES
 
 
 def leaning_face():
-    """Its contour spans x 100 to 200 and ends at y 180, before a turn by a 3-4-5 triangle."""
+    """A contour from x 100 to 200 that ends at y 180, then rotated by a 3-4-5 triangle."""
     points = np.full((60, 2), [150.0, 140.0])
     points[layout.LANDMARK_CONTOUR[[0, 8, 16]]] = (100, 100), (160, 180), (200, 110)
     points[LEFT_EYE], points[RIGHT_EYE] = (125, 105), (175, 105)
@@ -24,7 +24,7 @@ def leaning_face():
     return np.column_stack([0.8 * x - 0.6 * y + 60, 0.6 * x + 0.8 * y - 50])
 
 
-def test_normalisation_agrees_with_a_case_worked_by_hand():
+def test_alignment_agrees_with_a_worked_example():
     # The square is x 100 to 200 and y 80 to 180; widened, x 95 to 205 and y 75 to 185. At 220
     # pixels, x goes to 2 (x - 95) from the edge, which is half a pixel before the first centre.
     points = leaning_face()
@@ -34,13 +34,13 @@ def test_normalisation_agrees_with_a_case_worked_by_hand():
     assert moved[[LEFT_EYE[0], RIGHT_EYE[0]]] == pytest.approx(np.array([(60, 60), (160, 60)]))
 
 
-def test_the_picture_moves_with_its_landmarks_and_is_padded_with_black():
-    points, picture = leaning_face(), np.full((180, 160, 3), 255, np.uint8)
-    cv2.circle(picture, points[LEFT_EYE[0]].round().astype(int).tolist(), 4, (255, 0, 0), -1)
-    square, moved = align_face(picture, points, 220)
-    red = np.argwhere((square[..., 0] > 200) & (square[..., 1] < 128))[:, ::-1]
+def test_the_image_moves_with_its_landmarks_and_is_padded_with_black():
+    points, image = leaning_face(), np.full((180, 160, 3), 255, np.uint8)
+    cv2.circle(image, points[LEFT_EYE[0]].round().astype(int).tolist(), 4, (255, 0, 0), -1)
+    crop, moved = align_face(image, points, 220)
+    red = np.argwhere((crop[..., 0] > 200) & (crop[..., 1] < 128))[:, ::-1]
     assert red.mean(axis=0) == pytest.approx(moved[LEFT_EYE[0]], abs=0.3)
-    assert not square[-1, -1].any()
+    assert not crop[-1, -1].any()
 
 
 def test_colour_hidden_under_transparency_does_not_show():

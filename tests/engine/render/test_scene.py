@@ -1,4 +1,4 @@
-"""Framing and backgrounds, which are settled when a scene is staged."""
+"""Framing and backgrounds, which are precomputed in a scene."""
 
 import cv2
 import numpy as np
@@ -12,17 +12,17 @@ from lipflap.engine.media.affine import transform
 from lipflap.engine.settings import ViewSettings
 
 
-def laid_on(character, background):
+def flattened(character, background):
     alpha = character.picture[..., 3:] / 255
-    picture = np.rint(character.picture[..., :3] * alpha + background * (1 - alpha))
+    image = np.rint(character.picture[..., :3] * alpha + background * (1 - alpha))
     landmarks = Landmarks("drawing", character.landmarks)
-    return Avatar.from_pixels(picture.astype(np.uint8), landmarks=landmarks)
+    return Avatar.from_pixels(image.astype(np.uint8), landmarks=landmarks)
 
 
 @pytest.mark.parametrize("framing", ["head", "bust", "picture"])
 @pytest.mark.parametrize(("aspect", "size"), [(16 / 9, (1280, 720)), (9 / 16, (720, 1280))])
 @pytest.mark.parametrize("zoom", [0.5, 1, 2])
-def test_a_shot_has_its_shape_holds_the_face_and_stands_on_its_lower_edge(
+def test_a_view_has_its_shape_holds_the_face_and_stands_on_its_lower_edge(
     avatar, framing, aspect, size, zoom
 ):
     to_frame, *sides = frame_transform(avatar, ViewSettings(1280, framing, aspect, zoom))
@@ -33,7 +33,7 @@ def test_a_shot_has_its_shape_holds_the_face_and_stands_on_its_lower_edge(
 
 
 def test_each_framing_shows_more_than_the_last_and_a_zoom_enlarges(avatar):
-    head, bust, picture, zoomed = (
+    head, bust, whole, zoomed = (
         frame_transform(avatar, view)[0][0, 0]
         for view in (
             ViewSettings(),
@@ -42,14 +42,14 @@ def test_each_framing_shows_more_than_the_last_and_a_zoom_enlarges(avatar):
             ViewSettings(zoom=2),
         )
     )
-    assert zoomed / 2 == head > bust > picture
+    assert zoomed / 2 == head > bust > whole
 
 
-@pytest.mark.parametrize("who", ["avatar", "character"])
-def test_a_mirrored_performance_is_the_plain_one_turned_round(request, who, speech):
+@pytest.mark.parametrize("fixture", ["avatar", "character"])
+def test_a_mirrored_frame_is_the_plain_frame_flipped(request, fixture, speech):
     plain, mirrored = (
         list(
-            Animator(request.getfixturevalue(who), head=2, mirror=mirror).feed(
+            Animator(request.getfixturevalue(fixture), head=2, mirror=mirror).feed(
                 speech[0][:32000], 16000
             )
         )[-1].image
@@ -58,7 +58,7 @@ def test_a_mirrored_performance_is_the_plain_one_turned_round(request, who, spee
     assert abs(plain[:, ::-1].astype(int) - mirrored).mean() < 1
 
 
-def test_a_colour_is_the_transparent_frame_laid_on_it(avatar):
+def test_a_colour_is_the_transparent_frame_composited_over_it(avatar):
     clear, green = (
         Animator(avatar, background=each).still() for each in ("transparent", "#00ff00")
     )
@@ -79,18 +79,18 @@ def test_a_photos_cut_out_has_no_halo_of_its_old_background(avatar):
     assert (spill > 60).sum() < 20
 
 
-@pytest.mark.parametrize(("background", "least"), [(250, 0.985), ("coffee", 0.9)])
-def test_a_drawing_with_no_alpha_is_cut_from_its_background(character, background, least):
+@pytest.mark.parametrize(("background", "min_iou"), [(250, 0.985), ("coffee", 0.9)])
+def test_a_drawing_with_no_alpha_is_cut_from_its_background(character, background, min_iou):
     if background == "coffee":
         background = cv2.resize(data.coffee(), character.picture.shape[1::-1])
     found, true = (
-        laid_on(character, background).cutout[..., 3] > 127,
+        flattened(character, background).cutout[..., 3] > 127,
         character.picture[..., 3] > 127,
     )
-    assert (found & true).sum() / (found | true).sum() > least
+    assert (found & true).sum() / (found | true).sum() > min_iou
 
 
-def test_a_frame_wider_than_the_picture_continues_it_with_no_edge_or_streak(avatar):
+def test_a_frame_wider_than_the_image_extends_it_with_no_edge_or_streak(avatar):
     wide = Animator(avatar, size=320, framing="picture", aspect=2).still().astype(int)
     sides = np.hstack([wide[:, :80], wide[:, :-81:-1]])
     assert abs(np.diff(sides, axis=0)).max() < 12

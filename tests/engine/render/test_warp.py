@@ -21,7 +21,7 @@ from lipflap.kernels import reference
 TURNED = np.float32([0.1, 0.15, -0.1, 0.02, 0.1, 0.05])
 
 
-def draw(avatar, motion, size=256, framing="head", generator=None):
+def render(avatar, motion, size=256, framing="head", generator=None):
     generator = generator or generator_for(Weights.load())
     return generator.render([(generator.prepare(avatar, ViewSettings(size, framing)), motion)])[0]
 
@@ -48,28 +48,28 @@ def cutout():
     return Avatar.from_pixels(np.dstack([data.astronaut()[:301, :403], alpha]))
 
 
-def test_the_source_motion_returns_the_picture(avatar):
-    np.testing.assert_array_equal(draw(avatar, avatar.source, None, "picture"), data.astronaut())
+def test_the_source_motion_returns_the_source_image(avatar):
+    np.testing.assert_array_equal(render(avatar, avatar.source, None, "picture"), data.astronaut())
 
 
-def test_the_source_motion_returns_a_transparent_picture(cutout):
-    np.testing.assert_array_equal(draw(cutout, cutout.source, None, "picture"), cutout.picture)
+def test_the_source_motion_returns_a_transparent_image(cutout):
+    np.testing.assert_array_equal(render(cutout, cutout.source, None, "picture"), cutout.picture)
 
 
-def test_a_hairs_breadth_from_the_source_motion_nothing_jumps(avatar):
+def test_the_frame_is_continuous_at_the_source_motion(avatar):
     nearly = replace(avatar.source, keypoints=avatar.source.keypoints + np.float32(1e-4))
-    assert abs(draw(avatar, nearly, None, "picture").astype(int) - avatar.picture).max() <= 5
+    assert abs(render(avatar, nearly, None, "picture").astype(int) - avatar.picture).max() <= 5
 
 
 def test_alpha_moves_with_the_head_and_leaves_no_ghost(cutout):
     shifted = replace(cutout.source, pose=np.float32([0, 0, 0, 0, 0.2, 0]))
-    before, after = cutout.picture[50, :, 3], draw(cutout, shifted, None, "picture")[50, :, 3]
+    before, after = cutout.picture[50, :, 3], render(cutout, shifted, None, "picture")[50, :, 3]
     moved = np.flatnonzero(after > 127)[[0, -1]] - np.flatnonzero(before > 127)[[0, -1]]
     np.testing.assert_allclose(moved, 0.2 * cutout.face.eye_distance, atol=2)
 
 
 def test_the_background_stays_still(avatar):
-    frame = draw(avatar, expression(avatar, pose=TURNED), None, "picture")
+    frame = render(avatar, expression(avatar, pose=TURNED), None, "picture")
     far = cv2.dilate(avatar.portrait.matte, np.ones((61, 61))) == 0
     assert far.mean() > 0.2
     np.testing.assert_array_equal(frame[far], avatar.picture[far])
@@ -80,7 +80,7 @@ def test_the_rendered_head_takes_the_pose(avatar):
     turned = (avatar.face.keypoints[parts] - layout.NECK_PIVOT) @ rotation(*TURNED[:3]).T
     expected = head.to_image(turned * np.exp(TURNED[3]) + layout.NECK_PIVOT)[:, :2]
     expected += TURNED[4:] * head.eye_distance
-    seen = tracked(draw(avatar, replace(avatar.source, pose=TURNED), None, "picture"))
+    seen = tracked(render(avatar, replace(avatar.source, pose=TURNED), None, "picture"))
     assert abs(seen[layout.MESH_OF_KEYPOINT[parts], :2] - expected).mean() < 1
 
 
@@ -96,17 +96,17 @@ def with_white_insides(avatar):
 @pytest.mark.parametrize("gap", [0.07, 0.14, 0.2])
 def test_the_rendered_lips_part_as_far_as_asked(avatar, gap):
     generator, motion = WarpGenerator(), expression(avatar, gap)
-    white, own = (draw(each, motion, 1024) for each in (with_white_insides(avatar), avatar))
-    inside = (white != own).any(axis=-1).sum(axis=0).max()
+    white, unchanged = (render(each, motion, 1024) for each in (with_white_insides(avatar), avatar))
+    inside = (white != unchanged).any(axis=-1).sum(axis=0).max()
     assert inside / generator.prepare(avatar, ViewSettings(1024)).unit == pytest.approx(
         gap, abs=0.025
     )
 
 
 def test_the_tracker_sees_shut_parted_and_open_lips(avatar):
-    """It reads this face's wider gaps as about a third narrower than they are."""
+    """The tracker reads this face's wider gaps as about a third narrower than they are."""
     shut, parted, wide = (
-        layout.mesh_lip_gap(tracked(draw(avatar, expression(avatar, gap))))
+        layout.mesh_lip_gap(tracked(render(avatar, expression(avatar, gap))))
         for gap in (0, 0.07, 0.14)
     )
     assert shut < 0.025 < 0.04 < parted < wide - 0.02
@@ -116,23 +116,23 @@ def test_the_tracker_sees_shut_parted_and_open_lips(avatar):
 def test_shut_lips_and_lids_meet_in_any_pose(avatar, pose):
     other = with_white_insides(avatar)
     motion = expression(avatar, shut=1.0, pose=pose)
-    np.testing.assert_array_equal(draw(other, motion, 512), draw(avatar, motion, 512))
+    np.testing.assert_array_equal(render(other, motion, 512), render(avatar, motion, 512))
 
 
 def test_a_blink_is_seen_as_one(avatar):
-    meshes = [tracked(draw(avatar, expression(avatar, shut=shut))) for shut in (0.0, 1.0)]
+    meshes = [tracked(render(avatar, expression(avatar, shut=shut))) for shut in (0.0, 1.0)]
     opened, shut = (mean_eye_height(HeadTransform.of(mesh).keypoints(mesh)) for mesh in meshes)
     assert shut < 0.5 * opened
 
 
-def test_the_tuned_kernels_draw_the_reference_frame(avatar):
-    motion, painters = expression(avatar, 0.15, 0.5, TURNED), generator_for(Weights.load()).painters
-    plain = draw(avatar, motion, 96, generator=WarpGenerator(painters, reference))
-    assert abs(draw(avatar, motion, 96).astype(int) - plain).max() <= 3
+def test_the_tuned_kernels_render_the_reference_frame(avatar):
+    motion = expression(avatar, 0.15, 0.5, TURNED)
+    plain = render(avatar, motion, 96, generator=WarpGenerator(reference))
+    assert abs(render(avatar, motion, 96).astype(int) - plain).max() <= 3
 
 
 def test_frames_have_the_size_asked_for(avatar, cutout):
-    assert draw(avatar, avatar.neutral, 255).shape == (255, 255, 3)
-    assert draw(cutout, cutout.neutral, 806, "picture").shape == (602, 806, 4)
+    assert render(avatar, avatar.neutral, 255).shape == (255, 255, 3)
+    assert render(cutout, cutout.neutral, 806, "picture").shape == (602, 806, 4)
     with pytest.raises(InputError, match="2048"):
-        draw(avatar, avatar.neutral, 2049)
+        render(avatar, avatar.neutral, 2049)

@@ -46,7 +46,9 @@ def test_exported_networks_reenact_a_pair_as_the_trained_ones_do(landmark):
     images = {n: cv2.resize(image, (32, 32)) for n, image in zip(names, coarse, strict=True)}
     pairs = Pairs(**{n: images.get(n, np.zeros(1))[None] for n in Pairs._fields})
     assert weights.fomm.name == name
-    assert cv2.PSNR(load_models(weights).reenact(**images), Reenactor.load(run)(pairs)[0]) > 50
+    assert (
+        cv2.PSNR(load_models(weights).reenact(*images.values()), Reenactor.load(run)(pairs)[0]) > 50
+    )
 
 
 def test_only_weights_that_see_landmarks_on_both_sides_animate(landmark, character, speech):

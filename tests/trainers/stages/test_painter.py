@@ -8,7 +8,8 @@ import torch
 
 from lipflap.engine import Animator, InputError
 from lipflap.engine.backends.onnx import OnnxModel
-from lipflap.engine.render.tiles import LAYERED, TILES
+from lipflap.engine.render.painter import LAYERED
+from lipflap.engine.render.tiles import TILES
 from lipflap.engine.weights import Weights
 from lipflap.networks.painter import retouch
 from lipflap.trainers import lip_metrics, losses

@@ -6,13 +6,22 @@ import pytest
 import torch
 
 from lipflap.benchmarks import gpu_baselines, gpu_kernels
-from lipflap.engine.render.probe_frame import probe_avatar, probe_motion
+from lipflap.engine.backend_selection import probe_avatar, probe_motion
 from lipflap.engine.render.scene import build_scene
+from lipflap.engine.render.warp import warp_mesh
 from lipflap.engine.settings import ViewSettings
-from lipflap.kernels import cpu, reference
+from lipflap.kernels import reference
 from lipflap.kernels.inputs import BT709, DrawParams
 
+from ..gpu.emulator import EmulatedGpu
 from ..kernels.cases import largest_difference, random_affine, smooth_image
+
+
+@pytest.fixture
+def emulated(tmp_path):
+    gpu = EmulatedGpu(tmp_path)
+    yield gpu
+    gpu.driver.close()
 
 
 def batched(*arrays):
@@ -22,13 +31,13 @@ def batched(*arrays):
 def test_the_benchmark_gives_torch_the_same_flow_and_warp(emulated, monkeypatch):
     monkeypatch.setattr(gpu_kernels, "_COUNT", 4)
     _, pairs = gpu_kernels.kernel_pairs(emulated, "cpu")
-    made = {name: theirs() for name, (_, theirs) in pairs.items()}
-    scene, plan = build_scene(probe_avatar(), ViewSettings()), DrawParams.blank()
-    scene.planner.plan(probe_motion(probe_avatar(), 1), plan)
-    points = reference.flow(scene.skin, plan.moves)
-    np.testing.assert_allclose(made["flow"][-1], points, atol=1e-3)
-    frame = cpu.warp(scene.background, scene.texture, scene.texels, points, scene.triangles, True)
-    assert cv2.PSNR(made["warp, mouth, eyes and composite"][-1].numpy(), frame[..., :3]) > 50
+    rendered = {name: baseline() for name, (_, baseline) in pairs.items()}
+    scene, params = build_scene(probe_avatar(), ViewSettings()), DrawParams.zeros()
+    scene.write_draw_params(probe_motion(probe_avatar(), 1), params)
+    points = reference.flow(scene.assets.skin, params.deformation)
+    np.testing.assert_allclose(rendered["flow"][-1], points, atol=1e-3)
+    frame, _ = warp_mesh(scene.assets, params)
+    assert cv2.PSNR(rendered["warp, mouth, eyes and composite"][-1].numpy(), frame[..., :3]) > 50
 
 
 def test_the_tiles_are_the_references():

@@ -1,0 +1,272 @@
+"""Computes a frame's draw parameters from its keypoints, for the CPU and the CUDA kernels alike.
+
+`engine/render/scene.py` fills the tables below once for each scene. Keypoints and lengths are in
+head space, in eye distances, unless a comment gives another unit.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..inputs import MAX_EDGE_POINTS, MAX_KEYPOINTS, MAX_LAYERS, SHADING, Float32, Record, record
+from .jit import jit_with_gil
+from .pixels import saturate
+
+NO_PUPIL = -1  # the `pupil` of a mouth
+_MAX_KNOTS = MAX_EDGE_POINTS // 2  # keypoints along an edge
+
+FACE_ROW = record(
+    ("projection", "f4", (2, 4)),  # from head space to the frame
+    ("unit", "f4"),  # pixels per eye distance
+    ("source", "f4", (MAX_KEYPOINTS, 2)),
+    ("neutral", "f4", (MAX_KEYPOINTS, 2)),
+    ("inverse_jacobians", "f4", (MAX_KEYPOINTS, 2, 2)),  # of the source
+    ("shoulders", "i4", 2),  # keypoint indices
+)
+OPENING_ROW = record(
+    ("plane", "f8", (4, 3)),  # from the layers' texels to head space, both homogeneous
+    ("triggers", "u1", MAX_KEYPOINTS),  # a mask of the keypoints whose motion fades the layers in
+    ("fade_in", "f4"),
+    ("anchor", "i4"),
+    ("layer_motion", "f4", (MAX_LAYERS, 3)),  # texels per eye distance
+    ("purses", "i4"),  # whether lip rounding affects the opening
+    ("shading", SHADING),
+)
+VARIANT_ROW = record(
+    ("variants", "i4"),  # the number that the part has; their rows are consecutive
+    ("pupil", "i4"),
+    ("knots", "i4"),
+    ("edges", "i4", (2, _MAX_KNOTS)),  # the keypoints of the upper and the lower edge
+    ("spline", "f4", (MAX_EDGE_POINTS, _MAX_KNOTS)),  # from an edge's keypoints to its points
+    ("neutral", "f4", (MAX_KEYPOINTS, 2)),
+    ("neutral_gap", "f8"),
+    ("keypoints", "f4", (MAX_KEYPOINTS, 2)),  # in the variant's image
+    ("gap", "f8"),
+    ("plane", "f8", (4, 3)),
+    ("layers", "i4"),
+    ("inside", "u1", MAX_LAYERS),
+    ("is_open", "u1"),  # whether a mouth is open in the variant's image
+    ("has_teeth", "u1"),  # whether the teeth are a synthesised layer
+    ("has_lips", "u1"),
+    ("line_width", "f4"),  # texels
+    ("softness", "f4"),  # texels
+    ("ink", "f4", 3),
+)
+
+# Indices into a variant's layers. Only a mouth with a synthesised inside has a layer of teeth.
+_SKIN, _TEETH, _LOWER, _UPPER, _OCCLUDER = 0, -4, -3, -2, -1
+_MIN_TRAVEL = 0.002  # A part that has moved less is not redrawn.
+_FALLOFF = 0.12
+_LASH_FADE = (0.27, 0.3)  # the relative change in an eye's height over which lashes become a line
+_LIP_FADE = (0.012, 0.03)  # the gap over which a shut mouth's line becomes an outline
+_MAX_SAG = 0.17  # of a shut eye's line, relative to its width
+
+
+@jit_with_gil
+def write_deformation(
+    face: Record, keypoints: Float32, jacobians: Float32, hair: Float32, posed: Float32, out: Record
+) -> None:
+    """Near keypoint k, a source point z moves to K_drv + J_drv inv(J_src) (z - K_src): FOMM."""
+    motions, inv = out.motions, face.inverse_jacobians
+    for i in range(2):
+        for k in range(len(keypoints)):
+            motions[k, i, 0] = keypoints[k, i] - face.source[k, i]
+            for j in range(2):
+                product = jacobians[k, i, 0] * inv[k, 0, j] + jacobians[k, i, 1] * inv[k, 1, j]
+                motions[k, i, 1 + j] = product - (i == j)
+        for j in range(4):
+            out.rest[i, j], out.posed[i, j] = face.projection[i, j], posed[i, j]
+        for side in range(2):
+            out.body[side, i] = motions[face.shoulders[side], i, 0] * face.unit
+        out.body[2, i] = hair[i] * face.unit
+
+
+@jit_with_gil
+def write_openings(
+    face: Record,
+    table: NDArray[Any],
+    keypoints: Float32,
+    posed: Float32,
+    rounding: float,
+    lip_gap: float,
+    openings: NDArray[Any],
+) -> int:
+    """Writes the parameters of each opening of a photo that has moved, and returns their count."""
+    count = 0
+    for index in range(len(table)):
+        row, out, travel = table[index], openings[count], 0.0
+        for k in range(len(keypoints)):
+            for i in range(2 if row.triggers[k] else 0):
+                travel = max(travel, abs(keypoints[k, i] - face.source[k, i]))
+        if not travel > 0:  # The source image's own pixels show.
+            continue
+        count += 1
+        out.asset, out.opacity, out.shading = index, saturate(travel / row.fade_in), row.shading
+        _write_to_layer(posed, row.plane, out.to_layer)
+        dx = keypoints[row.anchor, 0] - face.neutral[row.anchor, 0]
+        dy = keypoints[row.anchor, 1] - face.neutral[row.anchor, 1]
+        for layer in range(len(out.shifts)):
+            layer_motion = row.layer_motion[layer]
+            out.shifts[layer, 0] = layer_motion[0] * dx
+            out.shifts[layer, 1] = layer_motion[1] * dy + layer_motion[2] * rounding
+        if row.purses:
+            # Rounded lips stand off the teeth and shade them. In the labiodental viseme the lower
+            # lip stays up against the teeth, which catch the light.
+            lit = saturate((lip_gap - 2 * dy) / 0.016) * (1 - rounding)
+            out.shading.full_gap *= (1 + rounding) * (1 - 0.55 * lit)
+            out.shading.lining_depth *= 1 - 0.8 * lit
+            out.shading.shadow *= 1 - 0.5 * lit
+    return count
+
+
+@jit_with_gil
+def write_parts(
+    table: NDArray[Any], keypoints: Float32, posed: Float32, parts: NDArray[Any]
+) -> int:
+    """Writes up to two records for each part of a drawing that has moved, and returns their count.
+
+    A part is drawn from the variant whose gap is nearest to the frame's.
+    """
+    count = end = 0
+    while end < len(table):
+        first, main, nearest = end, table[end], end
+        end += main.variants
+        gap, travel = -np.inf, 0.0
+        for i in range(main.knots):
+            top, bottom = main.edges[0, i], main.edges[1, i]
+            gap = max(gap, keypoints[bottom, 1] - keypoints[top, 1])
+            travel = max(travel, _travel(main, keypoints, top), _travel(main, keypoints, bottom))
+        for other in range(first, end):
+            if abs(table[other].gap - gap) < abs(table[nearest].gap - gap):
+                nearest = other
+        reshaped, variant = travel > _MIN_TRAVEL, table[nearest]
+        if not reshaped and (
+            variant.pupil == NO_PUPIL or _travel(main, keypoints, variant.pupil) <= _MIN_TRAVEL
+        ):
+            continue
+        if nearest != first:  # Inpainted skin first hides the main image's part.
+            part = parts[count]
+            _reset_part(part, first, main, posed)
+            _write_edges(part, main, main.keypoints[:], 0.0)
+            part.opacities[_SKIN] = part.opacities[main.layers + _OCCLUDER] = 1
+            count += 1
+        part = parts[count]
+        _reset_part(part, nearest, variant, posed)
+        for layer in range(variant.layers):
+            part.opacities[layer] = 1 if reshaped or variant.inside[layer] else 0
+        if variant.pupil == NO_PUPIL:
+            _write_mouth(part, variant, keypoints, gap)
+            count += 1
+        elif _write_eye(part, variant, keypoints, gap) or nearest != first:
+            count += 1
+    return count
+
+
+@jit_with_gil
+def _write_mouth(part: Record, variant: Record, keypoints: Float32, gap: float) -> None:
+    opacities = part.opacities[: variant.layers]
+    outline = 1.0 if variant.is_open else _linear_step(gap, _LIP_FADE[0], _LIP_FADE[1])
+    width = _width(variant, keypoints) / _width(variant, variant.neutral[:])
+    if not variant.has_lips:
+        opacities[_UPPER] *= 1 - outline
+        opacities[_LOWER] *= _linear_step(width, 0.7, 0.85)
+    if variant.has_teeth:  # Teeth show only in a mouth that is open and wide enough.
+        opacities[_TEETH] = _linear_step(gap, 0.035, 0.05) * _linear_step(width, 0.68, 0.8)
+    part.line_widths[0] = part.line_widths[1] = variant.line_width * outline
+    _write_edges(part, variant, keypoints, 0.0)
+
+
+@jit_with_gil
+def _write_eye(part: Record, variant: Record, keypoints: Float32, gap: float) -> bool:
+    """Returns whether the eye differs from the variant's image."""
+    opacities = part.opacities[: variant.layers]
+    change = abs(gap - variant.gap) / variant.neutral_gap
+    outline = _linear_step(change, _LASH_FADE[0], _LASH_FADE[1])
+    opacities[_LOWER] *= 1 - outline
+    opacities[_UPPER] *= 1 - outline
+    part.line_widths[0] = variant.line_width * outline
+    part.line_widths[1] = variant.line_width * 0.15 * outline
+    is_shut = variant.gap < _LASH_FADE[0] * variant.neutral_gap
+    unchanged = is_shut and outline == 0
+    target = variant.keypoints[:] if unchanged else keypoints
+    source = variant.neutral if is_shut else variant.keypoints
+    closure = 1 - gap / variant.gap if gap < variant.gap and not unchanged else 0.0
+    _write_edges(part, variant, target, closure)
+    for axis, gain in ((0, 1.0), (1, 0.5)):
+        shift = target[variant.pupil, axis] - source[variant.pupil, axis]
+        part.gaze[axis] = gain * shift / variant.plane[0, 0]
+    return not unchanged
+
+
+@jit_with_gil
+def _reset_part(part: Record, index: int, variant: Record, posed: Float32) -> None:
+    """Points `part` at a variant, with every layer and the outline transparent."""
+    part.asset, part.points, part.softness = index, 2 * variant.knots - 1, variant.softness
+    part.falloff = _FALLOFF / variant.plane[0, 0]
+    part.taper = 0.35 if variant.pupil == NO_PUPIL else 0.7
+    part.gaze[:] = part.line_widths[:] = part.opacities[:] = 0
+    for channel in range(3):
+        part.colour[channel] = variant.ink[channel]
+    _write_to_layer(posed, variant.plane, part.to_layer)
+
+
+@jit_with_gil
+def _write_edges(part: Record, variant: Record, keypoints: Float32, closure: float) -> None:
+    """Evaluates the edges' splines, flattened as `closure` goes from 0 to 1.
+
+    A tall eye's lids would otherwise meet in a deep U, where artists draw a shallow arc.
+    """
+    left, right = keypoints[variant.edges[0, 0]], keypoints[variant.edges[0, variant.knots - 1]]
+    sags, max_sag = np.empty(variant.knots), 1e-6
+    for i in range(variant.knots):
+        x, y = keypoints[variant.edges[1, i]]
+        along = saturate((x - left[0]) / max(right[0] - left[0], 1e-6))
+        sags[i] = y - left[1] - (right[1] - left[1]) * along
+        max_sag = max(max_sag, sags[i])
+    lift = max(1 - _MAX_SAG * (right[0] - left[0]) / max_sag, 0) * closure * closure
+    texels = 1 / variant.plane[0, 0]
+    for side in range(2):
+        for point in range(part.points):
+            for axis in range(2):
+                target = source = 0.0
+                for i in range(variant.knots):
+                    k, weight = variant.edges[side, i], variant.spline[point, i]
+                    target += weight * (keypoints[k, axis] - axis * lift * sags[i])
+                    source += weight * variant.keypoints[k, axis]
+                part.edges[side, point, axis] = (target - variant.plane[axis, 2]) * texels
+                part.offsets[side, point, axis] = (target - source) * texels
+
+
+@jit_with_gil
+def _write_to_layer(posed: Float32, plane: Float32, to_layer: Float32) -> None:
+    """Sets `to_layer` (2, 3) to the inverse of `posed @ plane`."""
+    step, x, y, z = plane[0, 0], plane[0, 2], plane[1, 2], plane[2, 2]
+    a, b, d, e = posed[0, 0] * step, posed[0, 1] * step, posed[1, 0] * step, posed[1, 1] * step
+    c = posed[0, 0] * x + posed[0, 1] * y + posed[0, 2] * z + posed[0, 3]
+    f = posed[1, 0] * x + posed[1, 1] * y + posed[1, 2] * z + posed[1, 3]
+    det = a * e - b * d
+    to_layer[0, 0], to_layer[0, 1], to_layer[0, 2] = e / det, -b / det, (b * f - e * c) / det
+    to_layer[1, 0], to_layer[1, 1], to_layer[1, 2] = -d / det, a / det, (d * c - a * f) / det
+
+
+@jit_with_gil
+def _travel(variant: Record, keypoints: Float32, k: int) -> float:
+    """The Chebyshev distance of keypoint k from its position in the variant's image."""
+    source = variant.keypoints
+    return max(abs(keypoints[k, 0] - source[k, 0]), abs(keypoints[k, 1] - source[k, 1]))
+
+
+@jit_with_gil
+def _width(variant: Record, keypoints: Float32) -> float:
+    low, high = np.inf, -np.inf
+    for side in range(2):
+        for i in range(variant.knots):
+            x = keypoints[variant.edges[side, i], 0]
+            low, high = min(low, x), max(high, x)
+    return high - low
+
+
+@jit_with_gil
+def _linear_step(value: float, low: float, high: float) -> float:
+    return saturate((value - low) / (high - low))
