@@ -7,6 +7,7 @@ import platform
 import threading
 import time
 from collections.abc import AsyncIterator
+from contextlib import ExitStack
 from ctypes import CFUNCTYPE, c_char_p, c_long, c_void_p
 from enum import IntEnum
 from types import ModuleType
@@ -83,7 +84,10 @@ class Microphone(CaptureDevice[tuple[Floats, int]]):
                     latency="low",
                     callback=self._on_audio,
                 )
-                self._stream.start()
+                with ExitStack() as on_failure:
+                    on_failure.callback(self._stream.close)  # sounddevice has no finaliser.
+                    self._stream.start()
+                    on_failure.pop_all()
             except sounddevice.PortAudioError as error:
                 raise InputError(
                     f"the microphone {device.name} cannot be opened ({error.args[0]}): close any "

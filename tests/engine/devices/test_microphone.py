@@ -91,3 +91,18 @@ def test_a_sound_system_that_cannot_start_is_explained_and_is_tried_again(sound,
             with pytest.raises(InputError, match="no sound server"):
                 Microphone()
     assert "pulse" in [device.name for device in microphones()]
+
+
+def test_a_microphone_that_opens_but_cannot_start_is_released(sound, monkeypatch):
+    import sounddevice
+
+    streams = []
+
+    def fail(stream):
+        streams.append(stream)
+        raise sounddevice.PortAudioError("device unavailable")
+
+    monkeypatch.setattr(sounddevice.InputStream, "start", fail)
+    with pytest.raises(InputError, match="device unavailable"):
+        Microphone("pulse")
+    assert [stream.closed for stream in streams] == [True]
