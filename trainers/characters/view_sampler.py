@@ -24,10 +24,10 @@ _CELLS = (crops.SIDE // crops.CELL,) * 2
 class DetectorExample:
     view: Floats  # (SIDE, SIDE, 3), from 0 to 255
     points: Floats  # (60, 2) in the view
-    trust: Floats  # (60,): each landmark's loss weight; 0 ignores it
+    loss_weights: Floats  # (60,): for each landmark; 0 ignores it
     face: Floats  # (3,): centre x, y and size; far outside the view if there is no face
     drawing: bool
-    opaque: Floats  # (cells, cells): the image's alpha, as against the backdrop
+    alpha: Floats  # (cells, cells): 1 on the image, 0 on the backdrop
 
 
 class ViewSampler:
@@ -65,7 +65,7 @@ class ViewSampler:
         image, labels = self._image(clip), self._dataset.array(clip, "points")
         drawing = clip.kind == "drawing"
         into_view = _random_view(labels[:, :2], image, rng)
-        points, trust = transform(into_view, labels[:, :2]), labels[:, 2]
+        points, loss_weights = transform(into_view, labels[:, :2]), labels[:, 2]
         if not drawing and rng.random() < 0.25:
             image = _cut_out(image, labels[:, :2], rng)
         view = crops.crop(image, into_view, backdrop=self._backdrop(rng))
@@ -74,21 +74,21 @@ class ViewSampler:
         if not drawing and rng.random() < 0.3:
             view = _add_makeup(view, points, rng)
         into_cells = compose(crop_transform(0, 1 / crops.CELL), into_view)
-        opaque = cv2.warpAffine(image, into_cells, _CELLS)[..., 3] / 255
+        alpha = cv2.warpAffine(image, into_cells, _CELLS)[..., 3] / 255
         if rng.random() < 0.4:  # Photos too, or any distorted face would be classed as a drawing.
             view, points = _elastic_warp(view, points, rng)
         if rng.random() < 0.5:
-            view, trust = view[:, ::-1], trust[layout.LANDMARK_MIRROR]
-            points, opaque = crops.mirror_landmarks(points), opaque[:, ::-1]
+            view, loss_weights = view[:, ::-1], loss_weights[layout.LANDMARK_MIRROR]
+            points, alpha = crops.mirror_landmarks(points), alpha[:, ::-1]
         centre, size, _ = crops.face_box(points)
         if rng.random() < 0.2:
             view = _add_occluders(view, centre, size, rng)
         if rng.random() < 0.05:
             view = _cover_eye(view, points, size, rng)
         inside = ((points > 1) & (points < crops.SIDE - 2)).all(axis=1)
-        trust = trust * inside * (size > crops.SIDE / 6)
+        loss_weights = loss_weights * inside * (size > crops.SIDE / 6)
         view = _photometric_jitter(view, rng, drawing)
-        return DetectorExample(view, points, trust, np.append(centre, size), drawing, opaque)
+        return DetectorExample(view, points, loss_weights, np.append(centre, size), drawing, alpha)
 
     def _image(self, clip: Clip) -> Pixels:
         if clip not in self._images:

@@ -38,7 +38,7 @@ class Mixture:
     """One training example."""
 
     windows: Floats  # (frames, 28, 12): MFCCs
-    cues: Floats  # (frames, n): loudness, prosody and the other per-block features
+    features: Floats  # (frames, n): loudness, prosody and the other per-block features
     face: Floats  # (PROPORTIONS,)
     pose: Floats  # (frames, 6), in POSE_UNITS
     shapes: Floats  # (frames, BLENDSHAPES): blendshape weights
@@ -86,13 +86,13 @@ class MixtureSampler:
             face = 0.2 * self._faces[clip] + face if clip in self._faces else face
         audio = self._simulate_recording(audio, labels[:, _AUDIBLE], rng)
         filterbank = augment.vtlp_filterbank(rng) if rng.random() < 0.8 else MEL_FILTERBANK
-        windows, cues = audio_features.extract_features(audio, filterbank)
+        windows, features = audio_features.extract_features(audio, filterbank)
         gate = targets.speech_gate(labels[:, _ACTIVITY])
         pose = 0.5 * labels[:, _POSE] + rng.normal(0, 0.7, 6)
         pose += np.cumsum(rng.normal(0, 0.1, pose.shape), axis=0)
         return Mixture(
             windows=windows,
-            cues=cues,
+            features=features,
             face=face.astype(np.float32),
             pose=pose.astype(np.float32),
             shapes=labels[:, :BLENDSHAPES] * gate[:, None],

@@ -30,8 +30,8 @@ Pair = tuple[Clip, int, int]  # a face track, and its source and driving frames
 class Pairs(NamedTuple):
     source: Pixels  # (batch, size, size, 3)
     driving: Pixels
-    source_marks: Pixels  # the landmark images of both, in the same shape
-    driving_marks: Pixels
+    source_landmark_image: Pixels  # in the same shape
+    driving_landmark_image: Pixels
     mask: Pixels  # (batch, size, size): the driving face's loss mask
     source_points: Floats  # (batch, 60, 2), pixels
     driving_points: Floats

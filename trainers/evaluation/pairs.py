@@ -53,7 +53,11 @@ def load_model(folder: Path) -> LandmarkModel:
 
     def reenact(pairs: Pairs) -> Pixels:
         rows = zip(
-            pairs.source, pairs.source_marks, pairs.driving, pairs.driving_marks, strict=True
+            pairs.source,
+            pairs.source_landmark_image,
+            pairs.driving,
+            pairs.driving_landmark_image,
+            strict=True,
         )
         return np.stack([models.reenact(*row) for row in rows])
 

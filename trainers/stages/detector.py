@@ -35,7 +35,7 @@ class DetectorExamples(Examples):
     def draw(self, rng: np.random.Generator) -> Example:
         (view,) = self._sampler.draw(rng, 1)
         example = {name: np.array(part, np.float32) for name, part in vars(view).items()}
-        example["trust"][crops.EYES_AND_MOUTH] *= _FEATURE_WEIGHT
+        example["loss_weights"][crops.EYES_AND_MOUTH] *= _FEATURE_WEIGHT
         return dict(example)
 
 
@@ -107,7 +107,7 @@ def _cell_losses(cells: Tensor, coordinates: Tensor, batch: Batch) -> dict[str, 
 
     Every opaque cell also learns the image's kind, so that texture counts as well as the face.
     """
-    faces, drawing, opaque = batch["face"], batch["drawing"], batch["opaque"]
+    faces, drawing, opaque = batch["face"], batch["drawing"], batch["alpha"]
     centres = torch.stack(torch.meshgrid(coordinates, coordinates, indexing="xy"))
     offsets, size = faces[:, :2, None, None] - centres, faces[:, 2, None, None]
     distance = offsets.norm(dim=1) / (0.3 * size).clamp(min=0.75 * crops.CELL)
@@ -135,7 +135,7 @@ def _heatmap_losses(
 
     `closing_pairs` holds each upper lid or lip landmark with the lower one opposite.
     """
-    points, weights, (above, below) = batch["points"], batch["trust"], closing_pairs
+    points, weights, (above, below) = batch["points"], batch["loss_weights"], closing_pairs
     across, down = (
         (-0.5 * ((coordinates - points[..., None]) / _HEATMAP_SIGMA) ** 2).softmax(-1).unbind(2)
     )

@@ -144,8 +144,8 @@ def motion_inputs(batch: Batch, sees: str) -> tuple[Tensor, Tensor, Tensor, Tens
     source, driving = (
         network_input(batch[name], batch.get("colours")) for name in ("source", "driving")
     )
-    guide = network_input(batch["source_marks"]) if sees == "ll" else source
-    target = network_input(batch["driving_marks"]) if sees in ("ll", "base") else driving
+    guide = network_input(batch["source_landmark_image"]) if sees == "ll" else source
+    target = network_input(batch["driving_landmark_image"]) if sees in ("ll", "base") else driving
     return source, driving, guide, target
 
 
@@ -182,7 +182,7 @@ class LandmarkStage(FommStage):
     def extra_losses(self, generated: Tensor, real: Tensor, batch: Batch) -> dict[str, Tensor]:
         if self.estimator is None:
             return {}
-        target, mask = network_input(batch["driving_marks"]), batch["mask"]
+        target, mask = network_input(batch["driving_landmark_image"]), batch["mask"]
         from_generated, from_real = (
             losses.call_frozen(self.estimator, generated),
             self.estimator(real),

@@ -122,7 +122,7 @@ class KeypointStage(TrainingStage):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         batch = dict(batch)
-        windows, features = batch.pop("windows"), batch.pop("cues")
+        windows, features = batch.pop("windows"), batch.pop("features")
         face = batch.pop("face")[:, None].expand(-1, features.shape[1], -1)
         # Calls last far longer than an example, so some examples inherit a recurrent state.
         state = self.carried * (torch.rand(self.preset.batch, 1, device=self.device) < _CARRY_SHARE)

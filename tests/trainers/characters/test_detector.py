@@ -162,7 +162,8 @@ def test_landmarks_follow_the_image_through_every_augmentation(tmp_path):
         example.view[y, x].mean() < np.median(example.view[y - 15 : y + 15, x - 15 : x + 15]) - 25
         for example in examples
         for x, y in [example.points[layout.LANDMARK_NOSE].round().astype(int)]
-        if example.trust[layout.LANDMARK_NOSE] and 15 < min(x, y) <= max(x, y) < crops.SIDE - 15
+        if example.loss_weights[layout.LANDMARK_NOSE]
+        and 15 < min(x, y) <= max(x, y) < crops.SIDE - 15
     ]
     assert len(darker) > 40
     assert np.mean(darker) > 0.9

@@ -42,7 +42,7 @@ def landmark(request, tmp_path_factory, character):
 def test_exported_networks_reenact_a_pair_as_the_trained_ones_do(landmark):
     name, run, weights = landmark
     coarse = np.random.default_rng(0).integers(0, 256, (4, 4, 4, 3), np.uint8)
-    names = ["source", "source_marks", "driving", "driving_marks"]
+    names = ["source", "source_landmark_image", "driving", "driving_landmark_image"]
     images = {n: cv2.resize(image, (32, 32)) for n, image in zip(names, coarse, strict=True)}
     pairs = Pairs(**{n: images.get(n, np.zeros(1))[None] for n in Pairs._fields})
     assert weights.fomm.name == name

@@ -123,8 +123,8 @@ def test_fonts_losses_teach_generator_and_predictor_but_not_the_detector(prepare
 @pytest.mark.parametrize(
     ("name", "used"),
     [
-        ("landmark-base", {"driving_marks"}),
-        ("landmark-ll", {"source_marks", "driving_marks"}),
+        ("landmark-base", {"driving_landmark_image"}),
+        ("landmark-ll", {"source_landmark_image", "driving_landmark_image"}),
         ("landmark-ii", {"driving"}),
     ],
 )
@@ -134,7 +134,7 @@ def test_each_variants_motion_module_sees_only_its_inputs(name, used, prepared, 
     reenactor, pairs = Reenactor.load(tmp_path), PairSampler(Dataset.load(prepared), 32).fixed(2)
     changed = {
         part
-        for part in ("source_marks", "driving_marks", "driving")
+        for part in ("source_landmark_image", "driving_landmark_image", "driving")
         if (reenactor(pairs._replace(**{part: ~getattr(pairs, part)})) != reenactor(pairs)).any()
     }
     assert changed == used
