@@ -81,12 +81,12 @@ async def _measure(
             await page.add_init_script("delete window.RTCPeerConnection")
         await asyncio.gather(page.goto(url), overlay.goto(f"{url}overlay?size={size}"))
         await page.get_by_role("button", name="Start").click()
-        await page.wait_for_selector("#delay b")
+        await page.wait_for_selector("#sync-offset b")
         await overlay.evaluate(f"latencyProbe.watchOverlay({BARCODE_BITS}, {BARCODE_HEIGHT})")
         advice = []
         for _ in range(seconds // ADVICE_SECONDS):
             await asyncio.sleep(ADVICE_SECONDS)  # Each reading then covers only probed frames.
-            advice.append(int((await page.inner_text("#delay b")).removesuffix(" ms")))
+            advice.append(int((await page.inner_text("#sync-offset b")).removesuffix(" ms")))
         shown = first_display_times(await overlay.evaluate("latencyProbe.shown"))
         origin = await page.evaluate("performance.timeOrigin")
         captured_at = capture_times(await page.evaluate("latencyProbe.report()"))

@@ -14,12 +14,12 @@ from lipflap.cli.main import app
 from lipflap.testing.samples import SPEECH_FILE
 
 
-def lipflap(*arguments):
+def run_subprocess(*arguments):
     command = [sys.executable, "-m", "lipflap.cli.main", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def in_process(*arguments):
+def run_in_process(*arguments):
     app(list(map(str, arguments)), standalone_mode=False)
 
 
@@ -37,7 +37,7 @@ def folder(tmp_path, monkeypatch, photo):
 
 def test_render_keeps_the_pictures_shape_and_covers_the_whole_sound(folder, speech):
     Image.open("face.png").crop((50, 0, 401, 300)).save("face.png")
-    result = lipflap("render", "face.png", "voice.opus", "-o", "out.mp4")
+    result = run_subprocess("render", "face.png", "voice.opus", "-o", "out.mp4")
     assert result.returncode == 0, result.stderr
     assert "Running on cpu" in result.stdout and "100%" in result.stderr
     with av.open("out.mp4") as container:
@@ -48,18 +48,20 @@ def test_render_keeps_the_pictures_shape_and_covers_the_whole_sound(folder, spee
 
 
 def test_a_rigged_avatar_and_one_seed_give_the_same_file_as_the_picture(folder):
-    in_process("rig", "face.png", "-o", "out.avatar", "--landmarks", "points.json")
+    run_in_process("rig", "face.png", "-o", "out.avatar", "--landmarks", "points.json")
     landmarks = json.loads(Path("points.json").read_text())
     assert (landmarks["kind"], np.shape(landmarks["points"])) == ("photo", (60, 2))
     videos = []
     for picture, seed in [("face.png", 3), ("out.avatar", 3), ("out.avatar", 4)]:
-        in_process("render", picture, "voice.opus", "-o", "out.mp4", "--size", 96, "--seed", seed)
+        run_in_process(
+            "render", picture, "voice.opus", "-o", "out.mp4", "--size", 96, "--seed", seed
+        )
         videos.append(Path("out.mp4").read_bytes())
     assert videos[0] == videos[1] != videos[2]
 
 
 def test_rig_says_when_it_chose_among_faces(folder, two_faces):
-    result = lipflap("rig", two_faces, "-o", "out.avatar")
+    result = run_subprocess("rig", two_faces, "-o", "out.avatar")
     [line] = result.stderr.splitlines()
     assert result.returncode == 0
     assert "pair.png: 2 faces" in line
@@ -84,7 +86,7 @@ def test_rig_says_when_it_chose_among_faces(folder, two_faces):
 )
 def test_a_bad_input_gives_one_line_and_changes_no_file(folder, command, expected):
     before = {path: path.read_bytes() for path in folder.iterdir()}
-    result = lipflap(*command.split())
+    result = run_subprocess(*command.split())
     [line] = result.stderr.splitlines()
     assert result.returncode == 1
     assert expected in line
@@ -94,7 +96,7 @@ def test_a_bad_input_gives_one_line_and_changes_no_file(folder, command, expecte
 def test_serve_says_when_its_port_is_taken():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        result = lipflap("serve", "--port", port)
+        result = run_subprocess("serve", "--port", port)
     [line] = result.stderr.splitlines()
     assert result.returncode == 1
     assert f"port {port}" in line

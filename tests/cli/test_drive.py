@@ -18,12 +18,12 @@ from lipflap.engine.outputs.video import write_video
 FRAMES = 12
 
 
-def lipflap(command):
+def run_in_process(command):
     app(command.split(), standalone_mode=False)
 
 
-def write_json(name, **facts):
-    Path(name).write_text(json.dumps({"kind": "photo", **facts}, default=np.ndarray.tolist))
+def write_json(name, **fields):
+    Path(name).write_text(json.dumps({"kind": "photo", **fields}, default=np.ndarray.tolist))
 
 
 def streams(name):
@@ -55,7 +55,7 @@ def folder(inputs, monkeypatch, avatar):
 
 
 def test_a_driving_video_gives_its_length_and_its_sound():
-    lipflap("render face.avatar --drive talk.mkv -o out.mp4 --size 96")
+    run_in_process("render face.avatar --drive talk.mkv -o out.mp4 --size 96")
     assert streams("out.mp4") == (["video", "audio"], FRAMES)
     sound = np.concatenate([chunk for chunk, _ in read_sound("out.mp4")])
     assert sound[: FRAMES * 640].std() == pytest.approx(0.5 / np.sqrt(2), rel=0.05)
@@ -71,21 +71,21 @@ def test_a_driving_video_gives_its_length_and_its_sound():
     ],
 )
 def test_audio_sets_the_length_and_without_any_there_is_no_track(given, expected):
-    lipflap(f"render face.avatar {given} -o out.mp4 --size 96")
+    run_in_process(f"render face.avatar {given} -o out.mp4 --size 96")
     assert streams("out.mp4") == expected
 
 
 def test_the_landmarks_that_rig_wrote_give_the_picture_back():
-    lipflap("rig face.avatar -o out.avatar --landmarks out.json")
-    lipflap("render face.avatar --drive out.json -o out.png")
+    run_in_process("rig face.avatar -o out.avatar --landmarks out.json")
+    run_in_process("render face.avatar --drive out.json -o out.png")
     assert np.array_equal(Image.open("out.png"), Image.open("face.png"))
 
 
 def test_a_picture_with_no_face_points_to_the_editor_and_can_be_rigged_from_a_file(avatar):
     with pytest.raises(InputError, match=r'lipflap serve "sky\.png"'):
-        lipflap("rig sky.png -o out.avatar")
+        run_in_process("rig sky.png -o out.avatar")
     write_json("placed.json", kind="drawing", points=avatar.landmarks)
-    lipflap("rig sky.png -o out.avatar --from-landmarks placed.json")
+    run_in_process("rig sky.png -o out.avatar --from-landmarks placed.json")
     rigged = Avatar.load("out.avatar")
     assert rigged.kind == "drawing"
     assert rigged.landmarks == pytest.approx(avatar.landmarks, abs=0.01)
@@ -110,5 +110,5 @@ def test_a_picture_with_no_face_points_to_the_editor_and_can_be_rigged_from_a_fi
 def test_a_bad_input_is_named_and_leaves_no_file(command, expected):
     before = set(Path().iterdir())
     with pytest.raises(InputError, match=re.escape(expected)):
-        lipflap(command)
+        run_in_process(command)
     assert set(Path().iterdir()) == before

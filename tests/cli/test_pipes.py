@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs POSIX p
 NOISE = np.random.default_rng(0).normal(0, 0.1, 12 * 3840).astype(np.float32)  # 12 frames, 96 kHz
 
 
-def write_sound(name, codec, *tracks):
+def write_audio(name, codec, *tracks):
     with av.open(name, "w") as container:
         streams = [container.add_stream(codec, 96000, layout="mono") for _ in tracks]
         for stream, samples in zip(streams, tracks, strict=True):
@@ -37,9 +37,9 @@ def inputs(tmp_path_factory, avatar, footage):
     sounds = NOISE.reshape(12, -1)
     frames = (Frame(image, sounds[i], 96000, i) for i, image in enumerate(footage[:12]))
     write_video(folder / "talk.mkv", frames)
-    write_sound(folder / "voice.wav", "pcm_s16le", NOISE)
-    write_sound(folder / "voice.m4a", "alac", NOISE)  # Its index is at its end.
-    write_sound(folder / "tracks.mkv", "flac", 0 * NOISE, NOISE)
+    write_audio(folder / "voice.wav", "pcm_s16le", NOISE)
+    write_audio(folder / "voice.m4a", "alac", NOISE)  # Its index is at its end.
+    write_audio(folder / "tracks.mkv", "flac", 0 * NOISE, NOISE)
     points = avatar.landmarks.tolist()
     (folder / "moving.json").write_text(f' {{"kind": "photo", "fps": 5, "frames": [{points}]}}')
     (folder / "junk.dat").write_bytes(b"neither picture nor sound" * 40)
@@ -56,7 +56,7 @@ def scratch(inputs, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def substituted():
+def process_substitution():
     """As a shell's `<(cat NAME)`."""
     writers = []
 
@@ -86,8 +86,8 @@ def render(arguments):
         ("{0} --drive {0}", "talk.mkv"),
     ],
 )
-def test_process_substitution_gives_the_same_video(substituted, arguments, name):
-    assert render(arguments.format(substituted(name))) == render(arguments.format(name))
+def test_process_substitution_gives_the_same_video(process_substitution, arguments, name):
+    assert render(arguments.format(process_substitution(name))) == render(arguments.format(name))
 
 
 def test_sound_piped_to_stdin_gives_the_same_video():
@@ -109,22 +109,22 @@ def test_one_writer_may_feed_two_fifos_in_either_order(tmp_path):
     assert piped == render("voice.wav --drive talk.mkv")
 
 
-def test_the_api_reads_pipes_too(substituted):
-    sound = np.concatenate([chunk for chunk, _ in read_sound(substituted("tracks.mkv"))])
+def test_the_api_reads_pipes_too(process_substitution):
+    sound = np.concatenate([chunk for chunk, _ in read_sound(process_substitution("tracks.mkv"))])
     assert np.allclose(sound, NOISE, atol=1e-4)
-    assert len(list(read_pictures(substituted("talk.mkv")))) == 12
+    assert len(list(read_pictures(process_substitution("talk.mkv")))) == 12
 
 
-def test_an_error_names_the_pipe_and_not_its_copy(substituted):
-    pipe = substituted("junk.dat")
+def test_an_error_names_the_pipe_and_not_its_copy(process_substitution):
+    pipe = process_substitution("junk.dat")
     with pytest.raises(InputError, match=f"^{pipe}: not a sound file"):
         render(pipe)
 
 
-def test_with_no_temporary_folder_a_pipe_gets_advice(substituted, scratch):
+def test_with_no_temporary_folder_a_pipe_gets_advice(process_substitution, scratch):
     scratch.rmdir()
     with pytest.raises(InputError, match="Set TMPDIR"):
-        render(substituted("voice.wav"))
+        render(process_substitution("voice.wav"))
 
 
 def test_audio_track_chooses_the_sound():

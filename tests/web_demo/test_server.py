@@ -23,10 +23,10 @@ from lipflap.web_demo.server import serve_studio
 from lipflap.web_demo.transport.ice import IceSettings
 
 TOKEN = "correct-horse-battery"
-GUIDE = Path(__file__).parents[2] / "docs" / "hosting.md"
+HOSTING_DOC = Path(__file__).parents[2] / "docs" / "hosting.md"
 
 
-def needs(program):
+def requires_program(program):
     return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
 
 
@@ -112,7 +112,7 @@ async def test_a_killed_server_leaves_no_process_behind(photo, wait_until):
                 child.kill()
 
 
-@needs("turnserver")
+@requires_program("turnserver")
 async def test_a_call_gets_an_address_from_the_turn_server(start_server, wait_until, tmp_path):
     port = free_port()
     relay = f"-n -a -u ann:secret -r test -L 127.0.0.1 -E 127.0.0.1 -p {port} --no-cli --no-tls "
@@ -129,7 +129,7 @@ async def test_a_call_gets_an_address_from_the_turn_server(start_server, wait_un
     assert ice_server == {"urls": ice.servers[0], "username": "ann", "credential": "secret"}
 
 
-@needs("haproxy")
+@requires_program("haproxy")
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send SIGTERM")
 async def test_the_guides_haproxy_spreads_calls_over_two_servers_and_one_drains(
     certificate, tmp_path, wait_until, count_calls
@@ -142,7 +142,7 @@ async def test_the_guides_haproxy_spreads_calls_over_two_servers_and_one_drains(
             *(enter(server_process(*arguments, "--drain", 200)) for _ in "ab")
         )
         direct = [await enter(aiohttp.ClientSession(server.url)) for server in servers]
-        config = GUIDE.read_text().split("```haproxy")[1].split("```")[0]
+        config = HOSTING_DOC.read_text().split("```haproxy")[1].split("```")[0]
         config = config.replace(":443", f"127.0.0.1:{(port := free_port())}")
         config = config.replace("/etc/haproxy/site.pem", str(certificate))
         for number, server in enumerate(servers, 1):
@@ -155,20 +155,20 @@ async def test_the_guides_haproxy_spreads_calls_over_two_servers_and_one_drains(
 
         async with AsyncExitStack() as open_calls:
             kinds = (websocket_call, webrtc_call, webrtc_call, websocket_call)
-            callers = [await open_calls.enter_async_context(kind(http)) for kind in kinds]
+            clients = [await open_calls.enter_async_context(kind(http)) for kind in kinds]
             assert [await count_calls(each) for each in direct] == [2, 2]
             with pytest.raises(aiohttp.WSServerHandshakeError, match="503"):
                 await http.ws_connect("/calls")
             servers[0].process.send_signal(signal.SIGTERM)
-            notices = [asyncio.create_task(caller.wait_for("draining")) for caller in callers]
+            notices = [asyncio.create_task(client.wait_for("draining")) for client in clients]
             await wait_until(lambda: sum(task.done() for task in notices) == 2)
             for task in notices:
                 task.cancel()
             await asyncio.wait(notices)
             assert (await (await direct[0].get("/health")).json())["status"] == "draining"
-            for caller in callers:
-                await caller.send_json("ping")
-                await caller.receive_until("pong")
+            for client in clients:
+                await client.send_json("ping")
+                await client.receive_until("pong")
         assert await servers[0].process.wait() == 0
         output = await servers[0].process.stdout.read()
         assert TOKEN.encode() not in output and b"Traceback" not in output

@@ -1,4 +1,4 @@
-// The studio's state store. Each module writes its facts here, and studio/status.js and studio/outputs.js
+// The studio's state store. Each module writes its own fields here, and studio/status.js and studio/outputs.js
 // derive every message from them, so that no message outlives its cause.
 
 /** The per-connection fields, with their values while there is no connection. */
@@ -6,7 +6,7 @@ export const DISCONNECTED = {
   stats: null, // { transport, fps, latency, overlayDelayMs }, renewed each second
   callError: null, // the server's last non-fatal error, until a change succeeds
   drainDeadline: null, // when a stopping server will end the call, on `performance.now()`
-  leads: true, // false while a newer studio moves the overlay and the virtual camera
+  drivesOutputs: true, // false while a newer studio drives the overlay and the virtual camera
   seesFace: null, // whether the server's tracker finds a face in the webcam's frames
 };
 
@@ -19,15 +19,15 @@ export const state = {
   dropReason: "",
   ...DISCONNECTED,
   devices: { microphone: [], webcam: [] }, // the `[id, name]` of each that is plugged in
-  selected: { microphone: "", webcam: "" }, // ids; empty for the default
+  deviceIds: { microphone: "", webcam: "" }, // the selected devices; empty for the default
   microphone: { status: "off" }, // or "opening", "on", or "failed" with a `problem`
   webcam: { status: "off" },
   audioRunning: true, // false where the browser runs no audio without speakers
-  fromFile: false, // whether the audio source is `file`, in place of the microphone
+  usesAudioFile: false, // whether the audio source is `file`, in place of the microphone
   file: null,
   playback: "stopped", // of the file; or "queued", "playing" or "finished"
   recording: null, // { seconds, keepsAlpha }; both are absent until it has begun
-  saving: 0, // how many recordings are being saved
+  savesInProgress: 0, // of recordings
   uploading: false,
   notice: null, // { text, isError }: the outcome of the user's last action, until their next
 };
@@ -60,7 +60,7 @@ export function notifyFailure({ message, isUnreachable }) {
   setState({ notice: { text, isError: true } });
 }
 
-/** "voice", "camera" or "both". */
+/** What drives a stage's avatar: "voice", "camera" or "both". */
 export function driverOf({ settings, page }) {
   return settings.lips === "camera" ? "camera" : page?.webcam ? "both" : "voice";
 }

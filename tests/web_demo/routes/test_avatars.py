@@ -71,7 +71,7 @@ async def test_an_upload_that_says_it_is_too_large_is_refused_before_its_body(st
         writer.close()
 
 
-async def test_an_edit_is_rehearsed_and_saved_until_there_is_no_room(
+async def test_an_edit_is_previewed_and_saved_until_there_is_no_room(
     start_server, avatar, monkeypatch
 ):
     monkeypatch.setattr(library, "MAX_SAVED", 1)

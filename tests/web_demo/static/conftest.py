@@ -17,7 +17,7 @@ from lipflap.web_demo.server import serve_studio
 TIMEOUT = 90  # seconds
 expect.set_options(timeout=TIMEOUT * 1000)
 
-PIXELS = """(element) => {
+READ_PIXELS = """(element) => {
   const context = new OffscreenCanvas(32, 32).getContext("2d");
   context.drawImage(element, 0, 0, 32, 32);
   return [...context.getImageData(0, 0, 32, 32).data];
@@ -77,12 +77,12 @@ class StudioPage:
 
     async def pixels(self, selector="#video"):
         """What a video or a canvas shows, as RGBA (32, 32, 4)."""
-        return np.reshape(await self.page.locator(selector).evaluate(PIXELS), (32, 32, 4))
+        return np.reshape(await self.page.locator(selector).evaluate(READ_PIXELS), (32, 32, 4))
 
     @staticmethod
-    async def wait_until(read, holds=bool):
+    async def wait_until(read, predicate=bool):
         async with asyncio.timeout(TIMEOUT):
-            while not holds(value := await got if inspect.isawaitable(got := read()) else got):
+            while not predicate(value := await got if inspect.isawaitable(got := read()) else got):
                 await asyncio.sleep(0.1)
         return value
 
@@ -94,51 +94,51 @@ def chromium():
 
 
 @pytest.fixture
-def browse():
-    """Opens a browser, and checks that its page threw nothing and asked no other server."""
+def open_browser():
+    """Opens a browser, and checks that the page threw no error and contacted no other server."""
 
     @asynccontextmanager
-    async def browse(url, script="", **browser):
+    async def open_browser(url, script="", **browser):
         async with chromium_page(**browser) as page:
-            errors, addresses = [], []
+            errors, urls = [], []
             page.set_default_timeout(TIMEOUT * 1000)
             page.on("pageerror", lambda error: errors.append(error))
-            page.on("request", lambda request: addresses.append(request.url))
+            page.on("request", lambda request: urls.append(request.url))
             await page.add_init_script(script)
             yield StudioPage(page, url)
             assert not errors
-            assert all(address.removeprefix("blob:").startswith(url) for address in addresses)
+            assert all(each.removeprefix("blob:").startswith(url) for each in urls)
 
-    return browse
+    return open_browser
 
 
 @pytest.fixture(scope="session")
-def mio(character):
+def default_entry(character):
     (service := AvatarService()).add_built_in(character, "Mio", "default")
     return service.gallery[0]
 
 
 @pytest.fixture
-def service(mio):
+def service(default_entry):
     service = AvatarService()
-    service.gallery = [mio]
+    service.gallery = [default_entry]
     return service
 
 
 @pytest.fixture
 def sessions(service):
-    """The sessions that the server has opened. Each counts the `loud` audio blocks it was given."""
+    """The sessions that the server has opened. Each counts its loud audio blocks."""
     opened = []
 
     class SpySession(Session):
-        loud = 0
+        loud_blocks = 0
 
         async def __aenter__(self):
             opened.append(self)
             return await super().__aenter__()
 
         async def push(self, pcm, sample_rate):
-            self.loud += bool(abs(pcm).max() > 500)
+            self.loud_blocks += bool(abs(pcm).max() > 500)
             await super().push(pcm, sample_rate)
 
     service.session_type = SpySession
@@ -146,18 +146,18 @@ def sessions(service):
 
 
 @pytest.fixture
-def visit(browse, service):
+def run_in_studio(open_browser, service):
     """Serves `service`, and runs a coroutine function on a `StudioPage` that is open."""
 
-    def visit(act, *, config=None, **browser):
+    def run_in_studio(scenario, *, config=None, **browser):
         async def run():
             async with (
                 serve_studio(service, config=config) as url,
-                browse(url, **browser) as user,
+                open_browser(url, **browser) as user,
             ):
                 await user.page.goto(url)
-                return await act(user)
+                return await scenario(user)
 
         return asyncio.run(run())
 
-    return visit
+    return run_in_studio

@@ -24,12 +24,14 @@ async def expect_login_prompt(user):
     await expect(user.page.locator("#gallery")).to_be_hidden()
 
 
-def test_each_user_sees_only_their_own_studio_on_a_shared_browser(browse, service, fake_rigging):
+def test_each_user_sees_only_their_own_studio_on_a_shared_browser(
+    open_browser, service, fake_rigging
+):
     async def share():
         async with (
             serve_studio(service, config=HOSTING) as url,
             serve_studio(service, config=HOSTING) as other_url,
-            browse(url) as user,
+            open_browser(url) as user,
         ):
             page, elsewhere = user.page, user.page.request
             await page.goto(f"{url}#token={'ann' * 8}")

@@ -25,7 +25,7 @@ TOKEN = "a-token-of-this-test"
 
 
 def test_where_webrtc_cannot_connect_the_websocket_gets_its_slot_and_is_remembered_for_a_time(
-    visit, monkeypatch
+    run_in_studio, monkeypatch
 ):
     async def call(user):
         page, offers, refusals = user.page, [], []
@@ -57,10 +57,12 @@ def test_where_webrtc_cannot_connect_the_websocket_gets_its_slot_and_is_remember
         await user.start("WebRTC")
 
     monkeypatch.setattr("lipflap.web_demo.transport.webrtc.CONNECT_TIMEOUT", 1000)
-    visit(call, script=NO_UDP, config=ServerConfig(max_calls=1))
+    run_in_studio(call, script=NO_UDP, config=ServerConfig(max_calls=1))
 
 
-def test_a_call_that_loses_its_udp_says_so_and_goes_on_by_websocket(visit, sessions, monkeypatch):
+def test_a_call_that_loses_its_udp_says_so_and_goes_on_by_websocket(
+    run_in_studio, sessions, monkeypatch
+):
     async def call(user):
         await user.page.clock.install()
         await user.set_webrtc_timeout(90)
@@ -73,21 +75,21 @@ def test_a_call_that_loses_its_udp_says_so_and_goes_on_by_websocket(visit, sessi
         await user.page.clock.fast_forward(6000)
         await user.page.clock.resume()
         await user.expect_live("WebSocket")
-        await user.wait_until(lambda: sessions[-1].loud)
+        await user.wait_until(lambda: sessions[-1].loud_blocks)
         await user.expect_status("Live. Say something.")
 
     monkeypatch.setattr("aioice.ice.CONSENT_FAILURES", 1000)  # Only the page frees the slot.
     with packet_loss() as path:
-        visit(call, config=ServerConfig(max_calls=1))
+        run_in_studio(call, config=ServerConfig(max_calls=1))
 
 
-def test_a_page_without_timers_reconnects_by_itself_when_the_server_is_back(browse, service):
+def test_a_page_without_timers_reconnects_by_itself_when_the_server_is_back(open_browser, service):
     with socket.socket() as spare:
         spare.bind(("127.0.0.1", 0))
         port = spare.getsockname()[1]
 
     async def call():
-        async with browse(f"http://127.0.0.1:{port}/") as user:
+        async with open_browser(f"http://127.0.0.1:{port}/") as user:
             async with serve_studio(service, port=port):
                 await user.page.goto(user.url)
                 await user.page.get_by_label("Transparent").check()
@@ -104,7 +106,7 @@ def test_a_page_without_timers_reconnects_by_itself_when_the_server_is_back(brow
     asyncio.run(call())
 
 
-def test_a_token_is_asked_for_or_taken_out_of_the_address(visit):
+def test_a_token_is_asked_for_or_taken_out_of_the_address(run_in_studio):
     async def sign_in(user):
         page = user.page
         for token, then in (("wrong", "does not know that token"), (TOKEN, "")):
@@ -122,4 +124,4 @@ def test_a_token_is_asked_for_or_taken_out_of_the_address(visit):
         await user.expect_status("Ready")
         assert page.url == user.url
 
-    visit(sign_in, config=ServerConfig(Tokens({"owner": TOKEN})))
+    run_in_studio(sign_in, config=ServerConfig(Tokens({"owner": TOKEN})))

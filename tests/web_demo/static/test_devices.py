@@ -39,7 +39,7 @@ OPEN_TRACKS = (
 
 
 def test_refused_devices_are_named_a_file_plays_and_stops_and_they_work_once_allowed(
-    visit, sessions, tmp_path
+    run_in_studio, sessions, tmp_path
 ):
     with wave.open(str(file := tmp_path / "tone.wav"), "wb") as sound:  # It outlasts any wait.
         sound.setparams((1, 2, 8000, 0, "NONE", ""))
@@ -70,7 +70,7 @@ def test_refused_devices_are_named_a_file_plays_and_stops_and_they_work_once_all
         await page.get_by_label("Webcam").check()
         await page.get_by_label("Sound to play").set_input_files(file)  # as a drop does
         await user.expect_status("Playing tone.wav")
-        await user.wait_until(lambda: sessions[-1].loud)
+        await user.wait_until(lambda: sessions[-1].loud_blocks)
         await user.click("Stop file")
         await user.expect_status("The sound file is stopped")
         await expect(meter).to_have_attribute("aria-valuenow", "-60")
@@ -82,14 +82,14 @@ def test_refused_devices_are_named_a_file_plays_and_stops_and_they_work_once_all
         await user.expect_status("The microphone was refused")
         await page.context.grant_permissions(["microphone"])
         await expect(page.get_by_role("status")).to_have_text("Live. Say something.")
-        before = sessions[-1].loud
-        await user.wait_until(lambda: sessions[-1].loud > before + 5)
+        before = sessions[-1].loud_blocks
+        await user.wait_until(lambda: sessions[-1].loud_blocks > before + 5)
 
-    visit(call, script=HOTPLUG, allow_microphone=False)
+    run_in_studio(call, script=HOTPLUG, allow_microphone=False)
 
 
 def test_a_webcam_call_outlasts_a_snapshot_and_the_unplugging_of_both_devices(
-    visit, sessions, footage
+    run_in_studio, sessions, footage
 ):
     async def call(user):
         page = user.page
@@ -115,10 +115,12 @@ def test_a_webcam_call_outlasts_a_snapshot_and_the_unplugging_of_both_devices(
         await expect(page.get_by_role("button", name="Recentre")).to_be_disabled()
         await user.expect_live()
 
-        loud = sessions[-1].loud
+        loud = sessions[-1].loud_blocks
         await page.evaluate("plug(['audio', 'video'], true)")
         await expect(page.get_by_role("status")).to_have_text("Live. Say something.")
-        await user.wait_until(lambda: sessions[-1].sees_face and sessions[-1].loud > loud + 5)
+        await user.wait_until(
+            lambda: sessions[-1].sees_face and sessions[-1].loud_blocks > loud + 5
+        )
         await user.wait_until(lambda: page.evaluate(OPEN_TRACKS), lambda now: {*now} == {*before})
 
         await page.get_by_label("Webcam").check()
@@ -134,4 +136,4 @@ def test_a_webcam_call_outlasts_a_snapshot_and_the_unplugging_of_both_devices(
         await user.click("Stop")
         assert await page.evaluate(OPEN_TRACKS) == []
 
-    visit(call, script=HOTPLUG, camera=footage)
+    run_in_studio(call, script=HOTPLUG, camera=footage)

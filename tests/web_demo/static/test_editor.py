@@ -15,23 +15,23 @@ from lipflap.web_demo.avatar_service import content_id
 
 
 @pytest.fixture(autouse=True)
-def quick_edit_preview(service, monkeypatch):
+def fake_edit_preview(service, monkeypatch):
     """The server's tests cover the preview's frames, which are slow to draw after each edit."""
     monkeypatch.setattr(service, "render_edit_preview", lambda _: service.gallery[0].preview)
 
 
-async def downloaded(user, button):
+async def click_and_download(user, button):
     async with user.page.expect_download() as download:
         await user.click(button)
     return await download.value
 
 
 async def points(user):
-    file = await (await downloaded(user, "Save .json")).path()
+    file = await (await click_and_download(user, "Save .json")).path()
     return np.array(json.loads(file.read_text())["points"])
 
 
-def test_a_picture_with_no_face_opens_the_editor_whose_edits_are_saved_once(visit):
+def test_a_picture_with_no_face_opens_the_editor_whose_edits_are_saved_once(run_in_studio):
     Image.new("RGB", (400, 300), "skyblue").save(file := io.BytesIO(), "PNG")
     upload = {"name": "sky.png", "mimeType": "image/png", "buffer": file.getvalue()}
     expected = template(400, 300).points
@@ -62,14 +62,14 @@ def test_a_picture_with_no_face_opens_the_editor_whose_edits_are_saved_once(visi
         await drag(page, expected[layout.LANDMARK_MOUTH[0]] + (11, 0), (0, -90))
         await page.keyboard.press("Control+z")
         await page.get_by_label("Photo", exact=True).check()
-        await expect(page.locator("#note.problem")).to_be_visible()
+        await expect(page.locator("#editor-note.problem")).to_be_visible()
         await user.click("Undo")
-        await expect(page.locator("#note.problem")).to_be_hidden()
+        await expect(page.locator("#editor-note.problem")).to_be_hidden()
 
         await page.get_by_label("Left brow").check()
         await page.keyboard.press("Shift+ArrowUp")
         await expect(page.get_by_label("Left brow")).to_be_checked()
-        download = await downloaded(user, "Save .avatar")
+        download = await click_and_download(user, "Save .avatar")
         assert download.suggested_filename == "sky.avatar"
         assert await user.saved_avatars() == []
 
@@ -83,14 +83,14 @@ def test_a_picture_with_no_face_opens_the_editor_whose_edits_are_saved_once(visi
         assert await user.saved_avatars() == ["sky.png"]
         return Avatar.load(await download.path())
 
-    moved = visit(edit).landmarks - expected
+    moved = run_in_studio(edit).landmarks - expected
     brow = layout.LANDMARK_BROWS[0]
     assert (moved[brow, 1] < -2).all()
     assert abs(np.delete(moved, brow, axis=0)).max() < 0.7
 
 
 def test_a_sideways_picture_is_edited_upright_and_its_file_keeps_the_given_coordinates(
-    visit, service, blank_avatar
+    run_in_studio, service, blank_avatar
 ):
     sideways = Avatar(replace(blank_avatar.portrait, turns=1))
     service.gallery = [replace(service.gallery[0], avatar=sideways)]
@@ -109,14 +109,14 @@ def test_a_sideways_picture_is_edited_upright_and_its_file_keeps_the_given_coord
         await page.keyboard.press("Shift+ArrowDown")
         return await points(user)
 
-    moved = visit(edit) - sideways.landmarks
+    moved = run_in_studio(edit) - sideways.landmarks
     assert moved[nose, 0] < -2  # The chin was given at the left.
     moved[nose, 0] = 0
     assert abs(moved).max() < 0.01
 
 
 def test_the_commands_picture_opens_the_editor_which_loads_a_file_and_loses_no_work(
-    visit, service, fake_rigging
+    run_in_studio, service, fake_rigging
 ):
     service.startup_avatar = service.rig_upload(b"faceless", "given.png", content_id(b"faceless"))
     placed = template(160, 160).points.round(2) + 4
@@ -132,7 +132,7 @@ def test_the_commands_picture_opens_the_editor_which_loads_a_file_and_loses_no_w
         await expect(editor).to_contain_text("No face was found")
         await expect(page.locator("#edit-preview")).to_have_attribute("aria-busy", "false")
         await load(page, b'{"kind": "drawing", "points": [[1, 2]]}')
-        await expect(page.locator("#note.problem")).to_contain_text("mine.json: ")
+        await expect(page.locator("#editor-note.problem")).to_contain_text("mine.json: ")
         await load(page, text.encode("utf-16"))
         await expect(page.get_by_role("button", name="Undo")).to_be_enabled()
         assert not await user.confirms_unload()
@@ -158,4 +158,4 @@ def test_the_commands_picture_opens_the_editor_which_loads_a_file_and_loses_no_w
         await expect(page.get_by_role("radio", name="given.png")).to_be_checked()
         assert await user.saved_avatars() == ["given.png"]
 
-    visit(edit)
+    run_in_studio(edit)

@@ -19,8 +19,10 @@ IS_ON_TOP = """(element) => {
 MARKUP = "<img src=x><i>\"bold'.png"
 
 
-def test_a_dropped_picture_is_kept_until_deleted_and_markup_in_a_name_stays_text(visit, two_faces):
-    async def give(user):
+def test_a_dropped_picture_is_kept_until_deleted_and_markup_in_a_name_stays_text(
+    run_in_studio, two_faces
+):
+    async def upload(user):
         page = user.page
         await expect(page.locator("main")).to_have_js_property("inert", False)
         await page.evaluate(DROP_OR_PASTE_IMAGE, ["paste", MARKUP, list(b"not a picture")])
@@ -41,10 +43,10 @@ def test_a_dropped_picture_is_kept_until_deleted_and_markup_in_a_name_stays_text
         await expect(page.locator("#gallery input")).to_have_count(1)
         await expect(page.get_by_role("radio", name="Mio")).to_be_checked()
 
-    visit(give)
+    run_in_studio(upload)
 
 
-def test_on_air_no_paste_is_shown_or_kept_before_use(visit, fake_rigging):
+def test_on_air_no_paste_is_shown_or_kept_before_use(run_in_studio, fake_rigging):
     async def paste(user):
         page, editor = user.page, user.page.locator("#editor")
         overlay = await page.context.browser.new_page()
@@ -65,11 +67,11 @@ def test_on_air_no_paste_is_shown_or_kept_before_use(visit, fake_rigging):
         await user.click("Use")
         await expect(page.get_by_role("radio", name="image.png")).to_be_checked()
 
-    visit(paste)
+    run_in_studio(paste)
 
 
 def test_a_faceless_picture_that_was_saved_earlier_can_be_deleted_without_going_on_air(
-    visit, service, fake_rigging, tmp_path
+    run_in_studio, service, fake_rigging, tmp_path
 ):
     service.folder = tmp_path
     library = AvatarLibrary(service, tmp_path / "user-owner" / "avatars")
@@ -85,11 +87,13 @@ def test_a_faceless_picture_that_was_saved_earlier_can_be_deleted_without_going_
         await user.click("Cancel")
         await user.expect_status("Deleted private.png")
 
-    visit(delete)
+    run_in_studio(delete)
     assert library.list_saved() == []
 
 
-def test_the_gallery_follows_other_tabs_scrolls_to_the_choice_and_renames(visit, fake_rigging):
+def test_the_gallery_follows_other_tabs_scrolls_to_the_choice_and_renames(
+    run_in_studio, fake_rigging
+):
     async def check(user):
         page, elsewhere, choices = user.page, user.page.request, user.page.locator("#gallery input")
         replies = [
@@ -109,11 +113,11 @@ def test_the_gallery_follows_other_tabs_scrolls_to_the_choice_and_renames(visit,
         await expect(page.locator("i, img[src=x]")).to_have_count(0)
         assert not (await user.stage())["settings"]["mute"]
 
-    visit(check)
+    run_in_studio(check)
 
 
-def test_on_a_phone_an_uploads_error_is_in_view(visit):
-    async def give(user):
+def test_on_a_phone_an_uploads_error_is_in_view(run_in_studio):
+    async def upload(user):
         await user.page.set_viewport_size({"width": 360, "height": 640})
         await user.expect_status("Ready")
         await user.page.get_by_text("Upload").evaluate(
@@ -123,4 +127,4 @@ def test_on_a_phone_an_uploads_error_is_in_view(visit):
         await user.expect_status("notes.png: ")
         return await user.page.get_by_role("status").evaluate(IS_ON_TOP)
 
-    assert visit(give)
+    assert run_in_studio(upload)

@@ -40,7 +40,7 @@ async def has_width(page, width):
     await expect(page.locator("canvas")).to_have_js_property("width", width)
 
 
-def test_the_overlay_is_the_whole_avatar_with_its_own_alpha(visit, service, character):
+def test_the_overlay_is_the_whole_avatar_with_its_own_alpha(run_in_studio, service, character):
     service.settings = service.settings.changed(background="#00b140", zoom=2, head=0, blinks=0)
 
     async def check(user):
@@ -50,18 +50,20 @@ def test_the_overlay_is_the_whole_avatar_with_its_own_alpha(visit, service, char
         await has_width(user.page, 1024)
         return await user.page.screenshot(omit_background=True)
 
-    shown = np.asarray(Image.open(io.BytesIO(visit(check))), int)
+    shown = np.asarray(Image.open(io.BytesIO(run_in_studio(check))), int)
     off, alpha = abs(shown - character.picture), character.picture[..., 3]
     assert off[..., 3].mean() < 0.5
     assert off[alpha == 255, :3].mean() < 3
     assert off[(alpha > 64) & (alpha < 192), :3].mean() < 20
 
 
-def test_the_overlay_connects_by_itself_after_a_restart_and_if_obs_starts_first(browse, service):
+def test_the_overlay_connects_by_itself_after_a_restart_and_if_obs_starts_first(
+    open_browser, service
+):
     async def check():
         first = serve_studio(service)
         url = await first.__aenter__()
-        async with browse(url) as user:
+        async with open_browser(url) as user:
             await user.page.goto(f"{url}overlay?size=128")
             await has_width(user.page, 128)
             await user.wait_until(lambda: user.page.evaluate(IS_CACHED))
@@ -79,7 +81,7 @@ def test_the_overlay_connects_by_itself_after_a_restart_and_if_obs_starts_first(
     asyncio.run(check())
 
 
-def test_in_obs_any_address_shows_custom_css_applies_and_a_hidden_source_hangs_up(visit):
+def test_in_obs_any_address_shows_custom_css_applies_and_a_hidden_source_hangs_up(run_in_studio):
     async def check(user):
         await user.page.request.post(
             f"{user.url}login", headers={"Authorization": f"Bearer {TOKEN}"}
@@ -112,14 +114,16 @@ def test_in_obs_any_address_shows_custom_css_applies_and_a_hidden_source_hangs_u
         await source.evaluate(SET_VISIBLE, True)
         await user.wait_until(lambda: obs.pixels("canvas"), np.any)
 
-    visit(check, config=ServerConfig(Tokens({"owner": TOKEN})))
+    run_in_studio(check, config=ServerConfig(Tokens({"owner": TOKEN})))
 
 
-def test_chromium_shows_a_webms_transparency(visit, character, tmp_path):
+def test_chromium_shows_a_webms_transparency(run_in_studio, character, tmp_path):
     image = Animator(character, size=96).still()
     write_video(tmp_path / "out.webm", [Frame(image, np.zeros(640, np.int16), 16000, 0)])
     data = list((tmp_path / "out.webm").read_bytes())
-    shown = np.reshape(visit(lambda user: user.page.evaluate(FIRST_PIXELS, data)), image.shape)
+    shown = np.reshape(
+        run_in_studio(lambda user: user.page.evaluate(FIRST_PIXELS, data)), image.shape
+    )
     assert abs(shown[..., 3] - image[..., 3]).mean() < 2
     edge = (image[..., 3] > 64) & (image[..., 3] < 255)
     assert abs((shown - image)[edge, :3].mean()) < 5

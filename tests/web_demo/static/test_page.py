@@ -57,7 +57,7 @@ def mouth_box(avatar):
 
 
 def test_the_mouth_moves_with_the_microphones_speech_and_rests_after_it(
-    visit, service, photo, avatar
+    run_in_studio, service, photo, avatar
 ):
     service.settings, box = Settings(head=0), mouth_box(avatar)
 
@@ -67,7 +67,7 @@ def test_the_mouth_moves_with_the_microphones_speech_and_rests_after_it(
         await user.start()
         return await asyncio.wait_for(user.page.evaluate(WATCH_MOUTH, [*box, 250]), 120)
 
-    seen = visit(speak)
+    seen = run_in_studio(speak)
     loud = np.array(seen["loudness"]) > 0.02
     speaking = [mouth for sent, mouth in seen["mouths"] if loud[:sent][-8:].sum() > 5]
     resting = [mouth for sent, mouth in seen["mouths"] if sent > 14 and not loud[:sent][-14:].any()]
@@ -78,7 +78,7 @@ def test_the_mouth_moves_with_the_microphones_speech_and_rests_after_it(
     assert np.median(moved) > max(3, 3 * np.median(still))
 
 
-def test_every_control_and_hotkey_acts_on_the_call_that_is_running(visit, sessions):
+def test_every_control_and_hotkey_acts_on_the_call_that_is_running(run_in_studio, sessions):
     wanted = Settings(512, "bust", 16 / 9, 1.5, True, "#00b140", 0.5, 2, 0, True, "voice", "angry")
 
     async def adjust(user):
@@ -111,11 +111,11 @@ def test_every_control_and_hotkey_acts_on_the_call_that_is_running(visit, sessio
         await page.reload()
         await expect(page.get_by_label("Bust")).to_be_checked()
 
-    visit(adjust)
+    run_in_studio(adjust)
     assert [session.settings for session in sessions] == [wanted.changed(expression="sad")]
 
 
-def test_hotkeys_follow_any_layout_and_leave_a_sliders_arrows_alone(visit):
+def test_hotkeys_follow_any_layout_and_leave_a_sliders_arrows_alone(run_in_studio):
     async def press(user):
         page, zoom = user.page, user.page.get_by_label("Zoom", exact=True)
         await expect(page.locator("main")).to_have_js_property("inert", False)
@@ -131,10 +131,10 @@ def test_hotkeys_follow_any_layout_and_leave_a_sliders_arrows_alone(visit):
         await zoom.dispatch_event("keydown", {"key": ",", "code": "KeyM"})  # French
         await expect(page.get_by_role("button", name="Mute", pressed=True)).to_be_visible()
 
-    visit(press)
+    run_in_studio(press)
 
 
-def test_a_slow_change_shows_its_progress_with_and_without_a_call(visit, monkeypatch):
+def test_a_slow_change_shows_its_progress_with_and_without_a_call(run_in_studio, monkeypatch):
     may_prepare, staged = threading.Event(), Pipeline._staged
     monkeypatch.setattr(Pipeline, "_staged", lambda *given: may_prepare.wait() and staged(*given))
 
@@ -159,10 +159,10 @@ def test_a_slow_change_shows_its_progress_with_and_without_a_call(visit, monkeyp
         await change(user, "Head")
 
     may_prepare.set()
-    visit(check)
+    run_in_studio(check)
 
 
-def test_a_voice_that_is_out_of_phase_reaches_the_server_whole(visit, service):
+def test_a_voice_that_is_out_of_phase_reaches_the_server_whole(run_in_studio, service):
     heard = []
 
     class SpySession(Session):
@@ -183,12 +183,12 @@ def test_a_voice_that_is_out_of_phase_reaches_the_server_whole(visit, service):
         await user.click("Start")
         await user.expect_status("The sound file has finished")
 
-    visit(play)
+    run_in_studio(play)
     left, right = np.concatenate(heard).T
     assert abs(left + right).max() < 3 and left.max() == pytest.approx(8000, rel=0.1)
 
 
-def test_a_preview_that_did_not_come_is_asked_for_again(visit):
+def test_a_preview_that_did_not_come_is_asked_for_again(run_in_studio):
     async def check(user):
         still = user.page.get_by_alt_text("The chosen face")
         await expect(still).to_have_js_property("naturalWidth", 512)
@@ -196,19 +196,19 @@ def test_a_preview_that_did_not_come_is_asked_for_again(visit):
         await user.page.request.patch(f"{user.url}stage", data={"settings": {"size": 640}})
         await expect(still).to_have_js_property("naturalWidth", 640)
 
-    visit(check)
+    run_in_studio(check)
 
 
-def test_a_webcam_that_shows_no_face_gets_a_badge(visit):
+def test_a_webcam_that_shows_no_face_gets_a_badge(run_in_studio):
     async def pose(user):
         await user.page.get_by_label("Webcam").check()
         await user.click("Start")
         await expect(user.page.get_by_text("The webcam sees no face")).to_be_visible()
 
-    visit(pose)
+    run_in_studio(pose)
 
 
-def test_the_page_fits_a_phone_keeps_its_theme_and_starts_from_the_keyboard(visit):
+def test_the_page_fits_a_phone_keeps_its_theme_and_starts_from_the_keyboard(run_in_studio):
     async def check(user):
         page, body = user.page, user.page.locator("body")
         await page.set_viewport_size({"width": 340, "height": 700})
@@ -223,11 +223,11 @@ def test_the_page_fits_a_phone_keeps_its_theme_and_starts_from_the_keyboard(visi
             await page.keyboard.press(key)
         await user.expect_live()
 
-    visit(check)
+    run_in_studio(check)
 
 
-def test_microphone_audio_is_decimated_with_no_aliasing_and_no_drift(visit):
-    peaks_by_rate = visit(
+def test_microphone_audio_is_decimated_with_no_aliasing_and_no_drift(run_in_studio):
+    peaks_by_rate = run_in_studio(
         lambda user: user.page.evaluate(PACKETIZE_TONES, [[44100, 48000, 96000], [6100, 13100]])
     )
     counts, peaks = np.moveaxis(peaks_by_rate, 2, 0)

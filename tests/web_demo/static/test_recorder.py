@@ -12,7 +12,7 @@ NO_H264 = """() => {
   const { isTypeSupported } = MediaRecorder;
   MediaRecorder.isTypeSupported = (type) => !type.includes("mp4") && isTypeSupported(type);
 }"""
-# Counts the pictures that the recorder's canvas is given from now on.
+# Counts the images that the recorder's canvas is given from now on.
 WAIT_FOR_DRAWS = """(count) => new Promise((resolve) => {
   const { prototype } = CanvasRenderingContext2D, { drawImage } = prototype;
   prototype.drawImage = function (source, ...place) {
@@ -39,15 +39,15 @@ class Recording:
     codecs: list[str]
     duration: float | None  # seconds, as the file states them
     last_time: float  # of a picture
-    pictures: np.ndarray  # (n, height, width, 4)
-    sound: np.ndarray
+    images: np.ndarray  # (n, height, width, 4)
+    audio: np.ndarray
 
     def shows(self, colour):
         """Whether the top left corner has this colour in any picture."""
-        return (abs(self.pictures[:, 2, 2].astype(int) - colour).max(axis=1) < 6).any()
+        return (abs(self.images[:, 2, 2].astype(int) - colour).max(axis=1) < 6).any()
 
 
-def decoded(path):
+def decode_recording(path):
     with av.open(path) as file:
         codecs = [stream.name for stream in file.streams]
         duration = file.duration and file.duration / av.time_base
@@ -57,17 +57,17 @@ def decoded(path):
         if decoder.name == "vp9":  # FFmpeg's own decoder drops the alpha.
             decoder = av.CodecContext.create("libvpx-vp9", "r")
         frames = [frame for packet in file.demux(video=0) for frame in decoder.decode(packet)]
-        pictures = np.array([frame.to_ndarray(format="rgba") for frame in frames])
+        images = np.array([frame.to_ndarray(format="rgba") for frame in frames])
     with av.open(path) as file:
-        sound = np.hstack([frame.to_ndarray() for frame in file.decode(audio=0)])
-    return Recording(codecs, duration, last_time, pictures, sound)
+        audio = np.hstack([frame.to_ndarray() for frame in file.decode(audio=0)])
+    return Recording(codecs, duration, last_time, images, audio)
 
 
-async def saved_by(user, button):
+async def click_and_download(user, button):
     async with user.page.expect_download() as download:
         await user.click(button)
     await user.expect_status(f"Saved {(await download.value).suggested_filename}.")
-    return decoded(await (await download.value).path())
+    return decode_recording(await (await download.value).path())
 
 
 async def choose_green(user):
@@ -81,13 +81,13 @@ async def green_then_transparent(user, sessions):
     await choose_green(user)
     await page.get_by_role("button", name="Record").dblclick()  # which is one press
     await expect(page.locator("#recording-badge")).to_be_visible()
-    loud = sessions[-1].loud
+    loud = sessions[-1].loud_blocks
     await page.evaluate(WAIT_FOR_DRAWS, 12)
     await page.get_by_label("Transparent").check()
     await page.get_by_label("512").check()
     await expect(page.locator("video")).to_have_js_property("videoWidth", 512)
     await user.wait_until(user.pixels, lambda seen: seen[0, 0, 3] == 0 and seen[..., 3].any())
-    await user.wait_until(lambda: sessions[-1].loud > loud + 10)
+    await user.wait_until(lambda: sessions[-1].loud_blocks > loud + 10)
     await page.evaluate(WAIT_FOR_DRAWS, 12)
 
 
@@ -100,15 +100,17 @@ async def drop_the_call(user):
     await user.expect_live()
 
 
-def check_whole(recording):
+def assert_complete(recording):
     assert recording.last_time <= recording.duration == pytest.approx(recording.last_time, abs=2)
-    assert recording.pictures.shape[1:] == (256, 256, 4)  # the size at its start
+    assert recording.images.shape[1:] == (256, 256, 4)  # the size at its start
     assert recording.shows(GREEN) and not recording.shows((0, 0, 0, 255))
-    assert recording.pictures[-1, 128, 128, 3] > 247
-    assert abs(recording.sound).max() > 0.01
+    assert recording.images[-1, 128, 128, 3] > 247
+    assert abs(recording.audio).max() > 0.01
 
 
-def test_an_mp4_has_its_duration_colours_and_sound_and_an_empty_one_is_not_saved(visit, sessions):
+def test_an_mp4_has_its_duration_colours_and_sound_and_an_empty_one_is_not_saved(
+    run_in_studio, sessions
+):
     async def record(user):
         downloads = []
         user.page.on("download", lambda it: downloads.append(it))
@@ -121,15 +123,15 @@ def test_an_mp4_has_its_duration_colours_and_sound_and_an_empty_one_is_not_saved
         await user.expect_status("cannot hold transparency")
         await choose_green(user)
         await drop_the_call(user)
-        recording = await saved_by(user, "Stop")
+        recording = await click_and_download(user, "Stop")
         assert len(downloads) == 1
         return recording
 
-    check_whole(recording := visit(record, script=RECORD_CHANNELS))
+    assert_complete(recording := run_in_studio(record, script=RECORD_CHANNELS))
     assert recording.codecs == ["h264", "aac"] and recording.shows(GREY)
 
 
-def test_a_webm_has_them_too_with_alpha_and_is_saved_even_with_no_server(visit, sessions):
+def test_a_webm_has_them_too_with_alpha_and_is_saved_even_with_no_server(run_in_studio, sessions):
     async def record(user):
         page = user.page
         await page.get_by_label("Transparent").check()
@@ -138,14 +140,14 @@ def test_a_webm_has_them_too_with_alpha_and_is_saved_even_with_no_server(visit, 
         await page.route("**/recordings", lambda route: route.abort(), times=1)
         await page.keyboard.press("r")
         await page.evaluate(WAIT_FOR_DRAWS, 15)
-        unfinished = await saved_by(user, "Record")
+        unfinished = await click_and_download(user, "Record")
         await user.expect_status("may show no duration: the server was away")
         await page.evaluate(NO_H264)
         await green_then_transparent(user, sessions)
-        return unfinished, await saved_by(user, "Record")
+        return unfinished, await click_and_download(user, "Record")
 
-    unfinished, recording = visit(record)
-    check_whole(recording)
+    unfinished, recording = run_in_studio(record)
+    assert_complete(recording)
     for each in (unfinished, recording):
         assert each.codecs == ["vp9", "opus"]
-        assert each.pictures[-1, 2, 2, 3] < 8 < 247 < each.pictures[-1, 128, 128, 3]
+        assert each.images[-1, 2, 2, 3] < 8 < 247 < each.images[-1, 128, 128, 3]

@@ -21,9 +21,9 @@ def no_heartbeat(monkeypatch):
 
 
 def test_a_dead_server_is_not_called_live_and_changes_wait_for_its_return(
-    browse, service, sessions, fake_rigging
+    open_browser, service, sessions, fake_rigging
 ):
-    async def die(user):
+    async def lose_server(user):
         page = user.page
         await page.goto(user.url)
         await user.upload({"name": "me.png", "mimeType": "image/png", "buffer": b"me"})
@@ -39,7 +39,7 @@ def test_a_dead_server_is_not_called_live_and_changes_wait_for_its_return(
             await page.route("**/*", lambda route: route.fulfill(status=502, body="proxy"))
             await user.expect_text("Reconnecting")
         await user.expect_status("The server cannot be reached")
-        for stale in ("#stats", "#overlays"):
+        for stale in ("#stats", "#overlay-connected"):
             await expect(page.locator(stale)).to_be_hidden()
 
     async def change_meanwhile(user):
@@ -56,9 +56,9 @@ def test_a_dead_server_is_not_called_live_and_changes_wait_for_its_return(
 
     async def run():
         first = run_server(service, "127.0.0.1", 0, ServerConfig())
-        async with browse((await first.__aenter__()).url) as user:
+        async with open_browser((await first.__aenter__()).url) as user:
             try:
-                await die(user)
+                await lose_server(user)
             finally:
                 await first.__aexit__(None, None, None)
             await change_meanwhile(user)
@@ -69,16 +69,16 @@ def test_a_dead_server_is_not_called_live_and_changes_wait_for_its_return(
                 await user.expect_status("Live, and muted.")
                 settings = (await user.stage())["settings"]
                 assert (settings["mute"], settings["background"]) == (True, "#00b140")
-                assert sessions[-1].loud == 0 and not await user.confirms_unload()
+                assert sessions[-1].loud_blocks == 0 and not await user.confirms_unload()
                 await user.click("Mute")
                 await expect(user.page.get_by_role("status")).to_have_text("Live. Say something.")
-                await user.wait_until(lambda: sessions[-1].loud)
+                await user.wait_until(lambda: sessions[-1].loud_blocks)
 
     with packet_loss() as path:
         asyncio.run(run())
 
 
-def test_start_and_the_webcam_wait_for_a_server_that_is_away(visit):
+def test_start_and_the_webcam_wait_for_a_server_that_is_away(run_in_studio):
     async def wait(user):
         page = user.page
         await user.expect_status("Ready")
@@ -92,15 +92,15 @@ def test_start_and_the_webcam_wait_for_a_server_that_is_away(visit):
         await page.get_by_label("Both").check()
         await user.expect_text("The webcam sees no face")
 
-    visit(wait)
+    run_in_studio(wait)
 
 
-def test_on_a_websocket_a_full_a_shared_and_a_stopping_server_are_each_named(browse, service):
+def test_on_a_websocket_a_full_a_shared_and_a_stopping_server_are_each_named(open_browser, service):
     async def run():
         async with (
             run_server(service, "127.0.0.1", 0, ServerConfig(max_calls=3)) as server,
             aiohttp.ClientSession(server.url) as http,
-            browse(server.url, "delete window.RTCPeerConnection") as user,
+            open_browser(server.url, "delete window.RTCPeerConnection") as user,
             websocket_call(http, "/overlay/call", settings=SMALL, window=1),
         ):
             await user.page.goto(user.url)

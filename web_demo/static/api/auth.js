@@ -40,7 +40,7 @@ export async function logInFromUrl() {
 export function initAccount({ user }, endCall) {
   [account.user, onSignOut] = [user, endCall];
   byId("user").textContent = user;
-  byId("account").hidden = byId("key-scope").hidden = !user;
+  byId("account").hidden = byId("overlay-privacy-note").hidden = !user;
   byId("sign-out").onclick = () => signOut().catch(notifyFailure);
 }
 

@@ -5,9 +5,7 @@ import { setState } from "../state.js";
 export const UNREACHABLE = "The server cannot be reached. Is lipflap serve still running?";
 const TIMEOUT = 10000; // ms, for a request that costs the server no work
 
-/**
- * The user whom this page shows, or null. The server refuses the page's requests under another user's cookie.
- */
+/** The signed-in user, or null. The server refuses this page's requests under another user's cookie. */
 export const account = { user: null };
 
 /**

@@ -5,7 +5,7 @@ import { notifyFailure, setState } from "../state.js";
 import { promptForToken } from "./auth.js";
 import { fetchJson, fetchJsonWithTimeout } from "./http.js";
 
-const RETRY_DELAY = 250; // ms; short, so that a returning overlay soon hides what the user has hidden
+const RETRY_DELAY = 250; // ms; short, as a restarted server's overlay shows the old settings until then
 const TIMEOUT = 60000; // ms; a change may load an avatar or open a device
 
 /** Optimistic updates: a change shows at once, and stays queued until the server accepts or refuses it. */
@@ -16,7 +16,7 @@ class StageClient {
   confirmed = null;
   #pending = []; // changes, the oldest first
   #isSending = false;
-  #revision = 0;
+  #revision = 0; // counts changes and their replies, so that `refresh` can discard a stale response
   #subscribers = [];
 
   subscribe(subscriber) {
@@ -37,7 +37,7 @@ class StageClient {
     if (before === this.#revision && !this.#isSending) this.receive(confirmed);
   }
 
-  set(settings) {
+  changeSettings(settings) {
     this.change({ settings });
   }
 

@@ -1,5 +1,8 @@
 // Timers that are not throttled in a background tab.
 
+const FALLBACK_INTERVAL = 38; // ms; a frame lasts 40, and each timer adds a little
+const CALLBACK_TIMEOUT = 100; // ms without a video frame callback, after which the timer takes over
+
 const worker = new Worker(new URL("timer-worker.js", import.meta.url));
 const pending = new Map();
 let lastId = 0;
@@ -31,5 +34,6 @@ export function onVideoFrames(video, draw, signal) {
     draw();
   };
   video.requestVideoFrameCallback(onFrame);
-  repeatEvery(38, () => performance.now() - lastCallback > 100 && video.videoWidth && draw(), signal);
+  const callbacksHaveStopped = () => performance.now() - lastCallback > CALLBACK_TIMEOUT;
+  repeatEvery(FALLBACK_INTERVAL, () => callbacksHaveStopped() && video.videoWidth && draw(), signal);
 }

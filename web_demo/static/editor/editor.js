@@ -7,32 +7,32 @@ import { LandmarkCanvas } from "./landmark-canvas.js";
 import { EditPreview } from "./preview.js";
 
 const dialog = byId("editor");
-const panel = byId("panel");
+const panel = byId("editor-panel");
 
 const ADVICE = {
-  none: "No face was found. Drag the box over it and stretch it by its corners, then fit each part.",
+  noFace: "No face was found. Drag the box over it and stretch it by its corners, then fit each part.",
   unsure: "These landmarks are in doubt. Check that they lie on the eyes and the mouth.",
   pasted: "You are on air, so a pasted picture waits here. Press Use to show it.",
-  sure: "Eyes and mouth trace their openings: where they are shut, the two sides meet.",
+  default: "Eyes and mouth trace their openings: where they are shut, the two sides meet.",
 };
 
 const deepEqual = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
 function adviceFor({ found, unsure, draft }) {
-  if (!found) return ADVICE.none;
+  if (!found) return ADVICE.noFace;
   if (unsure) return ADVICE.unsure;
-  return draft ? ADVICE.pasted : ADVICE.sure;
+  return draft ? ADVICE.pasted : ADVICE.default;
 }
 
 /**
  * Resolves to the avatar to use, or to null if the user cancels. Editing starts from `landmarkFile`, if
- * given. `resend` uploads the image again, in case the server has lost its draft.
+ * given. `reupload` uploads the image again, in case the server has lost its draft.
  */
-export async function editLandmarks(avatar, { landmarkFile, resend } = {}) {
-  const sheet = await fetchJson(`avatars/${avatar.id}/sheet`);
+export async function editLandmarks(avatar, { landmarkFile, reupload } = {}) {
+  const initialState = await fetchJson(`avatars/${avatar.id}/sheet`);
   if (dialog.open) return null;
   const [controller, closed] = [new AbortController(), showDialog(dialog)];
-  const editor = new Editor(avatar, sheet, resend, controller.signal);
+  const editor = new Editor(avatar, initialState, reupload, controller.signal);
   if (landmarkFile) editor.load(landmarkFile);
   await closed;
   controller.abort();
@@ -46,49 +46,49 @@ class Editor {
   #savedVersions; // the landmarks that exist elsewhere: the avatar's own, and those in the user's files
   #isSaving = false;
   #avatar;
-  #resend;
+  #reupload;
   #signal;
   #canvas;
   #preview;
 
-  constructor(avatar, sheet, resend, signal) {
-    [this.#avatar, this.#resend, this.#signal] = [avatar, resend, signal];
-    [this.#history, this.#savedVersions] = [[sheet.landmarks], [sheet.landmarks]];
-    const { width, height, turns } = sheet;
+  constructor(avatar, initialState, reupload, signal) {
+    [this.#avatar, this.#reupload, this.#signal] = [avatar, reupload, signal];
+    [this.#history, this.#savedVersions] = [[initialState.landmarks], [initialState.landmarks]];
+    const { width, height, turns } = initialState;
     const image = { href: `avatars/${avatar.id}/picture`, width, height, transform: `rotate(${-90 * turns})` };
     for (const entry of Object.entries(image)) byId("original").setAttribute(...entry);
 
-    const all = [...sheet.landmarks.points.keys()];
-    const groups = [{ name: "Whole face", line: all, others: [] }, ...sheet.parts];
+    const all = [...initialState.landmarks.points.keys()];
+    const groups = [{ name: "Whole face", line: all, others: [] }, ...initialState.parts];
     byId("parts").replaceChildren();
     const radios = groups.map(({ name, line, others }) =>
       addRadio(byId("parts"), "part", [...line, ...others].join(), name),
     );
-    const on = {
+    const callbacks = {
       change: () => this.#pushHistory(),
       select: (indices) => radios.forEach((input) => (input.checked = input.value === indices.join())),
     };
-    const canvas = (this.#canvas = new LandmarkCanvas(byId("points"), sheet, on, signal));
+    const canvas = (this.#canvas = new LandmarkCanvas(byId("points"), initialState, callbacks, signal));
     const render = (landmarks) => this.#post("rehearsal", landmarks);
     const showNote = (problem) => this.#showNote(problem);
-    this.#preview = new EditPreview(byId("edit-preview"), render, sheet.rehearsalSize, showNote, signal);
-    this.#goTo(0);
-    let whole = !avatar.found || avatar.draft; // The user sees all of a new image before Use.
-    canvas.fit(whole);
+    this.#preview = new EditPreview(byId("edit-preview"), render, initialState.rehearsalSize, showNote, signal);
+    this.#restoreHistory(0);
+    let showsWholeImage = !avatar.found || avatar.draft; // The user sees all of a new image before Use.
+    canvas.fit(showsWholeImage);
     canvas.select(avatar.found ? [] : all);
     showNote();
 
     const actions = {
-      undo: () => this.#goTo(this.#historyIndex - 1),
-      redo: () => this.#goTo(this.#historyIndex + 1),
+      undo: () => this.#restoreHistory(this.#historyIndex - 1),
+      redo: () => this.#restoreHistory(this.#historyIndex + 1),
       template: () => {
-        this.#pushHistory(sheet.template);
+        this.#pushHistory(initialState.template);
         canvas.select(all);
-        canvas.fit((whole = true));
+        canvas.fit((showsWholeImage = true));
       },
       "zoom-in": () => canvas.zoomBy(1.5),
       "zoom-out": () => canvas.zoomBy(1 / 1.5),
-      fit: () => canvas.fit((whole = !whole)),
+      fit: () => canvas.fit((showsWholeImage = !showsWholeImage)),
       "save-points": () => this.#download("json", (landmarks) => new Blob([JSON.stringify(landmarks)])),
       "save-avatar": () => this.#download("avatar", async (landmarks) => (await this.#post("file", landmarks)).blob()),
       cancel: () => this.#cancel(),
@@ -150,7 +150,7 @@ class Editor {
     const [key, isCommand] = [shortcutOf(event), event.ctrlKey || event.metaKey];
     if (this.#isSaving) return key === "Escape";
     if (isCommand && ["Z", "Y"].includes(key)) {
-      this.#goTo(this.#historyIndex + (key === "Y" || event.shiftKey ? 1 : -1));
+      this.#restoreHistory(this.#historyIndex + (key === "Y" || event.shiftKey ? 1 : -1));
       return true;
     }
     if (key === "Escape" && this.#isUnsaved) {
@@ -163,10 +163,10 @@ class Editor {
 
   #pushHistory(landmarks = { kind: panel.elements.kind.value, points: this.#canvas.points }) {
     this.#history.splice(this.#historyIndex + 1, Infinity, landmarks);
-    this.#goTo(this.#historyIndex + 1);
+    this.#restoreHistory(this.#historyIndex + 1);
   }
 
-  #goTo(step) {
+  #restoreHistory(step) {
     if (!this.#history[step]) return;
     this.#historyIndex = step;
     panel.elements.kind.value = this.#current.kind;
@@ -179,8 +179,8 @@ class Editor {
 
   #showNote(problem) {
     if (this.#signal.aborted) return;
-    byId("note").textContent = problem ?? adviceFor(this.#avatar);
-    byId("note").classList.toggle("problem", Boolean(problem));
+    byId("editor-note").textContent = problem ?? adviceFor(this.#avatar);
+    byId("editor-note").classList.toggle("problem", Boolean(problem));
   }
 
   #cancel() {
@@ -206,14 +206,14 @@ class Editor {
     byId("use").textContent = isSaving ? "Saving…" : "Use";
   }
 
-  async #post(part, landmarks) {
+  async #post(endpoint, landmarks) {
     const options = { method: "POST", body: JSON.stringify(landmarks), signal: this.#signal };
-    const post = () => request(`avatars/${this.#avatar.id}/${part}`, options);
+    const post = () => request(`avatars/${this.#avatar.id}/${endpoint}`, options);
     try {
       return await post();
     } catch (error) {
-      if (error.status !== 404 || !this.#resend) throw error;
-      await this.#resend();
+      if (error.status !== 404 || !this.#reupload) throw error;
+      await this.#reupload();
       return post();
     }
   }

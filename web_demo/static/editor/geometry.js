@@ -35,10 +35,7 @@ export function midpoint(low, high) {
 
 /** Anticlockwise about the origin. Only signs and axes change, so the inverse is exact. */
 export function rotateQuarterTurns(points, turns) {
-  return turns % 4
-    ? rotateQuarterTurns(
-        points.map(([x, y]) => [y, -x]),
-        turns - 1,
-      )
-    : points;
+  if (turns % 4 === 0) return points;
+  const turned = points.map(([x, y]) => [y, -x]);
+  return rotateQuarterTurns(turned, turns - 1);
 }

@@ -3,7 +3,7 @@
 import { bounds, midpoint, rotate, rotateQuarterTurns, scaleByCorner, translate } from "./geometry.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const STEPS = { ",": -1, ".": 1 };
+const SELECTION_STEPS = { ",": -1, ".": 1 };
 // Sizes on the screen, in pixels.
 const DOT_RADIUS = 3.5;
 const HIT_RADIUS = 9;
@@ -17,15 +17,15 @@ export class LandmarkCanvas {
   #zoom = 1; // screen pixels per image pixel
   #drag = null;
   #svg;
-  #sheet;
-  #on;
+  #initialState;
+  #callbacks;
 
   /**
-   * `sheet` is the reply of `GET /avatars/ID/sheet`. Calls `on.change()` when points have moved, and
-   * `on.select(indices)` for a new selection.
+   * `initialState` is the reply of `GET /avatars/ID/sheet`. Calls `callbacks.change()` when points have moved, and
+   * `callbacks.select(indices)` for a new selection.
    */
-  constructor(svg, sheet, on, signal) {
-    [this.#svg, this.#sheet, this.#on] = [svg, sheet, on];
+  constructor(svg, initialState, callbacks, signal) {
+    [this.#svg, this.#initialState, this.#callbacks] = [svg, initialState, callbacks];
     const listen = (type, listener) => svg.addEventListener(type, listener, { signal, passive: false });
     listen("pointerdown", (event) => this.#onPointerDown(event));
     listen("pointermove", (event) => this.#onPointerMove(event));
@@ -39,33 +39,27 @@ export class LandmarkCanvas {
 
   /** In the original image's pixels. That image may be on its side or upside down. */
   get points() {
-    return rotateQuarterTurns(this.#points, -this.#sheet.turns);
+    return rotateQuarterTurns(this.#points, -this.#initialState.turns);
   }
 
   set points(points) {
-    this.#points = rotateQuarterTurns(points, this.#sheet.turns);
+    this.#points = rotateQuarterTurns(points, this.#initialState.turns);
   }
 
   select(indices) {
     this.#selected = indices;
-    this.#on.select(indices);
+    this.#callbacks.select(indices);
     this.draw();
   }
 
   /** Zooms to the whole image, or else to the face with a margin. */
   fit(whole) {
-    const { width, height, turns } = this.#sheet;
-    const [low, high] = bounds(
-      whole
-        ? rotateQuarterTurns(
-            [
-              [0, 0],
-              [width, height],
-            ],
-            turns,
-          )
-        : this.#points,
-    );
+    const { width, height, turns } = this.#initialState;
+    const corners = [
+      [0, 0],
+      [width, height],
+    ];
+    const [low, high] = bounds(whole ? rotateQuarterTurns(corners, turns) : this.#points);
     const padding = whole ? 1.05 : 1.6;
     const { clientWidth, clientHeight } = this.#svg;
     this.#centre = midpoint(low, high);
@@ -73,10 +67,10 @@ export class LandmarkCanvas {
     this.zoomBy(1);
   }
 
-  zoomBy(factor, about = this.#centre) {
-    const minZoom = 100 / Math.max(this.#sheet.width, this.#sheet.height);
+  zoomBy(factor, anchor = this.#centre) {
+    const minZoom = 100 / Math.max(this.#initialState.width, this.#initialState.height);
     const zoom = Math.min(Math.max(this.#zoom * factor, minZoom), 40);
-    this.#centre = about.map((value, axis) => value + ((this.#centre[axis] - value) * this.#zoom) / zoom);
+    this.#centre = anchor.map((value, axis) => value + ((this.#centre[axis] - value) * this.#zoom) / zoom);
     this.#zoom = zoom;
     this.draw();
   }
@@ -85,14 +79,14 @@ export class LandmarkCanvas {
     const size = [this.#svg.clientWidth, this.#svg.clientHeight].map((side) => side / this.#zoom);
     const corner = this.#centre.map((value, axis) => value - size[axis] / 2);
     this.#svg.setAttribute("viewBox", [...corner, ...size].join(" "));
-    const lines = this.#sheet.parts.flatMap(({ line, closed }, part) => {
+    const lines = this.#initialState.parts.flatMap(({ line, closed }, part) => {
       const points = line.map((index) => this.#points[index]).join(" ");
-      const kind = closed ? "polygon" : "polyline";
-      return [svgElement(kind, "line", { points }), svgElement(kind, "hit-area", { points, "data-part": part })];
+      const tag = closed ? "polygon" : "polyline";
+      return [svgElement(tag, "line", { points }), svgElement(tag, "hit-area", { points, "data-part": part })];
     });
     const dots = this.#points.map(([cx, cy], index) => {
-      const kind = this.#selected.includes(index) ? "dot selected" : "dot";
-      return svgElement("circle", kind, { cx, cy, r: DOT_RADIUS / this.#zoom });
+      const className = this.#selected.includes(index) ? "dot selected" : "dot";
+      return svgElement("circle", className, { cx, cy, r: DOT_RADIUS / this.#zoom });
     });
     const [box = [], ...handles] = this.#selectionBox();
     this.#svg.querySelector("#landmarks").replaceChildren(...[box, lines, dots, handles].flat());
@@ -103,7 +97,7 @@ export class LandmarkCanvas {
     if (this.#selected.length < 2) return [];
     const margin = BOX_MARGIN / this.#zoom;
     const [[x, y], [right, bottom]] = bounds(this.#selectedPoints(), margin);
-    const handle = (kind, cx, cy) => svgElement("circle", kind, { cx, cy, r: 6 / this.#zoom });
+    const handle = (className, cx, cy) => svgElement("circle", className, { cx, cy, r: 6 / this.#zoom });
     return [
       svgElement("rect", "box", { x, y, width: right - x, height: bottom - y }),
       ...[x, right].flatMap((cx) => [y, bottom].map((cy) => handle("scale-handle", cx, cy))),
@@ -114,18 +108,14 @@ export class LandmarkCanvas {
   /** Takes a key as `shortcutOf` names it, and returns whether the key was handled. */
   handleKey(key, isShifted) {
     if (key in ARROWS && this.#selected.length) {
+      // In image pixels, and down to a quarter of that when zoomed in.
       const step = (isShifted ? 10 : 1) / Math.min(Math.max(this.#zoom / 2, 1), 4);
-      this.#setSelectedPoints(
-        translate(
-          this.#selectedPoints(),
-          [0, 0],
-          ARROWS[key].map((sign) => sign * step),
-        ),
-      );
-      this.#on.change();
-    } else if (key in STEPS) {
+      const offset = ARROWS[key].map((sign) => sign * step);
+      this.#setSelectedPoints(translate(this.#selectedPoints(), [0, 0], offset));
+      this.#callbacks.change();
+    } else if (key in SELECTION_STEPS) {
       const [count, [first = 0]] = [this.#points.length, this.#selected];
-      const step = this.#selected.length === 1 ? STEPS[key] : 0;
+      const step = this.#selected.length === 1 ? SELECTION_STEPS[key] : 0;
       this.select([(first + step + count) % count]);
     } else return false;
     return true;
@@ -166,7 +156,7 @@ export class LandmarkCanvas {
     const distances = this.#points.map(([x, y]) => Math.hypot(x - position[0], y - position[1]));
     const nearest = distances.indexOf(Math.min(...distances));
     if (distances[nearest] * this.#zoom < HIT_RADIUS) return [nearest];
-    const part = this.#sheet.parts[target.dataset.part];
+    const part = this.#initialState.parts[target.dataset.part];
     return part ? [...part.line, ...part.others] : null;
   }
 
@@ -189,7 +179,7 @@ export class LandmarkCanvas {
   #onPointerUp() {
     const { moved, transform, clicked } = this.#drag ?? {};
     this.#drag = null;
-    if (moved && transform) this.#on.change();
+    if (moved && transform) this.#callbacks.change();
     else if (!moved && clicked) this.select(clicked);
   }
 
@@ -207,9 +197,9 @@ export class LandmarkCanvas {
   }
 }
 
-function svgElement(tag, kind, attributes) {
+function svgElement(tag, className, attributes) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries({ ...attributes, class: kind })) {
+  for (const [name, value] of Object.entries({ ...attributes, class: className })) {
     node.setAttribute(name, value);
   }
   return node;

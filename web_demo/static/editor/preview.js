@@ -1,9 +1,9 @@
 // The editor's animated preview: a short loop that the server renders again after each edit.
 
-const FPS = 25;
+import { FPS } from "../transport/protocol.js";
 
 export class EditPreview {
-  #frames = null; // a sprite sheet: the frames stacked vertically
+  #spriteSheet = null; // the frames, stacked vertically
   #pending = null;
   #busy = false;
   #canvas;
@@ -19,7 +19,7 @@ export class EditPreview {
     const context = canvas.getContext("2d");
     let frame = 0;
     const timer = setInterval(() => {
-      if (this.#frames) context.drawImage(this.#frames, 0, -((frame++ * size) % this.#frames.height));
+      if (this.#spriteSheet) context.drawImage(this.#spriteSheet, 0, -((frame++ * size) % this.#spriteSheet.height));
     }, 1000 / FPS);
     signal.addEventListener("abort", () => clearInterval(timer));
   }
@@ -35,9 +35,9 @@ export class EditPreview {
       const reply = this.#render(this.#pending);
       this.#pending = problem = null;
       try {
-        const frames = await createImageBitmap(await (await reply).blob());
-        this.#frames?.close();
-        this.#frames = frames;
+        const spriteSheet = await createImageBitmap(await (await reply).blob());
+        this.#spriteSheet?.close();
+        this.#spriteSheet = spriteSheet;
       } catch (error) {
         problem = error.message;
       }

@@ -8,7 +8,7 @@ const RECORDER_AUDIO_LAG = 50; // ms by which audio reaches a MediaRecorder late
 export class AudioInput {
   #context = new AudioContext({ latencyHint: "interactive" });
   #input = new GainNode(this.#context); // Every source connects here.
-  #monitor = new DelayNode(this.#context);
+  #monitor = new DelayNode(this.#context); // plays a file to the speakers, in sync with the video
   #onBlock;
   #muted = false;
   #directTrack = null; // the microphone track that is read directly, bypassing the context
@@ -81,7 +81,7 @@ export class AudioInput {
 
   /**
    * Reads a microphone by MediaStreamTrackProcessor. The AudioContext would add 10 to 40 ms of buffering, and
-   * more for good after any glitch.
+   * permanently more after any glitch.
    */
   async #readTrack(track) {
     this.#directTrack = track;

@@ -3,13 +3,13 @@
 import { repeatEvery, sleep } from "../browser/timers.js";
 import { setState, state, subscribe } from "../state.js";
 
-const KINDS = { microphone: "audioinput", webcam: "videoinput" };
-const PERMISSIONS = { microphone: "microphone", webcam: "camera" };
+const DEVICE_KINDS = { microphone: "audioinput", webcam: "videoinput" };
+const PERMISSION_NAMES = { microphone: "microphone", webcam: "camera" };
 
 /** Resolves to a stream that is stopped when `signal` aborts. An empty `id` is the default device's. */
-export async function openDevice(name, id, preferred, signal, onLost) {
+export async function openDevice(name, id, idealConstraints, signal, onLost) {
   if (!isSecureContext) throw new Error(`Browsers give the ${name} only to localhost or HTTPS.`);
-  const constraints = { ...preferred, ...(id && { deviceId: { exact: id } }) };
+  const constraints = { ...idealConstraints, ...(id && { deviceId: { exact: id } }) };
   let stream;
   try {
     stream = await navigator.mediaDevices.getUserMedia({ [name === "webcam" ? "video" : "audio"]: constraints });
@@ -35,19 +35,19 @@ export async function listDevices() {
   const all = (await navigator.mediaDevices?.enumerateDevices()) ?? [];
   const listOf = (name) =>
     all
-      .filter((device) => device.kind === KINDS[name] && device.label && device.deviceId !== "default")
+      .filter((device) => device.kind === DEVICE_KINDS[name] && device.label && device.deviceId !== "default")
       .map(({ deviceId, label }) => [deviceId, label]);
   setState({ devices: { microphone: listOf("microphone"), webcam: listOf("webcam") } });
 }
 
 /** The selected device's id. Empty, for the default, while that device is unplugged. */
 export function selectedDevice(name) {
-  return state.devices[name].some(([id]) => id === state.selected[name]) ? state.selected[name] : "";
+  return state.devices[name].some(([id]) => id === state.deviceIds[name]) ? state.deviceIds[name] : "";
 }
 
 /** Whether permission is granted, so that opening shows no prompt. Some browsers do not report this. */
 async function isGranted(name) {
-  const permission = await navigator.permissions?.query({ name: PERMISSIONS[name] }).catch(() => null);
+  const permission = await navigator.permissions?.query({ name: PERMISSION_NAMES[name] }).catch(() => null);
   return permission?.state === "granted";
 }
 

@@ -1,8 +1,9 @@
 // Packetizes audio into int16 PCM blocks of one video frame (40 ms) each. The server can do nothing with part
 // of a block, so smaller packets would not lower the latency.
 
-const FPS = 25;
-const MIN_RATE = 16000; // Hz. The server needs no more, and a smaller block is fewer packets to lose.
+import { FPS } from "../transport/protocol.js";
+
+const MIN_RATE = 16000; // Hz. The server needs no more, and a smaller block spans fewer UDP packets.
 const SINC_LOBES = 16;
 
 /**
@@ -11,6 +12,7 @@ const SINC_LOBES = 16;
  * plain mean would halve a voice on one channel, and cancel a voice that is out of phase.
  */
 export function createPacketizer(inputRate, onBlock) {
+  // The largest decimation factor that keeps MIN_RATE and a whole number of samples in a block.
   let factor = Math.max(Math.floor(inputRate / MIN_RATE), 1);
   while (factor > 1 && inputRate % (factor * FPS)) factor--;
   const rate = inputRate / factor;

@@ -4,21 +4,22 @@ import { request } from "../api/http.js";
 import { createElement, download } from "../browser/dom.js";
 import { onVideoFrames } from "../browser/timers.js";
 import { setState, state } from "../state.js";
+import { FPS } from "../transport/protocol.js";
 
 // In order of preference. An MP4 opens everywhere, and the server transcodes its Opus to AAC. Only a WebM
 // keeps transparency. VP8 comes last: Chromium gives it full-range BT.709, which VP8 cannot signal.
 const VP9 = 'video/webm;codecs="vp9,opus"';
-const TYPES = [
+const MIME_TYPES = [
   'video/mp4;codecs="avc1.640032,mp4a.40.2"',
   'video/mp4;codecs="avc1.640032,opus"',
   VP9,
   'video/webm;codecs="vp8,opus"',
 ];
-const ENCODES_ALPHA = "userAgentData" in navigator; // Chromium. No feature test tells this.
+const ENCODES_ALPHA = "userAgentData" in navigator; // Only Chromium does, and there is no feature test.
 const BACKDROP = "#f0f0f0"; // the grey over which the server composites a transparent image
 const BITS_PER_PIXEL = 0.3;
 const REMUX_TIMEOUT = 60000; // ms for the server's remuxing, in addition to the transfer
-const SLOWEST_TRANSFER = 100; // bytes a ms
+const MIN_TRANSFER_RATE = 100; // bytes a ms
 const STATUS_NO_VIDEO = 422;
 
 export class Recorder {
@@ -32,7 +33,7 @@ export class Recorder {
    * letterboxed onto a canvas of fixed size, so that a recording outlasts resizing and reconnection.
    */
   constructor(video, audioTrack, isTransparent, controller) {
-    const types = ENCODES_ALPHA && isTransparent() ? [VP9, ...TYPES] : TYPES;
+    const types = ENCODES_ALPHA && isTransparent() ? [VP9, ...MIME_TYPES] : MIME_TYPES;
     const mimeType = types.find((type) => window.MediaRecorder?.isTypeSupported(type));
     if (!mimeType) throw new Error("This browser can record neither an MP4 nor a WebM.");
     this.keepsAlpha = ENCODES_ALPHA && mimeType === VP9;
@@ -55,7 +56,7 @@ export class Recorder {
     onVideoFrames(video, draw, controller.signal);
 
     const stream = new MediaStream([...canvas.captureStream().getTracks(), audioTrack]);
-    const videoBitsPerSecond = Math.max(width * height * 25 * BITS_PER_PIXEL, 1e6);
+    const videoBitsPerSecond = Math.max(width * height * FPS * BITS_PER_PIXEL, 1e6);
     this.saved = recordAndSave(new MediaRecorder(stream, { mimeType, videoBitsPerSecond }), controller);
   }
 }
@@ -82,7 +83,7 @@ async function recordAndSave(recorder, controller) {
   await new Promise((resolve) => (recorder.onstop = resolve));
   controller.abort();
 
-  setState({ saving: state.saving + 1 });
+  setState({ savesInProgress: state.savesInProgress + 1 });
   try {
     const { file, warning } = await remux(new Blob(chunks, { type }));
     if (!file) throw new Error(`Nothing was recorded. ${failure || "It was stopped before its first picture."}`);
@@ -90,7 +91,7 @@ async function recordAndSave(recorder, controller) {
     if (failure) throw new Error(`Saved ${name}, which ends early. ${failure}`);
     return warning ? `Saved ${name}. It plays, but may show no duration: ${warning}` : `Saved ${name}.`;
   } finally {
-    setState({ saving: state.saving - 1 });
+    setState({ savesInProgress: state.savesInProgress - 1 });
     removeEventListener("beforeunload", confirmUnload);
   }
 }
@@ -101,7 +102,7 @@ async function recordAndSave(recorder, controller) {
  */
 async function remux(recording) {
   if (!recording.size) return {};
-  const signal = AbortSignal.timeout(REMUX_TIMEOUT + Math.round(recording.size / SLOWEST_TRANSFER));
+  const signal = AbortSignal.timeout(REMUX_TIMEOUT + Math.round(recording.size / MIN_TRANSFER_RATE));
   try {
     return { file: await (await request("recordings", { method: "POST", body: recording, signal })).blob() };
   } catch ({ status, isUnreachable, message }) {

@@ -1,4 +1,4 @@
-// The webcam, sent as small JPEGs. No frame is grabbed until the last has left, so latency cannot build up.
+// The webcam, sent as small JPEGs. No frame is grabbed until the last is sent, so latency cannot build up.
 
 import { createHiddenVideo } from "../browser/dom.js";
 import { sleep } from "../browser/timers.js";

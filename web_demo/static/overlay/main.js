@@ -10,7 +10,7 @@ const DROP_TIMEOUT = 8000; // ms without a message, after which the call counts 
 const canvas = document.querySelector("canvas");
 let hangUp = null; // set while a call is connected or being retried
 
-/** The URL's key and its query. A colour's `#` is not a key, and parameters may follow the key. */
+/** Splits `?query#overlayKey`. A colour's `#` is not the key's, and parameters may also follow the key. */
 function parseUrl() {
   const tail = (location.search + location.hash).replace(/=#/g, "=%23");
   const [fragment = "", key] = tail.match(/#([\w-]+)(?=$|[?&])/) ?? [];
@@ -48,9 +48,7 @@ function connect() {
   );
 }
 
-/**
- * A hidden source holds no call. Its frame is cleared, as the studio may meanwhile hide what the frame shows.
- */
+/** A hidden OBS source hangs up. The frame is cleared, as the user may meanwhile crop or hide its content. */
 function setVisible(isVisible) {
   if (isVisible && !hangUp) connect();
   if (isVisible || !hangUp) return;

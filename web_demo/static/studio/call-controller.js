@@ -21,7 +21,7 @@ export class CallController {
 
   async start() {
     const { signal } = this.#controller;
-    const on = {
+    const callbacks = {
       stream: (stream) => {
         video.srcObject = stream;
         video.play().catch(() => {}); // Rejects when the next stream replaces this one.
@@ -32,9 +32,9 @@ export class CallController {
       stats: (stats) => setState({ stats }),
       message: (message) => this.#onMessage(message),
     };
-    setState({ call: "connecting", playback: state.fromFile && state.file ? "queued" : "stopped" });
+    setState({ call: "connecting", playback: state.usesAudioFile && state.file ? "queued" : "stopped" });
     try {
-      this.#call = new Call(on, signal);
+      this.#call = new Call(callbacks, signal);
       this.#sources = new MediaSources(this.#call, signal);
       await this.#call.waitForServer(); // The AudioWorklet is loaded from the server.
       await this.#sources.open();
@@ -53,7 +53,7 @@ export class CallController {
     setState({ call: "off", playback: "stopped", audioRunning: true, ...DISCONNECTED });
   }
 
-  /** Starts or ends a recording. A call that starts one resolves when that recording has been saved. */
+  /** Starts or ends a recording. When starting, the promise resolves once the recording has been saved. */
   async toggleRecording() {
     if (this.#recording) return this.#recording.abort();
     const controller = (this.#recording = new AbortController());
@@ -89,7 +89,7 @@ export class CallController {
     const { type } = message;
     if (type === "stage") {
       stage.receive(message);
-      setState({ leads: message.leads });
+      setState({ drivesOutputs: message.leads });
     } else if (type === "started" || type === "settings") {
       this.#isTransparent = message.settings.background === "transparent";
       setState({ callError: null });

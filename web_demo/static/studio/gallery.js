@@ -12,25 +12,25 @@ import { takeSnapshot } from "./snapshot.js";
 const POLL_INTERVAL = 2000; // ms; other tabs and programs can change the list
 const gallery = byId("gallery");
 let avatars = [];
-let listRequests = 0;
+let latestListRequest = 0;
 let missingId = null; // the last unknown avatar that made the list refresh
-let scrolledTo = null;
-let queue = Promise.resolve();
-let maxBytes;
+let scrolledToId = null;
+let fileQueue = Promise.resolve();
+let uploadLimit;
 
 const selectedAvatar = () => avatars.find(({ id }) => id === stage.current.avatar);
 const reportingErrors = (action) => () => action().catch(notifyFailure);
 const isOnAir = () => state.call !== "off" || stage.current.overlays > 0 || stage.current.camera.on;
 
 export async function initGallery({ maxUploadBytes, pictureToEdit }) {
-  maxBytes = maxUploadBytes;
+  uploadLimit = maxUploadBytes;
   gallery.onchange = ({ target }) => {
     const avatar = avatars.find(({ id }) => id === target.value);
     if (avatar.found) select(avatar);
     else openEditor(avatar).catch(notifyFailure);
     render(stage.current);
   };
-  const input = byId("picture");
+  const input = byId("image-file");
   input.onchange = () => {
     if (input.files.length) addFile(input.files[0]);
     input.value = ""; // so that the same file can be chosen again
@@ -59,11 +59,11 @@ export function addFile(file, { pasted = false } = {}) {
 
 /** Files are handled serially, so that the last one wins and each has the editor to itself. */
 function enqueue(job) {
-  queue = queue.then(job).catch(notifyFailure);
+  fileQueue = fileQueue.then(job).catch(notifyFailure);
 }
 
 async function upload(file, pasted) {
-  if (file.size > maxBytes) throw new Error(`${file.name}: over the limit of ${maxBytes / 1e6} MB`);
+  if (file.size > uploadLimit) throw new Error(`${file.name}: over the limit of ${uploadLimit / 1e6} MB`);
   // A paste can be accidental, and a private screenshot can hold a face.
   const keep = pasted && isOnAir() ? "false" : "auto";
   const query = new URLSearchParams({ name: file.name, keep });
@@ -72,7 +72,7 @@ async function upload(file, pasted) {
   const avatar = await send().finally(() => setState({ uploading: false }));
   if (avatar.draft || avatar.unsure) {
     notify("The stage stays as it is until you press Use.");
-    await openEditor(avatar, { resend: send });
+    await openEditor(avatar, { reupload: send });
   } else {
     await refreshList();
     select(avatar);
@@ -91,11 +91,12 @@ async function openEditor(avatar, options) {
     await refreshList();
     select(edited);
   } else if (avatar.draft) {
-    // The id is a saved avatar's if another tab has used the same picture meanwhile.
+    // `?draft` spares a saved avatar with this id: another tab may have saved the same image meanwhile.
     await request(`avatars/${avatar.id}?draft`, { method: "DELETE" }).catch(console.warn);
     notify(`${avatar.name} was not kept.`);
   } else if (!avatar.found) {
-    await remove(avatar); // Saved by version 0.3.0. Delete reaches only the avatar on the stage.
+    // Version 0.3.0 saved images with no face. These cannot be selected, so the Delete button misses them.
+    await remove(avatar);
   }
 }
 
@@ -132,10 +133,10 @@ async function tryRefreshList() {
 }
 
 async function refreshList() {
-  const requestNumber = ++listRequests;
+  const requestNumber = ++latestListRequest;
   const { gallery: builtIn, saved } = await fetchJsonWithTimeout("avatars");
   const listed = [...builtIn, ...saved];
-  if (requestNumber < listRequests || JSON.stringify(listed) === JSON.stringify(avatars)) return;
+  if (requestNumber < latestListRequest || JSON.stringify(listed) === JSON.stringify(avatars)) return;
   avatars = listed;
   const hadFocus = gallery.contains(document.activeElement);
   const { scrollTop } = gallery;
@@ -155,9 +156,9 @@ function render({ avatar: id }) {
   byId("selected-name").textContent = byId("selected-name").title = avatar?.name ?? "";
   byId("edit-landmarks").hidden = !avatar;
   byId("rename").hidden = byId("delete").hidden = !avatar?.saved;
-  if (avatar && scrolledTo !== id) {
-    scrolledTo = id;
-    scrollTo(gallery.querySelector(":checked"));
+  if (avatar && scrolledToId !== id) {
+    scrolledToId = id;
+    scrollIntoGallery(gallery.querySelector(":checked"));
   } else if (!avatar && missingId !== id) {
     missingId = id; // Another tab has added it.
     tryRefreshList();
@@ -165,7 +166,7 @@ function render({ avatar: id }) {
 }
 
 /** Only the gallery scrolls: `scrollIntoView` would move the whole page too. */
-function scrollTo(item) {
+function scrollIntoGallery(item) {
   const [inner, outer] = [item, gallery].map((node) => node.getBoundingClientRect());
   if (inner.top >= outer.top && inner.bottom <= outer.bottom) return;
   gallery.scrollTop += (inner.top + inner.bottom - outer.top - outer.bottom) / 2;

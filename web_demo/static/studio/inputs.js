@@ -8,9 +8,10 @@ import { preferences, savePreferences } from "../browser/preferences.js";
 import { listDevices, selectedDevice } from "../media/devices.js";
 import { driverOf, notify, notifyFailure, setState, state, subscribe } from "../state.js";
 
-const FILE = "file"; // the audio file's entry in the list of microphones
+const AUDIO_FILE_OPTION = "file"; // the audio file's entry in the list of microphones
 const FLOOR_DB = -60; // dBFS
-const form = byId("input");
+const DECAY_DB = 3; // the peak meter's fall per block
+const form = byId("inputs");
 let level = FLOOR_DB;
 
 const isPlaying = ({ call, playback }) => call !== "off" && ["queued", "playing"].includes(playback);
@@ -24,11 +25,12 @@ export function initInputs(startCall) {
     } else if (files) {
       if (files.length) playAudioFile(files[0]);
       target.value = ""; // so that the same file can be chosen again
-    } else if (value === FILE) {
-      setState({ fromFile: true });
+    } else if (value === AUDIO_FILE_OPTION) {
+      setState({ usesAudioFile: true });
     } else {
       savePreferences({ [name]: value });
-      setState({ selected: { ...state.selected, [name]: value }, fromFile: state.fromFile && name === "webcam" });
+      const usesAudioFile = state.usesAudioFile && name === "webcam"; // Choosing a microphone ends file input.
+      setState({ deviceIds: { ...state.deviceIds, [name]: value }, usesAudioFile });
     }
   };
   byId("play").onclick = () => {
@@ -38,7 +40,7 @@ export function initInputs(startCall) {
   };
   byId("recentre").onclick = () =>
     request("stage/recentre", { method: "POST" }).then(() => notify("Recentred."), notifyFailure);
-  setState({ selected: { microphone: preferences.microphone ?? "", webcam: preferences.webcam ?? "" } });
+  setState({ deviceIds: { microphone: preferences.microphone ?? "", webcam: preferences.webcam ?? "" } });
   navigator.mediaDevices?.addEventListener("devicechange", listDevices);
   listDevices();
   subscribe(render);
@@ -52,27 +54,27 @@ function selectDriver(driver) {
 /** Queues an audio file, which then drives the lips in place of the microphone or the webcam. */
 export function playAudioFile(file) {
   if (driverOf(state.stage) === "camera") selectDriver("both");
-  setState({ file, fromFile: true, playback: "queued" });
+  setState({ file, usesAudioFile: true, playback: "queued" });
 }
 
 /** Updates the peak meter from a block of int16 samples, or clears it for null. */
 export function showLevel(block) {
   const peak = block?.reduce((most, sample) => Math.max(most, Math.abs(sample)), 0);
-  level = block ? Math.max(20 * Math.log10(peak / 32768), level - 3, FLOOR_DB) : FLOOR_DB;
+  level = block ? Math.max(20 * Math.log10(peak / 32768), level - DECAY_DB, FLOOR_DB) : FLOOR_DB;
   byId("meter").ariaValueNow = Math.round(level);
   byId("meter").style.setProperty("--level", `${100 * (1 - level / FLOOR_DB)}%`);
 }
 
 function render(state) {
-  const { devices, fromFile, file } = state;
+  const { devices, usesAudioFile, file } = state;
   const driver = (form.elements.driver.value = driverOf(state.stage));
-  const microphones = [["", "Default microphone"], ...devices.microphone, [FILE, "Sound file"]];
-  setOptions(form.elements.microphone, microphones, fromFile ? FILE : selectedDevice("microphone"));
+  const microphones = [["", "Default microphone"], ...devices.microphone, [AUDIO_FILE_OPTION, "Sound file"]];
+  setOptions(form.elements.microphone, microphones, usesAudioFile ? AUDIO_FILE_OPTION : selectedDevice("microphone"));
   setOptions(form.elements.webcam, [["", "Default webcam"], ...devices.webcam], selectedDevice("webcam"));
   byId("voice").hidden = driver === "camera";
   byId("webcam-row").hidden = driver === "voice";
   byId("recentre").disabled = state.call !== "live" || state.webcam.status !== "on";
-  byId("audio-file-row").hidden = !fromFile;
+  byId("audio-file-row").hidden = !usesAudioFile;
   setText(byId("audio-file-name"), file?.name ?? "Choose a file to play");
   setText(byId("play"), isPlaying(state) ? "Stop file" : "Play file");
   byId("play").hidden = !file;

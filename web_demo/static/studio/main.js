@@ -18,7 +18,7 @@ import { initSettings } from "./settings.js";
 import { initStatus } from "./status.js";
 
 const bodyClasses = document.body.classList;
-const isBusy = () => document.querySelector("dialog[open], main[inert]");
+const isInputBlocked = () => document.querySelector("dialog[open], main[inert]");
 
 function initTheme() {
   const { dataset } = document.documentElement;
@@ -55,7 +55,7 @@ function initCallButtons() {
 /** A hotkey clicks the button whose `aria-keyshortcuts` names it. */
 function initHotkeys() {
   addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || event.repeat || isBusy()) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || event.repeat || isInputBlocked()) return;
     const key = CSS.escape(shortcutOf(event));
     const button = document.querySelector(`[aria-keyshortcuts="${key}"]`);
     if (!button) return;
@@ -66,7 +66,7 @@ function initHotkeys() {
 
 function initDropAndPaste() {
   const openFile = ([file], options) =>
-    file && !isBusy() && (/^(audio|video)\//.test(file.type) ? playAudioFile : addFile)(file, options);
+    file && !isInputBlocked() && (/^(audio|video)\//.test(file.type) ? playAudioFile : addFile)(file, options);
   addEventListener("paste", (event) => openFile(event.clipboardData.files, { pasted: true }));
   addEventListener("dragleave", (event) => event.relatedTarget || bodyClasses.remove("dragging"));
   addEventListener("dragover", (event) => {
@@ -80,7 +80,7 @@ function initDropAndPaste() {
   });
 }
 
-async function recover(error) {
+async function handleRequestFailure(error) {
   if (error.status === 401) return promptForToken();
   if (error.status && !error.isUnreachable) notifyFailure(error);
   await sleep(1000);
@@ -92,7 +92,7 @@ async function loadConfig() {
     try {
       return (await Promise.all([fetchJsonWithTimeout("config"), stage.refresh()]))[0];
     } catch (error) {
-      await recover(error);
+      await handleRequestFailure(error);
     }
   }
 }
@@ -100,7 +100,7 @@ async function loadConfig() {
 /** A live call is notified of changes made elsewhere, such as by a Stream Deck. Otherwise the page polls. */
 async function poll() {
   if (document.hidden || state.call === "live") return;
-  await stage.refresh().catch(recover);
+  await stage.refresh().catch(handleRequestFailure);
 }
 
 initTheme();

@@ -60,17 +60,17 @@ export class MediaSources {
   }
 
   #syncWithState() {
-    const { stage, recording, fromFile } = state;
+    const { stage, recording, usesAudioFile } = state;
     this.audio.muted = stage.settings.mute;
     // A recording has audio even if the webcam alone moves the avatar.
     const usesAudio = driverOf(stage) !== "camera" || Boolean(recording);
-    this.#microphone.select(usesAudio && !fromFile ? selectedDevice("microphone") : null);
+    this.#microphone.select(usesAudio && !usesAudioFile ? selectedDevice("microphone") : null);
     this.#webcam.select(driverOf(stage) === "voice" ? null : selectedDevice("webcam"));
 
     if (state.playback !== "playing") this.#playback?.abort();
-    else if (!usesAudio || !fromFile) setState({ playback: "stopped" });
+    else if (!usesAudio || !usesAudioFile) setState({ playback: "stopped" });
     // The file waits for the call, so that none of it is missed.
-    if (state.playback === "queued" && state.call === "live" && usesAudio && fromFile) this.#play();
+    if (state.playback === "queued" && state.call === "live" && usesAudio && usesAudioFile) this.#play();
   }
 
   async #play() {

@@ -7,12 +7,12 @@ import { state, subscribe } from "../state.js";
 
 const panels = [...document.querySelectorAll("[data-device]")];
 let serverDevices = {};
-let shownDelay;
+let shownSyncOffset;
 
 export function initOutputs({ devices }) {
   byId("outputs").onsubmit = (event) => event.preventDefault();
-  byId("overlay").onfocus = ({ target }) => target.select();
-  byId("copy").onclick = copy;
+  byId("overlay-url").onfocus = ({ target }) => target.select();
+  byId("copy").onclick = copyOverlayUrl;
   subscribe(render);
   if (!devices) return;
   for (const panel of panels) {
@@ -28,10 +28,10 @@ export function initOutputs({ devices }) {
   }, console.warn);
 }
 
-async function copy() {
-  byId("overlay").select();
+async function copyOverlayUrl() {
+  byId("overlay-url").select();
   try {
-    await navigator.clipboard.writeText(byId("overlay").value);
+    await navigator.clipboard.writeText(byId("overlay-url").value);
   } catch {
     return; // The text stays selected, for the user's own Ctrl+C.
   }
@@ -39,27 +39,27 @@ async function copy() {
   setTimeout(() => (byId("copy").textContent = "Copy"), 1500);
 }
 
-function showDelay({ stage, reachable, stats }) {
+function showSyncOffset({ stage, reachable, stats }) {
   const measured = reachable && stage.overlays > 0 && stats?.overlayDelayMs;
   const delay = measured ? 10 * Math.round(measured / 10) : null;
-  if (delay === shownDelay) return;
-  shownDelay = delay;
+  if (delay === shownSyncOffset) return;
+  shownSyncOffset = delay;
   const advice = delay
     ? ["In OBS, give your microphone a Sync Offset of ", createElement("b", {}, `${delay} ms`), "."]
     : ["Add it in OBS and press Start, to see the delay to give your microphone."];
-  byId("delay").replaceChildren(...advice);
+  byId("sync-offset").replaceChildren(...advice);
 }
 
 /** An unreachable server's last report is not shown as current. */
 function render(state) {
   const { stage: current, reachable } = state;
   const url = new URL(current.overlay, document.baseURI).href;
-  if (byId("overlay").value !== url) byId("overlay").value = url;
-  byId("overlays").hidden = !reachable || !current.overlays;
+  if (byId("overlay-url").value !== url) byId("overlay-url").value = url;
+  byId("overlay-connected").hidden = !reachable || !current.overlays;
   const problems = reachable ? current.overlayProblems.join(" ") : "";
   setText(byId("overlay-problems"), problems);
   byId("overlay-problems").hidden = !problems;
-  showDelay(state);
+  showSyncOffset(state);
   for (const panel of panels) {
     const { on, device, problem } = current[panel.dataset.device];
     const [toggle, select, note] = panel.querySelectorAll("input, select, p");

@@ -11,36 +11,37 @@ export function initSettings({ sizes, expressions }) {
   for (const input of form.querySelectorAll('[type="radio"][value^="#"]')) {
     input.parentElement.style.backgroundColor = input.value;
   }
-  form.addEventListener("input", ({ target }) => stage.set({ [target.name]: valueOf(target) }));
-  byId("reset").onclick = () => stage.set({ mouth: 1, head: 1, blinks: 1 });
-  byId("mute").onclick = () => stage.set({ mute: !stage.current.settings.mute });
+  form.addEventListener("input", ({ target }) => stage.changeSettings({ [target.name]: settingValue(target) }));
+  byId("reset").onclick = () => stage.changeSettings({ mouth: 1, head: 1, blinks: 1 });
+  byId("mute").onclick = () => stage.changeSettings({ mute: !stage.current.settings.mute });
   stage.subscribe(render);
 }
 
-function valueOf({ type, name, value, checked }) {
+function settingValue({ type, name, value, checked }) {
   if (type === "checkbox") return checked;
   return ["framing", "background"].includes(name) ? value : JSON.parse(value);
 }
 
-/** A toggle: a second press returns to the neutral expression. */
-function expressionButton(name, key) {
+/** A toggle, whose hotkey is its index. A second press returns to the neutral expression. */
+function expressionButton(name, index) {
   const icon = byId("mute").querySelector("svg").cloneNode(true);
   icon.firstElementChild.setAttribute("href", `static/icons.svg#${name}`);
-  const onclick = () => stage.set({ expression: stage.current.settings.expression === name ? "neutral" : name });
+  const onclick = () =>
+    stage.changeSettings({ expression: stage.current.settings.expression === name ? "neutral" : name });
   const button = {
     type: "button",
     className: "round",
     value: name,
-    ariaKeyShortcuts: key,
+    ariaKeyShortcuts: index,
     onclick,
   };
-  return createElement("button", button, icon, name, createElement("kbd", { ariaHidden: true }, key));
+  return createElement("button", button, icon, name, createElement("kbd", { ariaHidden: true }, index));
 }
 
 function render({ settings }) {
   for (const input of form.querySelectorAll("input")) {
     const value = settings[input.name];
-    if (input.type === "radio") input.checked = valueOf(input) === value;
+    if (input.type === "radio") input.checked = settingValue(input) === value;
     else if (input.type === "checkbox") input.checked = value;
     else if (input.type === "range") showSlider(input, value);
   }

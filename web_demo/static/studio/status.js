@@ -1,11 +1,11 @@
-// The status line, the badges and the dock's buttons, derived from the state.
+// The status line, the badges and the call's buttons, derived from the state.
 
 import { UNREACHABLE } from "../api/http.js";
 import { byId, createElement, setText } from "../browser/dom.js";
 import { sleep } from "../browser/timers.js";
 import { driverOf, setState, state, subscribe } from "../state.js";
 
-const PHASES = {
+const PHASE_LABELS = {
   off: "Preview",
   connecting: "Connecting",
   live: "Live",
@@ -15,12 +15,12 @@ const PHASES = {
 let shownLines = "";
 
 export function initStatus() {
-  for (const type of ["click", "input"]) document.addEventListener(type, dismiss, { capture: true });
+  for (const type of ["click", "input"]) document.addEventListener(type, dismissNotice, { capture: true });
   subscribe(render);
 }
 
 /** Clears the notice after the control's `change` event: an earlier update would restore the old value. */
-async function dismiss({ target }) {
+async function dismissNotice({ target }) {
   const { notice } = state;
   if (!notice || !target.closest("button, input, select")) return;
   await sleep(0);
@@ -28,7 +28,7 @@ async function dismiss({ target }) {
 }
 
 const phaseOf = ({ call, reachable }) => (call === "live" && !reachable ? "stalled" : call);
-const isSuperseded = ({ leads, stage }) => !leads && (stage.overlays > 0 || stage.camera.on);
+const isSuperseded = ({ drivesOutputs, stage }) => !drivesOutputs && (stage.overlays > 0 || stage.camera.on);
 
 /** While the server's microphone is on, the page's microphone serves only the meter and recordings. */
 function microphoneProblem({ microphone, stage, recording }) {
@@ -54,12 +54,12 @@ function problemsOf(state) {
   ].filter(Boolean);
 }
 
-function activityOf({ uploading, saving }) {
-  return (uploading && "Finding the face…") || (saving > 0 && "Saving the recording…");
+function activityOf({ uploading, savesInProgress }) {
+  return (uploading && "Finding the face…") || (savesInProgress > 0 && "Saving the recording…");
 }
 
 /** What the studio is doing, or waits for, when nothing is wrong. */
-function promptOf(state) {
+function hintOf(state) {
   const { call, stage, file, playback } = state;
   if (!stage) return "Connecting…";
   if (call === "off") {
@@ -72,7 +72,7 @@ function promptOf(state) {
   if (stage.settings.mute) return "Live, and muted.";
   if (driverOf(stage) === "camera") return "Live. The webcam moves the avatar.";
   if (stage.microphone.on) return "Live. The server's microphone is the voice.";
-  if (!state.fromFile) return "Live. Say something.";
+  if (!state.usesAudioFile) return "Live. Say something.";
   if (!file) return "Live. Choose a sound file to play.";
   if (playback === "finished") return "The sound file has finished.";
   return playback === "stopped" ? "Live. The sound file is stopped." : `Playing ${file.name}.`;
@@ -80,7 +80,7 @@ function promptOf(state) {
 
 function linesOf(state) {
   const problems = problemsOf(state).map((text) => ({ text, isError: true }));
-  const text = activityOf(state) || (!problems.length && promptOf(state));
+  const text = activityOf(state) || (!problems.length && hintOf(state));
   const notice = !problems.some(({ text }) => text === state.notice?.text) && state.notice;
   return [notice, ...problems, text && { text, isError: false }].filter(Boolean);
 }
@@ -91,12 +91,12 @@ function badgesOf(state) {
   const isLive = phaseOf(state) === "live";
   const secondsLeft = Math.max(Math.ceil((drainDeadline - performance.now()) / 1000), 0);
   return {
-    badge: PHASES[phaseOf(state)],
+    "phase-badge": PHASE_LABELS[phaseOf(state)],
     applying: state.reachable && state.applying && "Applying…",
     "recording-badge": recording?.seconds >= 0 && `Recording ${clockTime(recording.seconds)}`,
     muted: stage?.settings.mute && "Muted",
-    "no-microphone": microphoneProblem(state) && "No microphone",
-    "no-face": webcam.problem
+    "microphone-badge": microphoneProblem(state) && "No microphone",
+    "webcam-badge": webcam.problem
       ? "No webcam"
       : isLive && webcam.status === "on" && state.seesFace === false && "The webcam sees no face",
     draining: isLive && drainDeadline && `Ends in ${secondsLeft} s`,
@@ -117,12 +117,12 @@ function render(state) {
   }
   const { call, recording } = state;
   const classes = {
-    calling: call !== "off",
+    "in-call": call !== "off",
     live: call === "live" || call === "stalled", // The video covers the still.
-    analysing: state.uploading,
+    uploading: state.uploading,
   };
   for (const entry of Object.entries(classes)) document.body.classList.toggle(...entry);
-  byId("badge").classList.toggle("on-air", phaseOf(state) === "live");
+  byId("phase-badge").classList.toggle("on-air", phaseOf(state) === "live");
   setText(byId("start"), call === "off" ? "Start" : "Stop");
   byId("record").disabled = !recording && call !== "live";
   byId("record").ariaPressed = Boolean(recording);

@@ -7,8 +7,9 @@ import { CallStats } from "./stats.js";
 import { WebRtcTransport, recordWebRtcResult, shouldTryWebRtc } from "./webrtc.js";
 import { WebSocketTransport } from "./websocket.js";
 
-const START = { stage: true };
+const START_FIELDS = { stage: true };
 const MAX_BUFFERED = 65536; // bytes; beyond this, audio is dropped so that latency cannot build up
+const NEARLY_EMPTY = 4096; // bytes
 const WATCHDOG_INTERVAL = 500; // ms
 const STALL_TICKS = 4; // ticks without a message; `stats` comes each second
 const DROP_TIMEOUT = 6000; // ms of a stall, after which the call counts as dropped
@@ -20,16 +21,16 @@ export class Call {
   #webRtc = null; // the last WebRtcTransport, whose call the server may still hold
   #usesWebSocket = !shouldTryWebRtc();
   #webRtcTimedOut = false; // recorded as a failure only once a WebSocket has reached the server
-  #failures = 0;
-  #on;
+  #failures = 0; // consecutive, for the backoff
+  #callbacks;
   #signal;
 
   /**
-   * `on` has `stream(stream)`, `live()`, `stalled()`, `dropped(reason)`, `stats(stats)` and
+   * `callbacks` has `stream(stream)`, `live()`, `stalled()`, `dropped(reason)`, `stats(stats)` and
    * `message(message)`. The call ends when `signal` aborts.
    */
-  constructor(on, signal) {
-    [this.#on, this.#signal] = [on, signal];
+  constructor(callbacks, signal) {
+    [this.#callbacks, this.#signal] = [callbacks, signal];
   }
 
   get latency() {
@@ -38,7 +39,7 @@ export class Call {
 
   /** Whether the call is connected, with next to nothing waiting to be sent. */
   get isSendBufferEmpty() {
-    return this.#transport !== null && this.#transport.bufferedAmount < 4096;
+    return this.#transport !== null && this.#transport.bufferedAmount < NEARLY_EMPTY;
   }
 
   send(message, payload) {
@@ -60,7 +61,7 @@ export class Call {
       this.#transport = null;
       if (this.#signal.aborted) break;
       if (!reason) continue;
-      this.#on.dropped(reason.message);
+      this.#callbacks.dropped(reason.message);
       if (reason.status === 401) await promptForToken();
       else await this.#backOff();
     }
@@ -81,36 +82,37 @@ export class Call {
     let transport;
     let [quietTicks, stalledAt] = [0, null];
     this.#stats.restart();
-    const handlers = {
+    const messageHandlers = {
       started: () => {
         [this.#transport, this.#failures] = [transport, 0];
         if (transport === this.#webRtc || this.#webRtcTimedOut) recordWebRtcResult(transport === this.#webRtc);
         this.#webRtcTimedOut = false;
-        this.#on.live();
+        this.#callbacks.live();
       },
       error: ({ fatal, message }) => fatal && end(new Error(message)),
       pong: ({ id }) => (this.#stats.roundTrip = performance.now() - Number(id)),
       stats: async (stats) => {
         transport.send({ type: "ping", id: String(performance.now()) });
         const videoTotals = await transport.videoTotals();
-        if (!signal.aborted) this.#on.stats({ transport: transport.name, ...this.#stats.next(stats, videoTotals) });
+        if (!signal.aborted)
+          this.#callbacks.stats({ transport: transport.name, ...this.#stats.update(stats, videoTotals) });
       },
     };
-    const on = {
-      stream: this.#on.stream,
+    const callbacks = {
+      stream: this.#callbacks.stream,
       close: async () => end(new Error(closeReason(await fetchHealth(), Boolean(this.#transport)))),
       message: (message) => {
         if (signal.aborted) return;
-        if (stalledAt !== null && this.#transport) this.#on.live();
+        if (stalledAt !== null && this.#transport) this.#callbacks.live();
         [quietTicks, stalledAt] = [0, null];
-        handlers[message.type]?.(message);
-        this.#on.message(message);
+        messageHandlers[message.type]?.(message);
+        this.#callbacks.message(message);
       },
     };
     const watchdog = async () => {
       if (++quietTicks < STALL_TICKS) return;
       stalledAt ??= performance.now();
-      if (this.#transport) this.#on.stalled();
+      if (this.#transport) this.#callbacks.stalled();
       // A dead server does not close a WebRTC call. If the server still answers HTTP, UDP has been lost.
       const status = await fetchHealth();
       if (signal.aborted || stalledAt === null) return;
@@ -122,12 +124,12 @@ export class Call {
     if (this.#usesWebSocket) {
       const canvas = document.createElement("canvas");
       canvas.getContext("2d"); // Firefox cannot capture a canvas that has no context.
-      transport = new WebSocketTransport("calls", START, canvas, on, signal);
-      on.stream(canvas.captureStream());
+      transport = new WebSocketTransport("calls", START_FIELDS, canvas, callbacks, signal);
+      callbacks.stream(canvas.captureStream());
     } else {
       try {
-        transport = this.#webRtc = new WebRtcTransport(iceServers, on, signal);
-        this.#usesWebSocket = this.#webRtcTimedOut = !(await transport.open(START));
+        transport = this.#webRtc = new WebRtcTransport(iceServers, callbacks, signal);
+        this.#usesWebSocket = this.#webRtcTimedOut = !(await transport.open(START_FIELDS));
       } catch (error) {
         if (error.isUnreachable || [401, 503].includes(error.status)) throw error;
         this.#usesWebSocket = true;
@@ -140,8 +142,8 @@ export class Call {
 }
 
 /** A browser hides the status of a refused WebSocket, so the server's health must tell the cause. */
-function closeReason(status, wasUp) {
+function closeReason(status, wasConnected) {
   if (!status) return UNREACHABLE;
   if (status === "draining") return "The server is stopping, and takes no new calls.";
-  return status === "full" && !wasUp ? "The server is full." : "The call dropped.";
+  return status === "full" && !wasConnected ? "The server is full." : "The call dropped.";
 }

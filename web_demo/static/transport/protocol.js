@@ -1,6 +1,7 @@
 // Message framing: JSON alone as text, or JSON with a payload as binary. See docs/protocol.md.
 
 export const VERSION = 1;
+export const FPS = 25;
 
 export function pack(message, payload) {
   const json = JSON.stringify(message);

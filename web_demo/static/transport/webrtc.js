@@ -22,14 +22,14 @@ export class WebRtcTransport {
   #receiver;
   #controlChannel;
   #mediaChannel;
-  #on;
+  #callbacks;
   #signal;
-  #alphaUnpacking = null;
+  #alphaUnpacking = null; // an AbortController, while the video has stacked alpha
   #id = null; // the server's id for the call
 
-  /** `on` is as for WebSocketTransport, plus `on.stream(stream)`, which gets the MediaStream to show. */
-  constructor(iceServers, on, signal) {
-    [this.#on, this.#signal] = [on, signal];
+  /** `callbacks` is as for WebSocketTransport, plus `callbacks.stream(stream)`, which gets the MediaStream to show. */
+  constructor(iceServers, callbacks, signal) {
+    [this.#callbacks, this.#signal] = [callbacks, signal];
     const peer = (this.#peer = new RTCPeerConnection({ iceServers, bundlePolicy: "max-bundle" }));
     signal.addEventListener("abort", () => peer.close());
     this.#receiver = peer.addTransceiver("video", { direction: "recvonly" }).receiver;
@@ -40,7 +40,7 @@ export class WebRtcTransport {
     this.#controlChannel.onmessage = ({ data }) => {
       const message = unpack(data);
       if (message.type === "shape") this.#onShape(message);
-      on.message(message);
+      callbacks.message(message);
     };
   }
 
@@ -76,10 +76,10 @@ export class WebRtcTransport {
     await peer.setRemoteDescription({ type: "answer", sdp: started.sdp });
     if (!(await waitUntil(this.#controlChannel, "open", () => this.#controlChannel.readyState === "open")))
       return false;
-    this.#controlChannel.onclose = this.#on.close;
-    peer.onconnectionstatechange = () => peer.connectionState === "failed" && this.#on.close();
-    if (!this.#alphaUnpacking) this.#on.stream(this.#stream());
-    this.#on.message(started);
+    this.#controlChannel.onclose = this.#callbacks.close;
+    peer.onconnectionstatechange = () => peer.connectionState === "failed" && this.#callbacks.close();
+    if (!this.#alphaUnpacking) this.#callbacks.stream(this.#stream());
+    this.#callbacks.message(started);
     return true;
   }
 
@@ -102,7 +102,7 @@ export class WebRtcTransport {
   async videoTotals() {
     const reports = [...(await this.#receiver.getStats()).values()];
     const video = reports.find(({ type }) => type === "inbound-rtp");
-    return { frames: video?.framesDecoded ?? 0, seconds: video?.totalProcessingDelay ?? 0 };
+    return { frames: video?.framesDecoded ?? 0, delaySeconds: video?.totalProcessingDelay ?? 0 };
   }
 
   #stream() {
@@ -114,7 +114,7 @@ export class WebRtcTransport {
     if (!stacked && !this.#alphaUnpacking) return;
     this.#alphaUnpacking?.abort();
     this.#alphaUnpacking = stacked ? new AbortController() : null;
-    if (!stacked) return this.#on.stream(this.#stream());
+    if (!stacked) return this.#callbacks.stream(this.#stream());
 
     const signal = AbortSignal.any([this.#signal, this.#alphaUnpacking.signal]);
     const video = Object.assign(createHiddenVideo(), { srcObject: this.#stream() });
@@ -133,7 +133,7 @@ export class WebRtcTransport {
     };
     onVideoFrames(video, unpackAlpha, signal);
     video.play().catch(() => {}); // Rejects if the shape changes again.
-    this.#on.stream(canvas.captureStream());
+    this.#callbacks.stream(canvas.captureStream());
   }
 }
 

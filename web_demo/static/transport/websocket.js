@@ -9,21 +9,21 @@ export class WebSocketTransport {
   #canvas;
   #signal;
   #drawQueue = Promise.resolve();
-  #frames = 0;
-  #seconds = 0;
+  #framesDrawn = 0;
+  #delaySeconds = 0;
 
-  /** Calls `on.message(message)` and `on.close()`. The socket closes when `signal` aborts. */
-  constructor(path, start, canvas, on, signal, protocols = []) {
+  /** Calls `callbacks.message(message)` and `callbacks.close()`. The socket closes when `signal` aborts. */
+  constructor(path, start, canvas, callbacks, signal, protocols = []) {
     const url = new URL(path, document.baseURI).href.replace(/^http/, "ws");
     [this.#canvas, this.#signal] = [canvas, signal];
     this.#socket = Object.assign(new WebSocket(url, protocols), { binaryType: "arraybuffer" });
     const listen = (type, listener) => this.#socket.addEventListener(type, listener, { signal });
     listen("open", () => this.send({ ...start, type: "start", version: VERSION, window: 3, sound: false }));
-    listen("close", () => on.close());
+    listen("close", () => callbacks.close());
     listen("message", ({ data }) => {
       const message = unpack(data);
       if (message.type === "frame") this.#drawFrame(message);
-      on.message(message);
+      callbacks.message(message);
     });
     signal.addEventListener("abort", () => this.#socket.close());
   }
@@ -39,7 +39,7 @@ export class WebSocketTransport {
 
   /** The frames drawn so far, and the seconds that they spent between arrival and drawing. */
   async videoTotals() {
-    return { frames: this.#frames, seconds: this.#seconds };
+    return { frames: this.#framesDrawn, delaySeconds: this.#delaySeconds };
   }
 
   /**
@@ -64,8 +64,8 @@ export class WebSocketTransport {
         context.drawImage(part, 0, 0);
         part.close();
       }
-      this.#frames++;
-      this.#seconds += (performance.now() - arrived) / 1000;
+      this.#framesDrawn++;
+      this.#delaySeconds += (performance.now() - arrived) / 1000;
     };
     this.#drawQueue = Promise.all([Promise.all(parts), this.#drawQueue])
       .then(draw)
