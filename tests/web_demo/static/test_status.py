@@ -116,7 +116,7 @@ def test_on_a_websocket_a_full_a_shared_and_a_stopping_server_are_each_named(ope
             await server.call_router.drain(0)
             await user.expect_status("The server is stopping, and will end this call.")
             await user.expect_text("Ends in 0 s")
-            await server.call_router.hang_up()
+            await server.call_router.close()
             await user.expect_status("The server is stopping, and takes no new calls.")
 
     asyncio.run(run())
