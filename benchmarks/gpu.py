@@ -85,7 +85,7 @@ def _frame_metrics(gpu: Gpu) -> Iterator[str]:
     ]
     as_yuv = [(for_encoder(cuda, scene, BT601), motion) for scene, motion in jobs]
     yield f"{_SESSIONS} sessions at 256, half photos and half drawings, batch {cuda.max_batch}:"
-    for name, batch in (("RGB or RGBA", jobs), ("YUV", as_yuv)):
+    for name, batch in (("RGB or RGBA", jobs), ("I420", as_yuv)):
         one, two = (_throughput_fps(cuda, batch, threads) for threads in (1, 2))
         yield f"  {name}: {one:,.0f} fps from one thread; {two:,.0f} from two"
 

@@ -68,10 +68,8 @@ def kernel_pairs(gpu: Gpu, device: str) -> tuple[Stream, dict[str, tuple[Work, W
     weights = np.zeros((assets.vertices, len(avatar.source.keypoints), 3))
     weights[np.repeat(np.arange(len(weights)), np.diff(skin.starts)), skin.keypoints] = skin.weights
     motions = [each.motions[: weights.shape[1]] for each in deformations]
-    projections, body = (
-        [(each.rest, each.posed) for each in deformations],
-        [each.body for each in deformations],
-    )
+    projections = [(each.rest, each.posed) for each in deformations]
+    body = [each.body for each in deformations]
     flow = [
         tensor(each)
         for each in (skin.vertices, weights, skin.rigid_weights, motions, projections, body)
@@ -84,9 +82,7 @@ def kernel_pairs(gpu: Gpu, device: str) -> tuple[Stream, dict[str, tuple[Work, W
     )
     texels = tensor(2 * scene.assets.texels / (np.array(scene.assets.texture.shape[1::-1]) - 1) - 1)
     points, triangles = gpu_baselines.flow(*flow), tensor(scene.assets.triangles).long()
-    precomputed_uv = gpu_baselines.rasterise(
-        points, texels, triangles, frames.shape[2]
-    ).nan_to_num()
+    uv = gpu_baselines.rasterise(points, texels, triangles, frames.shape[2]).nan_to_num()
     fused = partial(context.warp, key, keep_warped=False)
 
     # The baseline processes only the part of the frame that the tiles lie in.
@@ -104,18 +100,15 @@ def kernel_pairs(gpu: Gpu, device: str) -> tuple[Stream, dict[str, tuple[Work, W
         _WARP: (fused, partial(gpu_baselines.warp, background, texture, texels, points, triangles)),
         "the same, where torch is given the UV map and only samples and blends": (
             fused,
-            partial(gpu_baselines.composite, background, texture, precomputed_uv),
+            partial(gpu_baselines.composite, background, texture, uv),
         ),
-        "tiles in": (
-            partial(tiles.gather, _COUNT),
-            partial(gpu_baselines.gather, *gather),
-        ),
+        "tiles in": (partial(tiles.gather, _COUNT), partial(gpu_baselines.gather, *gather)),
         "tiles out": (
             partial(tiles.retouch, _COUNT),
             partial(gpu_baselines.retouch, crops, to_tile, maps, 1.0),
         ),
         # The closure keeps the targets alive, as the context holds only their addresses.
-        "RGB to YUV": (
+        "RGB to I420": (
             lambda: context.yuv(context.assign_buffers(targets)),
             partial(gpu_baselines.yuv, frames, BT601),
         ),

@@ -18,7 +18,7 @@ _CROPS = {
     ("bust", "photo"): (6.0, 1.0),
     ("bust", "drawing"): (6.0, 0.65),
 }
-_ZOOM_DROP = 0.3  # A zoom keeps this point of the face in its place.
+_ZOOM_DROP = 0.3  # A zoom is centred on the point this far under the eyes.
 _BELOW_LIPS, _ABOVE_EYES = 0.35, 0.15  # the minimum margins of a tight crop, in eye distances
 
 

@@ -38,10 +38,8 @@ def paste(assets: PasteAssets, crop: Float32, to_crop: Float32, to_rest: Float32
     y, x = np.indices(assets.head_weight.shape, np.float32)
     head_weight = assets.head_weight * np.float32(1 / 255)
     rest_x, rest_y, crop_x, crop_y = (a * x + b * y + c for a, b, c in (*to_rest, *to_crop))
-    from_x, from_y = (
-        x + head_weight * (rest_x - x) + assets.pad,
-        y + head_weight * (rest_y - y) + assets.pad,
-    )
+    from_x = x + head_weight * (rest_x - x) + assets.pad
+    from_y = y + head_weight * (rest_y - y) + assets.pad
     person = _bilinear(assets.person.astype(np.float32), from_x, from_y)
     count = tap_count(to_crop)
     steps = (np.arange(count, dtype=np.float32) + 0.5) / count - 0.5

@@ -63,15 +63,15 @@ def draw_opening(frame: Rgba, edges: Float32, layers: NDArray[np.uint8], params:
 
     # Antialiasing by a box filter over the gap, so edges that touch have no coverage.
     coverage = (
-        _saturate(below / shading.softness + 0.5) + _saturate(above / shading.softness + 0.5) - 1
+        _clamp01(below / shading.softness + 0.5) + _clamp01(above / shading.softness + 0.5) - 1
     )
-    coverage = _saturate(coverage) * (abs(across) < 1)
-    rim = _saturate(1 + np.minimum(below, above) / shading.rim_width) ** 2
-    narrow = _saturate(1 - (bottom - top) / shading.full_gap)
-    rim *= (shading.rim + (shading.seam - shading.rim) * narrow) * _saturate(6 * (1 - abs(across)))
+    coverage = _clamp01(coverage) * (abs(across) < 1)
+    rim = _clamp01(1 + np.minimum(below, above) / shading.rim_width) ** 2
+    narrow = _clamp01(1 - (bottom - top) / shading.full_gap)
+    rim *= (shading.rim + (shading.seam - shading.rim) * narrow) * _clamp01(6 * (1 - abs(across)))
 
     light = 1 - shading.corners * across**2
-    light *= 1 - shading.shadow * _saturate(1 - below / shading.shadow_depth) ** 2
+    light *= 1 - shading.shadow * _clamp01(1 - below / shading.shadow_depth) ** 2
     light *= 1 - narrow**2
 
     inside = np.zeros((*x.shape, 3))
@@ -79,7 +79,7 @@ def draw_opening(frame: Rgba, edges: Float32, layers: NDArray[np.uint8], params:
         colour = _bilinear(layer, x - shift_x, y - shift_y)
         inside += (colour[..., :3] - inside) * colour[..., 3:] / 255
     dark, lining = np.array(shading.dark), np.array(shading.lining)
-    lined = _saturate(1 - np.maximum(above, 0) / shading.lining_depth) * (1 - narrow)
+    lined = _clamp01(1 - np.maximum(above, 0) / shading.lining_depth) * (1 - narrow)
     inside += (lining - inside) * lined[..., None]
     inside = dark + (inside - dark) * light[..., None]
 
@@ -108,26 +108,24 @@ def draw_part(frame: Rgba, variant: VariantAssets, params: Record) -> None:
     top, bottom = (_edge_height(edge, x)[0] for edge in edges)
     distances = [_polyline_distance(edge, x, y) for edge in edges]
     between = (y > top) & (y < bottom) & (abs(across) < 1)
-    coverage = _saturate(0.5 + np.where(between, 1, -1) * np.minimum(*distances) / params.softness)
-    coverage *= _saturate((bottom - top) / params.softness)
+    coverage = _clamp01(0.5 + np.where(between, 1, -1) * np.minimum(*distances) / params.softness)
+    coverage *= _clamp01((bottom - top) / params.softness)
     line = np.zeros_like(x)
     for distance, line_width in zip(distances, params.line_widths, strict=True):
         half = line_width * (1 - params.taper * across**2) / 2 / params.softness
         line = np.maximum(
-            line, np.minimum(_saturate(0.5 + half - distance / params.softness), 2 * half)
+            line, np.minimum(_clamp01(0.5 + half - distance / params.softness), 2 * half)
         )
 
     # Strokes follow their edge, sideways only near the corners. The gaze fades out at the corners.
     inward = np.minimum(x - left, edges[0, :, 0].max() - x)
-    sideways = np.column_stack([_saturate(1 + inward / params.falloff), np.ones_like(x)])
+    sideways = np.column_stack([_clamp01(1 + inward / params.falloff), np.ones_like(x)])
     shifts = [np.zeros((len(x), 2))]
     shifts += [
         _edge_offset(edge, offset, x) * sideways
         for edge, offset in zip(edges, offsets, strict=True)
     ]
-    shifts += [
-        _saturate(4 * inward / max(edges[0, :, 0].max() - left, 1e-3))[:, None] * params.gaze
-    ]
+    shifts += [_clamp01(4 * inward / max(edges[0, :, 0].max() - left, 1e-3))[:, None] * params.gaze]
 
     result = frame[covered, :3].astype(float)
     for index, (layer, anchor, inside) in enumerate(zip(*variant, strict=True)):
@@ -144,14 +142,14 @@ def _edge_offset(points: NDArray, offsets: NDArray, x: NDArray) -> NDArray:
     """An edge's displacement at `x`, clamped to the corner's beyond a corner."""
     along = np.maximum.accumulate(points[:, 0])
     segment = np.clip(np.searchsorted(along, x) - 1, 0, len(along) - 2)
-    fraction = _saturate((x - along[segment]) / np.maximum(np.diff(along), 1e-3)[segment])
+    fraction = _clamp01((x - along[segment]) / np.maximum(np.diff(along), 1e-3)[segment])
     return offsets[segment] + np.diff(offsets, axis=0)[segment] * fraction[:, None]
 
 
 def _polyline_distance(points: NDArray, x: NDArray, y: NDArray) -> NDArray:
     """The distance from each (x, y) to the polyline through `points`."""
     offsets, steps = np.column_stack([x, y])[:, None] - points[:-1], np.diff(points, axis=0)
-    along = _saturate((offsets * steps).sum(axis=-1) / np.maximum((steps**2).sum(axis=-1), 1e-6))
+    along = _clamp01((offsets * steps).sum(axis=-1) / np.maximum((steps**2).sum(axis=-1), 1e-6))
     return np.linalg.norm(offsets - along[..., None] * steps, axis=-1).min(axis=1)
 
 
@@ -208,7 +206,7 @@ def _edge_height(points: NDArray, x: NDArray) -> tuple[NDArray, NDArray]:
     return height, 1 / np.sqrt(1 + slopes[segment] ** 2)
 
 
-def _saturate(values: NDArray) -> NDArray:
+def _clamp01(values: NDArray) -> NDArray:
     return np.clip(values, 0, 1)
 
 

@@ -60,7 +60,7 @@ class FommScene:
     to_image: Floats  # (2, 3): from the frame to the source image
     fixed_crop: Floats | None  # (2, 3): from the source image to FONT's crop
     plane: Floats  # (4, 3): from the plane of the face's outline to head space, both homogeneous
-    from_plane: Floats  # (2, 3), to the frame, with the head at rest
+    from_plane: Floats  # (2, 3): from that plane to the frame, with the head at rest
 
     def frame_params(self, motion: Motion) -> FommParams:
         posed = head.apply_pose(self.face.projection, self.face.eye_distance, motion.pose)
@@ -108,7 +108,7 @@ class FommGenerator:
         to_frame, width, height = frame_transform(avatar, view)
         to_image, feather = inverse(to_frame), _FEATHER * side
         fixed = frame_transform(avatar, ViewSettings(side))[0] if font else None
-        if fixed is not None:
+        if fixed is not None:  # A crop that fills the frame needs no feathering.
             corners = np.array([[0, 0], [width - 1, height - 1]])
             reach = abs(transform(compose(fixed, to_image), corners) - (side - 1) / 2).max()
             feather *= reach > side / 2

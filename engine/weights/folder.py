@@ -83,7 +83,7 @@ class FommWeights:
 
     @property
     def side(self) -> int:
-        """The side of the square that the networks generate, in pixels."""
+        """The side of the square crop that the networks generate, in pixels."""
         return self.models["finder"].inputs["image"][-1]
 
     @property

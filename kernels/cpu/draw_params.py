@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..inputs import MAX_EDGE_POINTS, MAX_KEYPOINTS, MAX_LAYERS, SHADING, Float32, Record, record
 from .jit import jit_with_gil
-from .pixels import saturate
+from .pixels import clamp01
 
 NO_PUPIL = -1  # the `pupil` of a mouth
 _MAX_KNOTS = MAX_EDGE_POINTS // 2  # keypoints along an edge
@@ -102,7 +102,7 @@ def write_openings(
         if not travel > 0:  # The source image's own pixels show.
             continue
         count += 1
-        out.asset, out.opacity, out.shading = index, saturate(travel / row.fade_in), row.shading
+        out.asset, out.opacity, out.shading = index, clamp01(travel / row.fade_in), row.shading
         _write_to_layer(posed, row.plane, out.to_layer)
         dx = keypoints[row.anchor, 0] - face.neutral[row.anchor, 0]
         dy = keypoints[row.anchor, 1] - face.neutral[row.anchor, 1]
@@ -113,7 +113,7 @@ def write_openings(
         if row.purses:
             # Rounded lips stand off the teeth and shade them. In the labiodental viseme the lower
             # lip stays up against the teeth, which catch the light.
-            lit = saturate((lip_gap - 2 * dy) / 0.016) * (1 - rounding)
+            lit = clamp01((lip_gap - 2 * dy) / 0.016) * (1 - rounding)
             out.shading.full_gap *= (1 + rounding) * (1 - 0.55 * lit)
             out.shading.lining_depth *= 1 - 0.8 * lit
             out.shading.shadow *= 1 - 0.5 * lit
@@ -221,7 +221,7 @@ def _write_edges(part: Record, variant: Record, keypoints: Float32, closure: flo
     sags, max_sag = np.empty(variant.knots), 1e-6
     for i in range(variant.knots):
         x, y = keypoints[variant.edges[1, i]]
-        along = saturate((x - left[0]) / max(right[0] - left[0], 1e-6))
+        along = clamp01((x - left[0]) / max(right[0] - left[0], 1e-6))
         sags[i] = y - left[1] - (right[1] - left[1]) * along
         max_sag = max(max_sag, sags[i])
     lift = max(1 - _MAX_SAG * (right[0] - left[0]) / max_sag, 0) * closure * closure
@@ -269,4 +269,4 @@ def _width(variant: Record, keypoints: Float32) -> float:
 
 @jit_with_gil
 def _linear_step(value: float, low: float, high: float) -> float:
-    return saturate((value - low) / (high - low))
+    return clamp01((value - low) / (high - low))

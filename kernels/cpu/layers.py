@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..inputs import Float32, Int32, Record, Rgba, VariantAssets
 from .jit import jit_nogil
-from .pixels import FIXED_ONE, OPAQUE, U64, lerp_bytes, over, pack_pixels, sample, saturate
+from .pixels import FIXED_ONE, OPAQUE, U64, clamp01, lerp_bytes, over, pack_pixels, sample
 
 _IDENTITY = np.eye(2, 3, dtype=np.float32)
 
@@ -53,20 +53,20 @@ def _draw_opening(frame: Rgba, edges: Float32, layers: NDArray[np.uint32], param
             below, above = (y - top) * lines[0, i, 3], (bottom - y) * lines[1, j, 3]
             if min(below, above) < -reach:
                 continue
-            coverage = saturate(below / shading.softness + 0.5) + saturate(
+            coverage = clamp01(below / shading.softness + 0.5) + clamp01(
                 above / shading.softness + 0.5
             )
-            coverage = saturate(coverage - 1) * opacity
-            rim = saturate(1 + min(below, above) / shading.rim_width) ** 2
-            narrow = saturate(1 - (bottom - top) / shading.full_gap)
+            coverage = clamp01(coverage - 1) * opacity
+            rim = clamp01(1 + min(below, above) / shading.rim_width) ** 2
+            narrow = clamp01(1 - (bottom - top) / shading.full_gap)
             rim *= shading.rim + (shading.seam - shading.rim) * narrow
-            rim *= saturate(6 * (1 - across)) * opacity
+            rim *= clamp01(6 * (1 - across)) * opacity
 
             light = 1 - shading.corners * across**2
-            light *= 1 - shading.shadow * saturate(1 - below / shading.shadow_depth) ** 2
+            light *= 1 - shading.shadow * clamp01(1 - below / shading.shadow_depth) ** 2
             light *= 1 - narrow**2
 
-            lined = saturate(1 - max(above, 0) / shading.lining_depth) * (1 - narrow)
+            lined = clamp01(1 - max(above, 0) / shading.lining_depth) * (1 - narrow)
 
             inside = U64(0)
             for layer in range(len(layers) if coverage > 0 else 0):
@@ -137,28 +137,28 @@ def _draw_part(
             inward = min(x - left, end - x)
             for side, k in ((0, i), (1, j)):
                 start = lines[side, k, 0]
-                fraction = saturate((x - start) / max(lines[side, k + 1, 0] - start, 1e-3))
+                fraction = clamp01((x - start) / max(lines[side, k + 1, 0] - start, 1e-3))
                 for axis in range(2):
                     offset = offsets[side, k, axis]
                     shifts[1 + side, axis] = (
                         offset + (offsets[side, k + 1, axis] - offset) * fraction
                     )
-                shifts[1 + side, 0] *= saturate(1 + inward / falloff)
-                shifts[3, side] = gaze[side] * saturate(4 * inward / max(end - left, 1e-3))
+                shifts[1 + side, 0] *= clamp01(1 + inward / falloff)
+                shifts[3, side] = gaze[side] * clamp01(4 * inward / max(end - left, 1e-3))
 
             coverage = line = 0.0
             if low_x < x < high_x and low_y < y < high_y:
                 across = min(abs(2 * x - left - right) / max(right - left, 1e-3), 1.0)
                 upper, lower = _distance(edges, 0, x, y, near), _distance(edges, 1, x, y, near)
                 sign = 1.0 if top < y < bottom and across < 1 else -1.0
-                coverage = saturate(0.5 + sign * min(upper, lower) / softness)
-                coverage *= saturate((bottom - top) / softness)
+                coverage = clamp01(0.5 + sign * min(upper, lower) / softness)
+                coverage *= clamp01((bottom - top) / softness)
                 thinning = (1 - taper * across**2) / 2 / softness
                 for distance, half in (
                     (upper, upper_width * thinning),
                     (lower, lower_width * thinning),
                 ):
-                    line = max(line, min(saturate(0.5 + half - distance / softness), 2 * half))
+                    line = max(line, min(clamp01(0.5 + half - distance / softness), 2 * half))
 
             result = word = U64(frame[row, column])
             for layer in range(len(layers)):
@@ -182,7 +182,7 @@ def _distance(edges: Float32, side: int, x: float, y: float, near: float) -> flo
         if from_x < min(step_x, 0) - near or from_x > max(step_x, 0) + near:
             continue
         from_y, step_y = y - edges[side, i, 1], edges[side, i + 1, 1] - edges[side, i, 1]
-        along = saturate((from_x * step_x + from_y * step_y) / max(step_x**2 + step_y**2, 1e-6))
+        along = clamp01((from_x * step_x + from_y * step_y) / max(step_x**2 + step_y**2, 1e-6))
         min_squared = min(
             min_squared, (from_x - along * step_x) ** 2 + (from_y - along * step_y) ** 2
         )

@@ -76,8 +76,7 @@ def _rasterise(
         v_x, v_y = (bv * cy - cv * by) / area, (cv * bx - bv * cx) / area
         u_step, v_step = int(u_x * FIXED_ONE), int(v_x * FIXED_ONE)
 
-        # Sorting by y makes neighbours step along a shared edge identically, so the mesh is
-        # watertight.
+        # Sorted by y, neighbours step along a shared edge identically, which leaves no gaps.
         if points[a, 1] > points[b, 1]:
             a, b = b, a
         if points[b, 1] > points[c, 1]:
@@ -87,11 +86,8 @@ def _rasterise(
         x0, y0 = np.float64(points[a, 0]), np.float64(points[a, 1])
         x1, y1 = np.float64(points[b, 0]), np.float64(points[b, 1])
         x2, y2 = np.float64(points[c, 0]), np.float64(points[c, 1])
-        slope_02, slope_01, slope_12 = (
-            (x2 - x0) / (y2 - y0),
-            (x1 - x0) / (y1 - y0),
-            (x2 - x1) / (y2 - y1),
-        )
+        slope_02 = (x2 - x0) / (y2 - y0)
+        slope_01, slope_12 = (x1 - x0) / (y1 - y0), (x2 - x1) / (y2 - y1)
 
         for y in range(max(math.ceil(y0), top), min(math.ceil(y2), bottom)):
             x_long = x0 + (y - y0) * slope_02

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from ..inputs import Float32
 from ..paste import PasteAssets, tap_count
 from .jit import jit_nogil
-from .pixels import FIXED_ONE, OPAQUE, U64, lerp_bytes, over, pack_pixels, sample, saturate
+from .pixels import FIXED_ONE, OPAQUE, U64, clamp01, lerp_bytes, over, pack_pixels, sample
 
 Words = NDArray[np.uint32]
 
@@ -48,7 +48,7 @@ def _paste(
             if opaque and covers_background:
                 colour = over(U64(background[y, x]), colour)
             u, v = _transform(to_crop, x, y)
-            opacity = saturate((min(u, v, last - u, last - v) + 0.5) / feather) if feather else 1.0
+            opacity = clamp01((min(u, v, last - u, last - v) + 0.5) / feather) if feather else 1.0
             if opacity:
                 generated = _box_filter(crop, to_crop, x, y, count) | colour & OPAQUE
                 colour = lerp_bytes(colour, generated, U64(int(256 * opacity + 0.5)))

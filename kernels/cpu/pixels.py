@@ -76,5 +76,5 @@ def _sample_unclamped(texture: NDArray[np.uint32], u: int, v: int) -> np.uint64:
 
 
 @jit_nogil
-def saturate(value: float) -> float:
+def clamp01(value: float) -> float:
     return min(max(value, 0.0), 1.0)

@@ -22,7 +22,7 @@ extern "C" __global__ void flow(const Job* __restrict__ jobs) {
         float position[2];
         for (int i = 0; i < 2; ++i) {
             float at_rest = project(deformation.rest[i], point);
-            position[i] = lerp(at_rest, project(deformation.posed[i], point), head) +
+            position[i] = mix(at_rest, project(deformation.posed[i], point), head) +
                           left * deformation.body[0][i] + right * deformation.body[1][i] +
                           hair * deformation.body[2][i];
         }

@@ -33,7 +33,7 @@ struct EdgeSample {
             if (segment + step < points - 1 && line[segment + step].x < x) segment += step;
         float2 start = line[segment], end = line[segment + 1];
         float run = fmaxf(end.x - start.x, 1e-3f);
-        t = saturate((x - start.x) / run), slope = (end.y - start.y) / run;
+        t = clamp01((x - start.x) / run), slope = (end.y - start.y) / run;
         height = start.y + slope * (x - start.x);
     }
 };
@@ -57,23 +57,23 @@ __device__ inline float3 draw_opening(
     if (fminf(below, above) < -fmaxf(shading.rim_width, shading.softness / 2)) return colour;
 
     float coverage =
-        saturate(below / shading.softness + .5f) + saturate(above / shading.softness + .5f) - 1;
-    float narrow = saturate(1 - (bottom.height - top.height) / shading.full_gap);
-    float rim = squared(saturate(1 + fminf(below, above) / shading.rim_width));
-    rim *= lerp(shading.rim, shading.seam, narrow) * saturate(6 * (1 - across));
+        clamp01(below / shading.softness + .5f) + clamp01(above / shading.softness + .5f) - 1;
+    float narrow = clamp01(1 - (bottom.height - top.height) / shading.full_gap);
+    float rim = squared(clamp01(1 + fminf(below, above) / shading.rim_width));
+    rim *= mix(shading.rim, shading.seam, narrow) * clamp01(6 * (1 - across));
     float light = (1 - shading.corners * squared(across)) * (1 - squared(narrow));
-    light *= 1 - shading.shadow * squared(saturate(1 - below / shading.shadow_depth));
-    float lined = saturate(1 - fmaxf(above, 0) / shading.lining_depth) * (1 - narrow);
+    light *= 1 - shading.shadow * squared(clamp01(1 - below / shading.shadow_depth));
+    float lined = clamp01(1 - fmaxf(above, 0) / shading.lining_depth) * (1 - narrow);
 
-    colour = lerp(colour, lerp(shading.dark, shading.lining, lined * light), params.opacity * rim);
+    colour = mix(colour, mix(shading.dark, shading.lining, lined * light), params.opacity * rim);
     if (!(coverage > 0)) return colour;
     float3 inside = make_float3(0, 0, 0);
     for (int layer = 0; layer < assets.layers.count; ++layer) {
         const float* shift = params.shifts[layer];
         inside = over(inside, sample(assets.layers, layer, x - shift[0], y - shift[1]));
     }
-    inside = lerp(shading.dark, lerp(inside, shading.lining, lined), light);
-    return lerp(colour, inside, params.opacity * coverage);
+    inside = mix(shading.dark, mix(inside, shading.lining, lined), light);
+    return mix(colour, inside, params.opacity * coverage);
 }
 
 __device__ inline float polyline_distance(const float (*edge)[2], int points, float x, float y) {
@@ -82,7 +82,7 @@ __device__ inline float polyline_distance(const float (*edge)[2], int points, fl
         float from_x = x - edge[i][0], step_x = edge[i + 1][0] - edge[i][0];
         float from_y = y - edge[i][1], step_y = edge[i + 1][1] - edge[i][1];
         float length = fmaxf(squared(step_x) + squared(step_y), 1e-6f);
-        float along = saturate((from_x * step_x + from_y * step_y) / length);
+        float along = clamp01((from_x * step_x + from_y * step_y) / length);
         min_squared =
             fminf(min_squared, squared(from_x - along * step_x) + squared(from_y - along * step_y));
     }
@@ -93,7 +93,7 @@ __device__ inline float2 edge_offset(
     const float (*offsets)[2], const EdgeSample& edge, float sideways
 ) {
     const float *start = offsets[edge.segment], *end = offsets[edge.segment + 1];
-    return make_float2(lerp(start[0], end[0], edge.t) * sideways, lerp(start[1], end[1], edge.t));
+    return make_float2(mix(start[0], end[0], edge.t) * sideways, mix(start[1], end[1], edge.t));
 }
 
 __device__ inline float3 draw_part(
@@ -113,17 +113,17 @@ __device__ inline float3 draw_part(
             polyline_distance(params.edges[side], params.points, x, y) / params.softness;
         float half =
             params.line_widths[side] * (1 - params.taper * squared(across)) / 2 / params.softness;
-        line = fmaxf(line, fminf(saturate(.5f + half - distance), 2 * half));
+        line = fmaxf(line, fminf(clamp01(.5f + half - distance), 2 * half));
         nearest = fminf(nearest, distance);
     }
     bool between = y > top.height && y < bottom.height && across < 1;
-    float coverage = saturate(.5f + (between ? nearest : -nearest));
-    coverage *= saturate((bottom.height - top.height) / params.softness);
+    float coverage = clamp01(.5f + (between ? nearest : -nearest));
+    coverage *= clamp01((bottom.height - top.height) / params.softness);
 
-    float inward = fminf(x - left, end - x), sideways = saturate(1 + inward / params.falloff);
-    float middle = saturate(4 * inward / fmaxf(end - left, 1e-3f));
+    float inward = fminf(x - left, end - x), sideways = clamp01(1 + inward / params.falloff);
+    float middle = clamp01(4 * inward / fmaxf(end - left, 1e-3f));
     for (int layer = 0; layer < assets.layers.count; ++layer) {
-        if (layer == assets.layers.count - 1) colour = lerp(colour, params.colour, line);
+        if (layer == assets.layers.count - 1) colour = mix(colour, params.colour, line);
         float opacity = params.opacities[layer] * (assets.inside[layer] ? coverage : 1);
         if (!(opacity > 0)) continue;
         float2 shift = make_float2(0, 0);

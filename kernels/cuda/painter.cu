@@ -73,7 +73,7 @@ extern "C" __global__ void retouch(
             before.y + gain.y * before.y + 255 * bias.y, before.z + gain.z * before.z + 255 * bias.z
         );
         write_pixel(
-            job.image, channels, pixel, pack(lerp(rgb(before), after, tile.strength), before.w)
+            job.image, channels, pixel, pack(mix(rgb(before), after, tile.strength), before.w)
         );
     }
 }

@@ -7,7 +7,7 @@
     for (int item = blockIdx.x * blockDim.x + threadIdx.x; item < (count); \
          item += gridDim.x * blockDim.x)
 
-__device__ inline float saturate(float value) { return __saturatef(value); }
+__device__ inline float clamp01(float value) { return __saturatef(value); }
 __device__ inline float squared(float value) { return value * value; }
 
 // NaN becomes `low`, so the result is always safe as an index.
@@ -15,20 +15,20 @@ __device__ inline float clamp(float value, float low, float high) {
     return fminf(fmaxf(value, low), high);
 }
 
-__device__ inline float lerp(float a, float b, float t) { return a + (b - a) * t; }
+__device__ inline float mix(float a, float b, float t) { return a + (b - a) * t; }
 
-__device__ inline float3 lerp(float3 a, float3 b, float t) {
-    return make_float3(lerp(a.x, b.x, t), lerp(a.y, b.y, t), lerp(a.z, b.z, t));
+__device__ inline float3 mix(float3 a, float3 b, float t) {
+    return make_float3(mix(a.x, b.x, t), mix(a.y, b.y, t), mix(a.z, b.z, t));
 }
 
-__device__ inline float4 lerp(float4 a, float4 b, float t) {
-    return make_float4(lerp(a.x, b.x, t), lerp(a.y, b.y, t), lerp(a.z, b.z, t), lerp(a.w, b.w, t));
+__device__ inline float4 mix(float4 a, float4 b, float t) {
+    return make_float4(mix(a.x, b.x, t), mix(a.y, b.y, t), mix(a.z, b.z, t), mix(a.w, b.w, t));
 }
 
 __device__ inline float3 rgb(float4 colour) { return make_float3(colour.x, colour.y, colour.z); }
 
 __device__ inline float3 over(float3 behind, float4 colour, float opacity = 1) {
-    return lerp(behind, rgb(colour), colour.w * (1.f / 255) * opacity);
+    return mix(behind, rgb(colour), colour.w * (1.f / 255) * opacity);
 }
 
 __device__ inline float2 transform(const float (&affine)[2][3], float x, float y) {
@@ -66,9 +66,9 @@ __device__ inline auto bilinear(At at, int width, int height, float x, float y) 
     x = clamp(x, 0, width - 1), y = clamp(y, 0, height - 1);
     int column = x, row = y, first = row * width + column;
     int right = column < width - 1, down = row < height - 1 ? width : 0;
-    return lerp(
-        lerp(at(first), at(first + right), x - column),
-        lerp(at(first + down), at(first + down + right), x - column), y - row
+    return mix(
+        mix(at(first), at(first + right), x - column),
+        mix(at(first + down), at(first + down + right), x - column), y - row
     );
 }
 

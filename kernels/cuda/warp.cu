@@ -126,10 +126,10 @@ __device__ inline float4 warped_pixel(const Job& job, int pixel, float2 position
     int i = __ldg(corners), j = __ldg(corners + 1), k = __ldg(corners + 2);
     float2 a = __ldg(job.points + i), b = __ldg(job.points + j), c = __ldg(job.points + k);
     float2 p = __ldg(assets.texels + i), q = __ldg(assets.texels + j), r = __ldg(assets.texels + k);
-    // Saturated, as in a sliver rounding could put the sample far outside the triangle.
+    // Clamped, as in a sliver rounding could put the sample far outside the triangle.
     float area = twice_area(a, b, c);
-    float weight_b = saturate(twice_area(a, position, c) / area);
-    float weight_c = saturate(twice_area(a, b, position) / area);
+    float weight_b = clamp01(twice_area(a, position, c) / area);
+    float weight_c = clamp01(twice_area(a, b, position) / area);
     float4 colour = sample(
         assets.texture, 0, p.x + weight_b * (q.x - p.x) + weight_c * (r.x - p.x),
         p.y + weight_b * (q.y - p.y) + weight_c * (r.y - p.y)

@@ -30,7 +30,10 @@ def batched(*arrays):
 
 def test_the_benchmark_gives_torch_the_same_flow_and_warp(emulated, monkeypatch):
     monkeypatch.setattr(gpu_kernels, "_COUNT", 4)
-    _, pairs = gpu_kernels.kernel_pairs(emulated, "cpu")
+    stream, pairs = gpu_kernels.kernel_pairs(emulated, "cpu")
+    for kernel, _ in pairs.values():
+        kernel()
+    stream.wait()  # The sanitizer checks each launch that the benchmark times.
     rendered = {name: baseline() for name, (_, baseline) in pairs.items()}
     scene, params = build_scene(probe_avatar(), ViewSettings()), DrawParams.zeros()
     scene.write_draw_params(probe_motion(probe_avatar(), 1), params)

@@ -55,12 +55,12 @@ def points():
     return transform(alignment_transform(face, 128), face)
 
 
-def colour_at(image, place):
-    return tuple(image[round(place[1]), round(place[0])].tolist())
+def colour_at(image, point):
+    return tuple(image[round(point[1]), round(point[0])].tolist())
 
 
 def test_each_part_has_its_own_colour(points):
-    places = [
+    samples = [
         points[layout.LANDMARK_BROWS[0][2]],
         (points[LEFT_EYE[0]] + points[layout.LANDMARK_PUPILS[0]]) / 2,
         points[layout.LANDMARK_PUPILS[0]],
@@ -70,7 +70,7 @@ def test_each_part_has_its_own_colour(points):
         (0, 0),
     ]
     image = landmark_image(points, 128)
-    assert len({colour_at(image, place) for place in places}) == len(places)
+    assert len({colour_at(image, point) for point in samples}) == len(samples)
 
 
 def test_a_shut_eye_is_a_line_with_no_pupil(points):
