@@ -23,7 +23,7 @@ from .arrays import Pixels
 from .backends import gpu_networks
 from .errors import InputError, require_choice
 from .face import layout
-from .motion import Motion, local_jacobians
+from .motion import Motion, local_jacobians, shut_lids
 from .render.generator import Generator
 from .settings import ViewSettings
 from .weights import Weights
@@ -145,8 +145,6 @@ def probe_avatar() -> "Avatar":
 
 def probe_motion(avatar: "Avatar", amount: float) -> Motion:
     """The rest pose at `amount` 0; at 1, a turned head with an open mouth and shut eyes."""
-    from .drivers.nonverbal import shut_lids
-
     keypoints, gap = avatar.neutral.keypoints.copy(), amount * _PROBE_LIP_GAP
     for lips in map(layout.lower, (layout.INNER_LIPS, layout.OUTER_LIPS)):
         keypoints[lips, 1] += gap * np.sin(np.linspace(0, np.pi, len(lips)))

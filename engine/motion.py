@@ -11,6 +11,9 @@ PITCH, YAW, ROLL, SCALE, SHIFT_X, SHIFT_Y = range(6)
 _NEIGHBOURHOOD = 0.15  # eye distances: the sigma of the Gaussian that weights neighbours
 _RIDGE = 2e-3  # regularises a Jacobian towards the identity where neighbours are lacking
 _EASE_RATE, _EASE_SNAP = 0.2, 1e-3  # the share of the way in one frame; the distance that snaps
+_LOWER_LID_SHARE = 0.15  # of the eye's height, that the lower lid covers in a blink
+_UPPER_LIDS = np.concatenate([layout.upper(eye)[1:-1] for eye in layout.EYES])
+_LOWER_LIDS = np.concatenate([layout.lower(eye)[1:-1] for eye in layout.EYES])
 _IDENTITY = np.eye(2, dtype=np.float32)
 
 
@@ -39,6 +42,14 @@ def lip_rounding(keypoints: Floats, neutral: Floats) -> float:
     width = keypoints.item(right, 0) - keypoints.item(left, 0)
     ratio = width / (neutral.item(right, 0) - neutral.item(left, 0))
     return min(max((1 - ratio) / 0.09, 0), 1) - min(max((ratio - 1.02) / 0.07, 0), 1)
+
+
+def shut_lids(keypoints: Floats, closure: float) -> None:
+    """Move the lids of open eyes in place: a `closure` of 1 brings them together."""
+    upper, lower = keypoints[_UPPER_LIDS], keypoints[_LOWER_LIDS]
+    seam = lower + _LOWER_LID_SHARE * (upper - lower)
+    keypoints[_UPPER_LIDS] = seam + (1 - closure) * (upper - seam)
+    keypoints[_LOWER_LIDS] = seam + (1 - closure) * (lower - seam)
 
 
 class JacobianFit:

@@ -9,7 +9,7 @@ from ..arrays import Floats
 from ..audio.features import PROSODY_SIZE
 from ..face import layout
 from ..media import FPS
-from ..motion import PITCH, ROLL, SHIFT_X, SHIFT_Y, YAW, Motion
+from ..motion import PITCH, ROLL, SHIFT_X, SHIFT_Y, YAW, Motion, shut_lids
 from ..weights import Weights
 from .blendshapes import POSE_UNITS
 
@@ -111,21 +111,10 @@ class ShoulderMotion:
 _BLINKS = ((0.55, 1.0, 0.85, 0.45, 0.18, 0.05), (0.35, 0.9, 1.0, 1.0, 0.65, 0.33, 0.13, 0.04))
 _BLINK_SECONDS, _BLINK_SIGMA = 2.6, 0.55  # the log-normal wait's median and sigma
 _MAX_BLINK_WAIT = 6.0  # seconds
-_LOWER_LID_SHARE = 0.15  # of the eye's height, that the lower lid covers in a blink
 
 _EYEBALL_RADIUS = 0.13  # eye distances
 _VOR_GAIN = 0.8  # vestibulo-ocular reflex: the share of a head turn that the eyes undo
 _FIXATION_SIGMA = np.array([0.028, 0.012])  # radians, in x and y
-_UPPER_LIDS = np.concatenate([layout.upper(eye)[1:-1] for eye in layout.EYES])
-_LOWER_LIDS = np.concatenate([layout.lower(eye)[1:-1] for eye in layout.EYES])
-
-
-def shut_lids(keypoints: Floats, closure: float) -> None:
-    """Move the lids of open eyes in place: a `closure` of 1 brings them together."""
-    upper, lower = keypoints[_UPPER_LIDS], keypoints[_LOWER_LIDS]
-    seam = lower + _LOWER_LID_SHARE * (upper - lower)
-    keypoints[_UPPER_LIDS] = seam + (1 - closure) * (upper - seam)
-    keypoints[_LOWER_LIDS] = seam + (1 - closure) * (lower - seam)
 
 
 class EyeMotion:

@@ -15,10 +15,10 @@ from ..face.head import HeadTransform
 from ..face.layout import LOWER_LIP, UPPER_LIP, lip_gap, lower, upper
 from ..face.optical_flow import damp_scale
 from ..media import FPS
-from ..motion import SCALE, JacobianFit, Motion, soft_limit
+from ..motion import SCALE, JacobianFit, Motion, shut_lids, soft_limit
 from ..rig.neutral import neutral_keypoints
 from .blendshapes import mouth_gains, mouth_scale
-from .nonverbal import ShoulderMotion, shut_lids
+from .nonverbal import ShoulderMotion
 
 _SAMPLE_EVERY, _MAX_SAMPLES = 5, 300  # every fifth frame of the last minute
 _REST_FRACTION = 1 / 3  # of the samples, least active first: their median is the resting face

@@ -146,6 +146,18 @@ print(selection.select_backend(Weights.load()), "cuda.bindings" in sys.modules)
     assert output == "cpu (no NVIDIA driver is installed) False\n"
 
 
+def test_the_probe_frame_needs_no_audio_video_or_face_tracking_library():
+    """`run.py` must work on a GPU machine that has none of them."""
+    program = """
+import sys
+sys.modules |= dict.fromkeys(["av", "mediapipe", "python_speech_features", "soxr", "webrtcvad"])
+from lipflap.engine.backend_selection import generator_for, render_probe_frame
+from lipflap.engine.weights import Weights
+render_probe_frame(generator_for(Weights.load()))
+"""
+    subprocess.run([sys.executable, "-P", "-c", program], check=True)
+
+
 def test_without_the_extra_auto_says_what_to_install_and_cuda_fails(weights, monkeypatch):
     monkeypatch.setattr(backend_selection, "_DRIVER_FILES", ["."])
     monkeypatch.setitem(sys.modules, "cuda.bindings", None)

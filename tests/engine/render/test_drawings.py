@@ -6,10 +6,10 @@ from PIL import Image
 
 from lipflap.engine import Avatar, InputError
 from lipflap.engine.drivers.landmarks import LandmarkDriver
-from lipflap.engine.drivers.nonverbal import shut_lids
 from lipflap.engine.face import layout
 from lipflap.engine.face.landmarks import Landmarks, template
 from lipflap.engine.media.alpha import over_analysis_grey
+from lipflap.engine.motion import shut_lids
 from lipflap.engine.render.warp import WarpGenerator
 from lipflap.engine.rig.portrait import ExpressionImage
 from lipflap.engine.settings import ViewSettings

@@ -7,12 +7,11 @@ from skimage import data
 
 from lipflap.engine import Avatar, InputError
 from lipflap.engine.backend_selection import generator_for
-from lipflap.engine.drivers.nonverbal import shut_lids
 from lipflap.engine.drivers.retargeting import mean_eye_height, motion_from_keypoints
 from lipflap.engine.face import layout
 from lipflap.engine.face.head import HeadTransform, rotation
 from lipflap.engine.face.tracker import FaceTracker
-from lipflap.engine.motion import JacobianFit
+from lipflap.engine.motion import JacobianFit, shut_lids
 from lipflap.engine.render.warp import WarpGenerator
 from lipflap.engine.settings import ViewSettings
 from lipflap.engine.weights import Weights
