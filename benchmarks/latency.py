@@ -7,6 +7,7 @@ number is displayed.
 
 import asyncio
 import base64
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,15 +17,16 @@ import numpy as np
 import soxr
 from scipy.signal import correlate
 
-from ..engine import Avatar, Frame, Session
+from ..engine import Avatar, Frame
 from ..engine.arrays import Pixels
 from ..engine.audio.pcm import Samples
 from ..engine.media import FPS
+from ..engine.session import MultiViewSession, View
 from ..engine.weights import Weights
 from ..testing.browser import chromium_page
 from ..web_demo.avatar_service import AvatarService
 from ..web_demo.server import serve_studio
-from ..web_demo.stage.session import SILENCE
+from ..web_demo.stage.stage import SILENCE
 
 PROBE_SCRIPT = Path(__file__).with_suffix(".js")
 BARCODE_BITS, BARCODE_HEIGHT = 16, 16  # the height is in pixels
@@ -122,25 +124,24 @@ def draw_barcode(image: Pixels, number: int) -> None:
 
 
 def numbering_service(avatar: Avatar, size: int, weights: Weights | None) -> AvatarService:
-    """A service whose sessions draw on each frame the number of the page's audio block.
+    """A service whose frames each show the number of the page's audio block, as a barcode.
 
-    The blocks with which the server fills a pause are not counted.
+    The silence with which the server fills a pause is not counted.
     """
-    # Every session gets the same array. Holding a reference keeps its `id` from being reused.
-    blocks: dict[int, tuple[int, Samples]] = {id(SILENCE): (_NO_BLOCK, SILENCE)}
+    page_blocks = itertools.count()
 
-    class NumberingSession(Session):
+    class NumberingSession(MultiViewSession):
         async def __aenter__(self) -> Self:
             self._numbers = list[int]()
             return await super().__aenter__()
 
         async def push(self, pcm: Samples, sample_rate: int) -> None:
-            self._numbers.append(blocks.setdefault(id(pcm), (len(blocks) - 1, pcm))[0])
+            self._numbers.append(_NO_BLOCK if pcm is SILENCE else next(page_blocks))
             await super().push(pcm, sample_rate)
 
-        async def __anext__(self) -> Frame:
-            frame = await super().__anext__()
-            draw_barcode(frame.image, self._numbers[frame.index])
+        async def next_frame(self, view: View) -> Frame | None:
+            if frame := await super().next_frame(view):
+                draw_barcode(frame.image, self._numbers[frame.index])
             return frame
 
     service = AvatarService(size=size, weights=weights)

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..engine import Avatar, Frame, Session
+from ..engine import Avatar, Frame
+from ..engine.session import MultiViewSession, View
 from ..engine.weights import Weights
 from ..testing.browser import chromium_page
 from ..testing.clients import packet_loss
@@ -85,8 +86,8 @@ async def _run_lossy_call(service: AvatarService) -> tuple[list[float], list[lis
             return phase_starts, await page.evaluate("latencyProbe.shown")
 
 
-class _StampingSession(Session):
-    async def __anext__(self) -> Frame:
-        frame = await super().__anext__()
-        draw_barcode(frame.image, int(frame.audio[-1]))
+class _StampingSession(MultiViewSession):
+    async def next_frame(self, view: View) -> Frame | None:
+        if frame := await super().next_frame(view):
+            draw_barcode(frame.image, int(frame.audio[-1]))
         return frame

@@ -1,4 +1,4 @@
-"""The runtime: a picture and a voice in, frames out."""
+"""The runtime: an image and a voice in, frames out."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -24,11 +24,11 @@ __all__ = [
     "Session",
     "Settings",
 ]
-_HOMES = {"InputError": "errors", "NoFaceError": "errors", "Landmarks": "face.landmarks"}
+_MODULES = {"InputError": "errors", "NoFaceError": "errors", "Landmarks": "face.landmarks"}
 
 
 def __getattr__(name: str) -> type:
     # Loaded on first use, so that importing one small module does not load numba and ONNX Runtime.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_HOMES.get(name, name.lower())}", __name__), name)
+    return getattr(import_module(f".{_MODULES.get(name, name.lower())}", __name__), name)

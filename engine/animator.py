@@ -1,4 +1,4 @@
-"""Sound in, frames out, with no clock."""
+"""Audio in, frames out, with no clock."""
 
 import weakref
 from collections import deque
@@ -16,31 +16,31 @@ from .drivers.landmarks import LandmarkDriver
 from .face.capture import CameraView, FaceCapture, validate_view
 from .face.landmarks import Landmarks
 from .fomm import check_settings_supported, require_named_keypoints
-from .frame import Frame
+from .frame import Frame, assemble_frame
 from .motion import Motion
 from .pipeline import Pipeline
 from .settings import Settings, settings_from
 from .weights import Weights
 
-_BATCH = 8  # frames; more would gain little, and large ones take much memory
+_MAX_BATCH = 8  # frames; more would gain little, and large frames take much memory
 
 
 class PendingFrame(NamedTuple):
-    """A frame that has been moved, and is yet to be drawn."""
+    """A frame that has its motion, and is yet to be rendered."""
 
     scene: object
     motion: Motion
-    sound: list[AudioBlock]
-    number: int
+    audio: AudioBlock
+    frame_index: int
 
 
 class Animator:
-    """Turns a stream of sound into frames, as fast as they are asked for.
+    """Turns a stream of audio into frames, as fast as they are asked for.
 
-    Frame i belongs to the sound from 40i to 40(i+1) ms, and can be made once the 40 ms after that
-    have been fed too. Further keywords are fields of `Settings`, and override `settings`.
+    Frame i belongs to the audio from 40i to 40(i+1) ms, and needs 40 ms of look-ahead.
+    Further keywords are fields of `Settings`, and override `settings`.
 
-    `yuv` is for our own encoders. On a GPU each frame's image is then YUV 4:2:0 planes, unless the
+    `yuv` is for video encoders. On a GPU each frame's image is then YUV 4:2:0 planes, unless the
     background is "transparent".
     """
 
@@ -56,104 +56,105 @@ class Animator:
         **changes: object,
     ) -> None:
         require_avatar(avatar)
-        settings = settings_from(settings, changes)
-        self._avatar = avatar
-        self._puppet = Pipeline(
-            avatar, settings, seed=seed, weights=weights, backend=backend, yuv=yuv
-        )
-        self._watcher, self._placed = FaceCapture(), LandmarkDriver(avatar, settings.head)
-        weakref.finalize(self, self._watcher.close)
+        self._settings = settings = settings_from(settings, changes)
+        self._pipeline = Pipeline(avatar, settings, seed=seed, weights=weights, backend=backend)
+        self._view, self._yuv = self._pipeline.prepare_view(avatar, settings.view, yuv), yuv
+        self._capture, self._landmark_driver = FaceCapture(), LandmarkDriver(avatar, settings.head)
+        weakref.finalize(self, self._capture.close)
         self._cutter = BlockCutter()
-        self._waiting: deque[AudioBlock] = deque()
+        self._blocks: deque[AudioBlock] = deque()
         self._index = 0
 
     @property
     def avatar(self) -> Avatar:
-        return self._avatar
+        return self._view.avatar
 
     @property
     def settings(self) -> Settings:
-        return self._puppet.settings
+        return self._settings
 
     @property
     def backend(self) -> str:
-        """Where the frames are drawn: "cpu" or "cuda"."""
-        return self._puppet.backend
+        """Where the frames are rendered: "cpu" or "cuda"."""
+        return self._pipeline.backend
 
     def change(self, avatar: Avatar | None = None, **changes: object) -> None:
         """Change the avatar or any settings, from the next frame that is rendered."""
-        avatar = self._avatar if avatar is None else avatar
+        previous = self.avatar
+        avatar = previous if avatar is None else avatar
         require_avatar(avatar)
-        settings = self.settings.changed(**changes)
-        check_settings_supported(self._puppet.weights, settings)
-        self._puppet.stage(avatar, settings.view)
-        if avatar is not self._avatar:
-            self._puppet.follower.forget_landmarks()
-        self._avatar, self._puppet.settings = avatar, settings
-        self._placed = LandmarkDriver(avatar, settings.head)
+        settings = self._settings.changed(**changes)
+        check_settings_supported(self._pipeline.weights, settings)
+        if not self._view.shows(avatar, settings.view):
+            self._view = self._pipeline.prepare_view(avatar, settings.view, self._yuv)
+        if avatar is not previous:
+            self._pipeline.blender.forget_landmarks()
+        self._settings, self._landmark_driver = settings, LandmarkDriver(avatar, settings.head)
 
     def feed(self, pcm: Samples, sample_rate: int) -> Iterator[Frame]:
-        """Take in sound now, and render the frames that it completes as they are iterated.
+        """Queue audio now, and render the frames that it completes as they are iterated.
 
         Frames that are not taken from this iterator come first from the next.
         """
-        return (frame for take in self.drive(pcm, sample_rate) for frame in self.render([take]))
+        return (frame for each in self.drive(pcm, sample_rate) for frame in self.render([each]))
 
     def watch(self, view: CameraView | Landmarks) -> None:
-        """Give the next frame that has none a face to follow.
+        """Queue a face for one frame to follow.
 
-        That is a camera's RGB image, a face mesh, landmarks as targets in the picture, or None.
+        `view` is a camera's RGB image, a face mesh, target landmarks on the avatar, or None.
         """
-        require_named_keypoints(self._puppet.weights, "a face to follow")
+        require_named_keypoints(self._pipeline.weights, "a face to follow")
         if isinstance(view, Landmarks):
-            sight = self._placed(validate_landmarks(view))
+            driving = self._landmark_driver(validate_landmarks(view))
         else:
-            sight = self._watcher(validate_view(view))
-        self._puppet.follower.inputs.append(sight)
+            driving = self._capture(validate_view(view))
+        self._pipeline.blender.inputs.append(driving)
 
     def recentre(self) -> None:
-        """Take the followed head's next pose as the one that faces straight ahead."""
-        self._puppet.follower.recentre()
+        """Take the followed head's next pose as facing straight ahead."""
+        self._pipeline.blender.recentre()
 
     def flush(self) -> list[Frame]:
-        """All remaining frames, the last filled up with silence. More sound may be fed after."""
+        """All remaining frames, the last padded with silence. More audio may be fed afterwards."""
         return list(self.render(self.drive_rest()))
 
     def still(self, landmarks: Landmarks | None = None) -> Pixels:
-        """The face at rest, or with its landmarks on these, in this animator's shot."""
-        if landmarks is None:
-            return self._puppet.still()
-        require_named_keypoints(self._puppet.weights, "landmarks")
-        return self._puppet.still(self._placed(validate_landmarks(landmarks)))
+        """An image of the face at rest, or with its landmarks moved to `landmarks`."""
+        motion = None
+        if landmarks is not None:
+            require_named_keypoints(self._pipeline.weights, "landmarks")
+            motion = self._landmark_driver(validate_landmarks(landmarks))
+        return self._pipeline.still(self._view, self._settings, motion)
 
     def drive(self, pcm: Samples, sample_rate: int) -> Iterator[PendingFrame]:
-        """As `feed`, but the frames are left for `drawn`."""
-        self._waiting.extend(self._cutter.cut(*validate_pcm(pcm, sample_rate)))
-        return self._takes()
+        """As `feed`, but the frames are left for `render`."""
+        self._blocks.extend(self._cutter.cut(*validate_pcm(pcm, sample_rate)))
+        return self._drive_queued()
 
     def drive_rest(self) -> list[PendingFrame]:
-        """As `flush`, but the frames are left for `drawn`."""
+        """As `flush`, but the frames are left for `render`."""
         if self._cutter.seconds:
-            self._waiting.append(self._cutter.pad())
-        if not self._waiting:
+            self._blocks.append(self._cutter.pad())
+        if not self._blocks:
             return []
-        self._waiting[-1].ends_utterance = True
-        self._waiting.append(self._cutter.pad())
-        takes = list(self._takes())
-        self._waiting.clear()
-        return takes
+        self._blocks[-1].ends_utterance = True
+        self._blocks.append(self._cutter.pad())  # the last frame's look-ahead
+        pending = list(self._drive_queued())
+        self._blocks.clear()
+        return pending
 
-    def render(self, takes: Iterable[PendingFrame]) -> Iterator[Frame]:
-        """Their frames. A GPU draws several at once, and so reads ahead."""
-        takes, generator = iter(takes), self._puppet.generator
-        while batch := list(islice(takes, min(generator.max_batch, _BATCH))):
-            images = generator.render([(take.scene, take.motion) for take in batch])
-            for take, image in zip(batch, images, strict=True):
-                yield self._puppet.framed(image, take.sound, take.number)
+    def render(self, pending: Iterable[PendingFrame]) -> Iterator[Frame]:
+        """A GPU renders in batches, and so reads ahead in `pending`."""
+        pending, generator = iter(pending), self._pipeline.generator
+        while batch := list(islice(pending, min(generator.max_batch, _MAX_BATCH))):
+            images = generator.render([(each.scene, each.motion) for each in batch])
+            for each, image in zip(batch, images, strict=True):
+                yield assemble_frame(image, [each.audio], each.frame_index, mute=self.settings.mute)
 
-    def _takes(self) -> Iterator[PendingFrame]:
-        while len(self._waiting) > 1:
-            sound = [self._waiting.popleft()]
-            motion = self._puppet.step(sound, self._waiting[0])
+    def _drive_queued(self) -> Iterator[PendingFrame]:
+        while len(self._blocks) > 1:
+            block, view = self._blocks.popleft(), self._view
+            motion = self._pipeline.step([block], self._blocks[0], view.avatar, self._settings)
+            motion = self._pipeline.keep_in_frame(motion, view)
             self._index += 1
-            yield PendingFrame(self._puppet.scene, motion, sound, self._index - 1)
+            yield PendingFrame(view.stream_scene, motion, block, self._index - 1)

@@ -1,4 +1,4 @@
-"""A running session's changes of avatar and settings, which may overlap and may fail."""
+"""Coalescing of a running session's changes of avatar and settings, which may overlap or fail."""
 
 import asyncio
 from collections import deque
@@ -10,10 +10,10 @@ from typing import NamedTuple
 from .avatar import Avatar
 from .settings import Settings
 
-_AVATAR = "avatar"  # among the names of settings
+_AVATAR = "avatar"  # a key beside the names of settings
 
 
-class Wanted(NamedTuple):
+class SessionState(NamedTuple):
     avatar: Avatar
     settings: Settings
 
@@ -24,67 +24,63 @@ class Change:
     fields: Mapping[str, object]  # of `Settings`
 
     @property
-    def targets(self) -> list[str]:
+    def keys(self) -> list[str]:
         return [*self.fields, _AVATAR] if self.avatar else [*self.fields]
 
 
-class Changes:
-    """They take effect in order, and one that cannot be staged is dropped alone.
+class ChangeQueue:
+    """Applies changes in order. Those that wait for a slow `prepare` share the next call of it.
 
-    `tell` is given the settings as soon as they are wanted, and `stage` does the slow part.
+    A change whose `prepare` fails is dropped alone.
     """
 
     def __init__(
-        self,
-        first: Wanted,
-        tell: Callable[[Settings], None],
-        stage: Callable[[Wanted], Awaitable[None]],
+        self, initial: SessionState, prepare: Callable[[SessionState], Awaitable[None]]
     ) -> None:
-        self.wanted = self._staged = first
-        self.turn = asyncio.Lock()  # held while anything is being staged
-        self._tell, self._stage = tell, stage
+        self.prepared = initial
+        self.requested = initial  # `prepared` with all the waiting changes
+        self.lock = asyncio.Lock()  # held during `prepare`
+        self._prepare = prepare
         self._waiting: deque[Change] = deque()
-        # The last waiting change of each setting, and of the avatar. Changes leave in the order in
-        # which they came, so `wanted` follows from these few without a replay of the queue.
+        # The last waiting change of each key. Changes leave in the order in which they came, so
+        # `requested` follows from these few without a replay of the queue.
         self._latest: dict[str, Change] = {}
 
-    async def make(self, change: Change) -> None:
-        self.wanted = _after(self.wanted, change)
+    async def apply(self, change: Change) -> None:
+        self.requested = _after(self.requested, change)
         self._waiting.append(change)
-        self._latest |= dict.fromkeys(change.targets, change)
-        self._tell(self.wanted.settings)
-        # Cancelled, its staging thread could finish after a later change's.
-        await asyncio.shield(self._settle(change))
+        self._latest |= dict.fromkeys(change.keys, change)
+        # Without the shield, a cancelled change's thread could finish after a later change's.
+        await asyncio.shield(self._process(change))
 
-    async def _settle(self, change: Change) -> None:
-        async with self.turn:
+    async def _process(self, change: Change) -> None:
+        async with self.lock:
             if self._is_next(change) and len(self._waiting) > 1:
-                with suppress(Exception):  # If this fails, each is tried alone to find the cause.
-                    await self._stage_as(self.wanted, len(self._waiting))
+                with suppress(Exception):  # If the batch fails, each change is tried alone.
+                    await self._commit(self.requested, len(self._waiting))
             if self._is_next(change):
                 try:
-                    await self._stage_as(_after(self._staged, change), 1)
+                    await self._commit(_after(self.prepared, change), 1)
                 except Exception:
-                    self._drop(1)
+                    self._dequeue(1)
                     raise
 
     def _is_next(self, change: Change) -> bool:
-        """The lock is fair, so at its turn a change is first in the queue, or staged already."""
+        """The lock is fair, so its holder's change is first in the queue or already committed."""
         return bool(self._waiting) and self._waiting[0] is change
 
-    async def _stage_as(self, wanted: Wanted, count: int) -> None:
-        await self._stage(wanted)
-        self._staged = wanted
-        self._drop(count)
+    async def _commit(self, state: SessionState, change_count: int) -> None:
+        await self._prepare(state)
+        self.prepared = state
+        self._dequeue(change_count)
 
-    def _drop(self, count: int) -> None:
+    def _dequeue(self, count: int) -> None:
         changes = {self._waiting.popleft() for _ in range(count)}
-        self._latest = {name: last for name, last in self._latest.items() if last not in changes}
+        self._latest = {key: last for key, last in self._latest.items() if last not in changes}
         avatar = self._latest[_AVATAR].avatar if _AVATAR in self._latest else None
-        fields = {name: last.fields[name] for name, last in self._latest.items() if name != _AVATAR}
-        self.wanted = _after(self._staged, Change(avatar, fields))
-        self._tell(self.wanted.settings)
+        fields = {key: last.fields[key] for key, last in self._latest.items() if key != _AVATAR}
+        self.requested = _after(self.prepared, Change(avatar, fields))
 
 
-def _after(start: Wanted, change: Change) -> Wanted:
-    return Wanted(change.avatar or start.avatar, start.settings.changed(**change.fields))
+def _after(state: SessionState, change: Change) -> SessionState:
+    return SessionState(change.avatar or state.avatar, state.settings.changed(**change.fields))

@@ -11,47 +11,51 @@ from .face.capture import CameraView
 from .face.landmarks import Landmarks
 from .frame import Frame
 
-Sound = Iterable[tuple[Samples, int]]  # chunks, each with its sample rate
-Views = Iterable[CameraView | Landmarks]
+AudioChunks = Iterable[tuple[Samples, int]]  # each with its sample rate
+DrivingViews = Iterable[CameraView | Landmarks]  # one for each frame
 
 
-def spoken(animator: Animator, sound: Sound, views: Views | None = None) -> Iterator[Frame]:
-    """As long as the sound. When the views run out, the head goes back to its own motion."""
-    return animator.render(
-        _spoken(animator, sound, chain() if views is None else chain(views, [None]))
-    )
+def spoken(
+    animator: Animator, sound: AudioChunks, views: DrivingViews | None = None
+) -> Iterator[Frame]:
+    """Frames for the whole audio. When the views run out, the head returns to its own motion."""
+    driving = chain() if views is None else chain(views, [None])
+    return animator.render(_drive_by_audio(animator, sound, driving))
 
 
-def reenacted(animator: Animator, views: Views, sound: Sound = ()) -> Iterator[Frame]:
-    """One frame for each view. The sound is cut to that length, or filled up with silence."""
-    return animator.render(_reenacted(animator, views, sound))
+def reenacted(animator: Animator, views: DrivingViews, sound: AudioChunks = ()) -> Iterator[Frame]:
+    """One frame for each view. The audio is cut to that length, or padded with silence."""
+    return animator.render(_drive_by_views(animator, views, sound))
 
 
-def _spoken(
-    animator: Animator, sound: Sound, views: Iterator[CameraView | Landmarks]
+def _drive_by_audio(
+    animator: Animator, audio: AudioChunks, views: Iterator[CameraView | Landmarks]
 ) -> Iterator[PendingFrame]:
-    def look_ahead(count: int) -> None:
+    def queue_views(count: int) -> None:
         for view in islice(views, count):
             animator.watch(view)
 
-    look_ahead(2)  # `last_takes` makes two at once
-    for chunk, rate in sound:
-        for take in animator.drive(chunk, rate):
-            yield take
-            look_ahead(1)
+    queue_views(2)  # `drive_rest` drives up to two frames at once.
+    for chunk, rate in audio:
+        for pending in animator.drive(chunk, rate):
+            yield pending
+            queue_views(1)
     yield from animator.drive_rest()
 
 
-def _reenacted(animator: Animator, views: Views, sound: Sound) -> Iterator[PendingFrame]:
-    takes = chain.from_iterable(animator.drive(*chunk) for chunk in _endless(sound))
+def _drive_by_views(
+    animator: Animator, views: DrivingViews, audio: AudioChunks
+) -> Iterator[PendingFrame]:
+    pending = chain.from_iterable(animator.drive(*chunk) for chunk in _pad_with_silence(audio))
     for view in views:
         animator.watch(view)
-        yield next(takes)
+        yield next(pending)
 
 
-def _endless(sound: Sound) -> Iterator[tuple[Samples, int]]:
+def _pad_with_silence(audio: AudioChunks) -> Iterator[tuple[Samples, int]]:
+    """The chunks, and then endless silence in the last chunk's format."""
     chunk, rate = np.zeros(0, np.float32), 16_000
-    for chunk, rate in sound:
+    for chunk, rate in audio:
         yield chunk, rate
     while True:
         yield np.zeros((rate, *chunk.shape[1:]), chunk.dtype), rate

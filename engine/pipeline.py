@@ -1,4 +1,4 @@
-"""One avatar on stage with the drivers that move it: what `Animator` and `Session` share."""
+"""The chain of drivers that turns audio into a `Motion`, which `Animator` and `Session` share."""
 
 import zlib
 from collections.abc import Sequence
@@ -19,26 +19,33 @@ from .drivers.lip_shaper import LipShaper
 from .drivers.travel_limiter import TravelLimiter
 from .drivers.voice import VoiceDriver
 from .fomm import check_settings_supported, create_font_driver
-from .frame import Frame
 from .motion import Motion, ease_towards
 from .render.generator import for_encoder
 from .settings import Settings, ViewSettings, check_seed
 from .weights import Weights
 
-_CATCH_UP = 8  # blocks; the lips have forgotten older sound, and hearing it would add to the delay
+_MAX_CATCH_UP = 8  # blocks; older audio no longer affects the lips, and would only add latency
 
 
 @dataclass(frozen=True, slots=True)
-class _Staging:
+class PreparedView:
+    """The precomputed data for rendering one avatar at one size, framing and background."""
+
     avatar: Avatar
-    shot: ViewSettings
+    settings: ViewSettings
     scene: Any
-    played: Any  # the same, giving its images in the form that the encoder takes
+    stream_scene: Any  # `scene`, or its variant that gives YUV planes for a video encoder
     limiter: TravelLimiter
+
+    def shows(self, avatar: Avatar, settings: ViewSettings) -> bool:
+        return avatar is self.avatar and settings == self.settings
 
 
 class Pipeline:
-    """One thread moves it. Another may set `settings` or call `stage` meanwhile."""
+    """One stream's driver state. The motion depends on no view, so many views can render it.
+
+    Calls of `step` must not overlap. `prepare_view` is safe on any thread.
+    """
 
     def __init__(
         self,
@@ -48,102 +55,86 @@ class Pipeline:
         seed: int | None,
         weights: Weights | None,
         backend: Backend,
-        yuv: YuvMatrix | None,
         live_camera: bool = False,
     ) -> None:
         check_seed(seed)
         check_weights(weights)
-        seed = _seed_of(avatar) if seed is None else seed
+        seed = _default_seed(avatar) if seed is None else seed
         self.weights = weights = weights or Weights.load()
         check_settings_supported(weights, settings)
-        self.settings, self._yuv = settings, yuv
         self.backend, _, self.generator = select_backend(weights, backend)
-        self._shown = self._next = self._staged(avatar, settings.view)
-        self._driver = VoiceDriver(weights, avatar.neutral, seed=seed, head=settings.head)
+        self._avatar, self._mouth_gain = avatar, settings.mouth
+        self._downmix, self._agc = Downmix(), Agc()
+        self._lookahead: AudioBlock | None = None  # the last block that the voice driver was given
+        self._voice = VoiceDriver(weights, avatar.neutral, seed=seed, head=settings.head)
         self._font = create_font_driver(weights, avatar)
-        self.follower = MotionBlender(avatar, settings, live_camera)
-        self._manner = LipShaper(avatar)
-        self._mood = ExpressionLayer(avatar, weights, settings.expression)
-        self._mouth = settings.mouth
-        self._mixdown, self._booster = Downmix(), Agc()
-        self._heard: AudioBlock | None = None
+        self.blender = MotionBlender(avatar, settings, live_camera)
+        self._lip_shaper = LipShaper(avatar)
+        self._expressions = ExpressionLayer(avatar, weights, settings.expression)
 
-    @property
-    def scene(self) -> object:
-        """The scene that the latest motion was made for."""
-        return self._shown.played
-
-    def stage(self, avatar: Avatar, shot: ViewSettings) -> None:
-        """Do the slow part of a change. The next motion is the first to use it."""
-        if (avatar, shot) != (self._next.avatar, self._next.shot):
-            self._next = self._staged(avatar, shot)
-
-    def step(self, sound: Sequence[AudioBlock], ahead: AudioBlock) -> Motion:
-        """The motion for the last block of `sound`, given the block that follows it."""
-        settings = self.settings
-        self._show(self._next)
-        self._driver.head_gain = head = ease_towards(self._driver.head_gain, settings.head)
-        self._driver.blinks = settings.blinks
-        self._mouth = ease_towards(self._mouth, settings.mouth)
-        listens = settings.lips == "voice" and not settings.mute
-        for block in sound[-_CATCH_UP:]:
-            if block is not self._heard:
-                self._hear(block, listens)
-        self._heard = ahead
-        motion = self._hear(ahead, listens)
+    def step(
+        self, audio: Sequence[AudioBlock], lookahead: AudioBlock, avatar: Avatar, settings: Settings
+    ) -> Motion:
+        """The motion for the last block of `audio`. `lookahead` is the block that follows."""
+        if avatar is not self._avatar:
+            self._set_avatar(avatar, settings)
+        self._voice.head_gain = head_gain = ease_towards(self._voice.head_gain, settings.head)
+        self._voice.blinks = settings.blinks
+        self._mouth_gain = ease_towards(self._mouth_gain, settings.mouth)
+        silent = settings.lips != "voice" or settings.mute
+        for block in audio[-_MAX_CATCH_UP:]:
+            if block is not self._lookahead:
+                self._step_voice(block, silent)
+        self._lookahead = lookahead
+        motion = self._step_voice(lookahead, silent)
         if self._font:
             return motion
-        motion = self.follower.step(motion, settings, head)
-        motion = self._manner.amplify(motion, self._mouth)
-        if not self.follower.bypasses_lip_shaper:
-            motion = self._manner.step(motion)
-        motion = self._mood.step(motion, settings.expression, head)
-        return motion if self.follower.follows_landmarks else self._shown.limiter(motion)
+        motion = self.blender.step(motion, settings, head_gain)
+        motion = self._lip_shaper.amplify(motion, self._mouth_gain)
+        if not self.blender.bypasses_lip_shaper:
+            motion = self._lip_shaper.step(motion)
+        return self._expressions.step(motion, settings.expression, head_gain)
 
-    def still(self, motion: Motion | None = None) -> Pixels:
-        """The RGB or RGBA image of a motion, or of the face at rest."""
-        staging = self._next
+    def prepare_view(
+        self, avatar: Avatar, settings: ViewSettings, yuv: YuvMatrix | None
+    ) -> PreparedView:
+        """Slow: a first cut-out takes seconds."""
+        scene = self.generator.prepare(avatar, settings)
+        yuv = None if settings.background == "transparent" else yuv
+        stream_scene = for_encoder(self.generator, scene, yuv)
+        self.generator.render([(stream_scene, avatar.neutral)])  # A first render may compile.
+        return PreparedView(avatar, settings, scene, stream_scene, TravelLimiter(avatar, settings))
+
+    def keep_in_frame(self, motion: Motion, view: PreparedView) -> Motion:
+        """Apply the view's `TravelLimiter`, except to target landmarks and FONT's keypoints."""
+        return motion if self._font or self.blender.follows_landmarks else view.limiter(motion)
+
+    def still(self, view: PreparedView, settings: Settings, motion: Motion | None = None) -> Pixels:
+        """The RGB or RGBA image of a motion, or of the face at rest with its expression."""
         if motion is None:
-            mood = ExpressionLayer(staging.avatar, self.weights, self.settings.expression)
-            motion = mood.apply(staging.avatar.neutral)
-        return self.generator.render([(staging.scene, motion)])[0]
+            expressions = ExpressionLayer(view.avatar, self.weights, settings.expression)
+            motion = expressions.apply(view.avatar.neutral)
+        return self.generator.render([(view.scene, motion)])[0]
 
-    def framed(
-        self, image: Pixels, sound: Sequence[AudioBlock], index: int, due: float = 0.0
-    ) -> Frame:
-        audio = np.concatenate([block.samples for block in sound])
-        if self.settings.mute:
-            audio.fill(0)
-        last, spoken = sound[-1], sum(block.input_samples for block in sound)
-        return Frame(image, audio, last.rate, index, last.ends_utterance, spoken, due)
+    def _set_avatar(self, avatar: Avatar, settings: Settings) -> None:
+        self._avatar = avatar
+        self._voice.set_neutral(avatar.neutral)
+        if self._font:
+            self._font.fit(avatar)
+        self.blender.set_avatar(avatar)
+        self._lip_shaper = LipShaper(avatar)
+        self._expressions = ExpressionLayer(avatar, self.weights, settings.expression)
 
-    def _staged(self, avatar: Avatar, shot: ViewSettings) -> _Staging:
-        scene = self.generator.prepare(avatar, shot)
-        yuv = None if shot.background == "transparent" else self._yuv
-        played = for_encoder(self.generator, scene, yuv)
-        self.generator.render([(played, avatar.neutral)])  # a first draw may compile
-        return _Staging(avatar, shot, scene, played, TravelLimiter(avatar, shot))
-
-    def _show(self, staging: _Staging) -> None:
-        if (avatar := staging.avatar) is not self._shown.avatar:
-            self._driver.set_neutral(avatar.neutral)
-            if self._font:
-                self._font.fit(avatar)
-            self.follower.set_avatar(avatar)
-            self._manner = LipShaper(avatar)
-            self._mood = ExpressionLayer(avatar, self.weights, self.settings.expression)
-        self._shown = staging
-
-    def _hear(self, block: AudioBlock, listens: bool) -> Motion:
-        if listens:
-            sound = self._booster(self._mixdown(block.samples))
+    def _step_voice(self, block: AudioBlock, silent: bool) -> Motion:
+        if silent:
+            mono = np.zeros(len(block.samples), np.float32)
         else:
-            sound = np.zeros(len(block.samples), np.float32)
-        motion = self._driver.step(sound, block.rate)
-        return self._font.step(self._driver.mfcc_window, motion) if self._font else motion
+            mono = self._agc(self._downmix(block.samples))
+        motion = self._voice.step(mono, block.rate)
+        return self._font.step(self._voice.mfcc_window, motion) if self._font else motion
 
 
-def _seed_of(avatar: Avatar) -> int:
-    """A checksum of the picture, so that two avatars side by side do not blink together."""
-    step = max(avatar.picture.shape[:2]) // 256 + 1
-    return zlib.crc32(avatar.picture[::step, ::step].tobytes())
+def _default_seed(avatar: Avatar) -> int:
+    """A checksum of the image, so that two avatars side by side do not blink together."""
+    stride = max(avatar.picture.shape[:2]) // 256 + 1
+    return zlib.crc32(avatar.picture[::stride, ::stride].tobytes())

@@ -1,7 +1,9 @@
-"""Which sound goes into a session's next frame, and when. No waiting happens here."""
+"""Playout buffers: which audio goes into a session's next frame, and when.
+
+Nothing here waits or reads a clock. Every time is in seconds on the caller's clock.
+"""
 
 import math
-import time
 from abc import ABC, abstractmethod
 from collections import deque
 from dataclasses import dataclass
@@ -10,73 +12,79 @@ from .audio.pcm import AudioBlock, BlockCutter, Samples
 from .errors import InputError
 from .media import FPS
 
-MAX_WAITING = 600  # seconds of pushed speech
-STALL = 0.5  # seconds that an unfinished utterance may hold up the picture
-ABSENCE = 10  # seconds after which a consumer has paused, and is not merely slow
-_LIVE_BURST = 3  # frames that may arrive together and all be drawn
-_LIVE_BACKLOG = 6  # blocks of a microphone's sound that are kept
+LIVE_BURST = 3  # frames that may arrive together and all be rendered
+LIVE_BACKLOG = 6  # blocks of a microphone's audio that are kept
+_MAX_BUFFERED = 600  # seconds of pushed speech
+_UNDERRUN_WAIT = 0.5  # seconds for which an unfinished utterance may hold up the video
+_PAUSE_AFTER = 10  # seconds after which a consumer has paused, and is not merely slow
 
 
 @dataclass(frozen=True, slots=True)
 class Tick:
-    """All that one frame is made from."""
+    """The audio input of one frame."""
 
     index: int
-    sound: list[AudioBlock]  # the frame's own block comes last, after those of skipped pictures
-    ahead: AudioBlock
-    due: float  # when the first of `sound` could have been drawn, on the event loop's clock
+    audio: list[AudioBlock]  # the frame's own block comes last, after those of skipped frames
+    lookahead: AudioBlock
+    due: float  # when the first block of `audio` could have been rendered
 
 
 class Playout(ABC):
-    """A queue of sound. Its two kinds differ in what sets the pace."""
+    """A queue of audio blocks. The two subclasses differ in what sets the pace."""
 
     def __init__(self) -> None:
         self._cutter = BlockCutter()
-        self._waiting: deque[AudioBlock] = deque()
-        self._index = 0  # of the first waiting block
-        self._speaking = False  # an utterance has begun and has not been ended
+        self._blocks: deque[AudioBlock] = deque()
+        self._index = 0  # of the first queued block
+        self._in_utterance = False
         self._played = 0.0  # seconds of the current utterance
         self._last_end = -1  # the index of the last frame of the latest utterance
 
     @abstractmethod
     def poll(self, now: float) -> Tick | float:
-        """The next frame if it is due; otherwise the time to ask again, unless sound comes."""
+        """The next tick if it is due; otherwise the time to poll again, unless audio comes."""
 
-    def push(self, samples: Samples, rate: int) -> None:
-        self._waiting.extend(self._cutter.cut(samples, rate))
-        self._speaking |= len(samples) > 0
+    def push(self, samples: Samples, rate: int, now: float) -> None:
+        self._blocks.extend(self._cut(samples, rate, now))
+        self._in_utterance |= len(samples) > 0
 
     def end_utterance(self) -> int:
-        """Returns the index of the frame with which all the sound so far will have been played."""
-        if self._speaking:
-            self._finish()
+        """Returns the index of the frame with which all the audio so far will have been played."""
+        if self._in_utterance:
+            self._flush()
         return self._last_end
 
-    def _finish(self) -> None:
-        if self._cutter.seconds or not self._waiting:
-            self._waiting.append(self._cutter.pad())
-        self._waiting[-1].ends_utterance = True
-        self._speaking, self._last_end = False, self._index + len(self._waiting) - 1
-
     def interrupt(self) -> float:
-        played, self._played, self._speaking = self._played, 0.0, False
+        """Drop all queued audio. Returns the seconds of this utterance that were played."""
+        played, self._played, self._in_utterance = self._played, 0.0, False
         self._last_end = self._index - 1
-        self._waiting.clear()
+        self._blocks.clear()
         self._cutter.clear()
         return played
 
-    def _take(self, count: int, due: float) -> Tick:
-        """Up to `count` blocks: one frame's sound has one form and stops at an utterance's end."""
-        sound = [self._waiting.popleft()]
-        while len(sound) < count and not sound[-1].ends_utterance:
-            if self._waiting[0].pcm_format != sound[0].pcm_format:
-                break
-            sound.append(self._waiting.popleft())
-        self._index += len(sound)
-        self._played += sum(block.input_samples / block.rate for block in sound)
-        if sound[-1].ends_utterance:
+    def _cut(self, samples: Samples, rate: int, now: float) -> list[AudioBlock]:
+        return self._cutter.cut(samples, rate)
+
+    def _flush(self) -> None:
+        if self._cutter.seconds or not self._blocks:
+            self._blocks.append(self._cutter.pad())
+        self._blocks[-1].ends_utterance = True
+        self._in_utterance, self._last_end = False, self._index + len(self._blocks) - 1
+
+    def _pop_tick(self, max_blocks: int, due: float) -> Tick:
+        audio = [self._blocks.popleft()]
+        while len(audio) < max_blocks and can_share_frame(audio[-1], self._blocks[0]):
+            audio.append(self._blocks.popleft())
+        self._index += len(audio)
+        self._played += sum(block.input_samples / block.rate for block in audio)
+        if audio[-1].ends_utterance:
             self._played = 0.0
-        return Tick(self._index - 1, sound, self._waiting[0], due)
+        return Tick(self._index - 1, audio, self._blocks[0], due)
+
+
+def can_share_frame(block: AudioBlock, following: AudioBlock) -> bool:
+    """A frame's audio has one PCM format, and stops at the end of an utterance."""
+    return not block.ends_utterance and block.pcm_format == following.pcm_format
 
 
 class PacedPlayout(Playout):
@@ -85,62 +93,88 @@ class PacedPlayout(Playout):
     def __init__(self) -> None:
         super().__init__()
         self._origin = -math.inf  # the time at which frame 0 was due
-        self._stalled_since: float | None = None
-        self._gave_up = False  # the stall lasted too long: idle until more sound comes
+        self._underrun_since: float | None = None
+        self._timed_out = False  # the underrun lasted too long: idle until more audio comes
 
-    def push(self, samples: Samples, rate: int) -> None:
-        waiting = len(self._waiting) / FPS + self._cutter.seconds + len(samples) / rate
-        if waiting > MAX_WAITING + 1 / FPS:  # an idle session holds one block of silence
+    def push(self, samples: Samples, rate: int, now: float) -> None:
+        buffered = len(self._blocks) / FPS + self._cutter.seconds + len(samples) / rate
+        if buffered > _MAX_BUFFERED + 1 / FPS:  # An idle session holds one block of silence.
             raise InputError(
-                f"this push would leave {waiting:.0f} s of sound waiting, and the limit is "
-                f"{MAX_WAITING // 60} minutes: let some of it play first"
+                f"this push would leave {buffered:.0f} s of sound waiting, and the limit is "
+                f"{_MAX_BUFFERED // 60} minutes: let some of it play first"
             )
-        super().push(samples, rate)
-        self._gave_up &= len(samples) == 0
+        super().push(samples, rate, now)
+        self._timed_out &= len(samples) == 0
 
     def poll(self, now: float) -> Tick | float:
         due = self._origin + self._index / FPS
         if now < due:
             return due
-        expecting = self._speaking and not self._gave_up
-        if expecting and len(self._waiting) < 2:
-            if self._stalled_since is None:
-                self._stalled_since = now
-            if now < self._stalled_since + STALL:
-                return self._stalled_since + STALL
-            self._gave_up, expecting = True, False
-        if self._stalled_since is not None or now - due > ABSENCE:
-            self._origin, self._stalled_since, due = now - self._index / FPS, None, now
+        expects_audio = self._in_utterance and not self._timed_out
+        if expects_audio and len(self._blocks) < 2:
+            if self._underrun_since is None:
+                self._underrun_since = now
+            if now < self._underrun_since + _UNDERRUN_WAIT:
+                return self._underrun_since + _UNDERRUN_WAIT
+            self._timed_out, expects_audio = True, False
+        if self._underrun_since is not None or now - due > _PAUSE_AFTER:
+            self._origin, self._underrun_since, due = now - self._index / FPS, None, now
         count = int((now - due) * FPS) + 1
-        while not expecting and len(self._waiting) <= count:
-            self._waiting.append(self._cutter.pad())
-        return self._take(min(count, len(self._waiting) - 1), due)
+        while not expects_audio and len(self._blocks) <= count:
+            self._blocks.append(self._cutter.pad())
+        return self._pop_tick(min(count, len(self._blocks) - 1), due)
 
 
 class LivePlayout(Playout):
-    """A microphone: a frame is due as soon as its sound is here, and a backlog is dropped."""
+    """A microphone: a frame is due as soon as its audio is here, and a backlog is dropped."""
 
     def __init__(self) -> None:
         super().__init__()
         self._ready_since = math.inf
 
-    def push(self, samples: Samples, rate: int) -> None:
-        super().push(samples, rate)
-        if len(self._waiting) > 1:
-            self._ready_since = min(self._ready_since, time.monotonic())
-        while len(self._waiting) > _LIVE_BACKLOG:
-            self._waiting[1].ends_utterance |= self._waiting[0].ends_utterance
-            self._waiting.popleft()
+    def push(self, samples: Samples, rate: int, now: float) -> None:
+        super().push(samples, rate, now)
+        if len(self._blocks) > 1:
+            self._ready_since = min(self._ready_since, now)
+        while len(self._blocks) > LIVE_BACKLOG:
+            self._blocks[1].ends_utterance |= self._blocks[0].ends_utterance
+            self._blocks.popleft()
             self._index += 1
 
-    def _finish(self) -> None:
-        super()._finish()
-        self._waiting.append(self._cutter.pad())  # the last frame's look-ahead
-
     def poll(self, now: float) -> Tick | float:
-        ready = len(self._waiting) - 1
+        ready = len(self._blocks) - 1
         if ready < 1:
             return math.inf
-        cue = self._take(ready if ready > _LIVE_BURST else 1, min(self._ready_since, now))
-        self._ready_since = now if len(self._waiting) > 1 else math.inf
-        return cue
+        tick = self._pop_tick(ready if ready > LIVE_BURST else 1, min(self._ready_since, now))
+        self._ready_since = now if len(self._blocks) > 1 else math.inf
+        return tick
+
+    def _cut(self, samples: Samples, rate: int, now: float) -> list[AudioBlock]:
+        """Timestamps each block, on the assumption that the last sample was captured `now`."""
+        blocks = super()._cut(samples, rate, now)
+        for age, block in enumerate(reversed(blocks), 1):
+            block.captured_at = now - self._cutter.seconds - age / FPS
+        return blocks
+
+    def _flush(self) -> None:
+        super()._flush()
+        self._blocks.append(self._cutter.pad())  # the last frame's look-ahead
+
+
+class SilenceTimer:
+    """Says when 40 ms of silence must stand in for a live input that has stalled."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout  # seconds without audio before the first block of silence
+        self.deadline = -math.inf
+
+    def reset(self, now: float) -> None:
+        """Call this when real audio arrives."""
+        self.deadline = now + self._timeout
+
+    def poll(self, now: float) -> bool:
+        """Whether a block of silence is due. After a long delay, at most two are due at once."""
+        if now < self.deadline:
+            return False
+        self.deadline = max(self.deadline, now - 1 / FPS) + 1 / FPS
+        return True

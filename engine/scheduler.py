@@ -1,95 +1,123 @@
-"""Makes the images of all sessions in the process, away from their event loops."""
+"""The threads that keep sessions' work off their event loops: rendering, and camera tracking."""
 
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
 from .arrays import Pixels
 from .backends import usable_cores
 from .motion import Motion
 from .render.generator import Generator
 
-if TYPE_CHECKING:
-    from .audio.pcm import AudioBlock
-    from .pipeline import Pipeline
+Item = TypeVar("Item")
+RenderInput = tuple[object, Motion]  # a scene and its motion
 
 
 @dataclass(frozen=True, slots=True)
-class _Job:
-    puppet: "Pipeline"
-    sound: Sequence["AudioBlock"]
-    ahead: "AudioBlock"
+class _RenderJob:
+    drive: Callable[[], RenderInput]
     image: Future[Pixels]
 
 
 class Scheduler:
-    """On the CPU each frame goes to a free worker. A GPU gets all that are due as one batch."""
+    """On the CPU each frame goes to a free thread. A GPU gets all that are due as one batch."""
 
-    def __init__(self, workers: Executor) -> None:
-        self._workers, self._lock = workers, threading.Lock()
-        # A generator is here for as long as a worker is gathering its jobs, or is about to.
-        self._due: dict[Generator[Any], deque[_Job]] = {}
+    def __init__(self, threads: Executor) -> None:
+        self._threads, self._lock = threads, threading.Lock()
+        # A generator has a queue for as long as a thread is collecting its batch, or is about to.
+        self._queues: dict[Generator[Any], deque[_RenderJob]] = {}
 
-    def submit(
-        self, puppet: "Pipeline", sound: Sequence["AudioBlock"], ahead: "AudioBlock"
-    ) -> Future[Pixels]:
-        """The image of `puppet.move(sound, ahead)`. A puppet may have one job at a time."""
-        job, generator = _Job(puppet, sound, ahead, Future()), puppet.generator
-        job.image.set_running_or_notify_cancel()  # a driver cannot take back a step
+    def submit(self, generator: Generator[Any], drive: Callable[[], RenderInput]) -> Future[Pixels]:
+        """Call `drive` and render its result. One thread does both, which saves a hand-over."""
+        job = _RenderJob(drive, Future())
+        job.image.set_running_or_notify_cancel()  # A driver's step cannot be undone.
         if generator.max_batch == 1:
-            self._workers.submit(lambda: _render(generator, _moved(job)))
+            self._threads.submit(lambda: _render(generator, _drive(job)))
             return job.image
         with self._lock:
-            if generator not in self._due:
-                self._workers.submit(self._gather, generator)
-            self._due.setdefault(generator, deque()).append(job)
+            if generator not in self._queues:
+                self._threads.submit(self._collect_batch, generator)
+            self._queues.setdefault(generator, deque()).append(job)
         return job.image
 
-    def _gather(self, generator: Generator[Any]) -> None:
-        """Move puppets until none is due, and leave any that come later to another worker."""
-        batch: list[tuple[_Job, Motion]] = []
-        while job := self._next(generator, full=len(batch) == generator.max_batch):
-            batch += _moved(job)
+    def _collect_batch(self, generator: Generator[Any]) -> None:
+        """Drive jobs until none is queued, then render them. Later jobs go to another thread."""
+        batch: list[tuple[_RenderJob, RenderInput]] = []
+        while job := self._next_job(generator, full=len(batch) == generator.max_batch):
+            batch += _drive(job)
         _render(generator, batch)
 
-    def _next(self, generator: Generator[Any], full: bool) -> _Job | None:
+    def _next_job(self, generator: Generator[Any], full: bool) -> _RenderJob | None:
         with self._lock:
-            if not self._due[generator]:
-                del self._due[generator]
+            if not self._queues[generator]:
+                del self._queues[generator]
             elif full:
-                self._workers.submit(self._gather, generator)
+                self._threads.submit(self._collect_batch, generator)
             else:
-                return self._due[generator].popleft()
+                return self._queues[generator].popleft()
         return None
 
 
-def _moved(job: _Job) -> list[tuple[_Job, Motion]]:
-    """The job with its motion, or nothing if its driver has failed."""
+def _drive(job: _RenderJob) -> list[tuple[_RenderJob, RenderInput]]:
+    """A batch of this job, which is empty if the job's driver has failed."""
     try:
-        return [(job, job.puppet.step(job.sound, job.ahead))]
+        return [(job, job.drive())]
     except Exception as error:
         job.image.set_exception(error)
         return []
 
 
-def _render(generator: Generator[Any], batch: list[tuple[_Job, Motion]]) -> None:
+def _render(generator: Generator[Any], batch: list[tuple[_RenderJob, RenderInput]]) -> None:
     if not batch:
         return
     try:
-        images = generator.render([(job.puppet.scene, motion) for job, motion in batch])
+        images = generator.render([render_input for _, render_input in batch])
     except Exception as error:
         if len(batch) == 1:
             batch[0][0].image.set_exception(error)
             return
-        for one in batch:  # The fault may be one session's alone.
-            _render(generator, [one])
+        for entry in batch:  # The fault may be one session's alone.
+            _render(generator, [entry])
     else:
         for (job, _), image in zip(batch, images, strict=True):
             job.image.set_result(image)
 
 
-# Its threads start when they are first needed.
+# The pool's threads start when they are first needed.
 SCHEDULER = Scheduler(ThreadPoolExecutor(usable_cores(), thread_name_prefix="lipflap-render"))
+
+
+class LatestItemThread(Generic[Item]):
+    """A thread that processes only the newest item, so that a fast camera builds no backlog.
+
+    `cleanup` runs on the same thread after `close`.
+    """
+
+    def __init__(self, process: Callable[[Item], None], cleanup: Callable[[], None]) -> None:
+        self._process, self._cleanup = process, cleanup
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="lipflap-track")
+        self._latest: deque[Item] = deque(maxlen=1)
+        self._job: Future[None] | None = None
+        self._error: Exception | None = None
+
+    def offer(self, item: Item) -> None:
+        """Replace the waiting item. Raises any error from the processing of an earlier item."""
+        if self._error:
+            raise self._error
+        self._latest.append(item)
+        if self._job is None or self._job.running() or self._job.done():
+            self._job = self._thread.submit(self._run)
+
+    def close(self) -> None:
+        self._thread.submit(self._cleanup)
+        self._thread.shutdown(wait=False)
+
+    def _run(self) -> None:
+        try:
+            if self._latest:
+                self._process(self._latest.popleft())
+        except Exception as error:
+            self._error = error

@@ -1,9 +1,13 @@
-"""Sound in, frames out, in real time."""
+"""Audio in, frames out, in real time: one driver, whose motion any number of views render."""
 
 import asyncio
 import math
+import threading
 from collections import deque
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -12,28 +16,318 @@ from .arrays import Pixels
 from .audio.pcm import Samples, validate_pcm
 from .avatar import Avatar, require_avatar
 from .backend_selection import Backend
-from .camera import LiveWatcher
-from .changes import Change, Changes, Wanted
+from .changes import Change, ChangeQueue, SessionState
 from .drivers.blending import BlenderInput
-from .face.capture import CameraView, TrackedFace, validate_view
+from .face.capture import CameraView, FaceCapture, TrackedFace, validate_view
 from .fomm import check_settings_supported, require_named_keypoints
-from .frame import Frame
-from .pipeline import Pipeline
-from .playout import LivePlayout, PacedPlayout, Tick
-from .scheduler import SCHEDULER
+from .frame import Frame, assemble_frame
+from .motion import Motion
+from .pipeline import Pipeline, PreparedView
+from .playout import LIVE_BACKLOG, LIVE_BURST, LivePlayout, PacedPlayout, Tick, can_share_frame
+from .scheduler import SCHEDULER, LatestItemThread, RenderInput
 from .settings import Settings, settings_from
 from .weights import Weights
 
+# A view's own size, framing and background, from the session's settings and avatar.
+ViewPolicy = Callable[[Settings, Avatar], Settings]
+# Awaited before a change is prepared, with the seconds that the previous change took.
+Throttle = Callable[[float], Awaitable[None]]
 
-class Session:
-    """An avatar that speaks in real time. Enter it, push sound, and iterate over its frames.
+_NOT_ENTERED = "enter the session with `async with` first"
+
+
+@dataclass(frozen=True, slots=True)
+class _Step:
+    """One step of the driver, which all views share."""
+
+    tick: Tick
+    avatar: Avatar
+    settings: Settings
+    motion: Future[Motion] = field(default_factory=Future)
+
+
+class View:
+    """One output of a `MultiViewSession`, with its own queue of steps to render."""
+
+    def __init__(
+        self, policy: ViewPolicy, yuv: YuvMatrix | None, required: bool, prepared: PreparedView
+    ) -> None:
+        self.policy, self.yuv, self.required, self.prepared = policy, yuv, required, prepared
+        self.error: Exception | None = None  # from the change that has ended this view
+        self.started = False  # No steps are queued until the first frame is asked for.
+        self.steps: deque[_Step] = deque(maxlen=LIVE_BACKLOG - 1)
+        self.consumer_lock = asyncio.Lock()
+        # Kept here, so that a consumer that is cancelled during a render loses no audio.
+        self.rendering: tuple[Tick, asyncio.Future[Pixels]] | None = None
+
+    def pop_step(self) -> _Step:
+        """The oldest step; or after a backlog the newest, with the skipped steps' audio."""
+        step = self.steps.popleft()
+        if len(self.steps) >= LIVE_BURST:
+            while self.steps and can_share_frame(step.tick.audio[-1], self.steps[0].tick.audio[0]):
+                skipped, step = step.tick, self.steps.popleft()
+                tick = replace(step.tick, audio=skipped.audio + step.tick.audio, due=skipped.due)
+                step = replace(step, tick=tick)
+        return step
+
+
+class MultiViewSession:
+    """One playout buffer and one `Pipeline`, for any number of views.
+
+    The first view to ask for a frame that is due makes the driver step, and the step is queued for
+    every view. So the fastest view sets the pace, and a slow view skips frames without delaying
+    the others. A view that stalls also loses audio, so several views suit only a `live` session.
+    """
+
+    def __init__(
+        self,
+        avatar: Avatar,
+        settings: Settings,
+        *,
+        live: bool = False,
+        seed: int | None = None,
+        weights: Weights | None = None,
+        backend: Backend = "auto",
+        throttle: Throttle | None = None,
+    ) -> None:
+        require_avatar(avatar)
+        self._changes = ChangeQueue(SessionState(avatar, settings), self._prepare_change)
+        self._throttle, self._prepare_seconds = throttle, 0.0
+        self._create_pipeline = partial(
+            Pipeline, seed=seed, weights=weights, backend=backend, live_camera=True
+        )
+        self._pipeline: Pipeline | None = None
+        self._playout = LivePlayout() if live else PacedPlayout()
+        self._playout_changed = asyncio.Event()
+        self._views: list[View] = []
+        self._pending_steps: deque[_Step] = deque()  # whose motion has not been computed
+        self._driver_lock = threading.Lock()
+        self._camera: LatestItemThread[CameraView] | None = None
+        self._closed = False
+
+    async def __aenter__(self) -> Self:
+        self._require_open()
+        async with self._changes.lock:
+            self._pipeline = await asyncio.to_thread(
+                self._create_pipeline, *self._changes.requested
+            )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Drop the audio that is waiting, and end the iteration."""
+        self._closed = True
+        self.interrupt()
+        if self._camera:
+            self._camera.close()
+            self._camera = None
+
+    # Input
+
+    async def push(self, pcm: Samples, sample_rate: int) -> None:
+        """Queue audio, at any speed. Raises `InputError` if over ten minutes would be waiting."""
+        self._require_open()
+        self._playout.push(*validate_pcm(pcm, sample_rate), asyncio.get_running_loop().time())
+        self._playout_changed.set()
+
+    def end_utterance(self) -> int:
+        """Play the pushed audio to its end, and set `ends_utterance` on its last frame.
+
+        Returns the `index` of the frame with which all audio so far will have been played.
+        """
+        self._playout_changed.set()
+        return self._playout.end_utterance()
+
+    def interrupt(self) -> float:
+        """Drop all waiting audio, and return how many seconds of this utterance were played."""
+        self._playout_changed.set()
+        return self._playout.interrupt()
+
+    def watch(self, view: CameraView) -> None:
+        """Follow a camera's RGB image or a face mesh, from the first frame after it is tracked.
+
+        The call returns at once. Of the images that wait for the tracker, only the newest is kept.
+        """
+        self._require_open()
+        if self._camera is None:
+            faces, capture = self._face_inputs(), FaceCapture()
+            self._camera = LatestItemThread(lambda new: faces.append(capture(new)), capture.close)
+        self._camera.offer(validate_view(view))
+
+    def follow(self, face: TrackedFace | None) -> None:
+        """As `watch`, for a face that was tracked elsewhere. Any thread may call this."""
+        self._face_inputs().append(face)
+
+    def recentre(self, neutral: TrackedFace | None = None) -> None:
+        """Take `neutral`, or else the followed head's next pose, as facing straight ahead."""
+        self._require_pipeline().blender.recentre(neutral)
+
+    @property
+    def sees_face(self) -> bool:
+        """Whether the latest frame followed a face."""
+        return self._pipeline is not None and self._pipeline.blender.sees_face
+
+    # Output
+
+    async def add_view(
+        self, policy: ViewPolicy, yuv: YuvMatrix | None = None, *, required: bool = True
+    ) -> View:
+        """`yuv` is as in `Animator`.
+
+        A change fails if a `required` view cannot show it. Any other view is ended by that change.
+        """
+        # The slow part runs outside the lock, so that a joining view delays no change.
+        prepared = await self._prepare_view(policy, yuv, self._changes.requested)
+        async with self._changes.lock:
+            prepared = await self._prepare_view(policy, yuv, self._changes.prepared, prepared)
+            self._views.append(view := View(policy, yuv, required, prepared))
+        return view
+
+    def remove_view(self, view: View) -> None:
+        self._views.remove(view)
+
+    async def next_frame(self, view: View) -> Frame | None:
+        """The view's next frame when that is due, or None once the session is closed."""
+        generator = self._require_pipeline().generator
+        async with view.consumer_lock:
+            view.started = True
+            if view.rendering is None:
+                if (step := await self._next_step(view)) is None:
+                    return None
+                future = SCHEDULER.submit(generator, partial(self._drive, step, view.prepared))
+                view.rendering = step.tick, asyncio.wrap_future(future)
+            tick, image = view.rendering
+            await asyncio.wait([image])
+            view.rendering, mute = None, self.settings.mute
+            return assemble_frame(image.result(), tick.audio, tick.index, mute=mute, due=tick.due)
+
+    async def _next_step(self, view: View) -> _Step | None:
+        while not self._closed:
+            if view.error:
+                raise view.error
+            if view.steps:
+                return view.pop_step()
+            polled = self._playout.poll(asyncio.get_running_loop().time())
+            if isinstance(polled, Tick):
+                step = _Step(polled, self._changes.prepared.avatar, self.settings)
+                self._pending_steps.append(step)
+                for each in self._views:
+                    if each.started:
+                        each.steps.append(step)
+            else:
+                self._playout_changed.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(polled if polled < math.inf else None):
+                        await self._playout_changed.wait()
+        return None
+
+    def _drive(self, step: _Step, view: PreparedView) -> RenderInput:
+        """Runs on each view's render thread. The first to arrive computes the step's motion."""
+        pipeline = self._require_pipeline()
+        with self._driver_lock:
+            while not step.motion.done():
+                oldest = self._pending_steps.popleft()
+                audio, lookahead = oldest.tick.audio, oldest.tick.lookahead
+                try:
+                    motion = pipeline.step(audio, lookahead, oldest.avatar, oldest.settings)
+                    oldest.motion.set_result(motion)
+                except Exception as error:
+                    oldest.motion.set_exception(error)
+        return view.stream_scene, pipeline.keep_in_frame(step.motion.result(), view)
+
+    # Avatar and settings
+
+    @property
+    def avatar(self) -> Avatar:
+        return self._changes.requested.avatar
+
+    @property
+    def settings(self) -> Settings:
+        return self._changes.requested.settings
+
+    @property
+    def backend(self) -> str:
+        """Where the frames are rendered: "cpu" or "cuda"."""
+        return self._require_pipeline().backend
+
+    async def change(self, avatar: Avatar | None = None, **changes: object) -> None:
+        """Change the avatar or any settings. Frames go on while new scenes are being prepared.
+
+        Settings of motion apply at once. Calls may overlap, and the last wins. A call that fails
+        changes nothing.
+        """
+        self._require_open()
+        if avatar is not None:
+            require_avatar(avatar)
+        if self._pipeline:
+            check_settings_supported(self._pipeline.weights, self.settings.changed(**changes))
+        await self._changes.apply(Change(avatar, changes))
+
+    async def _prepare_change(self, state: SessionState) -> None:
+        """Prepare every view, then switch all together: a motion fits only its own avatar."""
+        if self._throttle:
+            await self._throttle(self._prepare_seconds)
+        clock = asyncio.get_running_loop().time
+        start, results = clock(), dict[View, PreparedView | Exception]()
+        try:
+            for view in list(self._views):
+                try:
+                    results[view] = await self._prepare_view(
+                        view.policy, view.yuv, state, view.prepared
+                    )
+                except Exception as error:
+                    if view.required:
+                        raise
+                    results[view] = error
+        finally:
+            self._prepare_seconds = clock() - start
+        for view, result in results.items():
+            if isinstance(result, Exception):
+                view.error = result
+                continue
+            if result.avatar is not view.prepared.avatar:
+                view.steps.clear()
+            view.prepared = result
+
+    async def _prepare_view(
+        self,
+        policy: ViewPolicy,
+        yuv: YuvMatrix | None,
+        state: SessionState,
+        current: PreparedView | None = None,
+    ) -> PreparedView:
+        settings = policy(state.settings, state.avatar).view
+        if current and current.shows(state.avatar, settings):
+            return current
+        prepare = self._require_pipeline().prepare_view
+        return await asyncio.to_thread(prepare, state.avatar, settings, yuv)
+
+    def _face_inputs(self) -> deque[BlenderInput]:
+        pipeline = self._require_pipeline()
+        require_named_keypoints(pipeline.weights, "a face to follow")
+        return pipeline.blender.inputs
+
+    def _require_pipeline(self) -> Pipeline:
+        if self._pipeline is None:
+            raise RuntimeError(_NOT_ENTERED)
+        return self._pipeline
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise RuntimeError("the session is closed")
+
+
+class Session(MultiViewSession):
+    """An avatar that speaks in real time. Enter it, push audio, and iterate over its frames.
 
     Pushed speech is queued and played at 25 fps from the first frame that is asked for, and the
-    avatar idles between utterances. With `live`, the sound's own arrival sets the pace, as a
-    microphone's does. The other settings are those of `Animator`.
+    avatar idles between utterances. With `live`, the audio's own arrival sets the pace, as a
+    microphone's does. The other arguments are those of `Animator`.
 
-    Frames are made only while one is being awaited, so a slow consumer gets the picture that is
-    due now, with all the sound since the last one that it took.
+    Frames are rendered only while one is being awaited, so a slow consumer gets the image that is
+    due now, with all the audio since its last frame.
     """
 
     def __init__(
@@ -48,149 +342,27 @@ class Session:
         yuv: YuvMatrix | None = None,
         **changes: object,
     ) -> None:
-        require_avatar(avatar)
-        first = Wanted(avatar, settings_from(settings, changes))
-        self._changes = Changes(first, self._tell, self._stage)
-        self._make_puppet = partial(
-            Pipeline, seed=seed, weights=weights, backend=backend, yuv=yuv, live_camera=True
-        )
-        self._camera: LiveWatcher | None = None
-        self._puppet: Pipeline | None = None
-        self._playout = LivePlayout() if live else PacedPlayout()
-        self._changed = asyncio.Event()
-        self._consumer = asyncio.Lock()
-        self._drawing: tuple[Tick, asyncio.Future[Pixels]] | None = None
-        self._closed = False
+        settings = settings_from(settings, changes)
+        super().__init__(avatar, settings, live=live, seed=seed, weights=weights, backend=backend)
+        self._yuv = yuv
+        self._view: View | None = None
 
     async def __aenter__(self) -> Self:
-        self._require_open()
-        async with self._changes.turn:
-            self._puppet = await asyncio.to_thread(self._make_puppet, *self._changes.wanted)
-            self._tell(self.settings)
+        await super().__aenter__()
+        self._view = await self.add_view(same_settings, self._yuv)
         return self
-
-    async def __aexit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        """Drop the sound that is waiting, and end the iteration."""
-        self._closed = True
-        self.interrupt()
-        if self._camera:
-            self._camera.close()
-            self._camera = None
-
-    @property
-    def avatar(self) -> Avatar:
-        return self._changes.wanted.avatar
-
-    @property
-    def settings(self) -> Settings:
-        return self._changes.wanted.settings
-
-    @property
-    def backend(self) -> str:
-        """Where the frames are drawn: "cpu" or "cuda"."""
-        return self._entered().backend
-
-    async def change(self, avatar: Avatar | None = None, **changes: object) -> None:
-        """Change the avatar or any settings. Frames go on while a new shot is being staged.
-
-        Calls may overlap, and the last one wins. One that fails changes nothing.
-        """
-        self._require_open()
-        if avatar is not None:
-            require_avatar(avatar)
-        if self._puppet:
-            check_settings_supported(self._puppet.weights, self.settings.changed(**changes))
-        await self._changes.make(Change(avatar, changes))
-
-    async def push(self, pcm: Samples, sample_rate: int) -> None:
-        """Queue sound, at any speed. Raises `InputError` if over ten minutes would be waiting."""
-        self._require_open()
-        self._playout.push(*validate_pcm(pcm, sample_rate))
-        self._changed.set()
-
-    def watch(self, view: CameraView) -> None:
-        """Follow a camera's RGB image or a face mesh, from the first frame after it is tracked.
-
-        It returns at once. If views come faster than they can be tracked, the newest is taken.
-        """
-        self._require_open()
-        self._camera = self._camera or LiveWatcher(self._sights().append)
-        self._camera.offer(validate_view(view))
-
-    def follow(self, sighting: TrackedFace | None) -> None:
-        """As `watch`, for a view that was tracked elsewhere. Any thread may call it."""
-        self._sights().append(sighting)
-
-    def recentre(self) -> None:
-        """Take the followed head's next pose as the one that faces straight ahead."""
-        self._entered().follower.recentre()
-
-    @property
-    def sees_face(self) -> bool:
-        """Whether the latest frame followed a face."""
-        return self._puppet is not None and self._puppet.follower.sees_face
-
-    def end_utterance(self) -> int:
-        """Play the pushed sound to its end, and set `ends_utterance` on its last frame.
-
-        Returns the `index` of the frame with which all sound so far will have been played.
-        """
-        self._changed.set()
-        return self._playout.end_utterance()
-
-    def interrupt(self) -> float:
-        """Drop all waiting sound, and return how many seconds of this utterance were played."""
-        self._changed.set()
-        return self._playout.interrupt()
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Frame:
-        puppet = self._entered()
-        async with self._consumer:
-            # Kept on the session, so that a consumer that is cancelled here loses no sound.
-            if self._drawing is None:
-                cue = await self._next_cue()
-                image = SCHEDULER.submit(puppet, cue.sound, cue.ahead)
-                self._drawing = cue, asyncio.wrap_future(image)
-            cue, drawn = self._drawing
-            await asyncio.wait([drawn])
-            self._drawing = None
-            return puppet.framed(drawn.result(), cue.sound, cue.index, cue.due)
+        if self._view is None:
+            raise RuntimeError(_NOT_ENTERED)
+        if (frame := await self.next_frame(self._view)) is None:
+            raise StopAsyncIteration
+        return frame
 
-    async def _next_cue(self) -> Tick:
-        while not self._closed:
-            due = self._playout.poll(asyncio.get_running_loop().time())
-            if isinstance(due, Tick):
-                return due
-            self._changed.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(due if due < math.inf else None):
-                    await self._changed.wait()
-        raise StopAsyncIteration
 
-    def _sights(self) -> deque[BlenderInput]:
-        puppet = self._entered()
-        require_named_keypoints(puppet.weights, "a face to follow")
-        return puppet.follower.inputs
-
-    def _tell(self, settings: Settings) -> None:
-        if self._puppet:
-            self._puppet.settings = settings
-
-    async def _stage(self, wanted: Wanted) -> None:
-        if self._puppet:
-            await asyncio.to_thread(self._puppet.stage, wanted.avatar, wanted.settings.view)
-
-    def _entered(self) -> Pipeline:
-        if self._puppet is None:
-            raise RuntimeError("enter the session with `async with` first")
-        return self._puppet
-
-    def _require_open(self) -> None:
-        if self._closed:
-            raise RuntimeError("the session is closed")
+def same_settings(settings: Settings, _: Avatar) -> Settings:
+    """The `ViewPolicy` of a view that overrides nothing."""
+    return settings

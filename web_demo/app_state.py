@@ -59,7 +59,7 @@ class AppState:
         self, service: AvatarService, config: ServerConfig, folder: Path, port: int
     ) -> None:
         self.service, self.config, self._folder, self._port = service, config, folder, port
-        self.capacity = Capacity(config.max_calls)
+        self.capacity = Capacity(config.max_calls, config.processes)
         self._users: dict[str, User] = {}
         self.editor_user: User | None = None  # who must check the startup avatar's landmarks
         self._autosave_tasks: list[asyncio.Task[None]] = []

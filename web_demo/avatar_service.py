@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ..engine import Animator, Avatar, Session, Settings, characters
+from ..engine import Animator, Avatar, Settings, characters
 from ..engine.backend_selection import Backend, generator_for
 from ..engine.drivers.lip_shaper import LipShaper
 from ..engine.drivers.preview import preview_motions
 from ..engine.face.landmark_file import read_landmarks, require_single
 from ..engine.outputs.image import encode_image
+from ..engine.session import MultiViewSession, Throttle
 from ..engine.settings import ViewSettings, check_seed
 from ..engine.weights import Weights
-from ..kernels.inputs import BT601
 from .protocol import Json
 from .rigging import matte_in_subprocess, rig_in_subprocess, rig_upload
 
@@ -57,15 +57,14 @@ class AvatarEntry:
 class SessionFactory:
     """Creates sessions. Picklable, for worker processes, which load the weights again."""
 
-    session_type: type[Session]
+    session_type: type[MultiViewSession]
     seed: int | None
     weights: Weights
     backend: Backend
 
     def __call__(
-        self, avatar: Avatar, settings: Settings, /, *, live: bool, for_video: bool = False
-    ) -> Session:
-        """With `for_video`, frames go only to a video encoder, and a GPU may return YUV planes."""
+        self, avatar: Avatar, settings: Settings, live: bool, throttle: Throttle | None = None
+    ) -> MultiViewSession:
         return self.session_type(
             avatar,
             settings,
@@ -73,7 +72,7 @@ class SessionFactory:
             seed=self.seed,
             weights=self.weights,
             backend=self.backend,
-            yuv=BT601 if for_video else None,
+            throttle=throttle,
         )
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -81,7 +80,7 @@ class SessionFactory:
 
 
 def _unpickle_factory(
-    session_type: type[Session], seed: int | None, weights: Path, backend: Backend
+    session_type: type[MultiViewSession], seed: int | None, weights: Path, backend: Backend
 ) -> SessionFactory:
     return SessionFactory(session_type, seed, Weights.load(weights), backend)
 
@@ -93,7 +92,7 @@ class AvatarService:
     operator's saved settings. `startup_avatar` is the command line's image, for the operator only.
     """
 
-    session_type = Session  # Tests and benchmarks substitute an instrumented subclass.
+    session_type = MultiViewSession  # Tests and benchmarks substitute an instrumented subclass.
 
     def __init__(
         self,
@@ -130,6 +129,9 @@ class AvatarService:
 
     def find_built_in(self, avatar_id: str) -> AvatarEntry | None:
         return next((each for each in self.gallery if each.id == avatar_id), None)
+
+    def is_built_in(self, avatar: Avatar) -> bool:
+        return any(each.avatar is avatar for each in self.gallery)
 
     def keep_in_memory(self, entry: AvatarEntry) -> None:
         """Hold a strong reference to a recent entry. The libraries' caches hold weak references."""

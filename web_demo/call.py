@@ -6,201 +6,34 @@ import statistics
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, dataclass
+from contextlib import AbstractAsyncContextManager, closing
+from dataclasses import dataclass
+from functools import partial
 
-from ..engine import InputError
+from ..engine import InputError, Settings
 from ..engine.media import FPS
+from .avatar_service import SessionFactory
+from .capacity import Slot
 from .protocol import VERSION, ApiError, Json, Message, StartMessage, error_message
-from .stage.session import Act, NewSession, Part, Sound, acting
-from .stage.webcam import CameraFeed
+from .stage.independent import CallHost, IndependentStage
+from .stage.stage import Subscription
+from .stage.webcam import WebcamTracker
 from .tasks import run_until_first
 from .transport.base import TokenBucket, Transport
 from .transport.ice import IceSettings
 from .transport.webrtc import WebRtcTransport
 from .transport.websocket import MessageStream, WebSocketTransport
 
-LATE = 1 / FPS  # seconds after it was due, by when the next frame is due too
+LATE = 1 / FPS  # seconds past a frame's due time, when the next frame is due too
 _MAX_WAITING_BYTES = 120_000_000  # ten minutes of 48 kHz, as mono f32 or stereo s16
-_MAX_PENDING = 10_000  # utterances
-_MAX_CHANGES = 256
+_MAX_DEFERRED_REPLIES = 10_000
+_MAX_QUEUED_CHANGES = 256
 _CHANGE_RATE = 100  # a second
-_MAX_FPS, _FRAME_BURST = 1.2 * FPS, 8  # however fast a live call's sound comes
+_MAX_FPS, _FRAME_BURST = 1.2 * FPS, 8  # however fast a live call's audio comes
+_CAPTURE_HISTORY = 10 * FPS  # frames whose capture times are kept for the client's `shown`
 
-
-class CallHandler:
-    """One that does not `perform` only watches, as an overlay does."""
-
-    def __init__(self, line: Transport, act: Act, *, performs: bool) -> None:
-        self._line, self._act, self._part, self._session = line, act, act.part, act.session
-        self._camera = CameraFeed(act.part.see)
-        self._changes: asyncio.Queue[Message] = asyncio.Queue(_MAX_CHANGES)
-        self._after_frames: deque[tuple[int, Json]] = deque()  # each waits for the frame's index
-        self._sent_index, self._waiting_bytes = -1, 0
-        self._sees_face: bool | None = None
-        self._on_camera = False
-        self._delays: list[float] = []  # since the last report, as are the next two
-        self._screen_delays: list[float] = []
-        self._late = 0
-        self._handlers: dict[str, Callable[[Message], Awaitable[None]]] = {
-            "shown": self._shown,
-            "ping": self._ping,
-        }
-        if performs:
-            self._handlers |= {
-                "audio": self._audio,
-                "end": self._end,
-                "interrupt": self._interrupt,
-                "settings": self._settings,
-                "camera": self._see,
-            }
-
-    async def run(self) -> None:
-        """Until the client leaves, which raises `ConnectionError`."""
-        await self._line.accept(
-            {"type": "started", "version": VERSION, "fps": FPS, **self._state()}
-        )
-        await self._part.note_connected()
-        await run_until_first(
-            self._act.run(self._settled),
-            self._listen(),
-            self._play(),
-            self._direct(),
-            self._relay(),
-            self._report(),
-            self._camera.run(self._complain),
-        )
-
-    async def _listen(self) -> None:
-        while True:
-            data = await self._line.receive()
-            try:
-                message = Message.parse(data)
-                if not (handle := self._handlers.get(message.type)):
-                    known = ", ".join(self._handlers)
-                    raise InputError(f"type must be one of {known}, not {message.type!r:.40}")
-                await handle(message)
-            except InputError as error:
-                await self._complain(error)
-
-    async def _complain(self, error: InputError) -> None:
-        if isinstance(error, ApiError) and error.code == "flood":
-            raise error
-        await self._line.send_message(error_message(error, fatal=False))
-
-    async def _audio(self, message: Message) -> None:
-        samples, rate = message.audio()
-        if self._waiting_bytes + samples.nbytes > _MAX_WAITING_BYTES:
-            limit = _MAX_WAITING_BYTES // 10**6
-            raise InputError(
-                f"over {limit} MB of sound would be waiting: let some of it play first"
-            )
-        await self._act.hear(Sound(samples, rate))
-        self._waiting_bytes += 0 if self._act.live else samples.nbytes
-
-    async def _end(self, message: Message) -> None:
-        played = {"type": "played", "id": message.request_id()}
-        await self._tell_after(self._session.end_utterance(), played)
-
-    async def _interrupt(self, message: Message) -> None:
-        message.allow_only()
-        seconds, self._waiting_bytes = self._session.interrupt(), 0
-        last = self._session.end_utterance()  # the frame that may be on its way
-        while self._after_frames and self._after_frames[-1][0] > last:
-            self._after_frames.pop()
-        await self._tell_after(last, {"type": "interrupted", "seconds": round(seconds, 4)})
-
-    async def _settings(self, message: Message) -> None:
-        message.allow_only("settings", "avatar")
-        if self._changes.full():
-            raise ApiError("flood", f"settings may change {_CHANGE_RATE} times a second")
-        self._changes.put_nowait(message)
-
-    async def _see(self, message: Message) -> None:
-        message.allow_only("source")
-        source = message.get("source", str)
-        if not self._on_camera:
-            self._session.follow(None)  # Weights that cannot follow a face say so here.
-            await self._part.admit_camera()
-            self._on_camera = True
-        self._camera.receive(message.payload, source)
-
-    async def _shown(self, message: Message) -> None:
-        message.allow_only("index")
-        self._line.acknowledge(index := message.get("index", int, -1))
-        if (began := self._act.clock.began(index)) is not None:
-            self._screen_delays.append(time.monotonic() - began)
-
-    async def _ping(self, message: Message) -> None:
-        await self._line.send_message({"type": "pong", "id": message.request_id()})
-
-    async def _tell_after(self, index: int, message: Json) -> None:
-        if len(self._after_frames) >= _MAX_PENDING:
-            raise ApiError("flood", f"{_MAX_PENDING} utterances may be waiting")
-        self._after_frames.append((index, message))
-        await self._tell_what_is_due()
-
-    async def _tell_what_is_due(self) -> None:
-        while self._after_frames and self._after_frames[0][0] <= self._sent_index:
-            await self._line.send_message(self._after_frames.popleft()[1])
-
-    async def _play(self) -> None:
-        held_up_until, allowance = 0.0, TokenBucket(_MAX_FPS, _FRAME_BURST)
-        async for frame in self._act.frames():
-            left = await self._line.send_frame(frame, self._session.settings)
-            await allowance.consume(1)
-            # Time spent waiting for a slow client, or holding back a hasty one, is not lateness.
-            delay = left - max(frame.due, held_up_until)
-            if (now := time.monotonic()) - left > LATE / 2:
-                held_up_until = now
-            self._delays.append(delay)
-            self._late += int(delay / LATE)  # with the pictures that this makes it skip
-            self._sent_index = frame.index
-            self._waiting_bytes = max(self._waiting_bytes - frame.audio[: frame.spoken].nbytes, 0)
-            await self._tell_what_is_due()
-            if self._on_camera and self._session.sees_face != self._sees_face:
-                self._sees_face = self._session.sees_face
-                await self._line.send_message({"type": "face", "seen": self._sees_face})
-
-    async def _direct(self) -> None:
-        """Apart from `_listen`, so that the sound goes on while an avatar is loaded."""
-        allowance = TokenBucket(_CHANGE_RATE, _CHANGE_RATE)
-        while message := await self._changes.get():
-            try:
-                avatar, settings = message.get("avatar", str), message.get("settings", dict, {})
-                await self._part.change(avatar, settings)
-            except InputError as error:
-                await self._complain(error)
-            await allowance.consume(1)
-
-    async def _settled(self, asked: int, failure: InputError | None) -> None:
-        reply = {"type": "settings", **self._state()}
-        for _ in range(max(asked, 1)):
-            await self._line.send_message(error_message(failure, fatal=False) if failure else reply)
-
-    async def _relay(self) -> None:
-        while True:
-            await self._line.send_message(await self._act.notice())
-
-    async def _report(self) -> None:
-        last = time.monotonic()
-        while True:
-            await asyncio.sleep(1)
-            delays, shown, late = self._delays, self._screen_delays, self._late
-            self._delays, self._screen_delays, self._late = [], [], 0
-            seconds, last = time.monotonic() - last, time.monotonic()
-            sound_to_screen = statistics.median(shown) if shown else None
-            more = await self._part.report(max(len(delays), FPS, late), late, sound_to_screen)
-            stats = {"type": "stats", "fps": round(len(delays) / seconds, 1), "late": late}
-            stats["delayMs"] = round(1000 * statistics.median(delays or [0]), 1)
-            await self._line.send_message(stats | more)
-
-    def _state(self) -> Json:
-        return {"avatar": self._act.wanted.avatar_id, "settings": asdict(self._session.settings)}
-
-
-# MERGED:
-# Carrying one call from its start to its end, in whichever process it was given to.
-
+# Joins a stage. The argument says whether the client's audio sets the pace.
+Subscribe = Callable[[bool], AbstractAsyncContextManager[Subscription]]
 
 _log = logging.getLogger(__name__)
 
@@ -208,35 +41,240 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True, slots=True)
 class CallRequest:
     start: StartMessage
-    performs: bool = True  # False for an overlay, which only watches
     ice: IceSettings | None = None  # for WebRTC, with the addresses to listen on
 
 
+@dataclass(frozen=True, slots=True)
+class IndependentCall:
+    """A call that has a stage of its own. The object can be sent to a worker process."""
+
+    request: CallRequest
+    avatar_id: str
+    settings: Settings
+
+    async def run(
+        self, host: CallHost, stream: MessageStream | None, session_factory: SessionFactory
+    ) -> InputError | None:
+        def subscribe(live: bool) -> AbstractAsyncContextManager[Subscription]:
+            stage = IndependentStage(
+                host, session_factory, self.avatar_id, self.settings, live=live
+            )
+            return stage.subscribe(Slot(), is_caller=True, yuv=not stream)
+
+        return await run_call(self.request, host, stream, subscribe)
+
+
 async def run_call(
-    order: CallRequest, part: Part, wire: MessageStream | None, new_session: NewSession
+    request: CallRequest, host: CallHost, stream: MessageStream | None, subscribe: Subscribe
 ) -> InputError | None:
-    """It has a `wire` or an order with `ice`. Returns what ended it, unless the client left."""
-    line, failure = None, None
+    """Uses WebRTC if there is no `stream`. Returns the fatal error, or None if the client left."""
+    transport, failure = None, None
     try:
-        if wire:
-            line = WebSocketTransport(wire, order.start)
+        if stream:
+            transport = WebSocketTransport(stream, request.start)
         else:
-            line = WebRtcTransport(order.start, order.ice or IceSettings(), part.answer)
-        async with acting(part, new_session, live=line.live, for_video=not wire) as act:
-            await CallHandler(line, act, performs=order.performs).run()
+            transport = WebRtcTransport(request.start, request.ice or IceSettings(), host.answer)
+        async with subscribe(transport.live) as subscription:
+            await CallHandler(transport, subscription, host).run()
     except Exception as error:
         failure = client_error(error)
     finally:
-        if isinstance(line, WebRtcTransport):
-            await line.close(failure)
+        if isinstance(transport, WebRtcTransport):
+            await transport.close(failure)
     return failure
 
 
 def client_error(error: Exception) -> InputError | None:
-    """What to tell the client whose call this has ended."""
+    """The error to send to a client whose call `error` has ended."""
     if isinstance(error, ConnectionError):
         return None
     if isinstance(error, InputError):
         return error.with_traceback(None)
     _log.error("a call has failed", exc_info=error)
     return ApiError("internal", "The server has failed. Its log says how.")
+
+
+class CallHandler:
+    """Speaks the protocol of docs/protocol.md, on any transport."""
+
+    def __init__(self, transport: Transport, subscription: Subscription, host: CallHost) -> None:
+        self._transport, self._subscription, self._host = transport, subscription, host
+        self._stage, self._session = subscription.stage, subscription.stage.session
+        self._webcam = WebcamTracker(
+            partial(self._stage.follow, subscription),
+            lambda error: subscription.notify(error_message(error, fatal=False)),
+        )
+        self._changes: asyncio.Queue[Message] = asyncio.Queue(_MAX_QUEUED_CHANGES)
+        self._deferred: deque[tuple[int, Json]] = deque()  # replies, each behind a frame's index
+        self._sent_index, self._waiting_bytes = -1, 0
+        self._capture_times: dict[int, float] = {}  # by frame index, the oldest first
+        self._sees_face: bool | None = None
+        # Since the last `stats` message:
+        self._send_delays: list[float] = []
+        self._display_delays: list[float] = []
+        self._late_frames = 0
+        self._handlers: dict[str, Callable[[Message], Awaitable[None]]] = {
+            "shown": self._on_shown,
+            "ping": self._on_ping,
+        }
+        if subscription.is_caller:
+            self._handlers |= {
+                "audio": self._on_audio,
+                "end": self._on_end,
+                "interrupt": self._on_interrupt,
+                "settings": self._on_settings,
+                "camera": self._on_camera,
+            }
+
+    async def run(self) -> None:
+        """Runs until the client leaves, which raises `ConnectionError`."""
+        with closing(self._webcam):
+            started = {"type": "started", "version": VERSION, "fps": FPS}
+            await self._transport.accept(started | self._subscription.state())
+            self._subscription.mark_connected()
+            await run_until_first(
+                self._receive_messages(),
+                self._apply_changes(),
+                self._send_frames(),
+                self._send_notifications(),
+                self._send_stats(),
+                self._announce_drain(),
+            )
+
+    # From the client
+
+    async def _receive_messages(self) -> None:
+        while True:
+            data = await self._transport.receive()
+            try:
+                message = Message.parse(data)
+                if not (handle := self._handlers.get(message.type)):
+                    known = ", ".join(self._handlers)
+                    raise InputError(f"type must be one of {known}, not {message.type!r:.40}")
+                await handle(message)
+            except InputError as error:
+                await self._send_error(error)
+
+    async def _on_audio(self, message: Message) -> None:
+        samples, rate = message.audio()
+        if self._waiting_bytes + samples.nbytes > _MAX_WAITING_BYTES:
+            limit = _MAX_WAITING_BYTES // 10**6
+            raise InputError(
+                f"over {limit} MB of sound would be waiting: let some of it play first"
+            )
+        if self._is_voice:
+            await self._stage.push_audio(samples, rate)
+            self._waiting_bytes += 0 if self._stage.live else samples.nbytes
+
+    async def _on_end(self, message: Message) -> None:
+        played = {"type": "played", "id": message.request_id()}
+        await self._reply_after(self._session.end_utterance() if self._is_voice else -1, played)
+
+    async def _on_interrupt(self, message: Message) -> None:
+        message.allow_only()
+        seconds, last = 0.0, -1
+        if self._is_voice:
+            seconds, self._waiting_bytes = self._session.interrupt(), 0
+            last = self._session.end_utterance()  # the frame that may still be rendering
+        while self._deferred and self._deferred[-1][0] > last:
+            self._deferred.pop()
+        await self._reply_after(last, {"type": "interrupted", "seconds": round(seconds, 4)})
+
+    @property
+    def _is_voice(self) -> bool:
+        return self._stage.takes_audio_from(self._subscription)
+
+    async def _on_settings(self, message: Message) -> None:
+        message.allow_only("settings", "avatar")
+        if self._changes.full():
+            raise ApiError("flood", f"settings may change {_CHANGE_RATE} times a second")
+        self._changes.put_nowait(message)
+
+    async def _apply_changes(self) -> None:
+        """A task of its own, so that audio is still received while an avatar loads."""
+        bucket = TokenBucket(_CHANGE_RATE, _CHANGE_RATE)
+        while message := await self._changes.get():
+            try:
+                avatar_id, changes = message.get("avatar", str), message.get("settings", dict, {})
+                await self._stage.change(avatar_id, changes, self._subscription)
+            except InputError as error:
+                await self._send_error(error)
+            await bucket.consume(1)
+
+    async def _on_camera(self, message: Message) -> None:
+        message.allow_only("source")
+        source = message.get("source", str)
+        if not self._subscription.has_webcam:
+            await self._stage.admit_webcam(self._subscription)
+        if self._subscription is self._stage.leader:
+            self._webcam.offer(message.payload, source)
+
+    async def _on_shown(self, message: Message) -> None:
+        message.allow_only("index")
+        self._transport.acknowledge(index := message.get("index", int, -1))
+        if (captured_at := self._capture_times.get(index)) is not None:
+            self._display_delays.append(time.monotonic() - captured_at)
+
+    async def _on_ping(self, message: Message) -> None:
+        await self._transport.send_message({"type": "pong", "id": message.request_id()})
+
+    # To the client
+
+    async def _send_frames(self) -> None:
+        blocked_until, bucket = 0.0, TokenBucket(_MAX_FPS, _FRAME_BURST)
+        async for frame in self._subscription.frames():
+            if frame.captured_at is not None:
+                self._capture_times[frame.index] = frame.captured_at
+                if len(self._capture_times) > _CAPTURE_HISTORY:
+                    del self._capture_times[next(iter(self._capture_times))]
+            sent_at = await self._transport.send_frame(frame, self._subscription.settings)
+            await bucket.consume(1)
+            # Time spent in flow control or in the rate limiter is not the server's lateness.
+            delay = sent_at - max(frame.due, blocked_until)
+            if (now := time.monotonic()) - sent_at > LATE / 2:
+                blocked_until = now
+            self._send_delays.append(delay)
+            self._late_frames += int(delay / LATE)  # counts the frames that the delay skips
+            self._sent_index = frame.index
+            self._waiting_bytes = max(self._waiting_bytes - frame.audio[: frame.spoken].nbytes, 0)
+            await self._send_due_replies()
+            if self._subscription.has_webcam and self._session.sees_face != self._sees_face:
+                self._sees_face = self._session.sees_face
+                await self._transport.send_message({"type": "face", "seen": self._sees_face})
+
+    async def _reply_after(self, frame_index: int, reply: Json) -> None:
+        if len(self._deferred) >= _MAX_DEFERRED_REPLIES:
+            raise ApiError("flood", f"{_MAX_DEFERRED_REPLIES} utterances may be waiting")
+        self._deferred.append((frame_index, reply))
+        await self._send_due_replies()
+
+    async def _send_due_replies(self) -> None:
+        while self._deferred and self._deferred[0][0] <= self._sent_index:
+            await self._transport.send_message(self._deferred.popleft()[1])
+
+    async def _send_error(self, error: InputError) -> None:
+        if isinstance(error, ApiError) and error.code == "flood":
+            raise error
+        await self._transport.send_message(error_message(error, fatal=False))
+
+    async def _send_notifications(self) -> None:
+        async for message in self._subscription.messages():
+            await self._transport.send_message(message)
+
+    async def _send_stats(self) -> None:
+        last = time.monotonic()
+        while True:
+            await asyncio.sleep(1)
+            delays, shown, late = self._send_delays, self._display_delays, self._late_frames
+            self._send_delays, self._display_delays, self._late_frames = [], [], 0
+            seconds, last = time.monotonic() - last, time.monotonic()
+            self._subscription.display_delay = statistics.median(shown) if shown else None
+            await self._host.report_frames(max(len(delays), FPS, late), late)
+            stats = {"type": "stats", "fps": round(len(delays) / seconds, 1), "late": late}
+            stats["delayMs"] = round(1000 * statistics.median(delays or [0]), 1)
+            await self._transport.send_message(stats | self._stage.stats())
+
+    async def _announce_drain(self) -> None:
+        seconds = await self._host.wait_for_drain()
+        self._subscription.notify({"type": "draining", "seconds": seconds})
+        await asyncio.Future()  # The call goes on until the server ends it.

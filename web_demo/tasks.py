@@ -7,12 +7,9 @@ import threading
 from collections.abc import Coroutine, Iterable
 from typing import Any
 
-# MERGED:
-# Tasks that stand or fall together.
-
 
 async def run_until_first(*jobs: Coroutine[Any, Any, object]) -> None:
-    """Run the jobs until one of them ends, stop the rest, and raise whatever ended it."""
+    """Run the jobs until one of them ends, cancel the rest, and raise that job's error, if any."""
     tasks = [asyncio.create_task(job) for job in jobs]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -29,17 +26,13 @@ async def cancel_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
-# MERGED:
-# The lifetime of the server's child processes.
-
-
 def exit_with_parent() -> None:
     """Make this child process exit when its parent does, even by SIGKILL."""
     if (parent := multiprocessing.parent_process()) is None:
         return
 
-    def watch() -> None:
+    def wait_and_exit() -> None:
         parent.join()
         os._exit(1)  # The main thread may be in native code, or blocked on a pipe.
 
-    threading.Thread(target=watch, name="lipflap-parent-watch", daemon=True).start()
+    threading.Thread(target=wait_and_exit, name="lipflap-parent-watch", daemon=True).start()

@@ -63,6 +63,7 @@ class AudioBlock:
     rate: int  # Hz
     input_samples: int  # how many samples came from the caller; the rest is silence padding
     ends_utterance: bool = False
+    captured_at: float | None = None  # the time of a live block's first sample
 
     @property
     def pcm_format(self) -> tuple[object, ...]:

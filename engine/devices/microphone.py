@@ -17,6 +17,7 @@ import numpy as np
 from ..arrays import Floats
 from ..errors import InputError
 from ..media import FPS
+from ..playout import SilenceTimer
 from .capture import CaptureDevice, DeviceInfo, DeviceSelector, select_device
 
 _STALL_SECONDS = 0.12  # without audio, after which silence is inserted
@@ -49,16 +50,16 @@ class Microphone(CaptureDevice[tuple[Floats, int]]):
         super().__init__(_QUEUE_SIZE)
 
     async def __aiter__(self) -> AsyncIterator[tuple[Floats, int]]:
-        silence_due, silent_chunks = time.monotonic() + _STALL_SECONDS, 0
+        silence, silent_chunks = SilenceTimer(_STALL_SECONDS), 0
+        silence.reset(time.monotonic())
         while not self._closed.is_set():
-            if chunk := await self._next(silence_due - time.monotonic()):
+            if chunk := await self._next(silence.deadline - time.monotonic()):
                 silent_chunks = 0 if chunk[0].any() else silent_chunks + 1
                 if silent_chunks and silent_chunks % _SILENT_CHUNKS_PER_CHECK == 0:
                     await _require_permission(warn=silent_chunks == _SILENT_CHUNKS_PER_CHECK)
-                silence_due = time.monotonic() + _STALL_SECONDS
+                silence.reset(time.monotonic())
                 yield chunk
-            else:
-                silence_due = max(silence_due, time.monotonic() - _STALL_SECONDS) + 1 / FPS
+            elif silence.poll(time.monotonic()):
                 yield np.zeros((self._rate // FPS, self._channels), np.float32), self._rate
 
     def _open(self) -> None:

@@ -11,23 +11,22 @@ from .webcam import Webcam
 async def relay(
     session: Session, output: VirtualCamera, microphone: Microphone | None, webcam: Webcam | None
 ) -> None:
-    """Runs until it is cancelled. With a microphone, the session must be live."""
+    """Runs until cancelled. With a microphone, the session must be live."""
 
-    async def listen(microphone: Microphone) -> None:
+    async def push_audio(microphone: Microphone) -> None:
         async for pcm, rate in microphone:
             await session.push(pcm, rate)
 
-    async def watch(webcam: Webcam) -> None:
-        async for view in webcam:
-            session.watch(view)
+    async def track_face(webcam: Webcam) -> None:
+        async for image in webcam:
+            session.watch(image)
 
     try:
         async with asyncio.TaskGroup() as tasks:
             if microphone:
-                tasks.create_task(listen(microphone))
+                tasks.create_task(push_audio(microphone))
             if webcam:
-                tasks.create_task(watch(webcam))
-            async for frame in session:
-                output.send(frame.image)
-    except ExceptionGroup as faults:  # A command reports an `InputError` in one line, not a group.
-        raise faults.exceptions[0] from None
+                tasks.create_task(track_face(webcam))
+            await output.play(session)
+    except ExceptionGroup as errors:  # A command reports an `InputError` in one line, not a group.
+        raise errors.exceptions[0] from None

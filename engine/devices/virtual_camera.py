@@ -1,6 +1,9 @@
 """A camera that other programs see, fed through pyvirtualcam."""
 
+import asyncio
 import platform
+import threading
+from collections.abc import AsyncIterable
 from typing import Self
 
 import cv2
@@ -10,6 +13,7 @@ from ...kernels.inputs import BACKDROP
 from ..arrays import Pixels
 from ..avatar import Avatar
 from ..errors import InputError
+from ..frame import Frame
 from ..media import FPS
 from ..media.affine import letterbox
 from ..media.alpha import opaque
@@ -41,6 +45,8 @@ class VirtualCamera:
         self.width = round(width / _WIDTH_STEP) * _WIDTH_STEP
         self.height = self.width * 9 // 16
         self._alpha = alpha
+        self._closed = False
+        self._driver_lock = threading.Lock()  # A cancelled `play` may still be sending.
         pixel_format = pyvirtualcam.PixelFormat.RGBA if alpha else pyvirtualcam.PixelFormat.RGB
         try:
             self._camera = pyvirtualcam.Camera(
@@ -57,7 +63,9 @@ class VirtualCamera:
         self.close()
 
     def close(self) -> None:
-        self._camera.close()
+        with self._driver_lock:
+            self._camera.close()
+            self._closed = True
 
     def fit_settings(self, settings: Settings, avatar: Avatar | None = None) -> Settings:
         """`settings` changed so that frames fill this camera with no scaling or compositing."""
@@ -66,13 +74,21 @@ class VirtualCamera:
             settings = settings.changed(background=_BACKDROP_HEX)
         return settings.changed(size=self.width, aspect=self.width / self.height)
 
+    async def play(self, frames: AsyncIterable[Frame]) -> None:
+        """Show each frame as it comes. The conversion and the driver run off the event loop."""
+        async for frame in frames:
+            await asyncio.to_thread(self.send, frame.image)
+
     def send(self, image: Pixels) -> None:
         """Show an RGB or RGBA image. An image of another size is letterboxed."""
         if not self._alpha:
             image = opaque(image)
         elif image.shape[2] == 3:
             image = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2RGBA), np.uint8)
-        self._camera.send(letterbox(image, self.width, self.height))
+        image = letterbox(image, self.width, self.height)
+        with self._driver_lock:
+            if not self._closed:
+                self._camera.send(image)
 
 
 def _explain_failure(message: str, device: str | None, alpha: bool) -> str:

@@ -5,12 +5,12 @@ from lipflap.engine.pipeline import Pipeline
 
 @pytest.fixture
 def motions(monkeypatch):
-    """All that any puppet makes."""
-    made, move = [], Pipeline.step
+    """The result of every step of any `Pipeline`."""
+    recorded, step = [], Pipeline.step
 
-    def noted(*given):
-        made.append(move(*given))
-        return made[-1]
+    def recording_step(*arguments):
+        recorded.append(step(*arguments))
+        return recorded[-1]
 
-    monkeypatch.setattr(Pipeline, "step", noted)
-    return made
+    monkeypatch.setattr(Pipeline, "step", recording_step)
+    return recorded

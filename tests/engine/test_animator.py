@@ -25,7 +25,7 @@ def images(frames):
     return np.stack([frame.image for frame in frames])
 
 
-def sound(frames):
+def audio(frames):
     return np.concatenate([frame.audio for frame in frames])
 
 
@@ -36,11 +36,11 @@ def test_any_chunking_gives_the_same_frames(avatar, sentence, rate):
     whole, pieces = animate(avatar, [voice], rate), animate(avatar, np.split(voice, cuts), rate)
     assert [frame.index for frame in pieces] == list(range(51))
     assert np.array_equal(images(whole), images(pieces))
-    assert np.array_equal(sound(pieces)[: len(voice)], voice)
-    assert len(sound(pieces)) == 51 * rate // 25
+    assert np.array_equal(audio(pieces)[: len(voice)], voice)
+    assert len(audio(pieces)) == 51 * rate // 25
 
 
-def test_no_frame_depends_on_sound_past_its_look_ahead(avatar, sentence):
+def test_no_frame_depends_on_audio_past_its_look_ahead(avatar, sentence):
     changed = sentence.copy()
     changed[22 * BLOCK :] = sentence[: -22 * BLOCK][::-1]
     before, after = images(animate(avatar, [sentence])), images(animate(avatar, [changed]))
@@ -61,7 +61,7 @@ def test_one_seed_gives_one_video(avatar, sentence):
     assert not np.array_equal(first, other)
 
 
-def test_sound_is_taken_in_at_once_and_the_callers_buffer_is_free(avatar, sentence):
+def test_audio_is_taken_in_at_once_and_the_callers_buffer_is_free(avatar, sentence):
     animator, buffer = Animator(avatar, size=128), sentence.copy()
     animator.feed(buffer, 16000)
     buffer[:] = 0
@@ -81,11 +81,11 @@ def test_int16_stereo_moves_the_face_as_mono_floats_do_and_comes_back_untouched(
     stereo = np.column_stack([pcm, pcm])
     frames = animate(avatar, [stereo])
     assert np.array_equal(images(frames), images(animate(avatar, [pcm / np.float32(32768)])))
-    assert sound(frames).dtype == np.int16
-    assert np.array_equal(sound(frames)[: len(pcm)], stereo)
+    assert audio(frames).dtype == np.int16
+    assert np.array_equal(audio(frames)[: len(pcm)], stereo)
 
 
-def test_a_change_of_rate_and_form_keeps_the_time(avatar, sentence):
+def test_a_change_of_rate_and_format_keeps_the_time(avatar, sentence):
     animator = Animator(avatar, size=128)
     frames = list(animator.feed(sentence[:16320], 16000))
     frames += animator.feed(np.zeros((48000 - 960, 2), np.int16), 48000)
@@ -96,14 +96,14 @@ def test_a_change_of_rate_and_form_keeps_the_time(avatar, sentence):
 
 
 def test_samples_that_are_not_finite_count_as_silence(avatar, sentence):
-    broken, mended = sentence.copy(), sentence.copy()
-    broken[9000:9003], mended[9000:9003] = [np.nan, np.inf, -np.inf], 0
+    broken, repaired = sentence.copy(), sentence.copy()
+    broken[9000:9003], repaired[9000:9003] = [np.nan, np.inf, -np.inf], 0
     frames = animate(avatar, [broken])
-    assert np.array_equal(images(frames), images(animate(avatar, [mended])))
-    assert np.isfinite(sound(frames)).all()
+    assert np.array_equal(images(frames), images(animate(avatar, [repaired])))
+    assert np.isfinite(audio(frames)).all()
 
 
-def test_flush_gives_a_frame_for_any_sound_at_all_and_the_stream_goes_on(avatar):
+def test_flush_gives_a_frame_for_any_audio_at_all_and_the_stream_goes_on(avatar):
     animator = Animator(avatar, size=128)
     assert animator.flush() == []
     for index in range(2):
@@ -124,7 +124,7 @@ def test_flush_gives_a_frame_for_any_sound_at_all_and_the_stream_goes_on(avatar)
     ],
     ids=["int32", "bytes", "channels first", "low rate", "no rate"],
 )
-def test_unusable_sound_is_refused_by_feed_itself(avatar, pcm, rate, cause):
+def test_unusable_audio_is_refused_by_feed_itself(avatar, pcm, rate, cause):
     with pytest.raises(InputError, match=cause):
         Animator(avatar, size=128).feed(pcm, rate)
 
@@ -142,10 +142,10 @@ def test_importing_the_engine_loads_no_heavy_library():
     assert not {"torch", "mediapipe", "av"} & set(loaded.split())
 
 
-def test_the_default_seed_follows_the_picture_and_a_given_one_does_not(avatar, character):
+def test_the_default_seed_follows_the_image_and_a_given_one_does_not(avatar, character):
     def blinks(avatar, **seed):
-        takes = Animator(avatar, size=64, **seed).drive(np.zeros(12 * 16000, np.int16), 16000)
-        heights = np.array([mean_eye_height(take.motion.keypoints) for take in takes])
+        pending = Animator(avatar, size=64, **seed).drive(np.zeros(12 * 16000, np.int16), 16000)
+        heights = np.array([mean_eye_height(each.motion.keypoints) for each in pending])
         return np.flatnonzero(heights < 0.05 * heights.max()).tolist()
 
     assert blinks(avatar) == blinks(Avatar(avatar.portrait)) != blinks(character)

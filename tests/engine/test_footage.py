@@ -27,17 +27,17 @@ def write(path, milliseconds, turn=0, mirror=False):
 
 
 def shown(path):
-    return [round(picture[16, 16, 1] / 4) for picture in read_pictures(path)]
+    return [round(image[16, 16, 1] / 4) for image in read_pictures(path)]
 
 
-def test_each_picture_is_the_one_on_screen_in_the_middle_of_its_40_ms(tmp_path):
+def test_each_image_is_the_one_on_screen_in_the_middle_of_its_40_ms(tmp_path):
     times = [0, 10, 30, 50, 210, 230, 270, 310]
     path = write(tmp_path / "uneven.mkv", times)
     assert shown(path)[:8] == [1, 3, 3, 3, 3, 4, 5, 6]
     assert not has_audio(path)
 
 
-def test_a_second_at_50_fps_that_starts_late_gives_25_pictures(tmp_path):
+def test_a_second_at_50_fps_that_starts_late_gives_25_images(tmp_path):
     assert len(shown(write(tmp_path / "late.mp4", range(5000, 6000, 20)))) == 25
 
 
@@ -45,8 +45,8 @@ def test_a_second_at_50_fps_that_starts_late_gives_25_pictures(tmp_path):
 @pytest.mark.parametrize("mirror", [False, True])
 def test_a_video_turned_by_its_metadata_comes_upright(tmp_path, turn, mirror):
     stored = np.rot90(next(read_pictures(write(tmp_path / "plain.mp4", [0, 40]))), turn // 90)
-    picture = next(read_pictures(write(tmp_path / "phone.mp4", [0, 40], turn, mirror)))
-    assert np.array_equal(picture, stored[:, ::-1] if mirror else stored)
+    image = next(read_pictures(write(tmp_path / "phone.mp4", [0, 40], turn, mirror)))
+    assert np.array_equal(image, stored[:, ::-1] if mirror else stored)
 
 
 def test_wide_pixels_are_made_square(tmp_path):
@@ -69,7 +69,7 @@ def write_animation(path, delays):
 
 
 @pytest.mark.parametrize("suffix", ["webp", "avif", "gif", "png"])
-def test_an_animated_picture_plays_with_its_own_delays(tmp_path, suffix):
+def test_an_animated_image_plays_with_its_own_delays(tmp_path, suffix):
     path = write_animation(tmp_path / f"animation.{suffix}", [80, 40, 120, 80])
     assert shown(path) == [0, 0, 10, 20, 20, 20, 30, 30]
     assert not has_audio(path)

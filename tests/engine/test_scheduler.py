@@ -1,13 +1,12 @@
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
-from types import SimpleNamespace
 
 import pytest
 
 from lipflap.engine.scheduler import Scheduler
 
 
-class Later(Executor):
+class ManualExecutor(Executor):
     def __init__(self):
         self.work = []
 
@@ -19,7 +18,7 @@ class Later(Executor):
             self.work.pop(0)()
 
 
-class Echo:
+class FakeGenerator:
     def __init__(self, batch):
         self.max_batch, self.batches = batch, []
 
@@ -28,47 +27,47 @@ class Echo:
         return [f"{scene} at {6 // motion}" for scene, motion in batch]
 
 
-def submit(scheduler, generator, scene, move=lambda *_: 1):
-    return scheduler.submit(SimpleNamespace(generator=generator, scene=scene, move=move), [], None)
+def submit(scheduler, generator, scene, drive=lambda: 1):
+    return scheduler.submit(generator, lambda: (scene, drive()))
 
 
 @pytest.mark.parametrize(
-    ("most", "batches"), [(1, list("abcde")), (2, ["ab", "cd", "e"]), (64, ["abcde"])]
+    ("max_batch", "batches"), [(1, list("abcde")), (2, ["ab", "cd", "e"]), (64, ["abcde"])]
 )
-def test_frames_that_are_due_together_are_batched_as_the_generator_likes(most, batches):
-    workers, generator, other = Later(), Echo(most), Echo(most)
-    scheduler = Scheduler(workers)
+def test_frames_that_are_due_together_are_batched_up_to_the_generators_limit(max_batch, batches):
+    threads, generator, other = ManualExecutor(), FakeGenerator(max_batch), FakeGenerator(max_batch)
+    scheduler = Scheduler(threads)
     images = [submit(scheduler, other if scene == "x" else generator, scene) for scene in "abxcde"]
-    workers.run()
+    threads.run()
     assert (generator.batches, other.batches) == (batches, ["x"])
     assert [image.result(0) for image in images] == [f"{scene} at 6" for scene in "abxcde"]
 
 
-def test_a_frame_that_falls_due_while_others_are_being_moved_joins_their_batch():
-    workers, generator = Later(), Echo(64)
-    scheduler = Scheduler(workers)
+def test_a_frame_that_falls_due_while_others_are_being_driven_joins_their_batch():
+    threads, generator = ManualExecutor(), FakeGenerator(64)
+    scheduler = Scheduler(threads)
     submit(scheduler, generator, "a", lambda *_: submit(scheduler, generator, "b") and 1)
-    workers.run()
+    threads.run()
     submit(scheduler, generator, "c")
-    workers.run()
+    threads.run()
     assert generator.batches == ["ab", "c"]
 
 
-@pytest.mark.parametrize("most", [1, 64])
-@pytest.mark.parametrize("fault", [lambda *_: 1 // 0, lambda *_: 0], ids=["moving", "drawing"])
-def test_a_fault_harms_only_its_own_frame(fault, most):
-    workers, generator = Later(), Echo(most)
-    scheduler = Scheduler(workers)
+@pytest.mark.parametrize("max_batch", [1, 64])
+@pytest.mark.parametrize("fault", [lambda *_: 1 // 0, lambda *_: 0], ids=["driving", "rendering"])
+def test_a_fault_harms_only_its_own_frame(fault, max_batch):
+    threads, generator = ManualExecutor(), FakeGenerator(max_batch)
+    scheduler = Scheduler(threads)
     first, broken = submit(scheduler, generator, "a"), submit(scheduler, generator, "b", fault)
     last = submit(scheduler, generator, "c")
-    workers.run()
+    threads.run()
     assert (first.result(0), last.result(0)) == ("a at 6", "c at 6")
     with pytest.raises(ZeroDivisionError):
         broken.result(0)
 
 
 def test_no_frame_is_lost_among_many_threads():
-    with ThreadPoolExecutor(4) as workers, ThreadPoolExecutor(4) as sessions:
-        ask = partial(submit, Scheduler(workers), Echo(4))
-        images = sessions.map(lambda scene: ask(str(scene)).result(10), range(500))
+    with ThreadPoolExecutor(4) as threads, ThreadPoolExecutor(4) as sessions:
+        submit_scene = partial(submit, Scheduler(threads), FakeGenerator(4))
+        images = sessions.map(lambda scene: submit_scene(str(scene)).result(10), range(500))
         assert list(images) == [f"{scene} at 6" for scene in range(500)]

@@ -20,12 +20,12 @@ def gaps(motions):
 
 
 def play(animator, speech, first, last):
-    """Feeds the sound of these frames."""
+    """Feeds the audio of these frames."""
     return list(animator.feed(speech[0][640 * first : 640 * last], 16000))
 
 
 @pytest.mark.parametrize(
-    ("name", "value", "told"),
+    ("name", "value", "message"),
     [
         ("size", 256.5, "whole number"),
         ("size", "256", "size must be from 16 to 2048"),
@@ -42,8 +42,8 @@ def play(animator, speech, first, last):
         ("self", 1, "no setting 'self'"),
     ],
 )
-def test_a_bad_setting_is_refused_by_name_in_one_short_line(name, value, told):
-    with pytest.raises(InputError, match=told) as error:
+def test_a_bad_setting_is_refused_by_name_in_one_short_line(name, value, message):
+    with pytest.raises(InputError, match=message) as error:
         Settings().changed(**{name: value})
     assert len(str(error.value)) < 200
     assert "\n" not in str(error.value)
@@ -54,7 +54,7 @@ def test_settings_survive_json():
     assert Settings().changed(**json.loads(json.dumps(asdict(settings)))) == settings
 
 
-def test_a_new_shot_or_avatar_takes_over_mid_word_with_the_same_motion(
+def test_a_new_view_or_avatar_takes_over_mid_word_with_the_same_motion(
     avatar, character, speech, motions
 ):
     play(Animator(avatar, size=32), speech, 0, 70)
@@ -114,15 +114,17 @@ def test_the_rate_of_blinks_follows_its_scale(avatar, motions):
     assert counts[0] == 0 < 2 * counts[1] < counts[2]
 
 
-def test_a_session_goes_on_while_a_shot_is_staged_and_the_last_change_wins(avatar, monkeypatch):
-    stage, release = Pipeline.stage, threading.Event()
-    monkeypatch.setattr(Pipeline, "stage", lambda *given: release.wait(60) and stage(*given))
+def test_a_session_goes_on_while_a_view_is_prepared_and_the_last_change_wins(avatar, monkeypatch):
+    prepare, release = Pipeline.prepare_view, threading.Event()
 
     async def run():
         async with Session(avatar, size=32) as session:
+            monkeypatch.setattr(
+                Pipeline, "prepare_view", lambda *given: release.wait(60) and prepare(*given)
+            )
             await session.push(np.ones(160_000, np.int16), 8000)
-            wishes = ({"size": 48}, {"size": 64}, {"mute": True})
-            changes = [asyncio.create_task(session.change(**wish)) for wish in wishes]
+            requests = ({"size": 48}, {"size": 64}, {"mute": True})
+            changes = [asyncio.create_task(session.change(**request)) for request in requests]
             meanwhile = [await anext(session) for _ in range(3)][-1]
             changes.pop(0).cancel()
             release.set()
@@ -133,10 +135,10 @@ def test_a_session_goes_on_while_a_shot_is_staged_and_the_last_change_wins(avata
     assert (len(meanwhile.image), meanwhile.audio.any(), len(after.image)) == (32, False, 64)
 
 
-def test_a_session_whose_staging_fails_keeps_what_it_had(avatar, character, monkeypatch):
+def test_a_session_whose_preparation_fails_keeps_what_it_had(avatar, character, monkeypatch):
     async def run():
         async with Session(avatar, size=32) as session:
-            monkeypatch.setattr(Pipeline, "stage", lambda *_: 1 / 0)
+            monkeypatch.setattr(Pipeline, "prepare_view", lambda *_: 1 / 0)
             with pytest.raises(ZeroDivisionError):
                 await session.change(character, size=64)
             assert (session.avatar, session.settings) == (avatar, Settings(32))
@@ -146,7 +148,7 @@ def test_a_session_whose_staging_fails_keeps_what_it_had(avatar, character, monk
 
 
 @pytest.mark.parametrize(
-    ("wishes", "failed", "shown", "size"),
+    ("requests", "failed", "shown", "size"),
     [
         (["bad", "good"], [False, False], "good", 32),
         (["bad", "bad"], [True, True], "first", 32),
@@ -155,18 +157,23 @@ def test_a_session_whose_staging_fails_keeps_what_it_had(avatar, character, monk
     ],
 )
 def test_a_change_that_fails_takes_no_overlapping_one_with_it(
-    avatar, character, monkeypatch, wishes, failed, shown, size
+    avatar, character, monkeypatch, requests, failed, shown, size
 ):
-    avatars, stage = {"first": avatar, "good": character, "bad": copy(character)}, Pipeline.stage
+    avatars, prepare = (
+        {"first": avatar, "good": character, "bad": copy(character)},
+        Pipeline.prepare_view,
+    )
     monkeypatch.setattr(
-        Pipeline, "stage", lambda *given: 1 / 0 if avatars["bad"] in given else stage(*given)
+        Pipeline,
+        "prepare_view",
+        lambda *given: 1 / 0 if avatars["bad"] in given else prepare(*given),
     )
 
     async def run():
         async with Session(avatar, size=32) as session:
             changes = [
-                session.change(size=64) if wish == "size" else session.change(avatars[wish])
-                for wish in wishes
+                session.change(size=64) if request == "size" else session.change(avatars[request])
+                for request in requests
             ]
             results = await asyncio.gather(*changes, return_exceptions=True)
             assert [isinstance(result, ZeroDivisionError) for result in results] == failed
@@ -177,13 +184,19 @@ def test_a_change_that_fails_takes_no_overlapping_one_with_it(
 
 
 def test_an_avatar_chosen_while_another_is_failing_is_the_one_shown(avatar, character, monkeypatch):
-    bad, stage, began, release = copy(avatar), Pipeline.stage, threading.Event(), threading.Event()
+    bad, prepare, began, release = (
+        copy(avatar),
+        Pipeline.prepare_view,
+        threading.Event(),
+        threading.Event(),
+    )
 
-    def failing(puppet, wanted, shot):
-        began.set()
-        return release.wait(60) and 1 / 0 if wanted is bad else stage(puppet, wanted, shot)
+    def failing(pipeline, chosen, *view):
+        if chosen is bad:
+            began.set()
+        return release.wait(60) and 1 / 0 if chosen is bad else prepare(pipeline, chosen, *view)
 
-    monkeypatch.setattr(Pipeline, "stage", failing)
+    monkeypatch.setattr(Pipeline, "prepare_view", failing)
 
     async def run():
         async with Session(avatar, size=32) as session:
@@ -214,7 +227,7 @@ def test_landmarks_given_for_one_avatar_do_not_shape_the_next(avatar, character,
     assert np.array_equal(*np.split(np.array([motion.keypoints for motion in motions]), 2))
 
 
-def test_a_drawing_speaks_in_its_own_manner_again_once_landmarks_stop(character, speech, motions):
+def test_a_drawing_gets_its_lip_shaping_back_once_landmarks_stop(character, speech, motions):
     for watched in (0, 1):
         animator = Animator(character, size=32)
         for _ in range(watched):

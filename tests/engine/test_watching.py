@@ -6,8 +6,9 @@ import threading
 import numpy as np
 import pytest
 
-from lipflap.engine import Animator, Session, camera
+from lipflap.engine import Animator, Session
 from lipflap.engine.face import layout
+from lipflap.engine.face.capture import FaceCapture
 from lipflap.engine.face.layout import lip_gap
 from lipflap.engine.motion import SHIFT_X
 from lipflap.engine.performances import reenacted, spoken
@@ -29,9 +30,9 @@ def test_a_lost_face_eases_to_idle_and_comes_back_without_a_jump(avatar, motions
 
 
 def test_the_camera_can_move_the_head_while_the_voice_moves_the_lips(avatar, speech, motions):
-    sound, views = [(speech[0][:32000], 16000)], [leaning(avatar, 0)] + [leaning(avatar, 0.3)] * 49
-    list(spoken(Animator(avatar, size=64), sound))
-    list(spoken(Animator(avatar, size=64), sound, views))
+    audio, views = [(speech[0][:32000], 16000)], [leaning(avatar, 0)] + [leaning(avatar, 0.3)] * 49
+    list(spoken(Animator(avatar, size=64), audio))
+    list(spoken(Animator(avatar, size=64), audio, views))
     alone, both = motions[:50], motions[50:]
     assert [motion.pose[SHIFT_X] for motion in both[1:]] == pytest.approx([0.3] * 49, abs=0.02)
     assert max(lip_gap(motion.keypoints) for motion in both) > 0.05
@@ -39,26 +40,26 @@ def test_the_camera_can_move_the_head_while_the_voice_moves_the_lips(avatar, spe
         assert np.array_equal(one.keypoints[layout.INNER_LIPS], other.keypoints[layout.INNER_LIPS])
 
 
-def test_a_drawing_opens_its_mouth_as_the_person_in_the_pictures_does(
+def test_a_drawing_opens_its_mouth_as_the_person_in_the_video_does(
     avatar, character, footage, speech, motions
 ):
     list(spoken(Animator(avatar, size=64), [(speech[0][:32000], 16000)]))
     list(reenacted(Animator(character, size=64, lips="camera"), footage))
-    real, made = np.reshape([lip_gap(motion.keypoints) for motion in motions[-100:]], (2, 50))
-    assert np.corrcoef(real, made)[0, 1] > 0.8
+    real, generated = np.reshape([lip_gap(motion.keypoints) for motion in motions[-100:]], (2, 50))
+    assert np.corrcoef(real, generated)[0, 1] > 0.8
 
 
 def test_a_session_tracks_off_the_loop_and_only_the_newest_view(avatar, monkeypatch):
     tracked, began, go_on = [], threading.Event(), threading.Event()
-    track = camera.FaceCapture.__call__
+    track = FaceCapture.__call__
 
-    def slowly(watcher, mesh):
+    def track_slowly(capture, mesh):
         tracked.append(mesh)
         began.set()
         go_on.wait(60)
-        return track(watcher, mesh)
+        return track(capture, mesh)
 
-    monkeypatch.setattr(camera.FaceCapture, "__call__", slowly)
+    monkeypatch.setattr(FaceCapture, "__call__", track_slowly)
 
     async def watch():
         async with asyncio.timeout(60), Session(avatar, size=64, lips="camera") as session:
@@ -84,7 +85,7 @@ def test_after_a_cut_the_head_stays_in_its_place(avatar, footage):
     animator = Animator(avatar, size=64, lips="camera")
     for view in [*footage[:6], *wide]:
         animator.watch(view)
-    poses = [take.motion.pose for take in animator.drive(np.zeros(13 * 640, np.int16), 16000)]
+    poses = [pending.motion.pose for pending in animator.drive(np.zeros(13 * 640, np.int16), 16000)]
     assert len(poses) == 12
     assert abs(np.array(poses)).max() < 0.15
 
@@ -97,7 +98,7 @@ def shifts_while_leaning(avatar, interruption):
         if step == 4:
             interruption(animator)
         animator.watch(leaning(avatar, lean))
-        shifts += [take.motion.pose[SHIFT_X] for take in animator.drive(silence, 16000)]
+        shifts += [pending.motion.pose[SHIFT_X] for pending in animator.drive(silence, 16000)]
     return np.array(shifts)[[3, 5, 7]]
 
 

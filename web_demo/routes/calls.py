@@ -1,9 +1,9 @@
-"""`/calls` and `/overlay/call`: admission, each call's task, and draining at shutdown."""
+"""`/calls` and `/overlay/call`: admitting calls, choosing where each runs, and ending them."""
 
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +12,12 @@ from aiohttp import web
 from ...engine import InputError
 from ..app_state import AppState, User
 from ..auth import authenticate_viewer
-from ..call import CallRequest, client_error
-from ..capacity import Slot
-from ..protocol import ApiError, Json, Message, StartMessage, parse_json_object
-from ..stage.overlay import OverlayShot
-from ..stage.stage import Stage, Subscription, changed
+from ..call import CallRequest, IndependentCall, client_error, run_call
+from ..capacity import call_cost
+from ..protocol import ApiError, Message, StartMessage, parse_json_object
+from ..stage.independent import CallHost
+from ..stage.overlay import OverlayPolicy
+from ..stage.stage import Subscription, apply_changes
 from ..tasks import cancel_all
 from ..transport.websocket import WebSocketStream
 from ..workers.pool import WorkerPool
@@ -27,148 +28,161 @@ START_TIMEOUT = 10  # seconds for a WebSocket to send its `start`
 class CallRouter:
     def __init__(self, app_state: AppState) -> None:
         self._app_state, self._capacity = app_state, app_state.capacity
-        self._crew = WorkerPool(app_state.service, app_state.capacity, app_state.config.processes)
+        self._pool = WorkerPool(app_state.service, app_state.capacity, app_state.config.processes)
         self._tasks: dict[asyncio.Task[None], bool] = {}  # whether a drain waits for each
-        self._bookings: set[Subscription] = set()
-        self._webrtc_calls: dict[tuple[str, str], asyncio.Task[None]] = {}  # by user and id
+        self._webrtc_calls: dict[tuple[str, str], asyncio.Task[None]] = {}  # by user and call id
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            web.get("/calls", self._accept_websocket),
-            web.post("/calls", self._accept_webrtc),
-            web.delete("/calls/{id}", self._hang_up_webrtc),
-            web.get("/overlay/call", self._accept_overlay),
+            web.get("/calls", self._open_websocket_call),
+            web.post("/calls", self._open_webrtc_call),
+            web.delete("/calls/{id}", self._end_webrtc_call),
+            web.get("/overlay/call", self._open_overlay),
         ]
 
     async def drain(self, seconds: float) -> None:
-        """Take no more calls, and give those that are running this long to end."""
-        self._capacity.draining = True
-        for booking in self._bookings:
-            booking.direct({"type": "draining", "seconds": seconds})
-        if awaited := [task for task, blocks_drain in self._tasks.items() if blocks_drain]:
-            await asyncio.wait(awaited, timeout=seconds)
+        """Take no more calls, and give the running calls this long to end."""
+        self._capacity.drain(seconds)
+        if calls := [task for task, is_awaited in self._tasks.items() if is_awaited]:
+            await asyncio.wait(calls, timeout=seconds)
 
     async def close(self) -> None:
-        self._capacity.draining = True
+        self._capacity.drain(0)
         await cancel_all(self._tasks)
-        await self._crew.close()
+        await self._pool.close()
 
-    async def _accept_websocket(self, request: web.Request) -> web.StreamResponse:
-        return await self._upgrade(request, self._app_state.user(request), True)
+    # WebSocket
 
-    async def _accept_overlay(self, request: web.Request) -> web.StreamResponse:
-        user = self._app_state.user_named(
-            authenticate_viewer(request, self._app_state.config.tokens)
-        )
+    async def _open_websocket_call(self, request: web.Request) -> web.StreamResponse:
+        return await self._upgrade(request, self._app_state.user(request), is_overlay=False)
+
+    async def _open_overlay(self, request: web.Request) -> web.StreamResponse:
+        name = authenticate_viewer(request, self._app_state.config.tokens)
+        user = self._app_state.user_named(name)
         try:
-            return await self._upgrade(request, user, False)
+            return await self._upgrade(request, user, is_overlay=True)
         except ApiError as error:
-            user.stage.overlays.note_refusal(error)
+            user.stage.overlays.record_refusal(error)
             raise
 
     async def _upgrade(
-        self, request: web.Request, user: User, performs: bool
+        self, request: web.Request, user: User, *, is_overlay: bool
     ) -> web.StreamResponse:
-        socket, seat = WebSocketStream(request), user.stage.new_seat()
-        self._capacity.reserve(
-            {seat: 1}
-        )  # before the upgrade, so that a balancer can try elsewhere
+        stream, host = WebSocketStream(request), self._new_host(user)
+        # A refusal before the upgrade is an HTTP 503, on which a load balancer can try elsewhere.
+        self._capacity.reserve({host.slot: 1})
         try:
-            await socket.response.prepare(request)
-            await asyncio.wait(
-                [self._spawn(self._run_websocket_call(socket, user, seat, performs), performs)]
-            )
+            await stream.response.prepare(request)
+            call = self._run_websocket(stream, user, host, is_overlay)
+            await asyncio.wait([self._spawn(call, drain_waits=not is_overlay)])
         except ConnectionError:  # The client left before the upgrade.
             raise web.HTTPRequestTimeout from None
         finally:
-            self._capacity.release(seat)
-        return socket.response
+            self._capacity.release(host.slot)
+        return stream.response
 
-    async def _run_websocket_call(
-        self, socket: WebSocketStream, user: User, seat: Slot, performs: bool
+    async def _run_websocket(
+        self, stream: WebSocketStream, user: User, host: CallHost, is_overlay: bool
     ) -> None:
         failure = None
         try:
             try:
                 async with asyncio.timeout(START_TIMEOUT):
-                    start = StartMessage.from_message(Message.parse(await socket.receive()))
+                    start = StartMessage.from_message(Message.parse(await stream.receive()))
             except TimeoutError:
                 raise InputError(f"start must be sent within {START_TIMEOUT} s") from None
-            if not performs:
-                start = replace(start, live=True, sound=False)
-            async with self._booked(start, user, seat, performs) as booking:
-                failure = await self._crew.carry(CallRequest(start, performs), booking, socket)
+            run = self._run_overlay if is_overlay else self._run_call
+            failure = await run(CallRequest(start), user, host, stream)
         except Exception as error:
             failure = client_error(error)
         finally:
-            if failure and not performs:
-                user.stage.overlays.note_refusal(failure)
-            await socket.close(failure)
+            self._capacity.release(host.slot)  # The closing handshake may take seconds.
+            if failure and is_overlay:
+                user.stage.overlays.record_refusal(failure)
+            await stream.close(failure)
 
-    async def _accept_webrtc(self, request: web.Request) -> web.Response:
+    # WebRTC
+
+    async def _open_webrtc_call(self, request: web.Request) -> web.Response:
         user, config = self._app_state.user(request), self._app_state.config
         start = StartMessage.from_message(Message(parse_json_object(await request.read())))
         local_address = request.get_extra_info("sockname", ["127.0.0.1"])[0]
         ice = config.ice.for_call(local_address, hosted=not config.is_personal)
-        started: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
-        key = user.name, secrets.token_hex(8)
-        task = self._spawn(self._run_webrtc_call(CallRequest(start, ice=ice), user, started), True)
+        host, key = self._new_host(user), (user.name, secrets.token_hex(8))
+        task = self._spawn(self._run_webrtc(CallRequest(start, ice), user, host), drain_waits=True)
         self._webrtc_calls[key] = task
         task.add_done_callback(lambda _: self._webrtc_calls.pop(key))
-        return web.json_response(await started | {"id": key[1]})
+        return web.json_response(await host.answered | {"id": key[1]})
 
-    async def _hang_up_webrtc(self, request: web.Request) -> web.Response:
-        """Hang up by HTTP, for a peer with no UDP path. Replies once the capacity is free."""
-        if task := self._webrtc_calls.get(
-            (self._app_state.user(request).name, request.match_info["id"])
-        ):
+    async def _end_webrtc_call(self, request: web.Request) -> web.Response:
+        """A peer that has lost UDP cannot hang up. The reply comes once its slot is free."""
+        key = self._app_state.user(request).name, request.match_info["id"]
+        if task := self._webrtc_calls.get(key):
             await cancel_all([task])
         return web.json_response({})
 
-    async def _run_webrtc_call(
-        self, order: CallRequest, user: User, started: asyncio.Future[Json]
-    ) -> None:
+    async def _run_webrtc(self, request: CallRequest, user: User, host: CallHost) -> None:
         failure = None
         try:
-            async with self._booked(order.start, user, user.stage.new_seat(), True) as booking:
-                booking.on_answer = started.set_result
-                failure = await self._crew.carry(order, booking, None)
+            failure = await self._run_call(request, user, host, None)
         except Exception as error:
             failure = client_error(error)
         finally:
-            if not started.done():
-                started.set_exception(failure or ApiError("full", "The server is stopping."))
+            self._capacity.release(host.slot)
+            if not host.answered.done():
+                host.answered.set_exception(failure or ApiError("full", "The server is stopping."))
 
-    @asynccontextmanager
-    async def _booked(
-        self, start: StartMessage, user: User, seat: Slot, performs: bool
-    ) -> AsyncIterator[Subscription]:
-        if performs:
-            booked = (await self._stage_for(start, user, seat)).booked(seat, performs=True)
-        else:
-            shot = OverlayShot.of(start, has_key=bool(self._app_state.config.tokens))
-            booked = user.stage.overlays.booked(seat, shot)
-        async with booked as booking:
-            self._bookings.add(booking)
-            try:
-                yield booking
-            finally:
-                self._bookings.remove(booking)
+    # Either transport
 
-    async def _stage_for(self, start: StartMessage, user: User, seat: Slot) -> Stage:
+    async def _run_call(
+        self, request: CallRequest, user: User, host: CallHost, stream: WebSocketStream | None
+    ) -> InputError | None:
+        """A stage call stays in this process, with the stage. Any other call goes to the pool."""
+        start, slot = request.start, host.slot
         if start.query:
             raise InputError("query is for an overlay; a call takes settings")
         if start.stage:
             if start.avatar or start.settings:
                 await user.stage.change(start.avatar, start.settings)
-            return user.stage
-        if seat.reserved:  # It was given before the call said that it is not the stage's.
-            self._capacity.release(seat)
-            seat.reserved = False
-        settings = changed(self._app_state.service.settings, start.settings)
-        return Stage(user.library, self._capacity, start.avatar or user.stage.avatar_id, settings)
+            subscription = user.stage.subscribe(slot, is_caller=True, yuv=not stream)
+            return await self._run_here(request, host, stream, subscription)
+        if slot.guaranteed:  # The guarantee is only for the user's stage.
+            self._capacity.release(slot)
+            slot.guaranteed = False
+        settings = apply_changes(self._app_state.service.settings, start.settings)
+        self._capacity.reserve({slot: call_cost(settings)})
+        call = IndependentCall(request, start.avatar or user.stage.avatar_id, settings)
+        return await self._pool.run(call, host, stream)
 
-    def _spawn(self, job: Coroutine[Any, Any, None], blocks_drain: bool) -> asyncio.Task[None]:
-        self._tasks[task := asyncio.create_task(job)] = blocks_drain
+    async def _run_overlay(
+        self, request: CallRequest, user: User, host: CallHost, stream: WebSocketStream
+    ) -> InputError | None:
+        service, start = self._app_state.service, replace(request.start, live=True, sound=False)
+        has_key = bool(self._app_state.config.tokens)
+        policy = OverlayPolicy.of(start, lambda avatar: has_key and not service.is_built_in(avatar))
+        subscription = user.stage.overlays.subscribe(host.slot, policy)
+        return await self._run_here(CallRequest(start), host, stream, subscription)
+
+    async def _run_here(
+        self,
+        request: CallRequest,
+        host: CallHost,
+        stream: WebSocketStream | None,
+        subscription: AbstractAsyncContextManager[Subscription],
+    ) -> InputError | None:
+        @asynccontextmanager
+        async def subscribe(_live: bool) -> AsyncIterator[Subscription]:
+            async with subscription as entered:
+                if not host.slot.guaranteed:  # The next independent call may need a worker now.
+                    self._pool.spawn_if_busy()
+                yield entered
+
+        return await run_call(request, host, stream, subscribe)
+
+    def _new_host(self, user: User) -> CallHost:
+        return CallHost(user.library, self._capacity, user.stage.new_slot())
+
+    def _spawn(self, job: Coroutine[Any, Any, None], *, drain_waits: bool) -> asyncio.Task[None]:
+        self._tasks[task := asyncio.create_task(job)] = drain_waits
         task.add_done_callback(self._tasks.pop)
         return task

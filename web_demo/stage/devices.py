@@ -3,55 +3,54 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 
-from ...engine import InputError, Settings
-from ..avatar_service import AvatarEntry
+from ...engine import InputError
 from ..capacity import Slot
 from ..protocol import Json
-from ..tasks import cancel_all, run_until_first
-from .session import Act, NewSession, Sound, acting
+from ..tasks import cancel_all
 from .stage import Stage
 
-Work = Callable[[], Awaitable[None]]
+DeviceLoop = Callable[[], Awaitable[None]]  # runs an open device until it is cancelled
 
 _log = logging.getLogger(__name__)
 
 
-class Switch:
-    """Keeps a device at work while it is on. `opened` takes a device's name, or None for any."""
+class DeviceSwitch:
+    """Runs a device while the switch is on. `open_device` takes a name, or None for the default."""
 
     def __init__(
         self,
-        opened: Callable[[str | None], AbstractAsyncContextManager[Work]],
+        open_device: Callable[[str | None], AbstractAsyncContextManager[DeviceLoop]],
         on_change: Callable[[], None],
     ) -> None:
-        self.on, self.device, self.problem = False, None, None
-        self._opened, self._on_change = opened, on_change
+        self.on = False
+        self.device: str | None = None
+        self.problem: str | None = None
+        self._open_device, self._on_change = open_device, on_change
         self._tasks: list[asyncio.Task[None]] = []
-        self._switching = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     def state(self) -> Json:
         return {"on": self.on, "device": self.device, "problem": self.problem}
 
     async def set(self, on: bool, device: str | None) -> None:
-        """If it cannot be turned on, it stays off and has a `problem`."""
-        async with self._switching:
+        """A device that cannot be opened stays off, and has a `problem`."""
+        async with self._lock:
             if not (on and self.on and device == self.device):
                 await cancel_all(self._tasks)
-                self.device, self.problem, tried = device, None, asyncio.Event()
-                self._tasks = [asyncio.create_task(self._run(tried))] if on else []
+                self.device, self.problem, attempted = device, None, asyncio.Event()
+                self._tasks = [asyncio.create_task(self._run(attempted))] if on else []
                 if on:
-                    await tried.wait()
+                    await attempted.wait()
 
-    async def _run(self, tried: asyncio.Event) -> None:
+    async def _run(self, attempted: asyncio.Event) -> None:
         try:
-            async with self._opened(self.device) as work:
+            async with self._open_device(self.device) as run_device:
                 self.on = True
-                tried.set()
+                attempted.set()
                 self._on_change()
-                await work()
+                await run_device()
         except InputError as error:
             self.problem = str(error)
         except Exception as error:
@@ -59,63 +58,42 @@ class Switch:
             self.problem = f"the device has failed ({error})"
         finally:
             self.on = False
-            tried.set()
+            attempted.set()
             self._on_change()
 
 
 @asynccontextmanager
-async def microphone(hear: Callable[[Sound], None], device: str | None) -> AsyncIterator[Work]:
+async def open_microphone(stage: Stage, device: str | None) -> AsyncIterator[DeviceLoop]:
     from ...engine.devices.microphone import Microphone
 
-    async def listen() -> None:
-        async for samples, rate in source:
-            hear(Sound(samples, rate))
+    async def push_audio() -> None:
+        async for samples, rate in microphone:
+            await stage.push_audio(samples, rate)
 
-    source = await asyncio.to_thread(Microphone, device)
+    microphone = await asyncio.to_thread(Microphone, device)
     try:
-        yield listen
+        yield push_audio
     finally:
-        await asyncio.to_thread(source.close)
+        await asyncio.to_thread(microphone.close)
 
 
 @asynccontextmanager
-async def virtual_camera(
-    stage: Stage, new_seat: Callable[[], Slot], new_session: NewSession, device: str | None
-) -> AsyncIterator[Work]:
+async def open_virtual_camera(
+    stage: Stage, new_slot: Callable[[], Slot], device: str | None
+) -> AsyncIterator[DeviceLoop]:
     from ...engine.devices.virtual_camera import VirtualCamera
 
-    async def show(act: Act) -> None:
-        async for frame in act.frames():
-            await asyncio.wrap_future(thread.submit(camera.send, frame.image))
-
-    async def settled(_: int, failure: InputError | None) -> None:
-        if failure:
-            raise failure
-
-    # One thread, so that it is never closed in the middle of a picture.
-    thread = ThreadPoolExecutor(1, thread_name_prefix="lipflap-camera")
+    camera = await asyncio.to_thread(VirtualCamera, device=device)
     try:
-        camera = await asyncio.wrap_future(thread.submit(VirtualCamera, device=device))
-        try:
-            suited = camera.fit_settings(stage.settings)
-
-            def view(settings: Settings, _: AvatarEntry) -> Settings:
-                return settings.changed(size=suited.size, aspect=suited.aspect)
-
-            async with (
-                stage.booked(new_seat(), view, performs=False) as booking,
-                acting(booking, new_session, live=True) as act,
-            ):
-                yield lambda: run_until_first(show(act), act.run(settled))
-        finally:
-            await asyncio.wrap_future(thread.submit(camera.close))
+        async with stage.subscribe(new_slot(), camera.fit_settings, is_caller=False) as view:
+            yield lambda: camera.play(view.frames())
     finally:
-        thread.shutdown(wait=False)
+        await asyncio.to_thread(camera.close)
 
 
 def microphone_names() -> list[str]:
     from ...engine.devices.microphone import microphones
 
-    with suppress(InputError):  # Turning one on says why there are none.
+    with suppress(InputError):  # Switching a microphone on reports why there are none.
         return [device.name for device in microphones()]
     return []

@@ -3,27 +3,30 @@
 import asyncio
 import json
 import logging
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
 from ...engine import InputError
+from ...engine.session import ViewPolicy, same_settings
 from ..avatar_service import AvatarEntry
 from ..capacity import Capacity, Slot
 from ..library import AvatarLibrary
 from ..protocol import Json, Message
 from ..records import lock_record, read_record, write_record
-from .devices import Switch, microphone, virtual_camera
+from .devices import DeviceSwitch, open_microphone, open_virtual_camera
 from .overlay import Overlays
-from .session import Sound, Wiring
-from .stage import Stage, changed
+from .stage import Stage, Subscription, apply_changes
 
-# MERGED:
-# Where a user's stage is saved, in a data folder that several servers may share.
+_DEFAULT_PORTS = (0, 8080)  # any free port, and the command's default
+_MAX_PAGE_BYTES = 4096
+_GUARANTEED_SLOTS = 4  # the studio, the camera and two overlays
+_POLL_INTERVAL = 1  # seconds between checks of the overlays, and for a deleted avatar
+_SAVE_INTERVAL = 0.25  # seconds, at least
 
-
-_USUAL_PORTS = (0, 8080)  # any free one, and the default
+_log = logging.getLogger(__name__)
 
 
 class StageFile:
@@ -34,11 +37,11 @@ class StageFile:
     """
 
     def __init__(self, folder: Path, port: int) -> None:
-        self._path = folder / ("stage.json" if port in _USUAL_PORTS else f"stage-{port}.json")
+        self._path = folder / ("stage.json" if port in _DEFAULT_PORTS else f"stage-{port}.json")
 
     @property
     def source(self) -> Path:
-        """The file to start from: its own, or on a new port the newest of any port."""
+        """The file to load: this port's, or for a new port the newest of any port."""
         if self._path.exists():
             return self._path
         others = self._path.parent.glob("stage*.json")
@@ -47,78 +50,82 @@ class StageFile:
     def update(self, before: Json, after: Json) -> None:
         with lock_record(self._path):
             stored = read_stage(self._path).fields
-            write_record(self._path, _merged(before, after, stored))
+            write_record(self._path, _merge(before, after, stored))
 
 
 def read_stage(path: Path) -> Message:
     return read_record(path) if path.exists() else Message({})
 
 
-def _merged(before: Json, after: Json, stored: Json) -> Json:
+def _merge(before: Json, after: Json, stored: Json) -> Json:
     """A three-way merge, in which `after` wins a conflict. Each of the settings is one value."""
     merged = dict(stored)
     for name, value in after.items():
         if name == "settings" and isinstance(stored.get(name), dict):
-            merged[name] = _merged(before[name], value, stored[name])
+            merged[name] = _merge(before[name], value, stored[name])
         elif name not in stored or value != before[name]:
             merged[name] = value
     return merged
 
 
-# MERGED:
-# A user's own stage. It survives a restart, has an overlay, and may use the machine's devices.
-
-
-_MAX_PAGE_BYTES = 4096
-_RESERVED_SEATS = 4  # the studio, the camera and two overlays
-_POLL = 1  # seconds between reviews of the overlays, and of an avatar that may have been deleted
-
-_log = logging.getLogger(__name__)
-
-
 class SavedStage(Stage):
-    """On a `personal` server, which has no other user, its few sessions are never refused."""
+    """On a `personal` server, which has no other user, the first few views are never refused."""
 
     def __init__(
         self,
         library: AvatarLibrary,
         capacity: Capacity,
         file: StageFile,
-        overlay: str,
+        overlay_url: str,
         *,
         personal: bool,
     ) -> None:
         service = library.service
         saved = read_stage(path := file.source)
         try:
-            settings = changed(service.settings, saved.get("settings", dict, {}))
+            settings = apply_changes(service.settings, saved.get("settings", dict, {}))
             self._page = saved.get("page", dict, {})
             avatar_id = saved.get("avatar", str, "")
             self.camera_was_on = saved.get("cameraOn", bool, False)
             devices = saved.get("microphone", str), saved.get("camera", str)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        super().__init__(library, capacity, avatar_id, settings)
+        super().__init__(service.session_factory, avatar_id, settings, live=True)
+        self._library, self._capacity = library, capacity
         if not library.is_approved(avatar_id):
             self.avatar_id = library.service.default_id
-        self.overlays = Overlays(self)
-        self._file, self._overlay, self._personal = file, overlay, personal
-        self._unsaved, self._saving = asyncio.Event(), asyncio.Lock()
-        self.microphone = Switch(partial(microphone, self._hear), self.refresh)
-        self.camera = Switch(
-            partial(virtual_camera, self, self.new_seat, service.session_factory), self.refresh
+        self.overlays = Overlays(self, capacity)
+        self._file, self._overlay_url, self._personal = file, overlay_url, personal
+        self._unsaved, self._save_lock = asyncio.Event(), asyncio.Lock()
+        self.microphone = DeviceSwitch(partial(open_microphone, self), self.publish_state)
+        self.camera = DeviceSwitch(
+            partial(open_virtual_camera, self, self.new_slot), self.publish_state
         )
         self.microphone.device, self.camera.device = devices
         self._saved = self._record()
 
-    def new_seat(self) -> Slot:
-        few = len(self.bookings) < _RESERVED_SEATS
-        return Slot(reserved=self._personal and self.capacity.is_guess and few)
+    def new_slot(self) -> Slot:
+        few = len(self.subscriptions) < _GUARANTEED_SLOTS
+        return Slot(guaranteed=self._personal and self._capacity.is_estimate and few)
+
+    @asynccontextmanager
+    async def subscribe(
+        self, slot: Slot, policy: ViewPolicy = same_settings, *, is_caller: bool, yuv: bool = False
+    ) -> AsyncIterator[Subscription]:
+        try:
+            self._capacity.pin_to_main_process(slot)
+            async with super().subscribe(slot, policy, is_caller=is_caller, yuv=yuv) as entered:
+                yield entered
+        finally:
+            self._capacity.release(slot)
+
+    def takes_audio_from(self, subscription: Subscription) -> bool:
+        return not self.microphone.on and super().takes_audio_from(subscription)
 
     def state(self) -> Json:
         return {
-            **self._choices(),
-            "overlay": self._overlay,
+            **self._appearance(),
+            "overlay": self._overlay_url,
             **self.overlays.state(),
             "microphone": self.microphone.state(),
             "camera": self.camera.state(),
@@ -127,12 +134,10 @@ class SavedStage(Stage):
     def stats(self) -> Json:
         return {"overlayDelayMs": self.overlays.delay_ms()}
 
-    def refresh(self) -> None:
+    def publish_state(self) -> None:
         self._unsaved.set()
-        for booking in self.performers:
-            leads = booking is self.leader
-            booking.wire(Wiring(not self.microphone.on, leads and bool(self.audience)))
-            booking.direct({"type": "stage", **self.state(), "leads": leads})
+        for caller in self.callers:
+            caller.notify({"type": "stage", **self.state(), "leads": caller is self.leader})
 
     def drop_deleted_avatar(self) -> None:
         """Fall back to the first built-in avatar, if any server has deleted the current one."""
@@ -140,44 +145,46 @@ class SavedStage(Stage):
         if gallery and not self._library.has(self.avatar_id):
             # The fallback is no choice of the user's, so it must not replace one in a shared file.
             self._saved = self._saved | {"avatar": gallery[0].id}
-            self._show(gallery[0], self.settings)
+            self._commit(gallery[0], {})
 
     async def patch(self, message: Message) -> None:
         """Raises `InputError`, and changes nothing, if any part cannot be used."""
         message.allow_only("avatar", "settings", "page", "microphone", "camera")
-        page = _checked_page(message.get("page", dict))
-        switchings = []
+        page = _validate_page(message.get("page", dict))
+        device_changes = []
         for name, switch in (("microphone", self.microphone), ("camera", self.camera)):
             if (fields := message.get(name, dict)) is not None:
-                (wanted := Message(fields)).allow_only("on", "device")
-                device = wanted.get("device", str) if "device" in fields else switch.device
-                switchings.append(partial(switch.set, wanted.get("on", bool, switch.on), device))
+                (requested := Message(fields)).allow_only("on", "device")
+                device = requested.get("device", str) if "device" in fields else switch.device
+                device_changes.append(
+                    partial(switch.set, requested.get("on", bool, switch.on), device)
+                )
         await self.change(message.get("avatar", str), message.get("settings", dict, {}))
         self._page = self._page if page is None else page
-        for switching in switchings:
-            await switching()
+        for change_device in device_changes:
+            await change_device()
         if "camera" in message.fields:
             self.camera_was_on = self.camera.on
-        self.refresh()
+        self.publish_state()
         await self.save()
 
     async def autosave(self) -> None:
-        """Save each change, at most a few times a second, for ever."""
+        """Save each change, at most a few times a second, until cancelled."""
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_POLL):
+                async with asyncio.timeout(_POLL_INTERVAL):
                     await self._unsaved.wait()
-            with suppress(OSError):  # A shared disk may be away for a moment.
+            with suppress(OSError):  # A shared disk may be unavailable for a moment.
                 self.drop_deleted_avatar()
-            self.overlays.review()
+            self.overlays.update()
             if self._unsaved.is_set():
                 self._unsaved.clear()
                 await self.save()
-                await asyncio.sleep(0.25)
+                await asyncio.sleep(_SAVE_INTERVAL)
 
     async def save(self) -> None:
         """A change that cannot be saved is in effect all the same."""
-        async with self._saving:
+        async with self._save_lock:
             if (record := self._record()) != self._saved:
                 try:
                     await asyncio.to_thread(self._file.update, self._saved, record)
@@ -185,29 +192,28 @@ class SavedStage(Stage):
                 except (OSError, InputError) as error:
                     _log.warning("the stage cannot be saved: %s", error)
 
-    async def _character(self, avatar_id: str) -> AvatarEntry:
-        character = await super()._character(avatar_id)
+    async def _load(self, avatar_id: str) -> AvatarEntry:
+        entry = await self._library.load(avatar_id)
         if not self._library.is_approved(avatar_id):
             raise InputError(
-                f"{character.name}: its landmarks must be checked before it goes on the stage; "
+                f"{entry.name}: its landmarks must be checked before it goes on the stage; "
                 "press Use in the landmark editor"
             )
-        return character
+        return entry
 
-    def _hear(self, sound: Sound) -> None:
-        for booking in self.bookings:
-            booking.direct(sound)
+    async def _reserve(self, costs: Mapping[Slot, float], advice: str = "") -> None:
+        self._capacity.reserve(costs, advice)
 
-    def _choices(self) -> Json:
+    def _appearance(self) -> Json:
         return {"avatar": self.avatar_id, "settings": asdict(self.settings), "page": self._page}
 
     def _record(self) -> Json:
-        # That the microphone was on is not kept: it listens only when asked to.
+        # The microphone starts off after a restart: it must record only when asked to.
         devices = {"microphone": self.microphone.device, "camera": self.camera.device}
-        return {**self._choices(), **devices, "cameraOn": self.camera_was_on}
+        return {**self._appearance(), **devices, "cameraOn": self.camera_was_on}
 
 
-def _checked_page(page: Json | None) -> Json | None:
+def _validate_page(page: Json | None) -> Json | None:
     try:
         if len(json.dumps(page, allow_nan=False, indent=2)) <= _MAX_PAGE_BYTES:
             return page

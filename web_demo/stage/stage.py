@@ -1,194 +1,324 @@
-"""An avatar and its settings, and the bookings of all the sessions that show them."""
+"""An avatar and its settings, and the one session that animates them for all their views."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict
 
-from ...engine import Avatar, InputError, Settings
-from ...engine.fomm import check_settings_supported
-from ..avatar_service import AvatarEntry
-from ..capacity import WEBCAM, Capacity, Slot, call_cost
-from ..library import AvatarLibrary
-from ..protocol import Json
-from .session import Direction, Sight, Sound, Tracked, Wanted, Wiring
-from .webcam import NeutralPose
+import numpy as np
 
-_MAX_WAITING = 256  # directions, past which a session's sound and sights are dropped
+from ...engine import Avatar, Frame, InputError, Settings
+from ...engine.audio.pcm import Samples
+from ...engine.face.capture import TrackedFace
+from ...engine.fomm import check_settings_supported, require_named_keypoints
+from ...engine.media import FPS
+from ...engine.playout import SilenceTimer
+from ...engine.session import MultiViewSession, View, ViewPolicy, same_settings
+from ...kernels.inputs import BT601
+from ..avatar_service import AvatarEntry, SessionFactory
+from ..capacity import WEBCAM_COST, Slot, call_cost
+from ..protocol import ApiError, Json, error_message
+from ..transport.base import TokenBucket
+from .webcam import NeutralPose, WebcamFace
+
+SILENCE = np.zeros(16_000 // FPS, np.int16)
+_AUDIO_TIMEOUT = 0.25  # seconds without live audio, after which silence sets the pace
+_PREPARE_SHARE, _PREPARE_BURST = 0.2, 3.0  # the limit on preparing scenes: of a core; seconds
+# Seconds that one preparation is charged at most. A first cut-out takes several, and the limit is
+# for floods of changes: uncapped, that debt would hold back the next change four times as long.
+_MAX_PREPARE_CHARGE = 0.1
 _MAX_WEBCAMS = 8  # whose neutral poses are kept
 
-# A session's own settings, from the stage's settings and avatar.
-View = Callable[[Settings, AvatarEntry], Settings]
+_log = logging.getLogger(__name__)
 
 
-class Stage:
-    """An ordinary call has one to itself. A user's stage calls share theirs with the overlays.
-
-    Performers each move by their own voice and webcam. The others move by the `leader`'s.
-    """
+class Stage(ABC):
+    """The session runs while the stage has a subscription, and follows the `leader`'s inputs."""
 
     def __init__(
-        self, library: AvatarLibrary, capacity: Capacity, avatar_id: str, settings: Settings
+        self, session_factory: SessionFactory, avatar_id: str, settings: Settings, *, live: bool
     ) -> None:
-        self.avatar_id, self.settings, self.capacity = avatar_id, settings, capacity
-        self.bookings: list[Subscription] = []
-        self._library = library
-        self._changing = asyncio.Lock()
+        self.avatar_id, self.settings, self.live = avatar_id, settings, live
+        self.subscriptions: list[Subscription] = []
+        self._session_factory = session_factory
+        self._lock = asyncio.Lock()  # orders subscribing and changing
         self._poses: dict[str, NeutralPose] = {}  # by webcam, the least recently used first
+        # The rest is the state of a running session.
+        self._session: MultiViewSession | None = None
+        self._entries: list[AvatarEntry] = []  # the avatar on screen, then any being prepared
+        self._changes: set[asyncio.Task[None]] = set()
+        self._neutral: TrackedFace | None = None  # the pose that the session is calibrated to
+        self._silence = SilenceTimer(_AUDIO_TIMEOUT)
+        self._silence_task: asyncio.Task[None] | None = None
+
+    @abstractmethod
+    async def _load(self, avatar_id: str) -> AvatarEntry: ...
+
+    @abstractmethod
+    async def _reserve(self, costs: Mapping[Slot, float], advice: str = "") -> None:
+        """As `Capacity.reserve`."""
+
+    def publish_state(self) -> None:  # noqa: B027
+        """A hook, called after any change to the stage or its subscriptions."""
+
+    def stats(self) -> Json:
+        """Further fields for the `stats` message."""
+        return {}
 
     @property
-    def performers(self) -> "list[Subscription]":
-        return [each for each in self.bookings if each.performs and each.is_connected]
+    def session(self) -> MultiViewSession:
+        assert self._session, "the stage has no subscription"
+        return self._session
+
+    @property
+    def callers(self) -> "list[Subscription]":
+        return [each for each in self.subscriptions if each.is_caller and each.is_connected]
 
     @property
     def leader(self) -> "Subscription | None":
-        """The newest performer."""
-        return next(reversed(self.performers), None)
+        """The newest connected caller."""
+        return next(reversed(self.callers), None)
 
-    @property
-    def audience(self) -> "list[Subscription]":
-        return [each for each in self.bookings if not each.performs]
+    def takes_audio_from(self, subscription: "Subscription") -> bool:
+        return subscription is self.leader
+
+    async def current_avatar(self) -> AvatarEntry:
+        """A running session keeps its avatar, even if the user has deleted that."""
+        return self._entries[-1] if self._session else await self._load(self.avatar_id)
 
     @asynccontextmanager
-    async def booked(
-        self, seat: Slot, view: View | None = None, *, performs: bool
+    async def subscribe(
+        self, slot: Slot, policy: ViewPolicy = same_settings, *, is_caller: bool, yuv: bool = False
     ) -> AsyncIterator["Subscription"]:
-        """With no `view` it has the stage's settings. Raises `InputError` if there is no room."""
-        async with self._changing:
-            booking = Subscription(self, seat, view, performs, await self.current())
-            self.capacity.reserve({seat: booking.weight(self.settings, booking.character)})
-            booking.direct(booking.wanted)
-            self.bookings.append(booking)
+        """Add a view. Raises `InputError` if there is no room.
+
+        With `yuv`, the frames are only for a video encoder, and a GPU may give them as YUV planes.
+        """
+        subscription = Subscription(self, slot, policy, is_caller)
         try:
-            self.refresh()
-            yield booking
-        finally:
-            self.bookings.remove(booking)
-            self.capacity.release(seat)
-            self.refresh()
-
-    async def change(
-        self, avatar_id: str | None, changes: Json, asker: "Subscription | None" = None
-    ) -> None:
-        """Raises `InputError`, and changes nothing, if they are bad or there is no room."""
-        async with self._changing:
-            settings = changed(self.settings, changes)
-            # Only these: any that were saved under other weights can then be put back one by one.
-            check_settings_supported(self._library.service.weights, changed(Settings(), changes))
-            if avatar_id and avatar_id != self.avatar_id:
-                character = await self._character(avatar_id)
-            else:
-                character = await self.current()
-            self.capacity.reserve(
-                {each.seat: each.weight(settings, character) for each in self.bookings}
+            async with self._lock:
+                entry = await self.current_avatar()
+                await self._reserve({slot: subscription.cost(self.settings, entry)})
+                subscription.update(entry)
+                self.subscriptions.append(subscription)
+                if not self._session:
+                    await self._start_session(entry)
+            subscription.view = await self.session.add_view(
+                policy, BT601 if yuv else None, required=is_caller
             )
-            self._show(character, settings, asker)
+            self.publish_state()
+            yield subscription
+        finally:
+            if subscription in self.subscriptions:
+                self._unsubscribe(subscription)
 
-    async def current(self) -> AvatarEntry:
-        if self.bookings:  # The user may have deleted it since.
-            return self.bookings[0].character
-        return await self._character(self.avatar_id)
+    def _unsubscribe(self, subscription: "Subscription") -> None:
+        self.subscriptions.remove(subscription)
+        if subscription.view:
+            self.session.remove_view(subscription.view)
+        if not self.subscriptions:
+            self._stop_session()
+        self.publish_state()
 
-    def see(self, performer: "Subscription", tracked: Tracked) -> None:
+    async def _start_session(self, entry: AvatarEntry) -> None:
+        bucket = TokenBucket(_PREPARE_SHARE, _PREPARE_BURST)
+
+        async def throttle(seconds: float) -> None:
+            await bucket.consume(min(seconds, _MAX_PREPARE_CHARGE))
+
+        self.avatar_id, self._entries = entry.id, [entry]
+        self._session = self._session_factory(entry.avatar, self.settings, self.live, throttle)
+        await self._session.__aenter__()
+        if self.live:
+            self._silence_task = asyncio.create_task(self._fill_silence(self._session))
+
+    def _stop_session(self) -> None:
+        for task in filter(None, [self._silence_task, *self._changes]):
+            task.cancel()
+        if self._session:
+            self._session.close()
+        self._session, self._neutral, self._silence_task = None, None, None
+        self._entries, self._changes = [], set()
+
+    # Audio and webcam
+
+    async def push_audio(self, samples: Samples, rate: int) -> None:
+        if self._session:
+            await self._session.push(samples, rate)
+            if len(samples):
+                self._silence.reset(time.monotonic())
+
+    async def _fill_silence(self, session: MultiViewSession) -> None:
+        """A live session renders only while audio arrives, and the avatar must idle without it."""
+        while True:
+            if self._silence.poll(now := time.monotonic()):
+                await session.push(SILENCE, len(SILENCE) * FPS)
+            await asyncio.sleep(self._silence.deadline - now)
+
+    async def admit_webcam(self, subscription: "Subscription") -> None:
+        """Raises `InputError` if the weights cannot follow a face, or there is no room to track."""
+        require_named_keypoints(self._session_factory.weights, "a face to follow")
+        async with self._lock:
+            cost = subscription.cost(self.settings, self._entries[-1]) + WEBCAM_COST
+            await self._reserve({subscription.slot: cost}, "It has no room to follow a webcam.")
+            subscription.has_webcam = True
+
+    def follow(self, subscription: "Subscription", tracked: WebcamFace) -> None:
+        if subscription is not self.leader:
+            return
         self._poses[tracked.source] = pose = self._poses.pop(tracked.source, None) or NeutralPose()
         if len(self._poses) > _MAX_WEBCAMS:
             del self._poses[next(iter(self._poses))]
-        sight = pose.sight(tracked)
-        for booking in [performer, *(self.audience if performer is self.leader else [])]:
-            booking.direct(sight)
+        self.session.follow(pose.update(tracked))
+        if pose.neutral and pose.neutral is not self._neutral:
+            self._neutral = pose.neutral
+            self.session.recentre(pose.neutral)
 
     def recentre(self) -> None:
-        """Make each webcam's next pose the neutral one, in every view."""
+        """Make each webcam's next pose its neutral pose."""
         for pose in self._poses.values():
-            pose.recentre()
+            pose.neutral = None
 
-    def refresh(self) -> None:
-        """Tell the sessions what they need to know after any change."""
+    # Avatar and settings
 
-    def stats(self) -> Json:
-        return {}
-
-    def _show(
-        self, character: AvatarEntry, settings: Settings, asker: "Subscription | None" = None
+    async def change(
+        self, avatar_id: str | None, changes: Json, requester: "Subscription | None" = None
     ) -> None:
-        self.avatar_id, self.settings = character.id, settings
-        for booking in self.bookings:
-            booking.want(character, asked=booking is asker)
-        self.refresh()
+        """Raises `InputError`, and changes nothing, for a bad value or if there is no room.
 
-    async def _character(self, avatar_id: str) -> AvatarEntry:
-        return await self._library.load(avatar_id)
+        The call returns before the new scenes are ready. The subscriptions get a message then.
+        """
+        async with self._lock:
+            settings = apply_changes(self.settings, changes)
+            # Only the changed fields are checked, so that a user can undo, one at a time, settings
+            # that were saved under other weights.
+            check_settings_supported(
+                self._session_factory.weights, apply_changes(Settings(), changes)
+            )
+            if avatar_id and avatar_id != self.avatar_id:
+                entry = await self._load(avatar_id)
+            else:
+                entry = await self.current_avatar()
+            await self._reserve(self._costs(settings, entry))
+            self._commit(entry, changes, requester)
+
+    def _commit(
+        self, entry: AvatarEntry, changes: Json, requester: "Subscription | None" = None
+    ) -> None:
+        self.avatar_id, self.settings = entry.id, self.settings.changed(**changes)
+        if self._session:
+            avatar = None if entry is self._entries[-1] else entry.avatar
+            self._entries += [entry] if avatar else []
+            self._changes.add(asyncio.create_task(self._change_session(avatar, changes, requester)))
+        self.publish_state()
+
+    def update_views(self) -> None:
+        """Apply the views' policies again, after one of them has changed."""
+        self._commit(self._entries[-1], {})
+
+    async def _change_session(
+        self, avatar: Avatar | None, changes: Json, requester: "Subscription | None"
+    ) -> None:
+        session = self.session
+        try:
+            await session.change(avatar, **changes)
+            if requester:
+                requester.replies_owed += 1
+        except InputError as error:
+            for each in [requester] if requester else self.callers:
+                each.notify(error_message(error, fatal=False), replies=1)
+        except Exception:
+            _log.exception("a change has failed")
+            for each in self.subscriptions:
+                each.fail(ApiError("internal", "The server has failed. Its log says how."))
+        self._changes -= {asyncio.current_task()}
+        if not self._changes:
+            await self._announce_settings(session)
+
+    async def _announce_settings(self, session: MultiViewSession) -> None:
+        """After the last of a run of changes. The session has dropped any change that failed."""
+        entry = next(each for each in reversed(self._entries) if each.avatar is session.avatar)
+        failed = entry is not self._entries[-1] or session.settings != self.settings
+        self._entries, self.avatar_id, self.settings = [entry], entry.id, session.settings
+        for each in self.subscriptions:
+            each.update(entry)
+            each.notify({"type": "settings", **each.state()}, each.replies_owed)
+            each.replies_owed = 0
+        if failed:
+            self.publish_state()
+            with suppress(InputError):  # The room may have been taken meanwhile.
+                await self._reserve(self._costs(self.settings, entry))
+
+    def _costs(self, settings: Settings, entry: AvatarEntry) -> dict[Slot, float]:
+        return {each.slot: each.cost(settings, entry) for each in self.subscriptions}
 
 
 class Subscription:
-    """The `Part` of one session, in the stage's own process."""
+    """One view of a stage, with the messages that are waiting for its client.
 
-    def __init__(
-        self, stage: Stage, seat: Slot, view: View | None, performs: bool, character: AvatarEntry
-    ) -> None:
-        self.seat, self.performs, self.character = seat, performs, character
-        self.on_answer: Callable[[Json], None] = lambda _: None
-        self.sound_to_screen: float | None = None  # seconds
-        self._stage, self._on_camera, self.is_connected = stage, False, False
-        self._view: View = view or (lambda settings, _: settings)
-        self.wanted = Wanted(character.id, self._view(stage.settings, character))
-        self._wiring = Wiring()
-        self._directions: asyncio.Queue[Direction] = asyncio.Queue()
+    A caller may send audio, a webcam and changes. An overlay or the virtual camera only watches.
+    """
 
-    def weight(self, settings: Settings, character: AvatarEntry) -> float:
-        return call_cost(self._view(settings, character)) + WEBCAM * self._on_camera
+    avatar_id: str
+    settings: Settings  # the view's own
 
-    def want(self, character: AvatarEntry, *, asked: bool) -> None:
-        self.character = character
-        self.wanted = Wanted(character.id, self._view(self._stage.settings, character), asked)
-        self.direct(self.wanted)
+    def __init__(self, stage: Stage, slot: Slot, policy: ViewPolicy, is_caller: bool) -> None:
+        self.stage, self.slot, self.is_caller = stage, slot, is_caller
+        self.view: View | None = None
+        self.is_connected = self.has_webcam = False
+        self.replies_owed = 0  # `settings` messages, for this client's own changes
+        self.display_delay: float | None = None  # seconds from audio to the client's screen
+        self._policy = policy
+        self._outbox: dict[str, tuple[Json, int]] = {}  # by type: the newest, and its replies
+        self._outbox_changed = asyncio.Event()
+        self._error: InputError | None = None
 
-    def wire(self, wiring: Wiring) -> None:
-        if wiring != self._wiring:
-            self._wiring = wiring
-            self.direct(wiring)
+    async def frames(self) -> AsyncIterator[Frame]:
+        while self.view and (frame := await self.stage.session.next_frame(self.view)):
+            yield frame
 
-    def direct(self, direction: Direction) -> None:
-        if self._directions.qsize() < _MAX_WAITING or not isinstance(direction, Sound | Sight):
-            self._directions.put_nowait(direction)
+    def cost(self, settings: Settings, entry: AvatarEntry) -> float:
+        return call_cost(self._policy(settings, entry.avatar)) + WEBCAM_COST * self.has_webcam
 
-    async def direction(self) -> Direction:
-        return await self._directions.get()
+    def update(self, entry: AvatarEntry) -> None:
+        self.avatar_id, self.settings = entry.id, self._policy(self.stage.settings, entry.avatar)
 
-    async def current(self) -> tuple[Avatar, Wanted]:
-        return self.character.avatar, self.wanted
+    def state(self) -> Json:
+        return {"avatar": self.avatar_id, "settings": asdict(self.settings)}
 
-    async def change(self, avatar_id: str | None, changes: Json) -> None:
-        await self._stage.change(avatar_id, changes, self)
-
-    async def admit_camera(self) -> None:
-        if not self._on_camera:
-            load = call_cost(self.wanted.settings) + WEBCAM
-            self._stage.capacity.reserve(
-                {self.seat: load}, advice="It has no room to follow a webcam."
-            )
-            self._on_camera = True
-
-    async def answer(self, started: Json) -> None:
-        self.on_answer(started)
-
-    async def note_connected(self) -> None:
+    def mark_connected(self) -> None:
+        """The client can now send and receive, which a WebRTC offer's client may never do."""
         self.is_connected = True
-        self._stage.refresh()
+        self.stage.publish_state()
 
-    async def report(self, frames: int, late: int, sound_to_screen: float | None) -> Json:
-        self._stage.capacity.report(frames, late)
-        self.sound_to_screen = sound_to_screen
-        return self._stage.stats()
+    def notify(self, message: Json, replies: int = 0) -> None:
+        """Queue a message that answers this many requests. It replaces an older one of its type."""
+        _, earlier = self._outbox.get(message["type"], (None, 0))
+        self._outbox[message["type"]] = message, earlier + replies
+        self._outbox_changed.set()
 
-    def pass_on(self, sound: Sound) -> None:
-        for booking in self._stage.audience:
-            booking.direct(sound)
+    def fail(self, error: InputError) -> None:
+        """Make `messages` raise."""
+        self._error = error
+        self._outbox_changed.set()
 
-    def see(self, tracked: Tracked) -> None:
-        self._stage.see(self, tracked)
+    async def messages(self) -> AsyncIterator[Json]:
+        while not self._error:
+            if self._outbox:
+                message, replies = self._outbox.pop(next(iter(self._outbox)))
+                for _ in range(max(replies, 1)):
+                    yield message
+            else:
+                self._outbox_changed.clear()
+                await self._outbox_changed.wait()
+        raise self._error
 
 
-def changed(settings: Settings, changes: Json) -> Settings:
-    if changes.get("size", 0) is None:  # The picture's own size would be a cost with no bound.
+def apply_changes(settings: Settings, changes: Json) -> Settings:
+    """`Settings.changed`, for a client's request."""
+    if changes.get("size", 0) is None:  # The image's own size would be a cost with no bound.
         raise InputError("a call's size must be a number of pixels")
     return settings.changed(**changes)

@@ -1,112 +1,90 @@
-"""A client's webcam: face tracking and the neutral pose."""
+"""A client's webcam: face tracking, and the neutral pose from which head motion is measured."""
 
 import asyncio
 import io
 import secrets
-from collections.abc import Awaitable, Callable
+import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from PIL import Image
 
 from ...engine import InputError
 from ...engine.arrays import Pixels
-from ...engine.camera import LiveWatcher
-from ...engine.face.capture import TrackedFace
+from ...engine.face.capture import FaceCapture, TrackedFace
 from ...engine.media import FPS
-from ..transport.base import TokenBucket
-from .session import Neutral, Sight, Tracked
+from ...engine.scheduler import LatestItemThread
 
-# MERGED:
-# A webcam's neutral pose: the sighting from which every view measures the head's motion.
-
-
-class NeutralPose:
-    """The first face of one webcam, until a cut or `recentre`. The pose outlasts a call."""
-
-    def __init__(self) -> None:
-        self._neutral: Neutral | None = None
-        self._tracker, self._last = "", None
-
-    def recentre(self) -> None:
-        self._neutral = None
-
-    def sight(self, tracked: Tracked) -> Sight:
-        if tracked.sighting is None:
-            return Sight(None, self._neutral)
-        # Cuts are handled here: each session would otherwise take a neutral pose of its own.
-        sighting, last = replace(tracked.sighting, cuts=0), self._last
-        if self._neutral and last and tracked.tracker != self._tracker:
-            self._neutral = _new(_rebased(self._neutral.sighting, last, sighting))
-        elif not self._neutral or not last or tracked.sighting.cuts != last.cuts:
-            self._neutral = _new(sighting)
-        self._tracker, self._last = tracked.tracker, tracked.sighting
-        return Sight(sighting, self._neutral)
+_MAX_SIDE = 1280  # pixels
+_MIN_INTERVAL = 1 / (1.3 * FPS)  # seconds between tracked images
+_RESTART_DELAY = 1  # seconds; limits the rate of new trackers, which are costly to start
 
 
-def _new(sighting: TrackedFace) -> Neutral:
-    return Neutral(secrets.token_hex(8), sighting)
+@dataclass(frozen=True, slots=True)
+class WebcamFace:
+    """The tracker's result for one image."""
+
+    face: TrackedFace | None
+    source: str  # names the webcam, across calls
+    tracker: str  # names the tracker, which lasts one call at most
 
 
-def _rebased(neutral: TrackedFace, last: TrackedFace, first: TrackedFace) -> TrackedFace:
-    """`neutral` for a new tracker, which counts the shoulders' shifts from its `first` picture."""
-    if neutral.shoulders is None or last.shoulders is None or first.shoulders is None:
-        return replace(neutral, shoulders=first.shoulders)
-    return replace(neutral, shoulders=neutral.shoulders - last.shoulders + first.shoulders)
+class WebcamTracker:
+    """Decodes and tracks a call's JPEGs on a thread. The callbacks run on the event loop."""
 
+    def __init__(
+        self, on_face: Callable[[WebcamFace], None], on_error: Callable[[InputError], None]
+    ) -> None:
+        self._on_face, self._on_error, self._loop = on_face, on_error, asyncio.get_running_loop()
+        self._thread = LatestItemThread(self._track, self._close_capture)
+        self._closed = threading.Event()
+        self._default_source = secrets.token_hex(8)
+        self._capture: FaceCapture | None = None
+        self._source = self._tracker_id = ""
 
-# MERGED:
-# A client's webcam: small JPEGs are decoded and tracked, the newest first.
-
-
-_MAX_SIDE = 1280
-_MAX_RATE = 1.3 * FPS  # pictures a second
-
-
-class CameraFeed:
-    def __init__(self, tell: Callable[[Tracked], None]) -> None:
-        self._tell = tell
-        self._newest: asyncio.Queue[tuple[bytes, str]] = asyncio.Queue(1)
-        self._own_source = secrets.token_hex(8)
-
-    def receive(self, jpeg: bytes, source: str | None) -> None:
+    def offer(self, jpeg: bytes, source: str | None) -> None:
         """`source` names the webcam. With none, the webcam is this call's alone."""
-        if self._newest.full():
-            self._newest.get_nowait()
-        self._newest.put_nowait((jpeg, source or self._own_source))
+        self._thread.offer((jpeg, source or self._default_source))
 
-    async def run(self, complain: Callable[[InputError], Awaitable[None]]) -> None:
-        allowance, watcher, watched = TokenBucket(_MAX_RATE, 3), None, None
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.close()
+
+    def _track(self, item: tuple[bytes, str]) -> None:
+        (jpeg, source), next_at = item, time.monotonic() + _MIN_INTERVAL
         try:
-            while True:
-                await allowance.consume(1)
-                jpeg, source = await self._newest.get()
-                try:
-                    image = await asyncio.to_thread(_decoded, jpeg)
-                except InputError as error:
-                    await complain(error)
-                    continue
-                if watcher and source != watched:
-                    watcher.close()
-                    watcher = None
-                    await allowance.consume(_MAX_RATE)  # A tracker is costly to start.
-                watcher, watched = watcher or self._watcher(source), source
-                watcher.offer(image)
-        finally:
-            if watcher:
-                watcher.close()
+            image = _decode_jpeg(jpeg)
+        except InputError as error:
+            self._post(partial(self._on_error, error))
+        else:
+            face = self._capture_for(source)(image)
+            self._post(partial(self._on_face, WebcamFace(face, source, self._tracker_id)))
+        self._closed.wait(next_at - time.monotonic())
 
-    def _watcher(self, source: str) -> LiveWatcher:
-        def tell(sighting: TrackedFace | None) -> None:  # on the tracker's thread
-            with suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(self._tell, Tracked(sighting, source, tracker))
+    def _capture_for(self, source: str) -> FaceCapture:
+        if self._capture and source != self._source:
+            self._close_capture()
+            self._closed.wait(_RESTART_DELAY)
+        if not self._capture:
+            self._capture = FaceCapture()
+            self._source, self._tracker_id = source, secrets.token_hex(8)
+        return self._capture
 
-        loop, tracker = asyncio.get_running_loop(), secrets.token_hex(8)
-        return LiveWatcher(tell)
+    def _close_capture(self) -> None:
+        if self._capture:
+            self._capture.close()
+            self._capture = None
+
+    def _post(self, callback: Callable[[], None]) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(callback)
 
 
-def _decoded(jpeg: bytes) -> Pixels:
+def _decode_jpeg(jpeg: bytes) -> Pixels:
     try:
         image = Image.open(io.BytesIO(jpeg), formats=["JPEG"])
         if max(image.size) <= _MAX_SIDE:
@@ -114,3 +92,32 @@ def _decoded(jpeg: bytes) -> Pixels:
     except (OSError, ValueError, Image.DecompressionBombError):
         pass
     raise InputError(f"a camera's picture must be a JPEG of {_MAX_SIDE} pixels at most")
+
+
+class NeutralPose:
+    """The first face of one webcam, until a cut or a recentring. The pose outlasts a call."""
+
+    def __init__(self) -> None:
+        self.neutral: TrackedFace | None = None
+        self._tracker = ""
+        self._last: TrackedFace | None = None
+
+    def update(self, tracked: WebcamFace) -> TrackedFace | None:
+        """Returns the face for the session to follow."""
+        if tracked.face is None:
+            return None
+        # Each tracker counts cuts from 0, so the session would take a new tracker for a cut.
+        face, last = replace(tracked.face, cuts=0), self._last
+        if self.neutral and last and tracked.tracker != self._tracker:
+            self.neutral = _rebase_shoulders(self.neutral, last, face)
+        elif not self.neutral or not last or tracked.face.cuts != last.cuts:
+            self.neutral = face
+        self._tracker, self._last = tracked.tracker, tracked.face
+        return face
+
+
+def _rebase_shoulders(neutral: TrackedFace, last: TrackedFace, first: TrackedFace) -> TrackedFace:
+    """`neutral` for a new tracker, which counts the shoulders' shifts from its `first` image."""
+    if neutral.shoulders is None or last.shoulders is None or first.shoulders is None:
+        return replace(neutral, shoulders=first.shoulders)
+    return replace(neutral, shoulders=neutral.shoulders - last.shoulders + first.shoulders)

@@ -6,7 +6,7 @@ export const DISCONNECTED = {
   stats: null, // { transport, fps, latency, overlayDelayMs }, renewed each second
   callError: null, // the server's last non-fatal error, until a change succeeds
   drainDeadline: null, // when a stopping server will end the call, on `performance.now()`
-  drivesOutputs: true, // false while a newer studio drives the overlay and the virtual camera
+  drivesOutputs: true, // false while a newer studio drives the avatar
   seesFace: null, // whether the server's tracker finds a face in the webcam's frames
 };
 

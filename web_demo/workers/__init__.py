@@ -1,1 +1,1 @@
-"""TODO"""
+"""The worker processes that run independent calls."""

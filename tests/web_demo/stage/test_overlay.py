@@ -1,7 +1,7 @@
 """An overlay shows what it can and never what the stage hides, and the studio is told the rest."""
 
-import asyncio
 import itertools
+import threading
 from dataclasses import replace
 
 import aiohttp
@@ -11,16 +11,11 @@ import pytest
 from lipflap.engine import Avatar, Settings
 from lipflap.engine.framing import frame_transform
 from lipflap.engine.media.affine import transform
+from lipflap.engine.pipeline import Pipeline
 from lipflap.testing.clients import webrtc_call, websocket_call
 from lipflap.web_demo.protocol import StartMessage
 from lipflap.web_demo.stage import overlay as overlays
-from lipflap.web_demo.stage.overlay import OverlayShot, parse_query
-from lipflap.web_demo.stage.session import Sound, SoundClock
-from lipflap.web_demo.stage.stage import Subscription
-
-# MERGED:
-# An overlay never shows what the stage hides.
-
+from lipflap.web_demo.stage.overlay import OverlayPolicy, parse_query
 
 ROOM, BADGE = (255, 0, 255), (0, 255, 255)
 ANN = {"Authorization": f"Bearer {'ann' * 8}"}
@@ -29,9 +24,9 @@ ANN = {"Authorization": f"Bearer {'ann' * 8}"}
 @pytest.fixture
 def private(avatar, tmp_path):
     """The photo as a file, with a colour in the room beside the head and another on the chest."""
-    picture = avatar.picture.copy()
-    picture[60:90, 310:330], picture[330:380, 190:250] = ROOM, BADGE
-    Avatar(replace(avatar.portrait, image=picture)).save(path := tmp_path / "private.avatar")
+    image = avatar.picture.copy()
+    image[60:90, 310:330], image[330:380, 190:250] = ROOM, BADGE
+    Avatar(replace(avatar.portrait, image=image)).save(path := tmp_path / "private.avatar")
     return path.read_bytes()
 
 
@@ -66,7 +61,9 @@ async def test_the_key_gets_neither_the_hidden_room_nor_what_the_framing_cuts_of
             ):
                 await stage(**change)
                 await overlay.receive_until("settings")
-                await overlay.receive_until("frame")  # which may have been drawn before the change
+                await overlay.receive_until(
+                    "frame"
+                )  # which may have been rendered before the change
                 assert await colours_shown(overlay) == shown
         await stage(background="#00b140")
         for asked in (
@@ -92,46 +89,51 @@ async def test_an_overlay_that_is_held_to_the_stages_shape_is_sized_by_that_shap
             assert (shown["aspect"], shown["size"]) == (None, 512)
 
 
-def test_no_address_with_a_key_shows_a_pixel_that_the_stage_leaves_out(built_in_entries):
+def test_no_address_with_a_key_shows_a_pixel_that_the_stage_leaves_out(avatar):
     def seen(settings):
-        view, width, height = frame_transform(own.avatar, settings.changed(size=512))
+        view, width, height = frame_transform(avatar, settings.changed(size=512))
         places = transform(view, grid)
         return np.minimum(places, [width, height] - places).min(axis=1) / abs(view[0, 0])
 
-    own = replace(built_in_entries[0], built_in=False)
     grid = np.mgrid[2:512:8, 2:512:8].reshape(2, -1).T.astype(float)
     values = itertools.product(("head", "bust", "picture"), (None, 0.25, 16 / 9), (0.5, 1, 2))
-    shots = [dict(zip(("framing", "aspect", "zoom"), each, strict=True)) for each in values]
-    for chosen, asked in itertools.product(shots, shots):
+    framings = [dict(zip(("framing", "aspect", "zoom"), each, strict=True)) for each in values]
+    for chosen, asked in itertools.product(framings, framings):
         stage, wanted = Settings(**chosen), Settings(mirror=True, **asked)
-        shown = OverlayShot.of(StartMessage(settings={"mirror": True, **asked}), has_key=True)(
-            stage, own
+        shown = OverlayPolicy.of(StartMessage(settings={"mirror": True, **asked}), lambda _: True)(
+            stage, avatar
         )
-        inside = seen(stage)  # pixels of the picture from the frame's nearest edge
+        inside = seen(stage)  # image pixels from the frame's nearest edge
         assert (inside[seen(shown) > 0] > -4).all()
         if (inside[seen(wanted) > -8] > 0).all():
             assert (shown.framing, shown.aspect, shown.zoom) == tuple(asked.values())
 
 
-@pytest.mark.parametrize(("has_key", "built_in"), [(False, False), (True, True)])
-def test_a_picture_that_the_viewer_could_download_anyway_is_shown_whole(
-    built_in_entries, has_key, built_in
+@pytest.mark.parametrize("users", [[], ["ann"]], ids=["no key", "built in"])
+async def test_an_image_that_the_viewer_could_download_anyway_is_shown_whole(
+    start_server, private, users
 ):
-    view = OverlayShot.of(StartMessage(), has_key=has_key)
-    shown = view(Settings(zoom=2), replace(built_in_entries[0], built_in=built_in))
-    assert (shown.framing, shown.zoom, shown.background) == ("picture", 1, "transparent")
+    async with start_server(users) as http:
+        http.headers.update(ANN if users else {})
+        mine = (await (await http.post("/avatars", data=private)).json())["id"]
+        await http.patch(
+            "/stage", json={"avatar": "mio" if users else mine, "settings": {"zoom": 2}}
+        )
+        async with websocket_call(http, "/overlay/call", settings={"size": 32}) as overlay:
+            shown = overlay.started["settings"]
+    assert (shown["framing"], shown["zoom"], shown["background"]) == ("picture", 1, "transparent")
 
 
-async def test_a_late_direction_never_pairs_a_private_picture_with_another_avatars_framing(
+async def test_overlapping_changes_never_pair_a_private_image_with_another_avatars_framing(
     start_server, service, private, monkeypatch
 ):
-    deliveries, direction = asyncio.Semaphore(1), Subscription.direction
+    prepared, may_end, prepare_view = [], threading.Event(), Pipeline.prepare_view
 
-    async def delayed(booking):  # as on the way to a busy worker process
-        await deliveries.acquire()
-        return await direction(booking)
+    def prepare_slowly(pipeline, avatar, settings, yuv):
+        prepared.append((avatar.kind, settings.framing))
+        may_end.wait()
+        return prepare_view(pipeline, avatar, settings, yuv)
 
-    monkeypatch.setattr(Subscription, "direction", delayed)
     service.gallery = service.gallery[1:]
     async with start_server(["ann"]) as http:
         http.headers.update(ANN)
@@ -139,17 +141,16 @@ async def test_a_late_direction_never_pairs_a_private_picture_with_another_avata
         async with websocket_call(
             http, "/overlay/call", picture="rgba", settings={"size": 96}
         ) as overlay:
-            assert overlay.started["settings"]["framing"] == "picture"
-            await http.post("/stage/mute")
-            await http.patch("/stage", json={"avatar": mine})
-            deliveries.release()
+            monkeypatch.setattr(Pipeline, "prepare_view", prepare_slowly)
+            try:
+                await http.patch("/stage", json={"settings": {"mirror": True}})
+                await http.patch("/stage", json={"avatar": mine})
+            finally:
+                may_end.set()
             await overlay.receive_until("settings")
             await overlay.receive_until("frame")
             assert await colours_shown(overlay) == [False, False]
-
-
-# MERGED:
-# An overlay shows what it can, and the studio is told the rest.
+    assert prepared == [("drawing", "picture"), ("photo", "head")]
 
 
 @pytest.mark.parametrize(
@@ -228,13 +229,3 @@ async def test_a_studio_is_told_when_a_newer_one_leads_and_an_offer_alone_takes_
                 assert (await second.wait_for("stage"))["leads"] and not await leads(3)
             while not (await first.wait_for("stage"))["leads"]:
                 pass
-
-
-def test_a_frames_sound_is_dated_by_its_first_sample_whatever_pieces_it_came_in():
-    clock, now = SoundClock(), 100.0
-    for samples in (160, 160, 1600, 640, 100):
-        clock.note(Sound(np.zeros(samples, np.int16), 16000, now := now + samples / 16000))
-    assert [clock.began(index) for index in range(4)] == pytest.approx(
-        [100, 100.04, 100.08, 100.12]
-    )
-    assert clock.began(4) is None and clock.began(-1) is None

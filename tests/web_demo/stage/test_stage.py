@@ -1,24 +1,27 @@
 import asyncio
 import json
 import threading
-import time
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from lipflap.cli import serve
-from lipflap.engine import InputError, Session
+from lipflap.engine import InputError
 from lipflap.engine.devices import microphone, virtual_camera
 from lipflap.engine.devices.capture import DeviceInfo
+from lipflap.engine.drivers.voice import VoiceDriver
 from lipflap.engine.outputs.image import encode_image
 from lipflap.engine.pipeline import Pipeline
+from lipflap.engine.session import MultiViewSession
+from lipflap.engine.weights import Weights
 from lipflap.testing.clients import websocket_call
+from lipflap.trainers.export.weights import export_run
 from lipflap.web_demo.app_state import ServerConfig
 from lipflap.web_demo.protocol import pack_message
 from lipflap.web_demo.server import run_server
-from lipflap.web_demo.stage import session
-from lipflap.web_demo.transport import base
+from lipflap.web_demo.tasks import cancel_all
+
+from ...trainers.fomm_runs import save_run
 
 SMALL = {"size": 96}
 HUM = np.full(640, 1234, np.int16)
@@ -38,18 +41,19 @@ class HummingMicrophone:
 
 
 @pytest.fixture
-def heard(service):
-    """The sizes of the sessions that have played `HUM`, and of those that have followed a face."""
+def view_sizes(service):
+    """The sizes of the views that have played `HUM`, and of those that have followed a face."""
     hummed, followed = set(), set()
 
-    class Noting(Session):
-        async def __anext__(self):
-            frame = await super().__anext__()
-            for noted, happened in ((hummed, HUM[0] in frame.audio), (followed, self.sees_face)):
-                noted.update([self.settings.size] * happened)
+    class SpySession(MultiViewSession):
+        async def next_frame(self, view):
+            if frame := await super().next_frame(view):
+                size = max(frame.image.shape)
+                hummed.update([size] * (HUM[0] in frame.audio))
+                followed.update([size] * self.sees_face)
             return frame
 
-    service.session_type = Noting
+    service.session_type = SpySession
     return hummed, followed
 
 
@@ -117,21 +121,21 @@ async def test_the_overlay_shows_the_stages_avatar_whole_with_alpha_and_tells_it
         alpha = np.frombuffer(first.payload, np.uint8).reshape(96, 96, 4)[..., 3]
         assert alpha.min() == 0 and alpha.max() == 255
         await patch(http, avatar="mio", settings={"zoom": 2, "background": "#00ff00", "mouth": 2})
-        told = await overlay.wait_for("settings")
+        message = await overlay.wait_for("settings")
         await overlay.send_json("shown", index=10**6)
         showing = asyncio.create_task(acknowledge())
         while not (delay := (await page.wait_for("stats"))["overlayDelayMs"]):
             pass
         showing.cancel()
     assert delay > 80
-    wanted = {"framing": "picture", "zoom": 1, "background": "transparent", "mouth": 2}
-    assert told["avatar"] == "mio" and told["settings"].items() >= wanted.items()
+    expected = {"framing": "picture", "zoom": 1, "background": "transparent", "mouth": 2}
+    assert message["avatar"] == "mio" and message["settings"].items() >= expected.items()
 
 
 async def test_the_pages_voice_and_face_move_the_overlay_and_no_other_call(
-    start_server, heard, footage
+    start_server, view_sizes, footage
 ):
-    hummed, followed = heard
+    hummed, followed = view_sizes
     async with (
         start_server() as http,
         websocket_call(http, live=True, settings={"size": 32}),
@@ -146,9 +150,9 @@ async def test_the_pages_voice_and_face_move_the_overlay_and_no_other_call(
 
 
 async def test_the_servers_microphone_moves_the_overlay_and_the_camera_with_no_page(
-    start_server, heard, wait_until, monkeypatch, tmp_path
+    start_server, view_sizes, wait_until, monkeypatch, tmp_path
 ):
-    pictures, closed = [], []
+    images, closed = [], []
 
     class Microphone(HummingMicrophone):
         def close(self):
@@ -158,7 +162,7 @@ async def test_the_servers_microphone_moves_the_overlay_and_the_camera_with_no_p
         device = "test"
 
         def __init__(self, *_, **__):
-            self.send, self.close = pictures.append, lambda: closed.append("camera")
+            self.send, self.close = images.append, lambda: closed.append("camera")
 
     monkeypatch.setattr(microphone, "Microphone", Microphone)
     monkeypatch.setattr(virtual_camera.pyvirtualcam, "Camera", Driver)
@@ -171,8 +175,8 @@ async def test_the_servers_microphone_moves_the_overlay_and_the_camera_with_no_p
         }
         state = await patch(http, microphone={"on": True, "device": "USB"}, camera={"on": True})
         assert state["microphone"]["on"] and state["camera"]["on"]
-        await wait_until(lambda: heard[0] == {96, 1280} and pictures)
-    assert pictures[0].shape == (720, 1280, 3)
+        await wait_until(lambda: view_sizes[0] == {96, 1280} and images)
+    assert images[0].shape == (720, 1280, 3)
     assert sorted(closed) == ["camera", "microphone"]
     async with start_server() as http:
         state = await (await http.get("/stage")).json()
@@ -194,23 +198,23 @@ async def test_the_command_keeps_a_microphone_by_its_name_and_keeps_no_mistake(
 
 
 async def test_a_slow_change_holds_back_neither_mute_nor_the_change_after_it(
-    start_server, monkeypatch
+    start_server, service, monkeypatch
 ):
-    began, may_end, clock, stage = threading.Event(), threading.Event(), [0.0], Pipeline.stage
+    began, may_end, prepare_view = threading.Event(), threading.Event(), Pipeline.prepare_view
 
-    def slow(self, *wanted):
-        if not began.is_set():
-            began.set()
-            may_end.wait()
-            clock[0] += 3600  # A fourfold wait would outlast the test.
-        stage(self, *wanted)
+    def prepare_slowly(*arguments):
+        began.set()
+        may_end.wait()
+        return prepare_view(*arguments)
 
-    monkeypatch.setattr(Pipeline, "stage", slow)
-    for module in (session, base):
-        monkeypatch.setattr(
-            module, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + clock[0])
-        )
+    class SlowSession(MultiViewSession):
+        async def _prepare_change(self, state):
+            await super()._prepare_change(state)
+            self._prepare_seconds = 3600  # A fourfold wait would outlast the test.
+
+    service.session_type = SlowSession
     async with start_server() as http, websocket_call(http) as agent:
+        monkeypatch.setattr(Pipeline, "prepare_view", prepare_slowly)
         try:
             await agent.send_json("settings", settings={"zoom": 2})
             await asyncio.to_thread(began.wait)
@@ -218,10 +222,7 @@ async def test_a_slow_change_holds_back_neither_mute_nor_the_change_after_it(
             while True:
                 await agent.send_audio(HUM, 16000)
                 await agent.send_json("end")
-                frames = [
-                    each for each in await agent.receive_until("played") if each.type == "frame"
-                ]
-                if not any(any(each.payload[: each.fields["audioBytes"]]) for each in frames):
+                if not any(map(has_audio, await agent.receive_until("played"))):
                     break
         finally:
             may_end.set()
@@ -230,14 +231,81 @@ async def test_a_slow_change_holds_back_neither_mute_nor_the_change_after_it(
             pass
 
 
-async def test_what_the_weights_cannot_do_is_refused_and_changes_nothing(
-    start_server, footage, monkeypatch
-):
-    def refuse(_, wish):
-        raise InputError(f"these weights cannot be used with {wish}")
+def has_audio(message):
+    return message.type == "frame" and any(message.payload[: message.fields["audioBytes"]])
 
-    for module in ("session", "drivers.font"):
-        monkeypatch.setattr(f"lipflap.engine.{module}.require_named_points", refuse)
+
+async def test_a_change_that_cannot_be_prepared_is_undone_on_the_stage(start_server, monkeypatch):
+    def fail(*_):
+        raise InputError("this image cannot be cut out")
+
+    async with start_server() as http, websocket_call(http, stage=True) as page:
+        before = await (await http.get("/stage")).json()
+        monkeypatch.setattr(Pipeline, "prepare_view", fail)
+        await page.send_json("settings", avatar="mio", settings={"size": 1024})
+        assert not (await page.wait_for("error"))["fatal"]
+        assert (await page.wait_for("settings"))["avatar"] == "default"
+        assert await (await http.get("/stage")).json() == before
+        assert (await (await http.get("/health")).json())["free"] == 49
+        assert (await page.wait_for("frame"))["width"] == 64
+
+
+async def test_the_studio_and_a_later_overlay_get_the_same_frames_from_one_driver(
+    start_server, monkeypatch
+):
+    async def record(client, images):
+        while len(images) < 30:
+            frame = (await client.receive_until("frame"))[-1]
+            images[frame.fields["index"]] = frame.payload[frame.fields["audioBytes"] :]
+
+    drivers, step = [], VoiceDriver.step
+    monkeypatch.setattr(
+        VoiceDriver, "step", lambda *given: drivers.append(given[0]) or step(*given)
+    )
+    view = {"size": 64, "framing": "picture", "background": "transparent"}
+    async with (
+        start_server() as http,
+        websocket_call(http, stage=True, picture="rgba", settings=view) as page,
+        websocket_call(http, "/overlay/call", window=1, settings=SMALL),  # stalls after one frame
+    ):
+        await record(page, {})
+        async with websocket_call(http, "/overlay/call", picture="rgba", settings=view) as overlay:
+            await record(overlay, on_overlay := {})
+        in_studio = {}
+        while max(in_studio, default=0) < max(on_overlay):
+            await record(page, images := {})
+            in_studio |= images
+    shared = in_studio.keys() & on_overlay.keys()
+    assert len({on_overlay[index] for index in shared}) > 10
+    assert all(in_studio[index] == on_overlay[index] for index in shared)
+    assert len(set(drivers)) == 1
+
+
+async def test_an_older_studio_shows_the_newest_ones_voice_and_cannot_interrupt_it(start_server):
+    async with (
+        start_server() as http,
+        websocket_call(http, stage=True) as older,
+        websocket_call(http, stage=True) as newer,
+    ):
+        await newer.wait_for("frame")
+        await older.send_audio(np.tile(HUM, 3), 16000)
+        await older.send_json("end")
+        messages = await older.receive_until("played") + await older.receive_until("stats")
+        assert not any(map(has_audio, messages))
+        speaking = asyncio.create_task(newer.stream_speech([]))
+        while not has_audio(await older.receive()):
+            pass
+        await older.send_json("interrupt")
+        assert (await older.wait_for("interrupted"))["seconds"] == 0
+        await cancel_all([speaking])
+
+
+async def test_what_font_weights_cannot_do_is_refused_and_changes_nothing(
+    start_server, service, character, footage, tmp_path
+):
+    save_run(run := tmp_path / "run", "font", character)
+    export_run(run, run / "weights")
+    service.weights = Weights.load(run / "weights")
     async with start_server() as http, websocket_call(http, stage=True) as page:
         assert (await http.post("/stage/expression/smile")).status == 400
         await page.send_json("settings", settings={"blinks": 0})
@@ -245,4 +313,8 @@ async def test_what_the_weights_cannot_do_is_refused_and_changes_nothing(
         assert (await patch(http, settings={"zoom": 2}))["settings"]["blinks"] == 1
         assert (await page.wait_for("settings"))["settings"]["zoom"] == 2
         await page.send(pack_message({"type": "camera"}, encode_image(footage[0], "JPEG")))
-        assert "a face to follow" in (await page.wait_for("error"))["message"]
+        await page.send_json("ping")
+        errors = [each.fields for each in await page.receive_until("pong") if each.type == "error"]
+        assert [(each["fatal"], "a face to follow" in each["message"]) for each in errors] == [
+            (False, True)
+        ]

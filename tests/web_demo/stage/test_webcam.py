@@ -1,7 +1,6 @@
 """Every view of a stage measures the head's motion from one neutral pose."""
 
 import asyncio
-import multiprocessing
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from types import SimpleNamespace
@@ -10,17 +9,15 @@ import cv2
 import numpy as np
 import pytest
 
-from lipflap.engine import Session
 from lipflap.engine.devices import virtual_camera
 from lipflap.engine.face.capture import TrackedFace
 from lipflap.engine.face.head import rotation
 from lipflap.engine.outputs.image import encode_image
+from lipflap.engine.session import MultiViewSession
 from lipflap.testing.clients import websocket_call
 from lipflap.web_demo.protocol import pack_message
-from lipflap.web_demo.stage.session import Tracked
-from lipflap.web_demo.stage.webcam import NeutralPose
+from lipflap.web_demo.stage.webcam import NeutralPose, WebcamFace
 from lipflap.web_demo.tasks import cancel_all
-from lipflap.web_demo.workers import pool
 
 ROLL = 2  # its place in a pose
 TILT = 0.1  # radians
@@ -28,11 +25,11 @@ TILT = 0.1  # radians
 
 @asynccontextmanager
 async def view(http, path="/calls", webcam=None, **start):
-    """A call that keeps its newest frame as `picture`, and sends `webcam.jpeg` after each."""
+    """A call that keeps its newest frame as `frame`, and sends `webcam.jpeg` after each."""
 
     async def play():
         while True:
-            *others, call.picture = await call.receive_until("frame")
+            *others, call.frame = await call.receive_until("frame")
             call.sees_face |= any(each.fields.get("seen") is True for each in others)
             if webcam:
                 await call.send(
@@ -40,7 +37,7 @@ async def view(http, path="/calls", webcam=None, **start):
                 )
 
     async with websocket_call(http, path, **start) as call:
-        call.picture, call.sees_face = None, False
+        call.frame, call.sees_face = None, False
         playing = asyncio.create_task(play())
         try:
             yield call
@@ -53,15 +50,15 @@ async def test_every_view_keeps_one_pose_through_joins_reconnections_and_new_ava
 ):
     rolls, mesh = {}, avatar.portrait.points
 
-    class Noting(Session):
-        async def __anext__(self):
-            frame = await super().__anext__()
-            if seen := self._puppet.follower._tracked:
-                rolls[self.settings.size, self.avatar.kind] = seen.pose[ROLL]
-            return frame
+    class SpySession(MultiViewSession):
+        def _drive(self, step, view):
+            scene, motion = super()._drive(step, view)
+            if tracked := self._pipeline.blender._tracked:
+                rolls[view.settings.size, view.avatar.kind] = tracked.pose[ROLL]
+            return scene, motion
 
     def track(_, image):
-        """A white picture is a tilted head, and a black one an upright head."""
+        """A white image is a tilted head, and a black image an upright head."""
         turn, middle = rotation(0, 0, TILT * image.mean() / 255), mesh.mean(axis=0)
         return TrackedFace(((mesh - middle) @ turn.T + middle).astype(np.float32))
 
@@ -72,8 +69,8 @@ async def test_every_view_keeps_one_pose_through_joins_reconnections_and_new_ava
         rolls.clear()
         await wait_until(lambda: all(abs(rolls.get((n, kind), 9) - roll) < 0.03 for n in sizes))
 
-    service.session_type, webcam = Noting, SimpleNamespace(name="mine")
-    monkeypatch.setattr("lipflap.engine.camera.FaceCapture.__call__", track)
+    service.session_type, webcam = SpySession, SimpleNamespace(name="mine")
+    monkeypatch.setattr("lipflap.engine.face.capture.FaceCapture.__call__", track)
     driver = SimpleNamespace(device="test", send=lambda _: None, close=lambda: None)
     monkeypatch.setattr(virtual_camera.pyvirtualcam, "Camera", lambda *_, **__: driver)
     async with start_server() as http, view(http, "/overlay/call", settings={"size": 32}):
@@ -98,56 +95,52 @@ async def test_every_view_keeps_one_pose_through_joins_reconnections_and_new_ava
             await all_show(0, sizes)
 
 
-async def test_views_in_a_worker_process_share_the_pose_and_recentre(
-    start_server, avatar, wait_until, monkeypatch
+async def test_a_late_overlay_has_the_studios_pose_and_both_recentre(
+    start_server, avatar, wait_until
 ):
     def pose(degrees):
         turn = cv2.getRotationMatrix2D((225, 200), degrees, 1)
         person = cv2.warpAffine(avatar.cutout, turn, (450, 320))
-        picture = np.where(person[..., 3:] > 127, person[..., :3], np.uint8(128))
-        webcam.jpeg = encode_image(picture, "JPEG")
+        image = np.where(person[..., 3:] > 127, person[..., :3], np.uint8(128))
+        webcam.jpeg = encode_image(image, "JPEG")
 
     def lean(call):
         """How far the top of the head is from the middle, in pixels."""
-        if not call.picture:
+        if not call.frame:
             return np.nan
-        alpha = np.frombuffer(call.picture.payload, np.uint8)[-64 * 64 * 4 :][3::4].reshape(64, 64)
+        alpha = np.frombuffer(call.frame.payload, np.uint8)[-64 * 64 * 4 :][3::4].reshape(64, 64)
         return np.average(np.arange(64) - 31.5, weights=alpha[:24].sum(axis=0))
 
     async def frames(call, count):
-        last = call.picture.fields["index"] + count
-        await wait_until(lambda: call.picture.fields["index"] >= last)
+        last = call.frame.fields["index"] + count
+        await wait_until(lambda: call.frame.fields["index"] >= last)
 
-    for name in ("CALLS_PER_CORE", "_BUSY"):
-        monkeypatch.setattr(pool, name, 1)
-    monkeypatch.setattr(pool.WorkerPool, "_choose", lambda self: self._serving()[-1])
-    shot = {"size": 64, "framing": "head", "background": "transparent"}
+    framing = {"size": 64, "framing": "head", "background": "transparent"}
     webcam = SimpleNamespace(name="mine")
     pose(0)
-    async with start_server(processes=2) as http, websocket_call(http, settings={"size": 16}):
-        assert multiprocessing.active_children()
-        async with view(http, webcam=webcam, stage=True, picture="rgba", settings=shot) as page:
-            await wait_until(lambda: page.sees_face)
-            await frames(page, 8)
-            upright = lean(page)
-            pose(14)
-            await wait_until(lambda: abs(lean(page) - upright) > 4)
-            async with view(http, "/overlay/call", picture="rgba", settings=shot) as late:
-                await wait_until(
-                    lambda: abs(lean(late) - upright) > 4 > 4 * abs(lean(late) - lean(page))
-                )
-                await http.post("/stage/recentre")
-                await wait_until(
-                    lambda: all(abs(lean(each) - upright) < 1 for each in (page, late))
-                )
+    async with (
+        start_server() as http,
+        view(http, webcam=webcam, stage=True, picture="rgba", settings=framing) as page,
+    ):
+        await wait_until(lambda: page.sees_face)
+        await frames(page, 8)
+        upright = lean(page)
+        pose(14)
+        await wait_until(lambda: abs(lean(page) - upright) > 4)
+        async with view(http, "/overlay/call", picture="rgba", settings=framing) as late:
+            await wait_until(
+                lambda: abs(lean(late) - upright) > 4 > 4 * abs(lean(late) - lean(page))
+            )
+            await http.post("/stage/recentre")
+            await wait_until(lambda: all(abs(lean(each) - upright) < 1 for each in (page, late)))
 
 
 def test_a_cut_takes_a_new_pose_and_a_new_tracker_keeps_the_shoulders_where_they_were():
     def shrug(shift, tracker, cuts=0):
-        sighting = replace(face, shoulders=np.full((2, 2), shift), cuts=cuts)
-        sight = pose.sight(Tracked(sighting, "webcam", tracker))
-        assert sight.sighting.cuts == sight.neutral.sighting.cuts == 0
-        return (sight.sighting.shoulders - sight.neutral.sighting.shoulders).mean()
+        tracked = replace(face, shoulders=np.full((2, 2), shift), cuts=cuts)
+        followed = pose.update(WebcamFace(tracked, "webcam", tracker))
+        assert followed.cuts == pose.neutral.cuts == 0
+        return (followed.shoulders - pose.neutral.shoulders).mean()
 
     pose, face = NeutralPose(), TrackedFace(np.zeros((478, 3), np.float32))
     steps = [(0.1, "a"), (0.3, "a"), (0, "b"), (0.1, "b"), (0.5, "b", 1), (0.4, "b", 1), (0, "c")]

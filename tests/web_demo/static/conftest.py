@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from playwright.async_api import expect
 
-from lipflap.engine import Session
+from lipflap.engine.session import MultiViewSession
 from lipflap.testing.browser import NO_CHROMIUM, chromium_page, find_chromium
 from lipflap.web_demo.avatar_service import AvatarService
 from lipflap.web_demo.server import serve_studio
@@ -130,7 +130,7 @@ def sessions(service):
     """The sessions that the server has opened. Each counts its loud audio blocks."""
     opened = []
 
-    class SpySession(Session):
+    class SpySession(MultiViewSession):
         loud_blocks = 0
 
         async def __aenter__(self):

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from playwright.async_api import expect
 
-from lipflap.engine import Animator, Avatar, Session, Settings
+from lipflap.engine import Animator, Avatar, Settings
 from lipflap.engine.face import layout
 from lipflap.engine.pipeline import Pipeline
+from lipflap.engine.session import MultiViewSession
 
 # Notes the loudness of each block that goes up, and the mouth in each frame that is shown, with
 # the number of blocks sent by then. It resolves when `blocks` have gone.
@@ -135,8 +136,10 @@ def test_hotkeys_follow_any_layout_and_leave_a_sliders_arrows_alone(run_in_studi
 
 
 def test_a_slow_change_shows_its_progress_with_and_without_a_call(run_in_studio, monkeypatch):
-    may_prepare, staged = threading.Event(), Pipeline._staged
-    monkeypatch.setattr(Pipeline, "_staged", lambda *given: may_prepare.wait() and staged(*given))
+    may_prepare, prepare = threading.Event(), Pipeline.prepare_view
+    monkeypatch.setattr(
+        Pipeline, "prepare_view", lambda *given: may_prepare.wait() and prepare(*given)
+    )
 
     async def change(user, framing):
         badge = user.page.get_by_text("Applying…")
@@ -165,7 +168,7 @@ def test_a_slow_change_shows_its_progress_with_and_without_a_call(run_in_studio,
 def test_a_voice_that_is_out_of_phase_reaches_the_server_whole(run_in_studio, service):
     heard = []
 
-    class SpySession(Session):
+    class SpySession(MultiViewSession):
         async def push(self, pcm, sample_rate):
             if abs(pcm).max() > 4000:
                 heard.append(pcm)

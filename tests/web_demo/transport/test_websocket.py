@@ -50,7 +50,7 @@ async def test_speech_pushed_at_once_comes_back_whole_and_each_end_gets_played(
 ):
     if processes == "a worker":
         monkeypatch.setattr("lipflap.web_demo.workers.pool.CALLS_PER_CORE", 1)
-        monkeypatch.setattr("lipflap.web_demo.workers.pool._BUSY", 1)
+        monkeypatch.setattr("lipflap.web_demo.workers.pool._SPAWN_LOAD", 1)
     async with (
         start_server(processes=2) as http,
         websocket_call(http),

@@ -28,7 +28,6 @@ async function dismissNotice({ target }) {
 }
 
 const phaseOf = ({ call, reachable }) => (call === "live" && !reachable ? "stalled" : call);
-const isSuperseded = ({ drivesOutputs, stage }) => !drivesOutputs && (stage.overlays > 0 || stage.camera.on);
 
 /** While the server's microphone is on, the page's microphone serves only the meter and recordings. */
 function microphoneProblem({ microphone, stage, recording }) {
@@ -49,7 +48,7 @@ function problemsOf(state) {
     microphoneProblem(state),
     state.webcam.problem,
     !state.audioRunning && "This browser passes on no sound until it has speakers or headphones.",
-    isSuperseded(state) && "Another studio now moves the avatar on air. To take it back, press Stop and Start.",
+    !state.drivesOutputs && "Another studio now moves the avatar on air. To take it back, press Stop and Start.",
     losesAlpha && "This recording cannot hold transparency, and has light grey in its place.",
   ].filter(Boolean);
 }
