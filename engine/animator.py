@@ -7,14 +7,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from ..kernels.inputs import YuvMatrix
-from .arguments import validate_landmarks
 from .arrays import Pixels
 from .audio.pcm import AudioBlock, BlockCutter, Samples, validate_pcm
 from .avatar import Avatar, require_avatar
 from .backend_selection import Backend
 from .drivers.landmarks import LandmarkDriver
 from .face.capture import CameraView, FaceCapture, validate_view
-from .face.landmarks import Landmarks
+from .face.landmarks import Landmarks, validate_landmarks
 from .fomm import check_settings_supported, require_named_keypoints
 from .frame import Frame, assemble_frame
 from .motion import Motion

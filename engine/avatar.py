@@ -1,7 +1,7 @@
 """The avatar: an image rigged for animation."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
@@ -13,7 +13,6 @@ import cv2
 import numpy as np
 from scipy.spatial import QhullError
 
-from .arguments import RigOptions, validate_paths
 from .arrays import Floats, Pixels
 from .avatar_file import is_avatar_file, read_portrait, write_portrait
 from .errors import InputError, require_type
@@ -25,6 +24,7 @@ from .media.image_file import read_image
 from .media.spooling import FilePath
 from .motion import JacobianFit, Motion
 from .rig import analysis
+from .rig.analysis import RigOptions
 from .rig.drawn.parts import DrawnPart, drawn_parts
 from .rig.eyes import eye_openings
 from .rig.matting import cut_out, with_alpha
@@ -89,7 +89,7 @@ class Avatar:
         """
         advice = "Avatar.from_bytes and Avatar.from_pixels take a picture in memory"
         require_type("the picture", path, str | PathLike, advice)
-        expression_paths = validate_paths("expressions", expressions)
+        expression_paths = _validate_paths("expressions", expressions)
         options = RigOptions(landmarks, weights, kind)
         with _open(path) as file:
             portrait = _load_portrait(file, str(path), options)
@@ -214,6 +214,14 @@ def _open(path: FilePath) -> IO[bytes]:
         raise InputError(f"{path}: cannot be opened ({error.strerror})") from None
     except ValueError as error:  # a NUL in the name
         raise InputError(f"{path!r}: cannot be opened ({error})") from None
+
+
+def _validate_paths(name: str, paths: Iterable[FilePath]) -> list[FilePath]:
+    if isinstance(paths, str | bytes) or not isinstance(paths, Iterable):
+        raise InputError(f"{name} must be a list of paths; put a single one in a list too")
+    for path in (paths := list(paths)):
+        require_type(f"each of the {name}", path, str | PathLike)
+    return paths
 
 
 def _load_portrait(file: IO[bytes], name: str, options: RigOptions) -> Portrait:

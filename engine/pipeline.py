@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ..kernels.inputs import YuvMatrix
-from .arguments import check_weights
 from .arrays import Pixels
 from .audio.pcm import Agc, AudioBlock, Downmix
 from .avatar import Avatar
@@ -22,7 +21,7 @@ from .fomm import check_settings_supported, create_font_driver
 from .motion import Motion, ease_towards
 from .render.generator import for_encoder
 from .settings import Settings, ViewSettings, check_seed
-from .weights import Weights
+from .weights.folder import Weights, check_weights
 
 _MAX_CATCH_UP = 8  # blocks; older audio no longer affects the lips, and would only add latency
 

@@ -1,11 +1,13 @@
 """The 60 character landmarks: conversion to keypoints and meshes, and the editor's template."""
 
 from dataclasses import dataclass
+from typing import get_args
 
 import cv2
 import numpy as np
 
 from ..arrays import Floats, Ints, Pixels
+from ..errors import InputError, require_choice, require_type
 from . import Kind, layout
 from .layout import lower, upper
 
@@ -18,6 +20,16 @@ _MASK_SIDE = 512  # pixels to which an alpha channel is subsampled
 class Landmarks:
     kind: Kind
     points: Floats  # (60, 2), image space
+
+
+def validate_landmarks(landmarks: Landmarks) -> Floats:
+    """The points of a caller's `Landmarks`, as an array of any shape."""
+    require_type("landmarks", landmarks, Landmarks, "Landmarks(kind, points) makes them")
+    require_choice("the landmarks' kind", landmarks.kind, get_args(Kind))
+    try:
+        return np.asarray(landmarks.points, float)
+    except (TypeError, ValueError):
+        raise InputError("the landmarks' points must be pairs of numbers") from None
 
 
 def spline_matrix(count: int, positions: Floats) -> Floats:

@@ -1,23 +1,22 @@
 """From an image to a `Portrait`: face detection, orientation, scaling and matting."""
 
 import logging
-from dataclasses import replace
-from typing import IO
+from dataclasses import dataclass, replace
+from typing import IO, get_args
 
 import numpy as np
 from PIL import Image
 
-from ..arguments import RigOptions, validate_landmarks
 from ..arrays import Floats, Pixels
-from ..errors import InputError, NoFaceError
-from ..face import layout
+from ..errors import InputError, NoFaceError, require_choice
+from ..face import Kind, layout
 from ..face.detection import Detection, detect, find_face_mesh, quarter_turns
 from ..face.geometry import Face, is_riggable
-from ..face.landmarks import LANDMARK_COUNT, Landmarks, warp_mesh
+from ..face.landmarks import LANDMARK_COUNT, Landmarks, validate_landmarks, warp_mesh
 from ..media.affine import crop_transform, rotate_quarters, rotation_transform, transform_with_depth
 from ..media.alpha import over_analysis_grey
 from ..media.image_file import read_reduced_image
-from ..weights import Weights
+from ..weights.folder import Weights, check_weights
 from .inpaint import inpaint_smooth
 from .lips import refine_lips
 from .matting import motion_matte
@@ -31,6 +30,22 @@ _TARGET_SIDE = 2048  # pixels: a longer image is downscaled to this side,
 _TARGET_FACE_WIDTH = 650  # unless its face would get narrower than this; MAX_SIDE still holds
 
 _log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RigOptions:
+    """The keywords that `Avatar`'s constructors share, validated."""
+
+    landmarks: Landmarks | None
+    weights: Weights | None
+    kind: Kind | None
+
+    def __post_init__(self) -> None:
+        if self.landmarks is not None:
+            validate_landmarks(self.landmarks)
+        check_weights(self.weights)
+        if self.kind is not None:
+            require_choice("the kind", self.kind, get_args(Kind))
 
 
 def analyse(

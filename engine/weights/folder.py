@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..backends.onnx import NetworkSpec, OnnxModel
-from ..errors import InputError
+from ..errors import InputError, require_type
 
 FORMAT = 1
 FOMM_FORMAT = 2  # adds a FOMM generator, which a reader of format 1 would silently ignore
@@ -134,6 +134,10 @@ class Weights:
                 f"{path}: not a weights folder, as it has no {MANIFEST}; `lipflap export` makes one"
             ) from error
         return _read_folder(path.resolve(), mtime)
+
+
+def check_weights(weights: Weights | None) -> None:
+    require_type("weights", weights, Weights | None, "Weights.load(folder) reads them")
 
 
 def fomm_file_name(part: str) -> str:
