@@ -52,7 +52,7 @@ def test_a_paced_frame_is_due_at_its_deadline_and_an_underrun_moves_the_deadline
 
 def test_a_live_block_is_dated_by_its_first_sample_whatever_chunks_it_came_in():
     playout, now = LivePlayout(), 100.0
-    for samples in (160, 160, 1600, 640, 100):
+    for samples in (160, 160, 1700, 640):
         push(playout, samples, now := now + samples / RATE)
     times = [playout.poll(now).audio[0].captured_at for _ in range(3)]
     assert times == pytest.approx([100, 100.04, 100.08])
