@@ -18,14 +18,15 @@ from lipflap.web_demo.app_state import ServerConfig
 from lipflap.web_demo.capacity import Capacity, Slot
 from lipflap.web_demo.protocol import pack_message
 from lipflap.web_demo.server import run_server
-from lipflap.web_demo.transport import webrtc
+from lipflap.web_demo.transport import webrtc, websocket
 from lipflap.web_demo.transport.ice import IceSettings
 from lipflap.web_demo.workers import pool
 
 
 @pytest.fixture(autouse=True)
-def no_connect_timeout(monkeypatch):
-    """A slow machine must not end a call that is still connecting."""
+def no_timeouts(monkeypatch):
+    """A slow machine must not end a call that is still connecting, or that a test leaves unread."""
+    monkeypatch.setattr(websocket, "HEARTBEAT", None)
     monkeypatch.setattr(webrtc, "CONNECT_TIMEOUT", None)
 
 
