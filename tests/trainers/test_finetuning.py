@@ -1,9 +1,13 @@
+import re
+
 import numpy as np
 import pytest
 import torch
 
+from lipflap.engine import Animator
 from lipflap.engine.drivers.blendshapes import GAP, GATE
 from lipflap.engine.errors import InputError
+from lipflap.engine.outputs.video import write_video
 from lipflap.engine.weights import Weights
 from lipflap.engine.weights.folder import KEYPOINTS, POSE, SHIPPED
 from lipflap.trainers import finetuning
@@ -82,17 +86,39 @@ def test_the_last_fifth_is_held_out_with_its_own_audio(tmp_path):
     assert dataset.array(clips[2], "gap")[0] == dataset.array(clips[2], "sound")[0] == 252
 
 
-def test_a_model_that_tuning_does_not_better_stays_as_shipped(
-    talking_video, tiny, tmp_path, monkeypatch
+@pytest.mark.parametrize(
+    ("sway", "speed", "score"), [(1, 1, 1), (0.5, 1, 0.5), (1, 2, 0.5), (2, 0.5, 0.25), (0, 1, 0)]
+)
+def test_too_much_head_motion_scores_as_badly_as_too_little(sway, speed, score):
+    assert finetuning.pose_score({"sway": sway, "speed": speed, "jitter": 9}) == score
+
+
+@pytest.fixture(scope="module")
+def lively_video(tmp_path_factory, avatar, speech):
+    """A speaker whose head moves far more than the shipped model's, so tuning has room to gain."""
+    path, (audio, rate) = tmp_path_factory.mktemp("lively") / "lively.mkv", speech
+    write_video(path, Animator(avatar, seed=7, head=3).feed(audio[: 4 * rate], rate))
+    return path
+
+
+@pytest.mark.parametrize(("pose_rate", "improves"), [(5e-3, True), (0.0, False)])
+def test_only_a_model_that_tuning_improves_replaces_the_shipped_one(
+    pose_rate, improves, lively_video, tiny, tmp_path, monkeypatch
 ):
+    """A huge learning rate ruins the lips. A rate of zero gains nothing for the pose model."""
     monkeypatch.setattr(finetuning, "MIN_SECONDS", 3)
     monkeypatch.setattr(finetuning, "_HELD_OUT_SHARE", 0.5)
-    monkeypatch.setitem(finetuning._SCORES, "pose", ("trained", len))  # Its losses add figures.
-    presets = tiny("finetune", learning_rate=3.0, final_rate=3.0)[:1] + tiny("finetune")[1:]
-    *_, lips, pose = finetuning.fine_tune(talking_video, tmp_path, presets, Hardware(), True)
-    assert ("shipped model is kept" in lips, "shipped model is kept" in pose) == (True, False)
+    presets = [
+        tiny("finetune", learning_rate=3.0, final_rate=3.0)[0],
+        tiny("finetune", steps=60 if improves else 2, batch=4, learning_rate=pose_rate)[1],
+    ]
+    *_, lips, pose = finetuning.fine_tune(lively_video, tmp_path, presets, Hardware(), True)
+    shipped, tuned = map(float, re.findall(r"\d\.\d+", pose))
+    assert 0 < shipped < 0.5
+    assert (1.5 * shipped < tuned <= 1) if improves else (tuned == shipped)
+    assert ["shipped model is kept" in line for line in (lips, pose)] == [True, not improves]
     same = [(tmp_path / n).read_bytes() == (SHIPPED / n).read_bytes() for n in (KEYPOINTS, POSE)]
-    assert same == [True, False]
+    assert same == [True, not improves]
 
 
 def test_too_little_video_is_refused(talking_video, tiny, tmp_path):
