@@ -56,7 +56,7 @@ def _generator_metrics(
                 keypoints = driving.cuda()[:, 0]
             else:
                 keypoints = networks.detector(driving.cuda().movedim(-1, 1).contiguous() / 255)
-            frames = networks.generator.paint(Encoding(*encoding), source, keypoints)
+            frames = networks.generator.decode(Encoding(*encoding), source, keypoints)
             return (255 * frames).round().byte().movedim(1, -1).contiguous().cpu()
 
         return median_ms(generate, _REPEATS) / count

@@ -76,25 +76,27 @@ def evaluate(
         from ..trainers.evaluation import baseline, metrics
         from ..trainers.evaluation.characters import evaluate_characters, reenact_characters
         from ..trainers.evaluation.pairs import load_model, score_pairs
-        from ..trainers.evaluation.report import Report, as_text, clips_under
+        from ..trainers.evaluation.report import Report, format_metrics, videos_to_score
 
     video_pairs = baseline.match_videos(videos, generated) if videos and generated else []
     clips = [real for real, _ in video_pairs] or [
-        p for root in videos or [] for p in clips_under(root)
+        p for root in videos or [] for p in videos_to_score(root)
     ]
     noises = [path for root in noise or [] for path in audio_files(root, clips)]
     loaded_weights = Weights.load(weights)
     with requires_extra("train"):
-        trained = [load_model(folder) for folder in model or []]
+        landmark_models = [load_model(folder) for folder in model or []]
     html_report = Report(report) if report and (clips or pairs) else None
     lpips_model = _try_load_lpips() if lpips and (pairs or generated) else None
     if characters:
         detection_rows = evaluate_characters(characters, loaded_weights, cascade)
-        typer.echo(as_text(detection_rows + reenact_characters(characters, loaded_weights)))
+        typer.echo(format_metrics(detection_rows + reenact_characters(characters, loaded_weights)))
     if pairs:
         fomm_models = [load_model(loaded_weights.folder)] if loaded_weights.fomm else []
-        shipped = Weights.load() if fomm_models else loaded_weights
-        table = score_pairs(pairs, fomm_models + trained, shipped, lpips_model, max_pairs)
+        mesh_weights = Weights.load() if fomm_models else loaded_weights
+        table = score_pairs(
+            pairs, fomm_models + landmark_models, mesh_weights, lpips_model, max_pairs
+        )
         typer.echo(table)
         if html_report:
             html_report.add_pairs(
@@ -108,7 +110,7 @@ def evaluate(
     elif html_report:
         html_report.finish([])
     if rows:
-        typer.echo(as_text(rows))
+        typer.echo(format_metrics(rows))
     if html_report:
         typer.echo(f"Wrote {html_report.page}")
 

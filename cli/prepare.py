@@ -33,8 +33,8 @@ def _driver_option(driver: DriverKind, text: str, *names: str, minimum: int | No
     return Option(*names, help=text, min=minimum, rich_help_panel=f"For the {driver} driver")
 
 
-_audio = partial(_driver_option, DriverKind.AUDIO)
-_landmark = partial(_driver_option, DriverKind.LANDMARK)
+_audio_option = partial(_driver_option, DriverKind.AUDIO)
+_landmark_option = partial(_driver_option, DriverKind.LANDMARK)
 
 
 def prepare(
@@ -67,26 +67,28 @@ def prepare(
         int | None, Option(min=1, help="Worker processes.", show_default="one for each core")
     ] = None,
     seed: Annotated[int, Option(min=0, help="Fixes the synthetic audio and characters.")] = 0,
-    speech: Annotated[_Paths, _audio("Speech with no video, for a teacher model to label.")] = None,
-    singing: Annotated[_Paths, _audio("Unaccompanied singing, likewise.")] = None,
-    noise: Annotated[_Paths, _audio("Noise or music with no voice in it.")] = None,
-    in_sync: Annotated[
-        bool, _audio("Do not look for offsets or for other people's voices.", "--in-sync")
-    ] = False,
-    synthetic_speech: Annotated[float, _audio("Minutes from espeak-ng.", minimum=0)] = 0,
-    synthetic_noise: Annotated[float, _audio("Minutes of synthetic noise.", minimum=0)] = 3,
-    soundfont: Annotated[
-        Path | None, _audio("A General MIDI .sf2: adds as many minutes of synthetic music.")
+    speech: Annotated[
+        _Paths, _audio_option("Speech with no video, for a teacher model to label.")
     ] = None,
-    choices: Annotated[Path | None, _landmark("A file that the review sheet saved.")] = None,
-    drawn: Annotated[int, _landmark("How many synthetic characters to add.", minimum=0)] = 0,
+    singing: Annotated[_Paths, _audio_option("Unaccompanied singing, likewise.")] = None,
+    noise: Annotated[_Paths, _audio_option("Noise or music with no voice in it.")] = None,
+    in_sync: Annotated[
+        bool, _audio_option("Do not look for offsets or for other people's voices.", "--in-sync")
+    ] = False,
+    synthetic_speech: Annotated[float, _audio_option("Minutes from espeak-ng.", minimum=0)] = 0,
+    synthetic_noise: Annotated[float, _audio_option("Minutes of synthetic noise.", minimum=0)] = 3,
+    soundfont: Annotated[
+        Path | None, _audio_option("A General MIDI .sf2: adds as many minutes of synthetic music.")
+    ] = None,
+    choices: Annotated[Path | None, _landmark_option("A file that the review sheet saved.")] = None,
+    drawn: Annotated[int, _landmark_option("How many synthetic characters to add.", minimum=0)] = 0,
 ) -> None:
     """Make a training dataset from videos or sprites."""
-    (other,) = set(DriverKind) - {driver}
+    (other_driver,) = set(DriverKind) - {driver}
     for option in context.command.params:
         is_default = context.params.get(option.name or "") in (option.default, ())
-        if option.name in _DRIVER_OPTIONS[other] and not is_default:
-            raise InputError(f"{option.opts[0]} needs --driver {other}")
+        if option.name in _DRIVER_OPTIONS[other_driver] and not is_default:
+            raise InputError(f"{option.opts[0]} needs --driver {other_driver}")
     if videos is None and not drawn:
         raise InputError("nothing to prepare: give VIDEOS, a video or a folder")
     limit_blas_threads()

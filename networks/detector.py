@@ -3,6 +3,8 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .layers import conv_bn_relu, upsample_bilinear
+
 _MEAN, _STD = 115.0, 58.0  # of ImageNet's pixels
 
 
@@ -16,7 +18,7 @@ class _BasicBlock(nn.Module):
         self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
         self.bn2 = nn.BatchNorm2d(outputs)
         self.downsample = (
-            _conv_bn_relu(inputs, outputs, 1, stride)[:2] if stride > 1 else nn.Identity()
+            conv_bn_relu(inputs, outputs, 1, stride)[:2] if stride > 1 else nn.Identity()
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -24,7 +26,7 @@ class _BasicBlock(nn.Module):
         return (self.bn2(self.conv2(y)) + self.downsample(x)).relu_()
 
 
-class Trunk(nn.Module):
+class ResNetBackbone(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.conv1 = nn.Conv2d(3, width, 7, 2, 3, bias=False)
@@ -46,31 +48,26 @@ class Trunk(nn.Module):
 
 
 class Detector(nn.Module):
-    """`cells` is the detection head, at stride 16. `maps` is the heatmap head, at stride 4."""
+    """A backbone (`trunk`), a feature pyramid (FPN) and two heads. The attributes are stored keys.
+
+    `cells` is the detection head, at stride 16, and `maps` the heatmap head, at stride 4.
+    `context`, `middle` and `fine` are the pyramid's levels, and `across` a lateral connection.
+    """
 
     def __init__(self, width: int, cell_outputs: int, landmarks: int) -> None:
         super().__init__()
-        self.trunk = Trunk(width)
-        self.context = _conv_bn_relu(4 * width, 2 * width, 3)
+        self.trunk = ResNetBackbone(width)
+        self.context = conv_bn_relu(4 * width, 2 * width, 3)
         self.cells = nn.Conv2d(2 * width, cell_outputs, 1)
-        self.middle = _conv_bn_relu(2 * width, width, 3)
-        self.across = _conv_bn_relu(2 * width, 2 * width, 1)
-        self.fine = _conv_bn_relu(width, width, 3)
+        self.middle = conv_bn_relu(2 * width, width, 3)
+        self.across = conv_bn_relu(2 * width, 2 * width, 1)
+        self.fine = conv_bn_relu(width, width, 3)
         self.maps = nn.Conv2d(width, landmarks, 1)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """From RGB (batch, 3, height, width), 0 to 255: the cells' outputs and heatmap logits."""
         fine, middle, coarse = self.trunk(images)
         context = self.context(coarse)
-        middle = self.middle(_upsample(context) + self.across(middle))
+        middle = self.middle(upsample_bilinear(context) + self.across(middle))
         # The factor lets the heatmaps sharpen in few steps.
-        return self.cells(context), 4 * self.maps(self.fine(_upsample(middle) + fine))
-
-
-def _conv_bn_relu(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
-
-
-def _upsample(features: Tensor) -> Tensor:
-    return functional.interpolate(features, scale_factor=2.0, mode="bilinear")
+        return self.cells(context), 4 * self.maps(self.fine(upsample_bilinear(middle) + fine))

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ..kernels.fomm import motion_planes, occluded_warp, pixel_grid
 from .keypoints import CEPSTRAL_SCALE
+from .layers import Hourglass, ResBlock, conv_bn_relu, down_block, downsample_antialiased, up_block
 
 DOWNSCALE = 4  # Motion is estimated, and features are warped, at a quarter of the image's size.
 _TEMPERATURE = 0.1  # of the keypoint heatmaps' softmax
-_LAYERS = 2  # of the predictor's LSTM
+_LSTM_LAYERS = 2  # of the predictor's LSTM
 _OUTPUT_SCALE = 0.1  # a typical change in a keypoint or its Jacobian
 
 
@@ -33,7 +33,7 @@ class Sizes:
     detector_width: int = 32
     motion_width: int = 64
     generator_width: int = 64
-    residuals: int = 6
+    residuals: int = 6  # residual blocks in the decoder
     # The papers give no size for these two.
     estimator_width: int = 32
     predictor_width: int = 256
@@ -52,61 +52,6 @@ SMALL = Sizes(128, 10, 3, 64, 8, 8, 12, 2, 4, 64)  # trains on two CPU cores
 TINY = Sizes(32, 4, 2, 16, 4, 4, 8, 1, 4, 32)  # overfits a few samples in seconds
 
 
-def same_block(inputs: int, outputs: int, kernel: int = 3) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
-
-
-def down_block(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(*same_block(inputs, outputs), nn.AvgPool2d(2))
-
-
-def up_block(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Upsample(scale_factor=2.0), *same_block(inputs, outputs))
-
-
-def downscale(images: Tensor) -> Tensor:
-    """A quarter of the size. The window is twice the stride, against aliasing."""
-    return functional.avg_pool2d(
-        images, 2 * DOWNSCALE, DOWNSCALE, DOWNSCALE // 2, count_include_pad=False
-    )
-
-
-class ResBlock(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.change = nn.Sequential(
-            nn.BatchNorm2d(width),
-            nn.ReLU(inplace=True),
-            *same_block(width, width),
-            nn.Conv2d(width, width, 3, padding=1),
-        )
-
-    def forward(self, features: Tensor) -> Tensor:
-        return features + self.change(features)
-
-
-class Hourglass(nn.Module):
-    """A U-Net. The output has `outputs` channels, which include the input's, at the same size."""
-
-    def __init__(self, inputs: int, width: int, depth: int, widest: int) -> None:
-        super().__init__()
-        widths = [min(widest, width * 2**level) for level in range(depth + 1)]
-        self.downs = nn.ModuleList(down_block(*pair) for pair in pairwise([inputs, *widths[1:]]))
-        joined = [widths[-1], *(2 * width for width in widths[-2:0:-1])]
-        self.ups = nn.ModuleList(map(up_block, joined, widths[-2::-1]))
-        self.outputs = widths[0] + inputs
-
-    def forward(self, features: Tensor) -> Tensor:
-        skips = []
-        for block in self.downs:
-            skips.append(features)
-            features = block(features)
-        for block in self.ups:
-            features = torch.cat([block(features), skips.pop()], dim=1)
-        return features
-
-
 class KeypointDetector(nn.Module):
     """The self-supervised detector of keypoints and their Jacobians."""
 
@@ -122,13 +67,13 @@ class KeypointDetector(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """Keypoints (batch, n, 6) in FP32: soft-argmax positions and heatmap-weighted Jacobians."""
-        maps = self.maps(self.hourglass(downscale(images))).float()
+        maps = self.maps(self.hourglass(downsample_antialiased(images, DOWNSCALE))).float()
         grid = torch.stack(torch.broadcast_tensors(*pixel_grid(maps))).flatten(1)
-        logits, changes = maps.flatten(2).split([self.keypoints, 4 * self.keypoints], dim=1)
+        logits, jacobian_maps = maps.flatten(2).split([self.keypoints, 4 * self.keypoints], dim=1)
         heatmaps = (logits / _TEMPERATURE).softmax(dim=-1)[:, :, None]
-        change = (heatmaps * changes.unflatten(1, (-1, 4))).sum(dim=-1)
+        residual = (heatmaps * jacobian_maps.unflatten(1, (-1, 4))).sum(dim=-1)
         identity = torch.eye(2, device=maps.device).flatten()
-        return torch.cat([(heatmaps * grid).sum(dim=-1), identity + change], dim=-1)
+        return torch.cat([(heatmaps * grid).sum(dim=-1), identity + residual], dim=-1)
 
 
 class Encoding(NamedTuple):
@@ -143,9 +88,12 @@ class OcclusionAwareGenerator(nn.Module):
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
+        # Each keypoint has a local affine motion, and the background has the identity.
         width, motions = sizes.generator_width, sizes.keypoints + 1
         self.encoder = nn.Sequential(
-            same_block(3, width, 7), down_block(width, 2 * width), down_block(2 * width, 4 * width)
+            conv_bn_relu(3, width, 7),
+            down_block(width, 2 * width),
+            down_block(2 * width, 4 * width),
         )
         hourglass = Hourglass(4 * motions, sizes.motion_width, sizes.depth, sizes.widest)
         # The logits of each motion's flow mask, and of the occlusion map.
@@ -162,20 +110,20 @@ class OcclusionAwareGenerator(nn.Module):
 
     def encode(self, image: Tensor, guide: Tensor) -> Encoding:
         """`guide` is the motion module's view of the source: the image, or its landmark image."""
-        return Encoding(self.encoder(image), downscale(guide))
+        return Encoding(self.encoder(image), downsample_antialiased(guide, DOWNSCALE))
 
     def logits(self, encoding: Encoding, source: Tensor, driving: Tensor) -> Tensor:
         """The logits from which `masked_flow` makes the flow and the occlusion map."""
         return self.dense_motion(motion_planes(encoding.guide, source, driving))
 
-    def paint(self, encoding: Encoding, source: Tensor, driving: Tensor) -> Tensor:
+    def decode(self, encoding: Encoding, source: Tensor, driving: Tensor) -> Tensor:
         """The generated frames: the source's features, warped, occluded and decoded."""
         logits = self.logits(encoding, source, driving)
         return self.decoder(occluded_warp(encoding.features, logits, source, driving))
 
     def forward(self, image: Tensor, guide: Tensor, source: Tensor, driving: Tensor) -> Tensor:
         """The image, moved from the `source` keypoints to the `driving` ones."""
-        return self.paint(self.encode(image, guide), source, driving)
+        return self.decode(self.encode(image, guide), source, driving)
 
 
 class LandmarkUNet(nn.Sequential):
@@ -195,27 +143,29 @@ class FontPredictor(nn.Module):
     def __init__(self, sizes: Sizes, window: int) -> None:
         super().__init__()
         self.window = window  # the size of a flattened MFCC window
-        width, points = sizes.predictor_width, 6 * sizes.keypoints
+        width, keypoint_values = sizes.predictor_width, 6 * sizes.keypoints
         widths = [3, *(min(width, sizes.detector_width * 2**n) for n in range(sizes.depth))]
         self.picture_encoder = nn.Sequential(*(down_block(*pair) for pair in pairwise(widths)))
-        self.face_encoder = nn.Sequential(nn.Linear(widths[-1] + points, width // 2), nn.Tanh())
+        self.face_encoder = nn.Sequential(
+            nn.Linear(widths[-1] + keypoint_values, width // 2), nn.Tanh()
+        )
         self.audio_encoder = nn.Sequential(
             nn.Linear(window, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()
         )
         self.pose_encoder = nn.Sequential(nn.Linear(6, width // 2), nn.Tanh())
-        self.lstm = nn.LSTM(2 * width, width, _LAYERS, batch_first=True)
-        self.read = nn.Linear(3 * width, points)
+        self.lstm = nn.LSTM(2 * width, width, _LSTM_LAYERS, batch_first=True)
+        self.read = nn.Linear(3 * width, keypoint_values)  # the output layer; a stored key
         nn.init.zeros_(self.read.weight)
         nn.init.zeros_(self.read.bias)
 
     def face(self, image: Tensor, source: Tensor) -> Tensor:
         """The code (batch, n) of a source image and its detected keypoints."""
-        appearance = self.picture_encoder(downscale(image)).mean(dim=(2, 3))
+        appearance = self.picture_encoder(downsample_antialiased(image, DOWNSCALE)).mean(dim=(2, 3))
         return self.face_encoder(torch.cat([appearance, source.flatten(1)], dim=1))
 
     def initial_state(self, batch: int) -> Tensor:
         """The LSTM's state before any audio."""
-        return self.read.weight.new_zeros(2, _LAYERS, batch, self.lstm.hidden_size)
+        return self.read.weight.new_zeros(2, _LSTM_LAYERS, batch, self.lstm.hidden_size)
 
     def forward(
         self, windows: Tensor, pose: Tensor, face: Tensor, source: Tensor, state: Tensor
@@ -228,6 +178,8 @@ class FontPredictor(nn.Module):
         audio_code = self.audio_encoder(windows.flatten(2) * CEPSTRAL_SCALE)
         pose_code = self.pose_encoder(pose)
         codes = torch.cat([audio_code, pose_code, face[:, None].expand_as(pose_code)], dim=-1)
-        memory, after = self.lstm(codes, (state[0], state[1]))
-        change = self.read(torch.cat([codes.to(memory.dtype), memory], dim=-1)).float()
-        return source[:, None] + _OUTPUT_SCALE * change.unflatten(2, (-1, 6)), torch.stack(after)
+        lstm_output, next_state = self.lstm(codes, (state[0], state[1]))
+        offsets = self.read(torch.cat([codes.to(lstm_output.dtype), lstm_output], dim=-1)).float()
+        return source[:, None] + _OUTPUT_SCALE * offsets.unflatten(2, (-1, 6)), torch.stack(
+            next_state
+        )

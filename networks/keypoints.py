@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 CEPSTRAL_SCALE = 1 / 20  # liftered MFCCs have a standard deviation of about 20
-LAYERS = 2  # of the LSTM
+_LSTM_LAYERS = 2
 _EMBEDDING_WIDTH = 16  # of the face's and the pose's embeddings
 
 _EMA_DECAY = 0.98  # of the EMAs, per frame: a time constant of about two seconds
@@ -18,7 +18,7 @@ class SpectrumEncoder(nn.Module):
     """A causal CNN over mel spectra. Filters shared across bands generalise across vocal tracts.
 
     Its three input channels are the spectrum, and the spectrum's differences from an exponential
-    moving average (EMA) of the voice and from one of the room. The memory (2, batch, width) holds
+    moving average (EMA) of the voice and from one of the room. The state (2, batch, width) holds
     the last frame's rows and the EMAs, and starts at zero.
     """
 
@@ -36,45 +36,47 @@ class SpectrumEncoder(nn.Module):
             nn.ReLU(),
         )
         self.read = nn.Sequential(nn.Linear(2 * filters * (bands // 4), outputs), nn.ReLU())
-        self.register_buffer("preferences", torch.tensor(_LOUDNESS_GAINS)[:, None, None], False)
+        self.register_buffer("loudness_gains", torch.tensor(_LOUDNESS_GAINS)[:, None, None], False)
 
     @property
-    def memory_width(self) -> int:
+    def state_width(self) -> int:
         return self.rows * self.bands + self.bands + 1
 
-    def forward(self, spectra: Tensor, loudness: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """Returns the code (batch, frames, outputs) and the next memory.
+    def forward(self, spectra: Tensor, loudness: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the code (batch, frames, outputs) and the next state.
 
         `spectra` (batch, frames, rows * bands) have `loudness` (batch, frames, rows) subtracted.
         """
         size, frames = self.rows * self.bands, int(spectra.shape[1])
-        previous, sums = memory[..., :size], memory[..., size : self.memory_width]
-        shapes = spectra.reshape(-1, frames, self.rows, self.bands)
-        levels = shapes + _LOUDNESS_SCALE * loudness[..., None]
+        previous, sums = state[..., :size], state[..., size : self.state_width]
+        normalised = spectra.reshape(-1, frames, self.rows, self.bands)
+        levels = normalised + _LOUDNESS_SCALE * loudness[..., None]
         with torch.autocast(spectra.device.type, enabled=False):
             sums = self._ema(levels.mean(dim=2), loudness.mean(dim=2), sums[:, :, None], frames)
         means = sums[..., None, :-1] / (sums[..., None, -1:] + 0.01)
         previous = previous.reshape(2, -1, 1, self.rows, self.bands)
-        both = torch.cat([previous, torch.stack([shapes, levels])], dim=2)
-        image = torch.cat([both[:1], both[1:] - means]).flatten(2, 3).transpose(0, 1)
+        with_previous = torch.cat([previous, torch.stack([normalised, levels])], dim=2)
+        image = (
+            torch.cat([with_previous[:1], with_previous[1:] - means]).flatten(2, 3).transpose(0, 1)
+        )
         # A CPU trains four times as fast on chunks that stay in its cache.
         chunks = image.split(_CPU_CHUNK) if self.training and image.is_cpu else [image]
         code = torch.cat([self._convolve(chunk) for chunk in chunks])
-        rest = (0, int(memory.shape[2]) - self.memory_width)
-        next_memory = torch.cat([both[:, :, -1].flatten(2), sums[:, :, -1]], dim=2)
-        return self.read(code), functional.pad(next_memory, rest)
+        padding = (0, int(state.shape[2]) - self.state_width)
+        next_encoder_state = torch.cat([with_previous[:, :, -1].flatten(2), sums[:, :, -1]], dim=2)
+        return self.read(code), functional.pad(next_encoder_state, padding)
 
     def _convolve(self, image: Tensor) -> Tensor:
         """(batch, 3, frames * rows + rows, bands) to (batch, frames, channels * bands / 4)."""
-        near = self.near(image.contiguous(memory_format=torch.channels_last))
-        place = self.place
+        stem = self.near(image.contiguous(memory_format=torch.channels_last))
+        position = self.place
         if self.training:  # An export would fold this cast, and lose the weight's name.
-            place = place[None].to(near.dtype, memory_format=torch.channels_last)
-        return self.far(near + place).transpose(1, 2).flatten(2)
+            position = position[None].to(stem.dtype, memory_format=torch.channels_last)
+        return self.far(stem + position).transpose(1, 2).flatten(2)
 
     def _ema(self, levels: Tensor, loudness: Tensor, start: Tensor, frames: int) -> Tensor:
         """EMAs (2, batch, 1 + frames, bands + 1) of the weighted levels and of their weights."""
-        weights = torch.exp(self.get_buffer("preferences") * loudness)[..., None]
+        weights = torch.exp(self.get_buffer("loudness_gains") * loudness)[..., None]
         terms = torch.cat([weights * levels, weights], dim=3)
         if frames == 1:
             totals = _EMA_DECAY * start + (1 - _EMA_DECAY) * terms
@@ -107,7 +109,9 @@ class KeypointPredictor(nn.Module):
         must start with its rows' loudness and end with their spectra.
         """
         super().__init__()
-        self.ear = spectrum_encoder  # `ear`, `cue_encoder` and the rest are stored keys.
+        # Stored keys: `ear` is the spectrum encoder and `cue_encoder` encodes the other features.
+        # `join` fuses the codes, `gather` is the last hidden layer and `read` the output layer.
+        self.ear = spectrum_encoder
         self.window_encoder = nn.Sequential(nn.Flatten(2), nn.Linear(window, width // 2), nn.ReLU())
         dense_sizes = (
             (features - spectrum_encoder.rows * spectrum_encoder.bands, width // 4)
@@ -124,14 +128,16 @@ class KeypointPredictor(nn.Module):
             + 2 * _EMBEDDING_WIDTH
         )
         self.join = nn.Sequential(nn.Linear(joined, width), nn.ReLU(), nn.LayerNorm(width))
-        self.lstm = nn.LSTM(width, width, LAYERS, batch_first=True, dropout=dropout)
+        self.lstm = nn.LSTM(width, width, _LSTM_LAYERS, batch_first=True, dropout=dropout)
         self.dropout = nn.Dropout(dropout)
         self.gather = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU())
         self.read = nn.Linear(width, outputs)
 
     def initial_state(self, batch: int) -> Tensor:
         """Zeros (2, rows, batch, width): a row per LSTM layer, then the spectrum encoder's."""
-        return self.read.weight.new_zeros(2, LAYERS + bool(self.ear), batch, self.lstm.hidden_size)
+        return self.read.weight.new_zeros(
+            2, _LSTM_LAYERS + bool(self.ear), batch, self.lstm.hidden_size
+        )
 
     def hidden(
         self, windows: Tensor, features: Tensor, pose: Tensor, face: Tensor, state: Tensor
@@ -140,11 +146,11 @@ class KeypointPredictor(nn.Module):
         spectrum_code, spectrum_state = [], []
         if self.ear:
             rows, start = self.ear.rows, self.cue_encoder[0].in_features
-            code, next_memory = self.ear(
-                features[..., start:], features[..., :rows], state[:, LAYERS]
+            code, next_encoder_state = self.ear(
+                features[..., start:], features[..., :rows], state[:, _LSTM_LAYERS]
             )
             features = features[..., :start]
-            spectrum_code, spectrum_state = [code], [next_memory[:, None]]
+            spectrum_code, spectrum_state = [code], [next_encoder_state[:, None]]
         codes = [
             self.window_encoder(windows * CEPSTRAL_SCALE),
             self.cue_encoder(features),
@@ -153,9 +159,11 @@ class KeypointPredictor(nn.Module):
             *spectrum_code,
         ]
         joined = self.join(self.dropout(torch.cat(codes, dim=-1)))
-        memory, after = self.lstm(joined, (state[0, :LAYERS], state[1, :LAYERS]))
-        hidden = self.gather(torch.cat([joined.to(memory.dtype), memory], dim=-1))
-        return hidden, torch.cat([torch.stack(after), *spectrum_state], dim=1)
+        lstm_output, lstm_state = self.lstm(
+            joined, (state[0, :_LSTM_LAYERS], state[1, :_LSTM_LAYERS])
+        )
+        hidden = self.gather(torch.cat([joined.to(lstm_output.dtype), lstm_output], dim=-1))
+        return hidden, torch.cat([torch.stack(lstm_state), *spectrum_state], dim=1)
 
     def forward(
         self, windows: Tensor, features: Tensor, pose: Tensor, face: Tensor, state: Tensor

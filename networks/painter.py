@@ -4,17 +4,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .layers import upsample_bilinear
+
 
 def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.LeakyReLU(0.1))
 
 
-def _upsample(features: Tensor) -> Tensor:
-    return functional.interpolate(features, scale_factor=2.0, mode="bilinear")
-
-
 class SmallUNet(nn.Module):
-    """The output is half the size of the input."""
+    """A two-level U-Net with global context. The output is half the size of the input."""
 
     def __init__(self, inputs: int, outputs: int, width: int) -> None:
         super().__init__()
@@ -33,7 +31,7 @@ class SmallUNet(nn.Module):
         quarter = self.deeper(half)
         quarter = quarter + self.context(quarter.mean(dim=(2, 3), keepdim=True))
         quarter = quarter + self.middle(quarter)
-        return self.last(self.up(half + _upsample(self.narrow(quarter))))
+        return self.last(self.up(half + upsample_bilinear(self.narrow(quarter))))
 
 
 class Painter(nn.Module):
@@ -50,13 +48,13 @@ class Painter(nn.Module):
 
     def forward(self, planes: Tensor) -> tuple[Tensor, Tensor]:
         """Gain and bias maps (batch, 6, height, width) for `retouch`, and the occlusion map."""
-        layered = functional.avg_pool2d(planes[:, 3:6], 2)
+        layered = functional.avg_pool2d(planes[:, 3:6], 2)  # the planes of the layered frame
         shading, occlusion, paint = self.hourglass(2 * planes - 1).float().split([3, 1, 3], dim=1)
         occlusion = torch.sigmoid(2 * occlusion - 3)
         gain = (1 - occlusion) * torch.exp(0.7 * torch.tanh(shading)) - 1
         bias = occlusion * layered * torch.exp(torch.tanh(paint))
         maps = torch.cat([gain, bias], dim=1) * _feather(layered)
-        return _upsample(maps), occlusion
+        return upsample_bilinear(maps), occlusion
 
 
 class SingleTilePainter(nn.Module):

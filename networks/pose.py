@@ -11,14 +11,14 @@ from torch import Tensor, nn
 
 from .keypoints import CEPSTRAL_SCALE
 
-_COSINES, _TRACKS = 12, 12  # The latent maps to tracks in time, each a cosine series.
+_DCT_TERMS, _CURVES = 12, 12  # The latent maps to curves in time, each a cosine series.
 _VELOCITY_UNIT = 0.2  # a typical change between frames, in the pose's units
 
 
 class ConditionEncoder(nn.Module):
     """The audio and face encoders. The MFCC code is a bottleneck, against overfitting."""
 
-    SIZE = 8 + 16 + 4
+    SIZE = 8 + 16 + 4  # of the output: the MFCC, prosody and face codes
 
     def __init__(self, window: int, prosody: int, face: int) -> None:
         super().__init__()
@@ -43,22 +43,25 @@ class PoseDecoder(nn.Module):
     def __init__(self, window: int, prosody: int, face: int, latent: int, width: int) -> None:
         super().__init__()
         self.conditions = ConditionEncoder(window, prosody, face)
-        self.unfold = nn.Linear(latent, _TRACKS * _COSINES, bias=False)
-        self.gru = nn.GRU(ConditionEncoder.SIZE + _TRACKS, width, batch_first=True)
+        # Stored keys: `unfold` gives the cosine coefficients, and `read` is the output layer.
+        self.unfold = nn.Linear(latent, _CURVES * _DCT_TERMS, bias=False)
+        self.gru = nn.GRU(ConditionEncoder.SIZE + _CURVES, width, batch_first=True)
         self.read = nn.Linear(width, 6)
 
     def forward(
-        self, audio: Tensor, face: Tensor, sample: Tensor, phase: Tensor, state: Tensor
+        self, audio: Tensor, face: Tensor, latent: Tensor, phase: Tensor, state: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """`sample` is the latent; `phase` (batch, frames, 1) runs from 0 to 1 over a sequence.
+        """`latent` is (batch, n); `phase` (batch, frames, 1) runs from 0 to 1 over a sequence.
 
         `state` is (1, batch, width).
         """
-        frequencies = math.pi * torch.arange(_COSINES, device=phase.device)
-        cosines = torch.cos(phase * frequencies) * (2 / _COSINES) ** 0.5
-        tracks = cosines @ self.unfold(sample).reshape(-1, _COSINES, _TRACKS)
-        memory, state = self.gru(torch.cat([self.conditions(audio, face), tracks], dim=-1), state)
-        return self.read(memory) * (2 * _VELOCITY_UNIT), state
+        frequencies = math.pi * torch.arange(_DCT_TERMS, device=phase.device)
+        cosines = torch.cos(phase * frequencies) * (2 / _DCT_TERMS) ** 0.5
+        curves = cosines @ self.unfold(latent).reshape(-1, _DCT_TERMS, _CURVES)
+        gru_output, state = self.gru(
+            torch.cat([self.conditions(audio, face), curves], dim=-1), state
+        )
+        return self.read(gru_output) * (2 * _VELOCITY_UNIT), state
 
 
 def _strided_convolutions(channels: int, width: int) -> nn.Sequential:

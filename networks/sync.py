@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-SPAN = 5  # video frames per embedding
+SYNC_FRAMES = 5  # video frames per embedding
 _MFCC_SCALE = 16.0  # about one standard deviation
 
 
@@ -22,7 +22,7 @@ class SyncDiscriminator(nn.Module):
             nn.Linear(width // 2 * 3 * 4, width // 2),
         )
         self.motion = nn.Sequential(
-            nn.Conv1d(width // 2, width, SPAN), nn.ReLU(), nn.Conv1d(width, width // 4, 1)
+            nn.Conv1d(width // 2, width, SYNC_FRAMES), nn.ReLU(), nn.Conv1d(width, width // 4, 1)
         )
         self.audio = nn.Sequential(
             nn.Dropout(0.1),
@@ -45,6 +45,6 @@ class SyncDiscriminator(nn.Module):
         grey = grey * torch.rsqrt((grey * grey).mean(dim=(2, 3), keepdim=True) + 1e-3)
         frames = self.frame(grey).reshape(mouths.shape[0], mouths.shape[1], -1)
         video = self.motion(frames.transpose(1, 2)).transpose(1, 2)
-        windows = windows[:, SPAN - 1 :]
+        windows = windows[:, SYNC_FRAMES - 1 :]
         audio = self.audio((windows - windows.mean(dim=2, keepdim=True)).flatten(2) / _MFCC_SCALE)
         return functional.normalize(video, dim=-1), functional.normalize(audio, dim=-1)

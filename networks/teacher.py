@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 
 class Teacher(nn.Module):
-    """An ensemble of small dilated CNNs, as grouped convolutions. Video is too scarce for one."""
+    """An ensemble of small dilated CNNs, as grouped convolutions. One alone would overfit."""
 
     def __init__(self, features: int, width: int, outputs: int, heads: int = 3) -> None:
         super().__init__()
@@ -20,6 +20,7 @@ class Teacher(nn.Module):
             )
             return nn.Sequential(nn.GELU(), nn.Dropout(0.15), layer)
 
+        # Stored keys: `halve` downsamples to the frame rate, and `read` is the output layer.
         self.halve = conv(width, width, 4, stride=2)
         self.blocks = nn.ModuleList(conv(width, width, 3, dilation=d) for d in (1, 2, 4))
         self.read = conv(width, outputs, 1)

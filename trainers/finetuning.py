@@ -78,11 +78,11 @@ def hold_out_tail(dataset: Dataset) -> None:
     remaining = round((1 - _HELD_OUT_SHARE) * sum(clip.frames for clip in videos))
     dataset.clips = dataset.select("noise")
     for clip in videos:
-        cut, remaining = remaining, remaining - clip.frames
-        if not MIN_FRAMES <= cut <= clip.frames - MIN_FRAMES:
-            dataset.clips.append(replace(clip, held_out=cut < clip.frames / 2))
+        split, remaining = remaining, remaining - clip.frames
+        if not MIN_FRAMES <= split <= clip.frames - MIN_FRAMES:
+            dataset.clips.append(replace(clip, held_out=split < clip.frames / 2))
             continue
-        for start, stop in ((0, cut), (cut, clip.frames)):
+        for start, stop in ((0, split), (split, clip.frames)):
             piece = replace(
                 clip, name=f"{clip.name}-from-{start}", frames=stop - start, held_out=start > 0
             )

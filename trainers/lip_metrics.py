@@ -11,13 +11,13 @@ from .data.av_sync import correlation, finite_pairs, lag
 
 _REAL_SHUT, _REAL_WIDE = 0.015, 0.06  # gaps of the real lips
 _PREDICTED_SHUT, _PREDICTED_WIDE = 0.025, 0.04
-_NEAR = 4  # frames, at most, between a closure and the openings around it
-_OPEN = 0.03  # the gap at which a mouth counts as open
+_CLOSURE_CONTEXT = 4  # frames, at most, between a closure and the openings around it
+_OPEN_GAP = 0.03  # the gap at which a mouth counts as open
 _MAX_OFFSET = 15  # frames of audio offset, either way
 _MIN_OFFSET = 3  # frames; windows at smaller offsets share most of their audio
 
 
-def closures(predicted: Floats, real: Floats) -> tuple[int, int]:
+def count_closures(predicted: Floats, real: Floats) -> tuple[int, int]:
     """How many of the real lips' closures are predicted, and how many there are.
 
     A closure is a run of frames in which the real lips meet, with an opening shortly before and
@@ -28,7 +28,7 @@ def closures(predicted: Floats, real: Floats) -> tuple[int, int]:
     edges = np.flatnonzero(np.diff(real < _REAL_SHUT, prepend=False, append=False))
     hits = total = 0
     for start, stop in edges.reshape(-1, 2):
-        first, last = max(start - _NEAR, 0), stop + _NEAR
+        first, last = max(start - _CLOSURE_CONTEXT, 0), stop + _CLOSURE_CONTEXT
         if (real[first:start] > _REAL_WIDE).any() and (real[stop:last] > _REAL_WIDE).any():
             total += 1
             hits += any(
@@ -46,14 +46,14 @@ def range_ratio(predicted: Floats, real: Floats) -> float:
     return float(predicted.std() / real.std())
 
 
-def open_share(predicted: Floats) -> float:
-    """The share of frames with an open mouth, after the first half second."""
-    return float((predicted[(FPS + 1) // 2 :] > _OPEN).mean())
+def open_fraction(predicted: Floats) -> float:
+    """The fraction of frames with an open mouth, after the first half second."""
+    return float((predicted[(FPS + 1) // 2 :] > _OPEN_GAP).mean())
 
 
 def gap_metrics(pairs: list[tuple[Floats, Floats]]) -> dict[str, float]:
     """Metrics over clips, each given as its predicted and its real gap."""
-    hits, total = np.sum([closures(*pair) for pair in pairs], axis=0)
+    hits, total = np.sum([count_closures(*pair) for pair in pairs], axis=0)
     return {
         "lip_sync": float(np.mean([correlation(*pair) for pair in pairs])),
         "lag_ms": 1000 * float(np.median([lag(*pair) for pair in pairs])),

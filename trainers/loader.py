@@ -63,7 +63,7 @@ def load_batches(
         num_workers=hardware.workers,
         prefetch_factor=_PREFETCH if hardware.workers else None,
         pin_memory=hardware.device.type == "cuda",
-        worker_init_fn=_keep_to_one_core,
+        worker_init_fn=_disable_opencv_threads,
         generator=torch.Generator(),  # leaves the global generator, and so dropout, undisturbed
     )
     for batch in loader:
@@ -97,5 +97,5 @@ def _to_shared_memory(batch: Batch) -> Batch:
         ) from error
 
 
-def _keep_to_one_core(_worker: int) -> None:
+def _disable_opencv_threads(_worker: int) -> None:
     cv2.setNumThreads(0)

@@ -26,8 +26,8 @@ from .logger import RunLogger
 from .presets import Preset
 
 _LOG_EVERY = 25  # steps. Reading losses back stalls a GPU, so nothing is read in between.
-_WARM_UP = 50  # steps
-_MAY_CHANGE = {"name", "steps", "checkpoint_every"}  # settings that may differ on resuming
+_WARM_UP_STEPS = 50
+_MUTABLE_SETTINGS = {"name", "steps", "checkpoint_every"}  # settings that may differ on resuming
 
 
 class TrainingStage(nn.Module, ABC):
@@ -115,7 +115,9 @@ class Optimisers:
             return preset.muon and weight.ndim == 2 and min(weight.shape) >= 32
 
         self._preset = preset
-        self._networks = [own for child in stage.children() if (own := list(child.parameters()))]
+        self._networks = [
+            parameters for child in stage.children() if (parameters := list(child.parameters()))
+        ]
         decay, betas = preset.weight_decay, (preset.beta1, preset.beta2)
         others = [weight for weight in stage.parameters() if not uses_muon(weight)]
         self.instances: list[torch.optim.Optimizer] = [
@@ -142,7 +144,7 @@ def learning_rate(preset: Preset, step: int) -> float:
         decayed = preset.learning_rate ** (1 - drops / 2) * preset.final_rate ** (drops / 2)
     else:
         decayed = np.interp(step, [0, preset.steps], [preset.learning_rate, preset.final_rate])
-    return float(decayed * min(1, (step + 1) / min(_WARM_UP, preset.steps / 10)))
+    return float(decayed * min(1, (step + 1) / min(_WARM_UP_STEPS, preset.steps / 10)))
 
 
 def fit(stage: TrainingStage, hardware: Hardware | None = None) -> dict[str, float]:
@@ -224,11 +226,11 @@ class _Loop:
         seeds = np.random.default_rng([self._preset.seed, self._hardware.rank, steps.start])
         torch.manual_seed(int(seeds.integers(2**62)))
         self._model.train()
-        terms, waits, began = [], [], time.perf_counter()
+        terms, data_waits, start_time = [], [], time.perf_counter()
         for step in steps:
-            asked = time.perf_counter()
+            wait_start = time.perf_counter()
             batch = next(loader)
-            waits.append(time.perf_counter() - asked)
+            data_waits.append(time.perf_counter() - wait_start)
             self._stage.zero_grad()
             loss, step_terms = self._model(batch)
             loss.backward()
@@ -246,10 +248,10 @@ class _Loop:
                 f"the {list(self._preset.losses)[column]} loss", steps[row]
             )
         bar.set_postfix(loss=table.mean(axis=0) @ list(self._preset.losses.values()))
-        seconds = np.full(len(steps), (time.perf_counter() - began) / len(steps))
+        seconds = np.full(len(steps), (time.perf_counter() - start_time) / len(steps))
         if steps.start == self.start_step:  # The first batch waits for the workers to start.
-            seconds, waits[0] = seconds - waits[0] / len(steps), 0
-        return np.column_stack([table, waits, seconds])
+            seconds, data_waits[0] = seconds - data_waits[0] / len(steps), 0
+        return np.column_stack([table, data_waits, seconds])
 
     def _training_metrics(self, rows: np.ndarray) -> dict[str, float]:
         *terms, waited, seconds = rows.mean(axis=0).tolist()
@@ -319,7 +321,9 @@ class _Loop:
         if saved is None:
             return 0
         before, now = asdict(saved.preset), asdict(preset)
-        if changed := [key for key in now if key not in _MAY_CHANGE and before[key] != now[key]]:
+        if changed := [
+            key for key in now if key not in _MUTABLE_SETTINGS and before[key] != now[key]
+        ]:
             raise InputError(
                 f"{Checkpoint.path(run, preset.stage)}: was trained with "
                 f"{changed[0]} = {before[changed[0]]}; keep that to resume, or choose a new folder"

@@ -14,13 +14,14 @@ from ..engine.arrays import Floats
 from ..engine.errors import InputError
 from ..kernels.fomm import matmul_inverse, pixel_grid
 from ..networks.fomm import Sizes
+from ..networks.layers import downsample_antialiased
 from .presets import Preset
-from .pretrained import IMAGENET, Vgg, imagenet_normalise
+from .pretrained import IMAGENET_STATISTICS, Vgg, imagenet_normalise
 
 # SSIM's usual constants, for values that span about ten standard deviations.
 _C1, _C2 = 0.1**2, 0.3**2
-_KNOTS = 5  # of the thin-plate spline (TPS), along each side
-_AFFINE, _BEND = 0.05, 0.005  # standard deviations of its affine and radial weights
+_TPS_GRID = 5  # control points (knots) of the thin-plate spline (TPS), along each side
+_AFFINE_STD, _RADIAL_STD = 0.05, 0.005  # standard deviations of its affine and radial weights
 
 
 def sequence_ssim(generated: Tensor, real: Tensor) -> Tensor:
@@ -76,11 +77,11 @@ class PyramidPerceptualLoss(nn.Module):
     def __init__(self, preset: Preset) -> None:
         super().__init__()
         self.vgg, side = Vgg(preset.backbone), Sizes(**preset.sizes).side
-        if preset.taps > (blocks := len(self.vgg.firsts)):
+        if preset.taps > (blocks := len(self.vgg.block_starts)):
             raise InputError(f"taps = {preset.taps}: {preset.backbone} has {blocks} blocks")
         if preset.scales > side.bit_length():
             raise InputError(f"scales = {preset.scales}: {side} pixels cannot be halved so often")
-        self._taps, self._scales = self.vgg.firsts[: preset.taps], preset.scales
+        self._taps, self._scales = self.vgg.block_starts[: preset.taps], preset.scales
 
     def forward(self, generated: Tensor, real: Tensor) -> Tensor:
         distances = []
@@ -93,9 +94,8 @@ class PyramidPerceptualLoss(nn.Module):
 
 
 def _downsample(images: Tensor) -> Tensor:
-    """Half the size. The window is twice the stride, against aliasing."""
     # In channels-last layout, torch 2.11 gets this pool's gradient wrong on a GPU.
-    return functional.avg_pool2d(images.contiguous(), 4, 2, 1, count_include_pad=False)
+    return downsample_antialiased(images.contiguous(), 2)
 
 
 class ResNetPerceptualLoss:
@@ -111,11 +111,11 @@ class ResNetPerceptualLoss:
         except (OSError, ValueError) as error:
             raise InputError(f"backbone {backbone!r}: not a ResNet that can be loaded") from error
         self._layers = [resnet.embedder.embedder, resnet.embedder.pooler, resnet.encoder.stages[0]]
-        self._statistics = IMAGENET
+        self._statistics = IMAGENET_STATISTICS
 
     def __call__(self, generated: Tensor, real: Tensor) -> Tensor:
         if self._statistics.device != generated.device:
-            self._statistics = IMAGENET.to(generated.device)
+            self._statistics = IMAGENET_STATISTICS.to(generated.device)
             self._layers = [layer.to(generated.device) for layer in self._layers]
         generated, real = (
             imagenet_normalise(images, self._statistics) for images in (generated, real)
@@ -156,7 +156,7 @@ def detail_loss(generated: Tensor, layered: Tensor) -> Tensor:
 
 def random_tps(rng: np.random.Generator) -> Floats:
     """A random spline: the weights (3 + knots, 2) of 1, x, y and each knot's r^2 log r."""
-    deviations = np.array([_AFFINE] * 3 + [_BEND] * _KNOTS**2)
+    deviations = np.array([_AFFINE_STD] * 3 + [_RADIAL_STD] * _TPS_GRID**2)
     return (deviations[:, None] * rng.standard_normal((len(deviations), 2))).astype(np.float32)
 
 
@@ -170,8 +170,8 @@ def tps_transform(points: Tensor, splines: Tensor) -> Tensor:
 def tps_jacobians(points: Tensor, splines: Tensor) -> Tensor:
     """The Jacobians (batch, n, 2, 2) of `tps_transform`."""
     offsets, _, logs = _knot_offsets(points)
-    bends = torch.einsum("bnkj,bki->bnij", offsets * (logs + 1)[..., None], splines[:, 3:])
-    return torch.eye(2, device=points.device) + splines[:, None, 1:3].mT + bends
+    radial = torch.einsum("bnkj,bki->bnij", offsets * (logs + 1)[..., None], splines[:, 3:])
+    return torch.eye(2, device=points.device) + splines[:, None, 1:3].mT + radial
 
 
 def tps_warp(images: Tensor, splines: Tensor) -> Tensor:
@@ -200,7 +200,7 @@ def equivariance_losses(original: Tensor, warped: Tensor, splines: Tensor) -> tu
 
 def _knot_offsets(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Offsets (..., knots, 2) from each knot, their squared lengths, and the logs of those."""
-    along = torch.linspace(-1, 1, _KNOTS, device=points.device)
+    along = torch.linspace(-1, 1, _TPS_GRID, device=points.device)
     offsets = points[..., None, :] - torch.cartesian_prod(along, along)
     squares = offsets.square().sum(dim=-1)
     return offsets, squares, (squares + 1e-12).log()

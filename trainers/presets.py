@@ -21,7 +21,7 @@ from ..networks.fomm import Sizes
 
 Table = dict[str, Any]  # a parsed TOML table
 
-_SMALL = "small"
+_SMALL_KEY = "small"
 _CHOICES = {"schedule": ("linear", "tenths"), "sees": ("ii", "base", "ll")}
 _BELOW_ONE = ("beta1", "beta2", "dropout")
 _UP_TO_ONE = ("max_missed_voice", "min_teacher_correlation")
@@ -69,7 +69,7 @@ class Preset:
     sizes: dict[str, int] = field(default_factory=dict)  # of the FOMM networks; see `Sizes`
     taps: int = 5  # VGG blocks that the perceptual loss compares
     scales: int = 4  # levels of the perceptual loss's image pyramid
-    sees: str = "ii"  # the motion module's source and target: i for an image, l for landmarks
+    sees: str = "ii"  # the motion module's inputs; see `stages.fomm.images_and_guides`
     fold: int = 0  # the cross-validation fold of characters to hold out; 0 for none
     speech_filter: str = ""  # the weights that score speech clips, as for `start`; "" for no filter
     speech_filter_groups: str = "*"  # a glob: the folders of speech to filter
@@ -81,14 +81,16 @@ class Preset:
         for setting in fields(self):
             name, value = setting.name, getattr(self, setting.name)
             if name == "losses":
-                valid = isinstance(value, dict) and all(map(_is_amount, value.values()))
+                valid = isinstance(value, dict) and all(map(_is_non_negative, value.values()))
             elif name == "sizes":
-                valid = isinstance(value, dict) and all(_is_count(n, 1) for n in value.values())
+                valid = isinstance(value, dict) and all(
+                    _is_int_at_least(n, 1) for n in value.values()
+                )
             elif setting.type is float:
-                valid = _is_amount(value) and (value < 1 or name not in _BELOW_ONE)
+                valid = _is_non_negative(value) and (value < 1 or name not in _BELOW_ONE)
                 valid = valid and (value <= 1 or name not in _UP_TO_ONE)
             elif setting.type is int:
-                valid = _is_count(value, 0 if setting.default == 0 else 1)
+                valid = _is_int_at_least(value, 0 if setting.default == 0 else 1)
             else:
                 valid = type(value) is setting.type
             if not valid or value not in _CHOICES.get(name, [value]):
@@ -132,7 +134,7 @@ def weights_folder(start: str) -> Path:
 
 
 def upgrade_loss_names(table: Table) -> Table:
-    """The table with today's term names in every `losses` table within it."""
+    """The table with the current term names in every `losses` table within it."""
     upgraded = {}
     for key, value in table.items():
         if key == "losses" and isinstance(value, dict):
@@ -153,17 +155,17 @@ def _split_stages(name: str, table: Table) -> dict[str, Table]:
     stages = table.pop("stages")
     if not stages or not isinstance(stages, list) or not all(type(s) is str for s in stages):
         raise InputError(f"{name}: stages cannot be {stages!r}")
-    own = {stage: table.pop(stage, {"base": stage}) for stage in stages}
-    if not all(isinstance(each, dict) for each in own.values()):
+    stage_tables = {stage: table.pop(stage, {"base": stage}) for stage in stages}
+    if not all(isinstance(each, dict) for each in stage_tables.values()):
         raise InputError(f"{name}: each of the stages needs a table")
     return _apply_changes(
-        {stage: _resolve_base(each, (name,)) for stage, each in own.items()}, table
+        {stage: _resolve_base(each, (name,)) for stage, each in stage_tables.items()}, table
     )
 
 
 def _load_table(name: str, ancestry: tuple[str, ...]) -> Table:
     table = _read_with_bases(name, ancestry)
-    table.pop(_SMALL, None)
+    table.pop(_SMALL_KEY, None)
     return table
 
 
@@ -175,11 +177,11 @@ def _read_with_bases(name: str, ancestry: tuple[str, ...]) -> Table:
     shipped = shipped_presets()
     if name in ancestry:
         raise InputError(f"{name}: the preset is its own base")
-    if name not in shipped and (large := name.removesuffix(f"-{_SMALL}")) in shipped:
-        table = _read_with_bases(large, ancestry)
-        if _SMALL not in table:
-            raise InputError(f"{name}: {large} is small already")
-        return _merge(table, table[_SMALL])
+    if name not in shipped and (full_size := name.removesuffix(f"-{_SMALL_KEY}")) in shipped:
+        table = _read_with_bases(full_size, ancestry)
+        if _SMALL_KEY not in table:
+            raise InputError(f"{name}: {full_size} is small already")
+        return _merge(table, table[_SMALL_KEY])
     try:
         saved = (shipped.get(name) or Path(name)).read_bytes()
         table = upgrade_loss_names(tomllib.loads(saved.decode(json.detect_encoding(saved))))
@@ -211,11 +213,11 @@ def _apply_changes(tables: dict[str, Table], changes: Table) -> dict[str, Table]
 
 
 def _merge(base: Table, changes: Table) -> Table:
-    both = base | changes
+    merged = base | changes
     for key in base.keys() & changes.keys():
         if isinstance(base[key], dict) and isinstance(changes[key], dict):
-            both[key] = _merge(base[key], changes[key])
-    return both
+            merged[key] = _merge(base[key], changes[key])
+    return merged
 
 
 def _parse_change(change: str, string_keys: Container[str]) -> Table:
@@ -257,9 +259,9 @@ def _refuse_unknown(table: Table, kind: type, prefix: str = "") -> None:
         raise ValueError(f"unknown key {prefix + unknown[0]!r}; the keys are {', '.join(known)}")
 
 
-def _is_amount(value: object) -> bool:
+def _is_non_negative(value: object) -> bool:
     return type(value) in (int, float) and isinstance(value, int | float) and 0 <= value < math.inf
 
 
-def _is_count(value: object, minimum: int) -> bool:
+def _is_int_at_least(value: object, minimum: int) -> bool:
     return type(value) is int and value >= minimum

@@ -17,10 +17,10 @@ from torch.nn import functional
 from ..engine.errors import InputError
 
 # ImageNet's RGB mean and standard deviation.
-IMAGENET = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+IMAGENET_STATISTICS = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 # Where each of torch's gates lies among ONNX's: i f g o among i o f c, and r z n among z r h.
-_GATES = {"LSTM": [0, 2, 3, 1], "GRU": [1, 0, 2]}
-_UNQUANTISED = {"DynamicQuantizeLSTM": "LSTM", "MatMulInteger": "MatMul"}
+_GATE_ORDER = {"LSTM": [0, 2, 3, 1], "GRU": [1, 0, 2]}
+_FLOAT_OPERATORS = {"DynamicQuantizeLSTM": "LSTM", "MatMulInteger": "MatMul"}
 
 
 def load_pretrained(name: str, kind: str) -> dict[str, Tensor]:
@@ -43,7 +43,7 @@ def backbone_error(name: str, kind: str) -> InputError:
 
 
 def imagenet_normalise(images: Tensor, statistics: Tensor) -> Tensor:
-    """`statistics` is IMAGENET, on the images' device."""
+    """`statistics` is IMAGENET_STATISTICS, on the images' device."""
     return (images - statistics[0]) / statistics[1]
 
 
@@ -67,17 +67,15 @@ class Vgg(nn.Module):
             weight = weight.float().contiguous(memory_format=torch.channels_last)
             self.register_buffer(f"weight{layer}", weight, persistent=False)
             self.register_buffer(f"bias{layer}", bias.float(), persistent=False)
-        self.register_buffer("statistics", IMAGENET, persistent=False)
+        self.register_buffer("statistics", IMAGENET_STATISTICS, persistent=False)
         # Within a block, only a ReLU lies between two convolutions; between blocks, a pool too.
-        # `firsts` and `lasts` are each block's first and last convolution.
-        self.firsts = [layer for layer in self._layers if layer - 2 not in self._layers]
-        self.lasts = [layer for layer in self._layers if layer + 2 not in self._layers]
+        self.block_starts = [layer for layer in self._layers if layer - 2 not in self._layers]
 
     def forward(self, images: Tensor, taps: Sequence[int]) -> list[Tensor]:
         """The activations after the layers in `taps`, for RGB images from 0 to 1."""
         features, tapped = imagenet_normalise(images, self.statistics), []
         for layer in self._layers[: self._layers.index(max(taps)) + 1]:
-            if layer in self.firsts[1:]:
+            if layer in self.block_starts[1:]:
                 features = functional.max_pool2d(features, 2, ceil_mode=True)
             weight, bias = self.get_buffer(f"weight{layer}"), self.get_buffer(f"bias{layer}")
             features = functional.conv2d(features, weight, bias, padding=1).relu_()
@@ -97,12 +95,15 @@ def load_exported(network: nn.Module, path: Path) -> None:
         stored[name] = values.swapaxes(1, 2) if values.ndim == 3 else values
     state, layers = {}, Counter[str]()
     for node in graph.node:  # Tracing leaves these weights rearranged, and with no names.
-        module, node.op_type = _module_name(node.name), _UNQUANTISED.get(node.op_type, node.op_type)
+        module, node.op_type = (
+            _module_name(node.name),
+            _FLOAT_OPERATORS.get(node.op_type, node.op_type),
+        )
         if node.op_type == "Identity" and node.input[0] in stored:
             stored[node.output[0]] = stored[node.input[0]]
         elif node.op_type == "MatMul" and node.input[1] in stored:
             state[f"{module}.weight"] = stored[node.input[1]].T
-        elif node.op_type in _GATES:
+        elif node.op_type in _GATE_ORDER:
             for name, array in _recurrent_weights(node, stored).items():
                 state[f"{module}.{name}_l{layers[module]}"] = array
             layers[module] += 1
@@ -115,7 +116,7 @@ def load_exported(network: nn.Module, path: Path) -> None:
 
 def _recurrent_weights(node: onnx.NodeProto, stored: dict[str, NDArray]) -> dict[str, NDArray]:
     inputs, hidden, biases = (stored[name][0] for name in node.input[1:4])
-    names, order = ("weight_ih", "weight_hh", "bias_ih", "bias_hh"), _GATES[node.op_type]
+    names, order = ("weight_ih", "weight_hh", "bias_ih", "bias_hh"), _GATE_ORDER[node.op_type]
     return {
         name: np.concatenate([np.split(array, len(order))[gate] for gate in order])
         for name, array in zip(names, (inputs, hidden, *np.split(biases, 2)), strict=True)

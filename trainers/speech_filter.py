@@ -22,7 +22,7 @@ from .data import audio_features, targets
 from .data.av_sync import correlation
 from .data.dataset import Clip, Dataset
 from .data.pseudo_labels import PseudoLabels
-from .data.storage import atomic_buffer, save_array
+from .data.storage import atomic_buffer, cached_array_path, save_array
 from .presets import Preset, weights_folder
 
 REPORT = "speech-filter.tsv"
@@ -58,8 +58,9 @@ def filter_speech(
     model_digest = hashlib.sha256((weights.folder / KEYPOINTS).read_bytes()).digest()
     scores = []
     for clip in tqdm(clips, "filtering", disable=None):
-        key = hashlib.sha256(model_digest + dataset.array(clip, "sound").tobytes()).hexdigest()[:24]
-        if not (path := dataset.folder / "cache" / f"speech-filter-{key}.npy").exists():
+        pcm = dataset.array(clip, "sound")
+        path = cached_array_path(dataset.folder / "cache", "speech-filter", model_digest, pcm)
+        if not path.exists():
             save_array(path, _analyse(weights, dataset.audio(clip)))
         gap, voice_logit, loud = np.load(path).T
         missed = float(((voice_logit < 0) & (loud > 0)).sum() / max(loud.sum(), 1))

@@ -23,17 +23,17 @@ def test_lag_is_found_to_within_a_few_milliseconds(delay):
 
 
 def test_a_closure_needs_an_opening_on_both_sides():
-    assert lip_metrics.closures(REAL, REAL) == (2, 2)
-    assert lip_metrics.closures(np.zeros(len(REAL)), REAL) == (0, 2)
-    assert lip_metrics.closures(REAL + 0.03, REAL) == (0, 2)
+    assert lip_metrics.count_closures(REAL, REAL) == (2, 2)
+    assert lip_metrics.count_closures(np.zeros(len(REAL)), REAL) == (0, 2)
+    assert lip_metrics.count_closures(REAL + 0.03, REAL) == (0, 2)
 
 
 def test_a_closure_may_be_one_frame_off_but_not_two():
     real, predicted = np.full(11, 0.1), np.full((2, 11), 0.1)
     real[5] = predicted[0, 6] = predicted[1, 7] = 0
-    assert [lip_metrics.closures(gaps, real) for gaps in predicted] == [(1, 1), (0, 1)]
+    assert [lip_metrics.count_closures(gaps, real) for gaps in predicted] == [(1, 1), (0, 1)]
 
 
-def test_range_and_open_share():
+def test_range_and_open_fraction():
     assert lip_metrics.range_ratio(REAL / 2 + 1, REAL) == pytest.approx(0.5)
-    assert lip_metrics.open_share(np.array([0.1] * 14 + [0.02] * 9)) == pytest.approx(0.1)
+    assert lip_metrics.open_fraction(np.array([0.1] * 14 + [0.02] * 9)) == pytest.approx(0.1)

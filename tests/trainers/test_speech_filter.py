@@ -12,7 +12,7 @@ from lipflap.engine.weights import Weights
 from lipflap.trainers import speech_filter
 from lipflap.trainers.data.audio_features import predict_lip_gap
 from lipflap.trainers.data.dataset import VOICE_KINDS, Clip, Dataset
-from lipflap.trainers.data.pseudo_labels import HINTS, PseudoLabels
+from lipflap.trainers.data.pseudo_labels import DISTILLED_FEATURES, PseudoLabels
 from lipflap.trainers.export.weights import export_run
 from lipflap.trainers.presets import load_presets
 from lipflap.trainers.stages import build_stage, train_stage
@@ -40,7 +40,7 @@ def labelled(tmp_path_factory, prepared, speech):
     labels = {}
     for clip in dataset.select(*VOICE_KINDS):
         gap = predict_lip_gap(dataset.audio(clip)) / GAP_UNIT
-        labels[clip.name] = np.zeros((clip.frames, BLENDSHAPES + 1 + HINTS))
+        labels[clip.name] = np.zeros((clip.frames, BLENDSHAPES + 1 + DISTILLED_FEATURES))
         labels[clip.name][:, GAP] = np.roll(gap, 4) if "mislabelled" in clip.name else gap
     PseudoLabels(Weights.load().basis, labels).save(folder / "run")
     return folder

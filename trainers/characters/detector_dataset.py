@@ -25,14 +25,14 @@ from ..data.dataset import INDEX, Clip, ClipKind, Dataset
 from ..data.sources import IMAGES, Listing, Split, files_under, open_image, require_dataset_folder
 from ..synthetic.design import random_design, random_expression
 from ..synthetic.drawer import draw_character
-from .labels import images_with_lips, landmarks_of, load_labels
+from .labels import images_with_lips, interpolate_landmarks, load_labels
 from .view_sampler import SYNTHETIC_GROUP
 
-_MAX_FACE, _MAX_SCENERY = 80, 512  # pixels; no training view needs more
+_MAX_FACE_SIZE, _MAX_SCENERY_SIDE = 80, 512  # pixels; no training view needs more
 
 _SYNTHETIC_PER_STILL, _MAX_SYNTHETIC = 3, 3000
 _MAX_CLIPS = 1000
-_HELD_OUT = "held-out"
+_HELD_OUT_PREFIX = "held-out"
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,10 @@ def prepare_detector_dataset(sources: DetectorSources, folder: Path) -> list[str
     with_lips = images_with_lips(sources.drawings, sources.labels) if sources.drawings else set()
     for path, clip in _source_clips(drawings, "drawing", split):
         clip = replace(clip, kind="photo") if path in with_lips else clip
-        _add_face(dataset, clip, open_image(path), landmarks_of(labels[path]))
+        _add_face(dataset, clip, open_image(path), interpolate_landmarks(labels[path]))
     for path, clip in _source_clips(scenery, "scenery", split):
         image = crops.premultiply(open_image(path))
-        image, _ = _downscale(image, _MAX_SCENERY / max(image.shape))
+        image, _ = _downscale(image, _MAX_SCENERY_SIDE / max(image.shape))
         dataset.add_arrays(clip, picture=image)
     for path, clip in tqdm(list(_source_clips(photos, "photo", split)), "photos", disable=None):
         if clip in existing:
@@ -123,7 +123,7 @@ def _with_full_weight(points: Floats) -> Floats:
 
 def _add_face(dataset: Dataset, clip: Clip, image: Pixels, points: Floats) -> None:
     _, size, _ = crops.face_box(points[:, :2])
-    image, to_scaled = _downscale(crops.premultiply(image), _MAX_FACE / size)
+    image, to_scaled = _downscale(crops.premultiply(image), _MAX_FACE_SIZE / size)
     points = np.column_stack([transform(to_scaled, points[:, :2]), points[:, 2]])
     dataset.add_arrays(clip, picture=image, points=points.astype(np.float32))
 
@@ -147,10 +147,10 @@ def detector_dataset_from_videos(videos: Dataset) -> Dataset:
             stills = ((clip, still) for clip in clips for still in videos.array(clip, "stills"))
             count = 0
             for count, (clip, still) in enumerate(stills, 1):
-                name = f"{_HELD_OUT * clip.held_out}{count}.png"
+                name = f"{_HELD_OUT_PREFIX * clip.held_out}{count}.png"
                 Image.fromarray(still).save(Path(scratch) / name)
             drawn = min(_SYNTHETIC_PER_STILL * count, _MAX_SYNTHETIC)
-            patterns = [f"{_HELD_OUT}*"] if any(clip.held_out for clip in clips) else []
+            patterns = [f"{_HELD_OUT_PREFIX}*"] if any(clip.held_out for clip in clips) else []
             prepare_detector_dataset(
                 DetectorSources(photos=[Path(scratch)], hold_out=patterns, synthetic=drawn), folder
             )

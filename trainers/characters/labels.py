@@ -19,15 +19,15 @@ from scipy.interpolate import make_interp_spline
 from ...engine.arrays import Floats
 from ...engine.errors import InputError
 from ...engine.face import layout
-from ..synthetic.outlines import ACROSS, arch, eye_loop, mouth_loop, resample_curve
+from ..synthetic.outlines import ARCH_X, arch, eye_loop, mouth_loop, resample_curve
 
 Annotation = dict[str, Floats]  # (count, 2) for each part
 _SHIPPED = Path(__file__).with_name("labels.json")
-_COUNTS = {
+_POINT_COUNTS = {
     "contour": (5,), "left_brow": (3,), "right_brow": (3,), "left_eye": (3, 4),
     "right_eye": (3, 4), "pupils": (2,), "nose": (1,), "mouth": (3, 4),
 }  # fmt: skip
-_INTERPOLATED = 0.3  # the loss weight of a landmark that lies between annotated points
+_INTERPOLATED_WEIGHT = 0.3  # the loss weight of a landmark that lies between annotated points
 
 _TOLERANCES = np.array([0.12, 0.12, 0.08])  # each pupil's and the mouth's, in eye distances
 
@@ -59,7 +59,7 @@ def read_annotations(
 
 
 def load_labels(folder: Path, file: Path | None = None) -> dict[Path, Annotation]:
-    return read_annotations(folder, file or _SHIPPED, _COUNTS)
+    return read_annotations(folder, file or _SHIPPED, _POINT_COUNTS)
 
 
 def images_with_lips(folder: Path, file: Path | None = None) -> set[Path]:
@@ -70,29 +70,29 @@ def images_with_lips(folder: Path, file: Path | None = None) -> set[Path]:
     return {folder / name for name in names}
 
 
-def landmarks_of(annotation: Annotation) -> Floats:
+def interpolate_landmarks(annotation: Annotation) -> Floats:
     """(60, 3): each landmark's x, y and loss weight."""
     contour, count = annotation["contour"], len(layout.LANDMARK_CONTOUR) // 2 + 1
     left, right = (resample_curve(_parabola(half), count) for half in (contour[:3], contour[2:]))
     brows = [resample_curve(_parabola(annotation[part]), 5) for part in ("left_brow", "right_brow")]
-    eyes = [_loop(annotation[part], eye=True) for part in ("left_eye", "right_eye")]
-    mouth = _loop(annotation["mouth"], eye=False)
+    eyes = [_opening_outline(annotation[part], eye=True) for part in ("left_eye", "right_eye")]
+    mouth = _opening_outline(annotation["mouth"], eye=False)
     points = np.vstack(
         [left, right[1:], *brows, *eyes, annotation["pupils"], annotation["nose"], mouth]
     )
     weights = np.ones(len(points))
     weights[np.concatenate([layout.LANDMARK_CONTOUR, *layout.LANDMARK_BROWS])] = 0.6
     for eye in layout.LANDMARK_EYES:
-        weights[eye] = _INTERPOLATED
+        weights[eye] = _INTERPOLATED_WEIGHT
         weights[eye[[0, 2, 4, 7]]] = 1  # the corners and the middle of each lid
     return np.column_stack([points, weights])
 
 
-def _parabola(three: Floats) -> Floats:
-    return np.asarray(make_interp_spline([0, 0.5, 1], three, k=2)(np.linspace(0, 1, 33)))
+def _parabola(points: Floats) -> Floats:
+    return np.asarray(make_interp_spline([0, 0.5, 1], points, k=2)(np.linspace(0, 1, 33)))
 
 
-def _loop(points: Floats, *, eye: bool) -> Floats:
+def _opening_outline(points: Floats, *, eye: bool) -> Floats:
     """Ten landmarks on two arches between the corners. A taller opening is rounder."""
     left, top, right, bottom = (*points, points[1])[:4]
     centre, along = (left + right) / 2, (right - left) / 2
@@ -100,7 +100,7 @@ def _loop(points: Floats, *, eye: bool) -> Floats:
     crests = np.linalg.solve(axes.T, (np.array([top, bottom]) - centre).T).T
     roundness = float(np.interp(crests[1, 1] - crests[0, 1], (0.4, 1.4), (0.9, 0.5)))
     sides = [
-        np.column_stack([ACROSS, height * arch(roundness, np.clip(peak, -0.35, 0.35))])
+        np.column_stack([ARCH_X, height * arch(roundness, np.clip(peak, -0.35, 0.35))])
         for peak, height in crests
     ]
     return centre + (eye_loop if eye else mouth_loop)(*sides) @ axes
@@ -113,7 +113,7 @@ def pupils_and_mouth(points: Floats) -> Floats:
     return np.vstack([points[layout.LANDMARK_PUPILS], points[middles].mean(axis=0)])
 
 
-def is_found(found: Floats, truth: Floats) -> bool:
+def is_within_tolerance(found: Floats, truth: Floats) -> bool:
     """Whether the pupils and mouth are within tolerance. Both arguments are `pupils_and_mouth`."""
     eye_distance = np.linalg.norm(truth[0] - truth[1])
     return bool((np.linalg.norm(found - truth, axis=1) <= _TOLERANCES * eye_distance).all())

@@ -15,9 +15,9 @@ from ..data.dataset import Clip, Dataset
 
 SYNTHETIC_GROUP = "drawn-in-code"  # the group of the synthetic characters
 _PROBABILITIES = {SYNTHETIC_GROUP: 0.29, "drawing": 0.37, "photo": 0.29, "scenery": 0.05}
-_UPSIDE_DOWN = 0.03  # the fraction of views that are inverted, and labelled as no face
-_SQUARE = (crops.SIDE, crops.SIDE)
-_CELLS = (crops.SIDE // crops.CELL,) * 2
+_UPSIDE_DOWN_SHARE = 0.03  # the fraction of views that are inverted, and labelled as no face
+_VIEW_SIZE = (crops.SIDE, crops.SIDE)
+_GRID_SIZE = (crops.SIDE // crops.CELL,) * 2
 
 
 @dataclass(frozen=True)
@@ -64,17 +64,17 @@ class ViewSampler:
             )
         image, labels = self._image(clip), self._dataset.array(clip, "points")
         drawing = clip.kind == "drawing"
-        into_view = _random_view(labels[:, :2], image, rng)
+        into_view = _random_view_transform(labels[:, :2], image, rng)
         points, loss_weights = transform(into_view, labels[:, :2]), labels[:, 2]
         if not drawing and rng.random() < 0.25:
-            image = _cut_out(image, labels[:, :2], rng)
+            image = _add_rough_matte(image, labels[:, :2], rng)
         view = crops.crop(image, into_view, backdrop=self._backdrop(rng))
-        if rng.random() < _UPSIDE_DOWN:
+        if rng.random() < _UPSIDE_DOWN_SHARE:
             return _negative_example(_photometric_jitter(view[::-1], rng, drawing))
         if not drawing and rng.random() < 0.3:
             view = _add_makeup(view, points, rng)
         into_cells = compose(crop_transform(0, 1 / crops.CELL), into_view)
-        alpha = cv2.warpAffine(image, into_cells, _CELLS)[..., 3] / 255
+        alpha = cv2.warpAffine(image, into_cells, _GRID_SIZE)[..., 3] / 255
         if rng.random() < 0.4:  # Photos too, or any distorted face would be classed as a drawing.
             view, points = _elastic_warp(view, points, rng)
         if rng.random() < 0.5:
@@ -117,10 +117,10 @@ class ViewSampler:
 def _negative_example(view: Floats) -> DetectorExample:
     nowhere = np.zeros((len(layout.LANDMARKS), 2))
     outside = np.array([-1e4, -1e4, 1])
-    return DetectorExample(view, nowhere, nowhere[:, 0], outside, False, np.zeros(_CELLS))
+    return DetectorExample(view, nowhere, nowhere[:, 0], outside, False, np.zeros(_GRID_SIZE))
 
 
-def _random_view(points: Floats, image: Pixels, rng: np.random.Generator) -> Floats:
+def _random_view_transform(points: Floats, image: Pixels, rng: np.random.Generator) -> Floats:
     """An affine map to one of `find_character`'s crops, with random errors.
 
     The crops are those of the mouth, the features, the whole face and the search.
@@ -149,7 +149,7 @@ def _random_view(points: Floats, image: Pixels, rng: np.random.Generator) -> Flo
     return compose(np.column_stack([skew, (1 - skew.sum(axis=1)) * crops.SIDE / 2]), into_view)
 
 
-def _cut_out(image: Pixels, points: Floats, rng: np.random.Generator) -> Pixels:
+def _add_rough_matte(image: Pixels, points: Floats, rng: np.random.Generator) -> Pixels:
     """A photo with a rough matte, so that alpha and flat backdrops do not mean a drawing."""
     centre, size, _ = crops.face_box(points)
     matte = np.zeros(image.shape[:2], np.uint8)
@@ -172,7 +172,7 @@ def _add_makeup(view: Floats, points: Floats, rng: np.random.Generator) -> Float
     outer = mouth - fullness * (
         np.outer(np.cos(angles), along) / 5 + np.outer(np.sin(angles), down)
     )
-    lips = np.zeros(_SQUARE, np.uint8)
+    lips = np.zeros(_VIEW_SIZE, np.uint8)
     for loop, level in ((outer, 255), (mouth, 0)):
         cv2.fillPoly(lips, [np.rint(16 * loop).astype(np.int32)], (level,), cv2.LINE_AA, 4)
     coverage = cv2.GaussianBlur(lips, (0, 0), 0.3 + 0.015 * size)[..., None] / np.float32(255)
@@ -183,7 +183,7 @@ def _add_makeup(view: Floats, points: Floats, rng: np.random.Generator) -> Float
 def _elastic_warp(view: Floats, points: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """A smooth random warp of the view and its landmarks, which varies the face's proportions."""
     shifts = _upsample(rng.normal(0, 0.035 * crops.SIDE, (4, 4, 2)))
-    pixels = np.indices(_SQUARE, np.float32)[::-1].transpose(1, 2, 0)
+    pixels = np.indices(_VIEW_SIZE, np.float32)[::-1].transpose(1, 2, 0)
     warped = cv2.remap(view, pixels + shifts, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # pyright: ignore[reportCallIssue, reportArgumentType]
     moved = points
     for _ in range(5):  # Fixed-point iteration inverts the backward warp.
@@ -210,11 +210,11 @@ def _cover_eye(view: Floats, points: Floats, size: float, rng: np.random.Generat
     corners = (
         eye + (rng.normal(0, 0.1, (3, 2)) + np.array([(-0.6, -1), (0.6, -1), (0, 0.45)])) * size
     )
-    lock = cv2.fillPoly(
-        np.zeros(_SQUARE, np.uint8), [corners.astype(np.int32)], (255,), cv2.LINE_AA
+    hair_mask = cv2.fillPoly(
+        np.zeros(_VIEW_SIZE, np.uint8), [corners.astype(np.int32)], (255,), cv2.LINE_AA
     )
     above = view[int(np.clip(eye[1] - size, 0, crops.SIDE - 1))]
-    return view + (above - view) * (lock[..., None] / np.float32(255))
+    return view + (above - view) * (hair_mask[..., None] / np.float32(255))
 
 
 def _photometric_jitter(view: Floats, rng: np.random.Generator, drawing: bool) -> Floats:
@@ -236,13 +236,15 @@ def _photometric_jitter(view: Floats, rng: np.random.Generator, drawing: bool) -
     chance = rng.random()
     if chance < 0.2:
         side = int(crops.SIDE * rng.uniform(0.35, 0.8))
-        pixels = cv2.resize(cv2.resize(pixels, (side, side), interpolation=cv2.INTER_AREA), _SQUARE)
+        pixels = cv2.resize(
+            cv2.resize(pixels, (side, side), interpolation=cv2.INTER_AREA), _VIEW_SIZE
+        )
     elif chance < 0.3:  # as a beauty filter does
         pixels = cv2.bilateralFilter(pixels, 5, rng.uniform(20, 60), 3)
     elif chance < 0.38:
         pixels = cv2.addWeighted(pixels, 2, cv2.blur(pixels, (3, 3)), -1, 0)
     if rng.random() < 0.2:
-        grain = rng.standard_normal((*_SQUARE, 1), np.float32) * rng.uniform(2, 10)
+        grain = rng.standard_normal((*_VIEW_SIZE, 1), np.float32) * rng.uniform(2, 10)
         pixels = np.clip(pixels + grain, 0, 255).astype(np.uint8)
     if rng.random() < 0.2:
         _, jpeg = cv2.imencode(
@@ -254,5 +256,5 @@ def _photometric_jitter(view: Floats, rng: np.random.Generator, drawing: bool) -
 
 def _upsample(cells: Floats) -> Floats:
     return np.asarray(
-        cv2.resize(cells.astype(np.float32), _SQUARE, interpolation=cv2.INTER_CUBIC), np.float32
+        cv2.resize(cells.astype(np.float32), _VIEW_SIZE, interpolation=cv2.INTER_CUBIC), np.float32
     )

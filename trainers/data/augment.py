@@ -12,7 +12,7 @@ from ...engine.audio.features import BLOCK_SIZE, MEL_BANDS, MEL_FILTERBANK, SAMP
 from ...engine.drivers.blendshapes import GAP
 from ..synthetic.noises import smooth_noise
 
-_REVERB = SAMPLE_RATE // 2  # samples of reverberation
+_REVERB_SAMPLES = SAMPLE_RATE // 2
 # Pitch periods in samples, from 500 to 70 Hz.
 _PERIODS = np.arange(SAMPLE_RATE // 500, SAMPLE_RATE // 70)
 
@@ -56,9 +56,9 @@ def sustain_vowels(
 def _sustain(vowel: Floats, samples: int, rng: np.random.Generator) -> Floats | None:
     """Loop one pitch period of `vowel` for `samples`. None if the vowel is not periodic."""
     overlap = len(vowel) - _PERIODS[-1]
-    match = np.correlate(vowel, vowel[:overlap])
-    period = _PERIODS[match[_PERIODS].argmax()]
-    if match[period] < 0.7 * match[0]:
+    autocorrelation = np.correlate(vowel, vowel[:overlap])
+    period = _PERIODS[autocorrelation[_PERIODS].argmax()]
+    if autocorrelation[period] < 0.7 * autocorrelation[0]:
         return None
     fade = np.linspace(0, 1, period)
     cycle = vowel[period : 2 * period] * (1 - fade) + vowel[:period] * fade
@@ -77,7 +77,7 @@ class ImpulseResponses:
     """Applies random synthetic microphone and room responses to audio of a fixed length."""
 
     def __init__(self, samples: int, rng: np.random.Generator, count: int = 150) -> None:
-        self._size = next_fast_len(samples + _REVERB, real=True)
+        self._size = next_fast_len(samples + _REVERB_SAMPLES, real=True)
         self._hertz = np.fft.rfftfreq(self._size or 0, 1 / SAMPLE_RATE)
         self._rooms = [self._room(rng) for _ in range(count)]
         self._microphones = [self._microphone(rng) for _ in range(count)]
@@ -91,8 +91,10 @@ class ImpulseResponses:
 
     def _room(self, rng: np.random.Generator) -> Floats:
         """The spectrum of a direct path and exponentially decaying noise, RT60 0.12 to 0.7 s."""
-        time = np.arange(_REVERB) / SAMPLE_RATE
-        response = rng.standard_normal(_REVERB) * np.exp(-6.9 * time / rng.uniform(0.12, 0.7))
+        time = np.arange(_REVERB_SAMPLES) / SAMPLE_RATE
+        response = rng.standard_normal(_REVERB_SAMPLES) * np.exp(
+            -6.9 * time / rng.uniform(0.12, 0.7)
+        )
         response[: rng.integers(20, 200)] = 0
         response *= 10 ** (-rng.uniform(2, 18) / 20) / np.linalg.norm(response)
         response[0] = 1
@@ -121,6 +123,13 @@ def vtlp_filterbank(rng: np.random.Generator) -> Floats:
     ripple = np.exp(0.35 * smooth_noise(MEL_BANDS, 16, rng))
     warped = MEL_FILTERBANK[below] * (1 - fraction) + MEL_FILTERBANK[below + 1] * fraction
     return (warped * ripple).astype(np.float32)
+
+
+def add_noise(audio: Floats, noise: Floats, snr_db: float) -> Floats:
+    """The audio mixed with `noise`, which is looped to its length, at this SNR."""
+    noise = np.resize(noise, len(audio))
+    gain = audio.std() / max(noise.std(), 1e-6) * 10 ** (-snr_db / 20)
+    return (audio + gain * noise).astype(np.float32)
 
 
 def narrowband(audio: Floats, rate: int) -> Floats:

@@ -15,7 +15,7 @@ MIN_SYNC_FRAMES = 5 * FPS // 2  # with a face; at 29 frames, one clip in twelve 
 
 _MAX_OFFSET = 12  # frames, in either direction
 _MIN_CORRELATION = 0.3  # an offset with a weaker correlation is not applied
-_WINDOW = 4 * FPS
+_WINDOW_FRAMES = 4 * FPS
 _DUBBED_CORRELATION = 0.17  # a window with a weaker correlation has another speaker's voice
 _SPEECH_STD = 0.02  # the predicted gap's standard deviation in a window with speech
 
@@ -37,7 +37,7 @@ def dubbed_frames(predicted: Floats, tracked: Floats) -> NDArray[np.bool_]:
     """A mask of the frames near speech that the tracked lips do not follow."""
 
     def mean(values: Floats) -> Floats:
-        return uniform_filter1d(values.astype(np.float64), _WINDOW)
+        return uniform_filter1d(values.astype(np.float64), _WINDOW_FRAMES)
 
     speaking = mean(predicted**2) - mean(predicted) ** 2 > _SPEECH_STD**2
     # High-pass to syllable rate, as two speakers' pauses can coincide.

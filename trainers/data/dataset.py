@@ -22,7 +22,7 @@ from .storage import atomic_path, save_array
 FORMAT = 2  # Format 1 is the same without video frames, face tracks and folds.
 INDEX = "dataset.json"
 REPORT = "report.txt"
-RECEIPTS = "cache/done"  # of finished jobs; created first, so it marks an unfinished dataset too
+JOB_RECORDS = "cache/done"  # Created first, this folder marks an unfinished dataset too.
 FOLDS = 5
 SIZE = 256  # pixels: the default side of stored frames
 MIN_FRAMES = 25  # of a clip with audio

@@ -44,15 +44,15 @@ from .sources import open_image, video_frames
 from .storage import atomic_path
 
 _COMPARE_SIDE, _BORDER = 64, 5  # pixels: faces are compared at this size, ignoring a border
-_DUPLICATE_LEVELS = 20  # levels: the largest difference between two compressed copies of a drawing
+_DUPLICATE_THRESHOLD = 20  # 8-bit levels: the most that compressed copies of a drawing differ
 _HISTORY, _CANDIDATES = 64, 3  # recent faces that are kept, and how many of the closest get aligned
 _ECC_CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-4)
 
 _MIN_CONFIDENCE = 0.05  # for a face to appear on the review sheet
 _KEEP_CONFIDENCE = 0.4  # for a face to be kept by default
-_MIN_FACE = 20  # pixels of a face's size, which is about its eye distance
+_MIN_FACE_SIZE = 20  # pixels of a face's size, which is about its eye distance
 _FRAME_STRIDE = 3  # frames between detections: most anime is drawn on threes
-_HELD_LEVELS = 6  # levels: the largest change in a downscaled frame that counts as held
+_STATIC_LEVELS = 6  # 8-bit levels: the largest change between two frames of a held drawing
 
 
 class DuplicateFilter:
@@ -66,7 +66,7 @@ class DuplicateFilter:
         blurred = np.asarray(cv2.GaussianBlur(small.astype(np.float32), (0, 0), 0.8), np.float32)
         closest = sorted(self._seen, key=lambda seen: cv2.norm(seen, blurred, cv2.NORM_L1))
         differences = (_aligned_difference(seen, blurred) for seen in closest[:_CANDIDATES])
-        if any(difference < _DUPLICATE_LEVELS for difference in differences):
+        if any(difference < _DUPLICATE_THRESHOLD for difference in differences):
             return False
         self._seen.append(blurred)
         return True
@@ -119,7 +119,7 @@ def _shuffle_key(name: str) -> bytes:
     return hashlib.sha256(name.encode(errors="replace")).digest()
 
 
-def pair_totals(clips: Sequence[Clip]) -> str:
+def pair_count_summary(clips: Sequence[Clip]) -> str:
     def total(held_out: bool) -> str:
         tracks = [clip for clip in clips if clip.kind == "shot" and clip.held_out == held_out]
         pairs = sum(track.frames * (track.frames - 1) for track in tracks)
@@ -224,7 +224,7 @@ def _changed_frames(path: Path) -> Iterator[tuple[int, Pixels, bool]]:
         cut = change(image) > HISTOGRAM_CUT
         if cut or frame >= next_due:
             small = cv2.resize(image, (240, 160), interpolation=cv2.INTER_AREA)
-            moved = last_small is None or cv2.norm(small, last_small, cv2.NORM_INF) > _HELD_LEVELS
+            moved = last_small is None or cv2.norm(small, last_small, cv2.NORM_INF) > _STATIC_LEVELS
             if cut or moved:
                 last_small, next_due = small, frame + _FRAME_STRIDE
                 yield frame, image, cut
@@ -234,7 +234,7 @@ def _detect_face(image: Pixels) -> tuple[Floats, float] | None:
     """Landmarks and confidence, which is zero for a tiny face; None with no usable face."""
     face = find_character(image)
     if face and face.confidence > _MIN_CONFIDENCE and is_riggable(face.points):
-        large = crops.face_box(face.points)[1] >= _MIN_FACE
+        large = crops.face_box(face.points)[1] >= _MIN_FACE_SIZE
         return face.points, face.confidence * large
     return None
 

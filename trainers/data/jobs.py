@@ -1,4 +1,4 @@
-"""A resumable process pool: each finished job writes a receipt, and a rerun skips that job."""
+"""A resumable process pool: each finished job records its outputs, and a rerun skips that job."""
 
 import json
 import multiprocessing
@@ -19,7 +19,7 @@ from tqdm import tqdm
 
 from ...engine.backends import usable_cores
 from ...engine.errors import InputError
-from .dataset import FORMAT, RECEIPTS, Clip, Dataset
+from .dataset import FORMAT, JOB_RECORDS, Clip, Dataset
 from .sources import SourceFile
 from .storage import atomic_path
 
@@ -30,7 +30,8 @@ class Job(NamedTuple):
     settings: Sequence[object] = ()  # or one of these values.
 
 
-Work = Callable[[Dataset, Job], Any]  # adds a source's clips, and returns JSON-serialisable notes
+# Adds a source's clips to the dataset, and returns JSON-serialisable notes.
+JobFunction = Callable[[Dataset, Job], Any]
 
 
 class JobResult(NamedTuple):
@@ -40,7 +41,7 @@ class JobResult(NamedTuple):
 
 
 def run_jobs(
-    work: Work, jobs: Sequence[Job], folder: Path, workers: int | None, *, batch: int = 1
+    work: JobFunction, jobs: Sequence[Job], folder: Path, workers: int | None, *, batch: int = 1
 ) -> list[JobResult]:
     """The results in the order of `jobs`. A worker receives `batch` jobs at a time."""
     results = [_cached_result(job, folder) for job in jobs]
@@ -48,9 +49,9 @@ def run_jobs(
     batches = [pending[first : first + batch] for first in range(0, len(pending), batch)]
     batch_jobs = [[jobs[index] for index in indices] for indices in batches]
     finished = _map_batches(partial(_run, work, folder), batch_jobs, workers or usable_cores())
-    hidden = None if pending else True
+    hide_bar = None if pending else True
     with tqdm(
-        desc="files", total=len(jobs), initial=len(jobs) - len(pending), disable=hidden
+        desc="files", total=len(jobs), initial=len(jobs) - len(pending), disable=hide_bar
     ) as bar:
         for indices, batch_results in zip(batches, finished, strict=True):
             for index, result in zip(indices, batch_results, strict=True):
@@ -90,40 +91,40 @@ def _start_worker() -> None:
     threading.Thread(target=exit_with, args=[multiprocessing.parent_process()], daemon=True).start()
 
 
-def _run(work: Work, folder: Path, jobs: list[Job]) -> list[JobResult]:
+def _run(work: JobFunction, folder: Path, jobs: list[Job]) -> list[JobResult]:
     results = []
     for job in jobs:
         dataset, fingerprint = Dataset(folder), _fingerprint(job)
-        _receipt_path(job, folder).unlink(missing_ok=True)  # The job's files will change.
+        _record_path(job, folder).unlink(missing_ok=True)  # The job's files will change.
         try:
             notes = work(dataset, job)
         except InputError as error:
             results.append(JobResult([], None, str(error)))
             continue
-        receipt = {
+        record = {
             "stamp": fingerprint,
             "takes": [vars(clip) for clip in dataset.clips],
             "notes": notes,
             "files": {str(p.relative_to(folder)): p.stat().st_size for p in dataset.written},
         }
-        with atomic_path(_receipt_path(job, folder)) as temporary:
-            temporary.write_text(json.dumps(receipt), encoding="utf-8")
+        with atomic_path(_record_path(job, folder)) as temporary:
+            temporary.write_text(json.dumps(record), encoding="utf-8")
         results.append(JobResult(dataset.clips, notes))
     return results
 
 
 def _cached_result(job: Job, folder: Path) -> JobResult | None:
-    """The result in the job's receipt, if its inputs are unchanged and its outputs intact."""
+    """The result in the job's record, if its inputs are unchanged and its outputs intact."""
     with suppress(OSError, ValueError, KeyError, TypeError):
-        receipt = json.loads(_receipt_path(job, folder).read_bytes())
-        intact = all((folder / f).stat().st_size == size for f, size in receipt["files"].items())
-        if intact and receipt["stamp"] == _fingerprint(job):
-            return JobResult([Clip(**clip) for clip in receipt["takes"]], receipt["notes"])
+        record = json.loads(_record_path(job, folder).read_bytes())
+        intact = all((folder / f).stat().st_size == size for f, size in record["files"].items())
+        if intact and record["stamp"] == _fingerprint(job):
+            return JobResult([Clip(**clip) for clip in record["takes"]], record["notes"])
     return None
 
 
-def _receipt_path(job: Job, folder: Path) -> Path:
-    return folder / RECEIPTS / f"{job.source.name}.json"
+def _record_path(job: Job, folder: Path) -> Path:
+    return folder / JOB_RECORDS / f"{job.source.name}.json"
 
 
 def _fingerprint(job: Job) -> list[object]:

@@ -18,19 +18,20 @@ from ...engine.drivers.blendshapes import (
 )
 from . import audio_features, augment, targets
 from .dataset import Clip, ClipKind, Dataset, WeightedClipSampler
-from .pseudo_labels import HINTS, PseudoLabels
+from .pseudo_labels import DISTILLED_FEATURES, PseudoLabels
 
-_SPOKEN, _SUNG, _NOISY = 0.87, 0.01, 0.12  # probabilities of each kind of mixture
-# Video and speech split `_SPOKEN` by this power of their lengths. More video overfits.
+_SPEECH_SHARE, _SINGING_SHARE, _NOISE_SHARE = 0.87, 0.01, 0.12  # of the mixtures
+# Video and speech split `_SPEECH_SHARE` by this power of their lengths. More video overfits.
 _LENGTH_POWER = 0.85
+# Each kind's `balance` for `WeightedClipSampler`.
 _BALANCE: dict[ClipKind, float] = {"video": 0.25, "speech": 0.3, "singing": 0, "noise": 0.5}
 _TRACKER_WEIGHT = 0.6  # in a video's labels; pseudo-labels have less noise and more bias
 
 # The columns of a clip's labels: the shapes and the closure, then these.
-_HINTS = slice(BLENDSHAPES + 1, BLENDSHAPES + 1 + HINTS)
-_POSE = slice(_HINTS.stop, _HINTS.stop + 6)
+_DISTILLED = slice(BLENDSHAPES + 1, BLENDSHAPES + 1 + DISTILLED_FEATURES)
+_POSE = slice(_DISTILLED.stop, _DISTILLED.stop + 6)
 _ACTIVITY = slice(_POSE.stop, _POSE.stop + 2)
-_AUDIBLE = _ACTIVITY.start + targets.VOICE
+_VOICE_ACTIVE = _ACTIVITY.start + targets.VOICE
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,8 @@ class Mixture:
     pose: Floats  # (frames, 6), in POSE_UNITS
     shapes: Floats  # (frames, BLENDSHAPES): blendshape weights
     closure: Floats  # (frames,): the probability of closed lips
-    hints: Floats  # (frames, HINTS): the teacher's features, an auxiliary target
-    audible: Floats  # (frames,): 1 where there is a voice
+    teacher_features: Floats  # (frames, DISTILLED_FEATURES): a distillation target
+    voice_active: Floats  # (frames,): 1 where there is a voice
     gate: Floats  # (frames,): `targets.speech_gate`
 
 
@@ -84,7 +85,7 @@ class MixtureSampler:
             clip = self._fill_with_speech(kind, audio, labels, rng)
             # Random proportions dominate, or the few training faces would be memorised.
             face = 0.2 * self._faces[clip] + face if clip in self._faces else face
-        audio = self._simulate_recording(audio, labels[:, _AUDIBLE], rng)
+        audio = self._simulate_recording(audio, labels[:, _VOICE_ACTIVE], rng)
         filterbank = augment.vtlp_filterbank(rng) if rng.random() < 0.8 else MEL_FILTERBANK
         windows, features = audio_features.extract_features(audio, filterbank)
         gate = targets.speech_gate(labels[:, _ACTIVITY])
@@ -97,8 +98,8 @@ class MixtureSampler:
             pose=pose.astype(np.float32),
             shapes=labels[:, :BLENDSHAPES] * gate[:, None],
             closure=np.clip(labels[:, CLOSURE], 0, 1),
-            hints=labels[:, _HINTS],
-            audible=(labels[:, _AUDIBLE] > 0.5).astype(np.float32),
+            teacher_features=labels[:, _DISTILLED],
+            voice_active=(labels[:, _VOICE_ACTIVE] > 0.5).astype(np.float32),
             gate=gate,
         )
 
@@ -146,12 +147,12 @@ class MixtureSampler:
         return np.resize(noise, samples) / (noise.std() + np.float32(1e-4))
 
     def _simulate_recording(
-        self, audio: Floats, audible: Floats, rng: np.random.Generator
+        self, audio: Floats, voice_active: Floats, rng: np.random.Generator
     ) -> Floats:
         """Simulate a recording: room, microphone, noise, bandwidth, gain and 16-bit samples."""
         if rng.random() < 0.6:
             audio = self._responses(audio, rng)
-        speech = audio.reshape(-1, BLOCK_SIZE)[audible > 0.5]
+        speech = audio.reshape(-1, BLOCK_SIZE)[voice_active > 0.5]
         audio = audio / ((speech.std() if speech.size else audio.std()) + np.float32(1e-4))
         if rng.random() < (0.65 if speech.size else 0.25):
             noise = self._noise(rng)
@@ -174,11 +175,11 @@ class MixtureSampler:
         labels[:, _ACTIVITY], emphasis = self._audio_labels(clip)
         pseudo = self._pseudo_labels.get(clip.name)
         if pseudo is not None:
-            labels[:, : _HINTS.stop] = pseudo
+            labels[:, : _DISTILLED.stop] = pseudo
         if clip.kind == "video":
             tracked = targets.shape_labels(self._dataset.array(clip, "keypoints"), self.basis)
             weight = 1 if pseudo is None else _TRACKER_WEIGHT
-            labels[:, : _HINTS.start] += weight * (tracked - labels[:, : _HINTS.start])
+            labels[:, : _DISTILLED.start] += weight * (tracked - labels[:, : _DISTILLED.start])
             pose = targets.smooth_pose(self._dataset.array(clip, "pose"))
             labels[:, _POSE] = (pose - pose.mean(axis=0)) / POSE_UNITS
         labels[:, BROWS] = emphasis
@@ -196,8 +197,8 @@ def _kind_probabilities(samplers: dict[ClipKind, WeightedClipSampler]) -> Floats
         if kind in ("video", "speech")
     }
     probabilities = {
-        kind: _SPOKEN * weight / sum(spoken.values()) for kind, weight in spoken.items()
+        kind: _SPEECH_SHARE * weight / sum(spoken.values()) for kind, weight in spoken.items()
     }
-    probabilities |= {"singing": _SUNG, "noise": _NOISY}
+    probabilities |= {"singing": _SINGING_SHARE, "noise": _NOISE_SHARE}
     present = np.array([probabilities[kind] for kind in samplers])
     return present / present.sum()

@@ -15,7 +15,7 @@ from ...engine.errors import InputError
 from ...engine.media import FPS
 from ..synthetic import noises, synthesisers
 from .dataset import MIN_FRAMES, SIZE, Clip, ClipKind, Dataset
-from .face_tracks import assign_folds, pair_totals
+from .face_tracks import assign_folds, pair_count_summary
 from .jobs import Job, JobResult, run_jobs
 from .sources import (
     Listing,
@@ -69,21 +69,23 @@ def prepare(sources: TalkingSources, folder: Path, workers: int | None = None) -
     dataset = Dataset(folder)
     jobs = [Job(video, [video.path], [sources.size, sources.in_sync]) for video in videos]
     work = partial(add_video, size=sources.size, in_sync=sources.in_sync)
-    report = _gather(dataset, jobs, run_jobs(work, jobs, folder, workers))
+    report = _collect_results(dataset, jobs, run_jobs(work, jobs, folder, workers))
     if not dataset.select("video"):
         reason = report[0] if report else "every video is skipped"
         reason = "every video is held out" if dataset.select("video", held_out=True) else reason
         raise InputError(f"{sources.videos}: nothing to train on ({reason})")
     for kind, jobs in audio_jobs.items():
         work = partial(_add_recording, kind=kind)
-        report += _gather(dataset, jobs, run_jobs(work, jobs, folder, workers, batch=_AUDIO_BATCH))
+        report += _collect_results(
+            dataset, jobs, run_jobs(work, jobs, folder, workers, batch=_AUDIO_BATCH)
+        )
     _add_synthetic(dataset, sources)
     dataset.clips = assign_folds(dataset.clips, folder)
     report += left_out
     for kind in ("video", *audio_jobs):
         train, held = (_minutes(dataset.select(kind, held_out=held)) for held in (False, True))
         report.append(f"{kind}: {train:.1f} minutes to train on, {held:.1f} held out")
-    report.append(pair_totals(dataset.clips))
+    report.append(pair_count_summary(dataset.clips))
     dataset.save(report)
     return report
 
@@ -113,7 +115,7 @@ def _audio_jobs(split: Split, files: dict[ClipKind, list[Listing]]) -> dict[Clip
     }
 
 
-def _gather(dataset: Dataset, jobs: list[Job], results: list[JobResult]) -> list[str]:
+def _collect_results(dataset: Dataset, jobs: list[Job], results: list[JobResult]) -> list[str]:
     """Add the jobs' clips to the dataset, and return their report lines."""
     lines = []
     for (source, *_), result in zip(jobs, results, strict=True):

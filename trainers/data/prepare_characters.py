@@ -14,7 +14,7 @@ from ...engine.errors import InputError
 from ...engine.fomm.landmark_image import align_face
 from ...engine.media.alpha import ANALYSIS_GREY
 from .dataset import SIZE, Clip, Dataset, encode_jpeg, read_jpegs, to_unit_coords
-from .face_tracks import add_face_track, add_source_faces, assign_folds, pair_totals
+from .face_tracks import add_face_track, add_source_faces, assign_folds, pair_count_summary
 from .jobs import Job, JobResult, run_jobs
 from .review_sheet import (
     CHOICES_FILE,
@@ -81,7 +81,7 @@ def prepare_characters(
     if given:
         write_choices(folder / CHOICES_FILE, choices)
     dataset.clips = assign_folds(dataset.clips, folder)
-    report.append(pair_totals(dataset.clips))
+    report.append(pair_count_summary(dataset.clips))
     if sections:
         report.append(f"To drop bad faces and mend shots, open {folder / SHEET}")
     dataset.save(report)

@@ -3,7 +3,6 @@
 The teacher stage writes the labels to the run's folder, and the keypoints stage trains on them.
 """
 
-import hashlib
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,20 +18,21 @@ from ...engine.arrays import Floats
 from ...engine.audio.features import BLOCK_SIZE, SAMPLE_RATE
 from ...engine.errors import InputError
 from .dataset import VOICE_KINDS, Dataset
-from .storage import atomic_buffer, save_array
+from .storage import atomic_buffer, cached_array_path, save_array
 
-HINTS = 48  # principal components of Whisper's features: a stand-in for phoneme labels
+DISTILLED_FEATURES = 48  # PCA components of Whisper features, in place of phoneme labels
 _FILE, _BASIS, _VIDEOS = "lessons.npz", "basis", "videos"
 
 WHISPER_STEPS = 2  # encoder steps (20 ms) per video frame
-_DEPTHS = (1 / 3, 7 / 12)  # fractions of the encoder's depth; middle layers predict the lips best
-_CHUNK, _CONTEXT = 400, 25  # frames; Whisper's usual padding to 30 s is slow and gains nothing here
+# Fractions of the encoder's depth; middle layers predict the lips best.
+_TAP_DEPTHS = (1 / 3, 7 / 12)
+_CHUNK_FRAMES, _CONTEXT_FRAMES = 400, 25  # Whisper's usual padding to 30 s is slow and no better.
 
 
 @dataclass(frozen=True)
 class PseudoLabels:
     basis: Floats  # (BLENDSHAPES, KEYPOINTS, 2)
-    # By clip name: (frames, BLENDSHAPES + 1 + HINTS), with the closure as a probability
+    # By clip name: (frames, BLENDSHAPES + 1 + DISTILLED_FEATURES); the closure is a probability.
     labels: dict[str, Floats]
     videos: int = 0  # the dataset's `video_checksum`; 0 in older files
 
@@ -87,15 +87,16 @@ class WhisperEncoder:
 
     def features(self, audio: Floats) -> Floats:
         """(WHISPER_STEPS * frames, channels) float16 for 16 kHz audio, memory-mapped."""
-        key = hashlib.sha256(self._backbone.encode() + audio.tobytes()).hexdigest()[:24]
-        path = self._cache / f"whisper-{key}.npy"
+        path = cached_array_path(self._cache, "whisper", self._backbone.encode(), audio)
         if not path.exists():
             chunks = []
-            for start in range(0, len(audio) // BLOCK_SIZE, _CHUNK):
-                first = max(start - _CONTEXT, 0)
-                last = start + _CHUNK + _CONTEXT
+            for start in range(0, len(audio) // BLOCK_SIZE, _CHUNK_FRAMES):
+                first = max(start - _CONTEXT_FRAMES, 0)
+                last = start + _CHUNK_FRAMES + _CONTEXT_FRAMES
                 chunk = self._encode(audio[first * BLOCK_SIZE : last * BLOCK_SIZE])
-                chunks.append(chunk[WHISPER_STEPS * (start - first) :][: WHISPER_STEPS * _CHUNK])
+                chunks.append(
+                    chunk[WHISPER_STEPS * (start - first) :][: WHISPER_STEPS * _CHUNK_FRAMES]
+                )
             save_array(path, np.concatenate(chunks))
         return np.load(path, mmap_mode="r")
 
@@ -117,7 +118,7 @@ class WhisperEncoder:
         hidden = functional.gelu(encoder.conv1(mel.input_features.to(encoder.dtype)))
         hidden = functional.gelu(encoder.conv2(hidden)).transpose(1, 2)
         hidden = hidden + encoder.embed_positions.weight[: hidden.shape[1]]
-        taps = [max(1, round(depth * len(encoder.layers))) for depth in _DEPTHS]
+        taps = [max(1, round(depth * len(encoder.layers))) for depth in _TAP_DEPTHS]
         layers = []
         for layer in encoder.layers[: max(taps)]:
             hidden = layer(hidden, None)

@@ -85,9 +85,9 @@ class PairSampler:
         return self.load(pairs, (rng.random(count) < 0.5).tolist())
 
     def fixed(self, count: int) -> Pairs:
-        return self.load(self.fixed_order(count))
+        return self.load(self.fixed_pairs(count))
 
-    def fixed_order(self, count: int) -> list[Pair]:
+    def fixed_pairs(self, count: int) -> list[Pair]:
         """At most `count` distinct pairs in a fixed order, round robin over the characters."""
         rng, limit = np.random.default_rng(0), min(count, len(self))
         orders = [
@@ -96,10 +96,10 @@ class PairSampler:
             for total in [int(self._characters[character][1][-1])]
         ]
         rounds = (
-            self._pair(character, int(order[turn]))
-            for turn in range(limit)
+            self._pair(character, int(order[position]))
+            for position in range(limit)
             for character, order in orders
-            if turn < len(order)
+            if position < len(order)
         )
         return list(islice(rounds, limit))
 

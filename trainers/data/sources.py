@@ -22,7 +22,7 @@ from ...engine.errors import InputError
 from ...engine.footage import read_pictures
 from ...engine.media.demux import main_stream, open_media
 from ...engine.media.image_file import read_image, read_image_size
-from .dataset import RECEIPTS, ClipKind, Dataset
+from .dataset import JOB_RECORDS, ClipKind, Dataset
 
 _VIDEO_SUFFIXES = frozenset(
     {".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm"}
@@ -134,7 +134,7 @@ def _walk(root: Path, report: Reporter) -> Iterator[Path]:
 
 def _is_dataset(folder: Path) -> bool:
     """True for an unfinished dataset too. A foreign `dataset.json` or `cache` does not count."""
-    return (folder / RECEIPTS).is_dir() or bool(Dataset.existing_clips(folder))
+    return (folder / JOB_RECORDS).is_dir() or bool(Dataset.existing_clips(folder))
 
 
 def video_files(root: Path, report: Reporter = _log.warning) -> list[Path]:
@@ -176,7 +176,7 @@ def require_dataset_folder(folder: Path, kind: ClipKind) -> None:
     kinds = {clip.kind for clip in Dataset.existing_clips(folder)}
     if kinds and (kind not in kinds or ("video" in kinds and kind != "video")):
         raise InputError(f"{folder}: holds a dataset of another kind; choose a new folder")
-    (folder / RECEIPTS).mkdir(parents=True, exist_ok=True)
+    (folder / JOB_RECORDS).mkdir(parents=True, exist_ok=True)
 
 
 class SourceFile(NamedTuple):

@@ -1,5 +1,6 @@
-"""Atomic writes for the files of a dataset or a training run."""
+"""Atomic writes and cache names for the files of a dataset or a training run."""
 
+import hashlib
 import io
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -33,3 +34,8 @@ def save_array(path: Path, array: NDArray) -> None:
     with atomic_path(path) as temporary, temporary.open("wb") as file:
         # Given a real file, numpy writes through C's stdio, and loses the cause of a failure.
         np.lib.format.write_array(SimpleNamespace(write=file.write), np.asanyarray(array))
+
+
+def cached_array_path(cache: Path, prefix: str, model: bytes, audio: NDArray) -> Path:
+    """The content-addressed file for what a model, given by its name or hash, makes of `audio`."""
+    return cache / f"{prefix}-{hashlib.sha256(model + audio.tobytes()).hexdigest()[:24]}.npy"

@@ -43,13 +43,13 @@ from .storage import atomic_buffer
 # The most that the head may move within one fixed crop.
 _MAX_TRAVEL, _MAX_ZOOM = 2.0, 1.5  # eye distances, and a scale ratio
 _MAX_FRAMES = 240 * FPS  # frames of a clip, whose tiles are held in memory
-_CLOSE_SIDE, _CLOSE_SPAN = 320, 5  # a `FaceCrop`'s side, in pixels and in eye distances
+_CROP_SIDE, _CROP_SPAN = 320, 5  # a `FaceCrop`'s side, in pixels and in eye distances
 _SEARCH_INTERVAL = 2 * FPS  # frames between searches, while there is no face
 
 _STILL_SIDE = 192  # pixels
 _STILL_SPAN = 2.6  # eye distances
 _STILL_EVERY = 5 * FPS
-_TRACK_EVERY = 9  # frames; about two syllables
+_FACE_TRACK_STRIDE = 9  # frames between a face track's faces: about two syllables
 
 
 def add_video(dataset: Dataset, job: Job, *, size: int, in_sync: bool) -> str:
@@ -131,8 +131,8 @@ def _track_video(path: Path) -> tuple[Floats, Floats]:
     """
     meshes, changes, change = [], [], HistogramChange()
     missing = np.full((layout.MESH_POINTS, 3), np.nan, np.float32)
-    with FaceTracker() as wide, FaceTracker() as close:
-        tracker = _SmallFaceTracker(wide, close)
+    with FaceTracker() as full_frame, FaceTracker() as cropped:
+        tracker = _SmallFaceTracker(full_frame, cropped)
         for image in video_frames(path):
             changes.append(change(image))
             mesh = tracker(image, cut=changes[-1] > HISTOGRAM_CUT)
@@ -145,28 +145,28 @@ def _track_video(path: Path) -> tuple[Floats, Floats]:
 class _SmallFaceTracker:
     """Tracks a small face in a `FaceCrop`, as mediapipe finds only a face large in its image."""
 
-    def __init__(self, wide: FaceTracker, close: FaceTracker) -> None:
-        self._wide, self._close = wide, close
-        self._small: Floats | None = None  # the last mesh, if it needed a crop
-        self._wait = 0
+    def __init__(self, full_frame: FaceTracker, cropped: FaceTracker) -> None:
+        self._full_frame, self._cropped = full_frame, cropped
+        self._cropped_mesh: Floats | None = None  # the last mesh, if it needed a crop
+        self._frames_to_search = 0
 
     def __call__(self, image: Pixels, *, cut: bool) -> Floats | None:
-        if self._small is not None:
-            self._small = self._track_in_crop(image, self._small)
-        mesh = self._wide(image) if self._small is None else self._small
+        if self._cropped_mesh is not None:
+            self._cropped_mesh = self._track_in_crop(image, self._cropped_mesh)
+        mesh = self._full_frame(image) if self._cropped_mesh is None else self._cropped_mesh
         if mesh is not None:
-            self._wait = 0
+            self._frames_to_search = 0
             return mesh
-        self._wait -= 1
-        if cut or self._wait < 0:
-            found, self._wait = find_face_mesh(image)[0], _SEARCH_INTERVAL
-            self._small = None if found is None else self._track_in_crop(image, found)
-        return self._small
+        self._frames_to_search -= 1
+        if cut or self._frames_to_search < 0:
+            found, self._frames_to_search = find_face_mesh(image)[0], _SEARCH_INTERVAL
+            self._cropped_mesh = None if found is None else self._track_in_crop(image, found)
+        return self._cropped_mesh
 
     def _track_in_crop(self, image: Pixels, last: Floats) -> Floats | None:
-        span = _CLOSE_SPAN * float(layout.eye_distance(last))
-        crop = FaceCrop(last[:, :2].mean(axis=0), span, _CLOSE_SIDE, cv2.BORDER_REPLICATE)
-        return crop.track(self._close, image)
+        span = _CROP_SPAN * float(layout.eye_distance(last))
+        crop = FaceCrop(last[:, :2].mean(axis=0), span, _CROP_SIDE, cv2.BORDER_REPLICATE)
+        return crop.track(self._cropped, image)
 
 
 def _scale_factor(image: Pixels) -> float:
@@ -182,8 +182,10 @@ def stationary_spans(meshes: Floats, start: int, stop: int) -> Iterator[tuple[in
     """Split `start` to `stop` into spans, in each of which the head stays in one fixed crop."""
     while start < stop:
         piece = meshes[start : min(stop, start + _MAX_FRAMES)]
-        units = layout.eye_distance(piece)
-        positions = np.column_stack([piece[..., :2].mean(axis=1) / units[0], np.log(units)])
+        eye_distances = layout.eye_distance(piece)
+        positions = np.column_stack(
+            [piece[..., :2].mean(axis=1) / eye_distances[0], np.log(eye_distances)]
+        )
         ranges = np.maximum.accumulate(positions) - np.minimum.accumulate(positions)
         length = int((ranges < [_MAX_TRAVEL, _MAX_TRAVEL, np.log(_MAX_ZOOM)]).all(axis=1).sum())
         yield start, start + length
@@ -225,7 +227,7 @@ def store_images(
                 still, still_mesh = _crop_still(image, mesh, face)
                 arrays["stills"].append(still)
                 arrays["still_meshes"].append(still_mesh)
-            if frame % _TRACK_EVERY == 0:
+            if frame % _FACE_TRACK_STRIDE == 0:
                 aligned, points = align_face(image, as_landmarks(mesh), size)
                 if duplicates.is_new(aligned):
                     faces.append(encode_jpeg(aligned))

@@ -16,8 +16,8 @@ from ...engine.face import layout
 
 _WIDE_GAP = 0.155  # a typical 95th percentile of the gap; each clip is scaled towards this
 _CLOSED_GAP = 0.018  # the gap, in eye distances, under which the lips count as closed
-_DRIFT = 30  # frames: slower changes are expression and pose, not speech
-_SLIDE = 1.4  # the lips' displacement per unit of the nose's, by regression
+_DRIFT_SIGMA = 30  # frames: slower changes are expression and pose, not speech
+_NOSE_TO_LIP_GAIN = 1.4  # the lips' displacement per unit of the nose's, by regression
 _BROW_UNIT = 0.015  # eye distances
 
 _LIPS = (layout.OUTER_LIPS, layout.INNER_LIPS)
@@ -26,11 +26,11 @@ _NOSTRILS = layout.NOSE[-3:]
 VOICE, BREATH = range(2)  # the columns of `voice_activity`
 # The gate's hangover times, in frames. People inhale with an open mouth, so closing it in every
 # pause would cost more correlation with real lips than any other choice here.
-_AFTER_VOICE, _AFTER_BREATH, _LONGEST_PAUSE, _FADE = 10, 5, 30, 3
+_VOICE_HANGOVER, _BREATH_HANGOVER, _LONGEST_PAUSE, _FADE = 10, 5, 30, 3
 _VOICE_BAND, _BREATH_BAND = (
     butter(2, f, "highpass", fs=SAMPLE_RATE, output="sos") for f in (150, 500)
 )
-_VOICED = 0.6  # a threshold on the voicing feature
+_VOICING_THRESHOLD = 0.6
 
 
 def fit_basis(clips: list[Floats]) -> Floats:
@@ -42,8 +42,8 @@ def fit_basis(clips: list[Floats]) -> Floats:
     gaps, offsets = zip(*map(_mouth_motion, clips), strict=True)
     gap, offset = np.concatenate([gap - gap.mean() for gap in gaps]), np.concatenate(offsets)
     opening = gap @ offset / (gap @ gap + 1e-9)
-    rest = offset - np.outer(gap, opening)
-    variances, axes = np.linalg.eigh(rest.T @ rest / len(rest))
+    residual = offset - np.outer(gap, opening)
+    variances, axes = np.linalg.eigh(residual.T @ residual / len(residual))
     shapes = (axes * np.sqrt(np.maximum(variances, 1e-10))).T[::-1][: BLENDSHAPES - 2]
     brows = np.zeros((layout.KEYPOINTS, 2))
     brows[np.concatenate(layout.BROWS), 1] = -_BROW_UNIT
@@ -54,9 +54,9 @@ def fit_basis(clips: list[Floats]) -> Floats:
 def shape_labels(keypoints: Floats, basis: Floats) -> Floats:
     """(frames, BLENDSHAPES + 1): the weights with the brows at rest, then 1 for closed lips."""
     gap, offsets = _mouth_motion(keypoints)
-    fields = basis.reshape(BLENDSHAPES, -1)
-    rest = offsets - np.outer((gap - gap.mean()) / GAP_UNIT, fields[GAP])
-    shapes = _remove_drift(rest @ np.linalg.pinv(fields[GAP + 1 : BROWS]))
+    flat_basis = basis.reshape(BLENDSHAPES, -1)
+    residual = offsets - np.outer((gap - gap.mean()) / GAP_UNIT, flat_basis[GAP])
+    shapes = _remove_drift(residual @ np.linalg.pinv(flat_basis[GAP + 1 : BROWS]))
     columns = [gap / GAP_UNIT, np.clip(shapes, -4, 4), np.zeros_like(gap), gap < _CLOSED_GAP]
     return np.column_stack(columns).astype(np.float32)
 
@@ -81,14 +81,14 @@ def _mouth_motion(keypoints: Floats) -> tuple[Floats, Floats]:
     gain = np.clip(_WIDE_GAP / max(high - low, 1e-3), 0.6, 1.6)
     offsets = keypoints - keypoints.mean(axis=0)
     # An error in the tracked pitch slides the whole lower face; the nose shows by how much.
-    slide = offsets[:, _NOSTRILS].mean(axis=1, keepdims=True) * _SLIDE
+    slide = offsets[:, _NOSTRILS].mean(axis=1, keepdims=True) * _NOSE_TO_LIP_GAIN
     offsets = (offsets - slide) * _SPEECH_WEIGHTS[:, None] * gain
     symmetric = (offsets + offsets[:, _MIRROR] * [-1, 1]) / 2
     return (gap - low) * gain, symmetric.reshape(len(gap), -1)
 
 
 def _remove_drift(values: Floats) -> Floats:
-    return values - gaussian_filter1d(values, _DRIFT, axis=0)
+    return values - gaussian_filter1d(values, _DRIFT_SIGMA, axis=0)
 
 
 def _mirror_indices() -> Ints:
@@ -113,14 +113,14 @@ _MIRROR, _SPEECH_WEIGHTS = _mirror_indices(), _speech_weights()
 
 
 def voice_activity(audio: Floats) -> Floats:
-    """Energy-based VAD of a clean recording, (frames, 2): 1 for a VOICE, and for even a BREATH."""
-    level, faint = _band_level_db(audio, _VOICE_BAND), _band_level_db(audio, _BREATH_BAND)
+    """Energy-based VAD of clean audio, (frames, 2): 1 for a VOICE; 1 for at least a BREATH."""
+    level, breath_level = _band_level_db(audio, _VOICE_BAND), _band_level_db(audio, _BREATH_BAND)
     floor, loud = np.percentile(level, [3, 95])
     voice = level > np.clip(floor + 10, loud - 32, loud - 18)
     # Reject clicks, which are as loud as a voice but isolated and shorter than a syllable.
     sustained = uniform_filter1d(voice.astype(float), 5, mode="constant") > 0.7
     voice &= maximum_filter1d(sustained, 13)
-    breath = faint > max(np.percentile(faint, 2) + 4, loud - 60)
+    breath = breath_level > max(np.percentile(breath_level, 2) + 4, loud - 60)
     return np.column_stack([voice, breath]).astype(np.float32)
 
 
@@ -132,8 +132,8 @@ def speech_gate(activity: Floats) -> Floats:
         last = np.maximum.accumulate(np.where(activity[:, kind] > 0.5, now, -np.inf))
         return np.clip((frames + _FADE - (now - last)) / _FADE, 0, 1)
 
-    breathing = hangover(BREATH, _AFTER_BREATH) * hangover(VOICE, _LONGEST_PAUSE)
-    return np.maximum(hangover(VOICE, _AFTER_VOICE), breathing).astype(np.float32)
+    breathing = hangover(BREATH, _BREATH_HANGOVER) * hangover(VOICE, _LONGEST_PAUSE)
+    return np.maximum(hangover(VOICE, _VOICE_HANGOVER), breathing).astype(np.float32)
 
 
 def emphasis(features: Floats) -> Floats:
@@ -143,7 +143,7 @@ def emphasis(features: Floats) -> Floats:
     """
     loudness = features[:, :ROWS_PER_BLOCK].mean(axis=1)
     voicing, pitch = features[:, ROWS_PER_BLOCK:PROSODY_SIZE].T
-    voiced = (voicing > _VOICED) & (loudness > 0)
+    voiced = (voicing > _VOICING_THRESHOLD) & (loudness > 0)
     if voiced.sum() < 5:
         return np.zeros(len(features), np.float32)
     octaves = pitch[voiced] / np.minimum(voicing[voiced], 1) ** 2

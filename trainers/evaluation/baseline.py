@@ -19,7 +19,7 @@ from ...engine.weights import Weights
 from ..data.sources import VIDEOS, files_under
 from .image_metrics import METRICS, REGIONS, Lpips, finite_mean, score_regions
 from .metrics import MetricsAccumulator
-from .report import MetricRow, Report, clips_under
+from .report import MetricRow, Report, videos_to_score
 from .videos import ReferenceClip, TrackedVideo
 
 _FRAME_STRIDE = 10  # frames between samples, for the metrics by region
@@ -34,7 +34,7 @@ def match_videos(roots: Sequence[Path], generated: Path) -> list[tuple[Path, Pat
         others[name].append(path)
     pairs = []
     for root in roots:
-        for real in clips_under(root):
+        for real in videos_to_score(root):
             name = (real.relative_to(root) if root.is_dir() else Path(real.name)).with_suffix("")
             matches = others.pop(name if generated.is_dir() else Path(), [])
             if len(matches) != 1:

@@ -21,7 +21,7 @@ from ...engine.media.affine import resample, transform
 from ...engine.media.alpha import composite_over
 from ...engine.settings import ViewSettings
 from ...engine.weights import Weights
-from ..characters.labels import is_found, pupils_and_mouth, read_annotations
+from ..characters.labels import is_within_tolerance, pupils_and_mouth, read_annotations
 from ..data.sources import IMAGES, files_under, open_image
 from .image_metrics import region_masks, score_region
 from .report import MetricRow
@@ -31,7 +31,7 @@ LABELS = "labels.json"  # in a folder of characters, in place of the shipped lab
 _SHIPPED = Path(__file__).with_name("character_labels.json")
 
 _MAX_IMAGES = 4  # per character
-_SAME_POSE = 0.1  # of the face's width: how far the contour may move between two images
+_MAX_CONTOUR_SHIFT = 0.1  # of the face's width: how far the contour may move between two images
 
 
 def evaluate_characters(
@@ -48,7 +48,9 @@ def evaluate_characters(
     for path, annotation in annotations.items():
         image, truth = open_image(path), np.vstack([annotation["pupils"], annotation["mouth"]])
         character = find_character(image, weights)
-        accurate = character is not None and is_found(pupils_and_mouth(character.points), truth)
+        accurate = character is not None and is_within_tolerance(
+            pupils_and_mouth(character.points), truth
+        )
         confident = character is not None and character.confidence >= 0.5
         is_drawing.append(character is not None and character.drawing > 0.5)
         found[path.parent].append(accurate and confident and is_drawing[-1])
@@ -138,5 +140,5 @@ def _sprite_pairs(folder: Path, weights: Weights) -> Iterator[tuple[Avatar, Avat
         for source, target in permutations(avatars, 2):
             moved = abs(source.landmarks - target.landmarks)[layout.LANDMARK_CONTOUR].mean()
             same_size = source.picture.shape[:2] == target.picture.shape[:2]
-            if same_size and moved < _SAME_POSE * source.face.width / source.portrait.scale:
+            if same_size and moved < _MAX_CONTOUR_SHIFT * source.face.width / source.portrait.scale:
                 yield source, target

@@ -22,7 +22,7 @@ METRICS = ("PSNR", "SSIM", "LPIPS")
 _BOXES = {"Mouth": layout.LANDMARK_MOUTH, "Eye": np.concatenate(layout.LANDMARK_EYES)}
 _MARGIN = 1 / 32  # of the image's longer side, round a box of landmarks
 _SSIM_WINDOW = 7  # pixels: the side of SSIM's window
-_ROUNDING = 1 / 12  # the squared error of rounding to whole levels, which caps PSNR at 58.9 dB
+_QUANTISATION_MSE = 1 / 12  # of rounding to 8 bits; as a floor, it caps PSNR at 58.9 dB
 
 _LPIPS_BACKBONE = "timm/vgg16.tv_in1k"  # torchvision's weights, on Hugging Face
 _LPIPS_MIN_SIDE = 32  # pixels; VGG downsamples four times, so a smaller box is enlarged
@@ -62,7 +62,7 @@ def score_region(generated: Pixels, real: Pixels, mask: Mask, lpips: Lpips | Non
         np.pad(np.where(mask[box][..., None], x[box], np.uint8(255)), padding, constant_values=255)
         for x in (generated, real)
     )
-    psnr = 10 * np.log10(255**2 / max(error, _ROUNDING))
+    psnr = 10 * np.log10(255**2 / max(error, _QUANTISATION_MSE))
     ssim = structural_similarity(generated, real, channel_axis=2)
     return np.array([psnr, ssim, lpips(generated, real) if lpips else np.nan])
 
@@ -142,22 +142,22 @@ def cpbd(grey: Pixels) -> float:
             block = np.s_[top : top + _CPBD_BLOCK, left : left + _CPBD_BLOCK]
             found = widths[block][widths[block] > 0]
             if len(found) > _CPBD_EDGE_FRACTION * _CPBD_BLOCK**2:
-                noticeable = 5 if np.ptp(grey[block]) <= 50 else 3
-                probabilities.append(1 - np.exp(-((found / noticeable) ** _CPBD_BETA)))
+                just_noticeable_width = 5 if np.ptp(grey[block]) <= 50 else 3
+                probabilities.append(1 - np.exp(-((found / just_noticeable_width) ** _CPBD_BETA)))
     blurred = np.concatenate(probabilities)
     return float((blurred <= _JUST_NOTICEABLE).mean()) if len(blurred) else 0.0
 
 
 def _edge_widths(grey: Pixels) -> Floats:
     """At each edge pixel, the distance between the extremes on either side of it along its row."""
-    across, down = (cv2.Sobel(grey, cv2.CV_32F, *order) for order in ((1, 0), (0, 1)))
-    power = across**2
+    gradient_x, gradient_y = (cv2.Sobel(grey, cv2.CV_32F, *order) for order in ((1, 0), (0, 1)))
+    power = gradient_x**2
     peak = (power >= np.roll(power, 1, axis=1)) & (power > np.roll(power, -1, axis=1))
-    edges = peak & (power > 4 * power.mean()) & (abs(down) < 0.4 * abs(across))
+    edges = peak & (power > 4 * power.mean()) & (abs(gradient_y) < 0.4 * abs(gradient_x))
     slopes = np.sign(np.diff(grey.astype(int), axis=1, append=grey[:, -1:]))
     slopes[:, -1] = 2  # A run ends with its row.
     runs = np.cumsum(np.diff(slopes.ravel(), prepend=2) != 0)
     lengths = np.bincount(runs)[runs].reshape(grey.shape)
-    rising = np.sign(across)
+    rising = np.sign(gradient_x)
     behind = np.where(np.roll(slopes, 1, axis=1) == rising, np.roll(lengths, 1, axis=1), 0)
     return np.where(edges, np.where(slopes == rising, lengths, behind), 0).astype(float)

@@ -26,6 +26,7 @@ from ...engine.weights import Weights
 from ...engine.weights.folder import EVAL_SYNC_NET, FONT, SHIPPED
 from .. import lip_metrics
 from ..data import audio_features
+from ..data.augment import add_noise
 from ..data.av_sync import correlation
 from ..data.sources import load_audio
 from .image_metrics import cpbd, finite_mean
@@ -58,17 +59,19 @@ def mouth_tiles(video: TrackedVideo, real: TrackedVideo) -> Pixels:
 
     A video with no face at all uses the crops of the `real` one.
     """
-    guide = video if video.has_face.any() else real
+    tracked_video = video if video.has_face.any() else real
     frames = np.arange(len(video.images))
-    last = np.maximum.accumulate(np.where(guide.has_face, frames, guide.has_face.argmax()))
-    faces = zip(video.images, guide.meshes[last], strict=True)
+    last = np.maximum.accumulate(
+        np.where(tracked_video.has_face, frames, tracked_video.has_face.argmax())
+    )
+    faces = zip(video.images, tracked_video.meshes[last], strict=True)
     return np.stack([MOUTH.crop(image, Face.of(mesh)) for image, mesh in faces])
 
 
 def open_mouth_fraction(video: TrackedVideo) -> float:
     """The fraction of tracked frames with an open mouth. NaN with under a second of them."""
     gap = video.gap[video.has_face]
-    return lip_metrics.open_share(gap) if len(gap) >= FPS else np.nan
+    return lip_metrics.open_fraction(gap) if len(gap) >= FPS else np.nan
 
 
 def flicker(tiles: Pixels) -> float:
@@ -134,7 +137,7 @@ def evaluate(
         metrics.add(silence=open_mouth_fraction(silence))
         if noise_audio:
             noise = list(noise_audio.values())[index % len(noise_audio)]
-            noisy = reference.render_from_audio(reference.mix_noise(noise, _SNR_DB))
+            noisy = reference.render_from_audio(add_noise(reference.audio, noise, _SNR_DB))
             metrics.add(in_noise=correlation(noisy.gap, reference.real.gap))
         for name, noise in list(noise_audio.items())[index :: len(videos)]:
             gain = _NOISE_LEVEL / max(noise.std(), 1e-6)
@@ -229,7 +232,7 @@ class MetricsAccumulator:
             for generated, real in self._gaps
             if np.isfinite(generated + real).sum() > 1
         ]
-        known = lip_metrics.gap_metrics(tracked) if tracked else dict.fromkeys(lips, np.nan)
+        tracked_lips = lip_metrics.gap_metrics(tracked) if tracked else dict.fromkeys(lips, np.nan)
         intervals = np.array(self._values["generated_intervals"])
         blink_rate = len(self._values["generated_depths"]) / sum(self._values["minutes"])
         unchanged = f"the unchanged picture {mean('unchanged'):.3f}"
@@ -256,9 +259,9 @@ class MetricsAccumulator:
         return [
             *([faces] if faces.value < 1 else []),
             MetricRow("Lip sync", lips["lip_sync"], low=0.72),
-            MetricRow("Lag, ms", known["lag_ms"], -30, 30),
+            MetricRow("Lag, ms", tracked_lips["lag_ms"], -30, 30),
             MetricRow("Closures", lips["closures"], low=0.8),
-            MetricRow("Range", known["range"], 0.8, 1.3),
+            MetricRow("Range", tracked_lips["range"], 0.8, 1.3),
             MetricRow("Mouth detail", ratio("detail"), 0.85, 1.4),
             MetricRow("Mouth flicker", ratio("flicker"), high=1.0),
             *(

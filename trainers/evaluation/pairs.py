@@ -122,8 +122,8 @@ class PairTable(NamedTuple):
         titles = table_headings(bool(np.isfinite(self.results[0].scores[..., -1]).any()))
         rows = [[f"At {self.side} pixels", "", "", *titles[0]], ["", "Folds", "Pairs", *titles[1]]]
         for name, folds, pairs, scores in self.results:
-            which = ",".join(str(fold or "held out") for fold in folds)
-            rows.append([name, which, str(pairs), *table_cells(scores.mean(axis=0))])
+            fold_names = ",".join(str(fold or "held out") for fold in folds)
+            rows.append([name, fold_names, str(pairs), *table_cells(scores.mean(axis=0))])
             if len(folds) > 1:
                 rows.append(["  deviation", "", "", *table_cells(scores.std(axis=0, ddof=1))])
         note = f"\nThe shipped generator refused {self.refused} pairs, which count as unchanged."
@@ -145,31 +145,31 @@ def score_pairs(
     side = models[0].side if models else stored_size(dataset, tracks[0])
     if other := next((model for model in models if model.side != side), None):
         raise InputError(f"{other.folder}: makes {other.side} pixels and the first model {side}")
-    tests = {
+    test_tracks = {
         fold: [t for t in tracks if t.fold == fold] for fold in {track.fold for track in tracks}
     }
-    entries = _pool_folds(models, set(tests), folder)
+    entries = _pool_folds(models, set(test_tracks), folder)
     shipped = ShippedReenactor(weights)
     # Rows can be compared only on the same pairs, so each set of folds gets its own baselines.
-    sets = dict.fromkeys(tuple(sorted(by_fold)) for _, by_fold in entries)
-    for folds in sets or [(0,) if 0 in tests else tuple(sorted(tests))]:
+    fold_sets = dict.fromkeys(tuple(sorted(by_fold)) for _, by_fold in entries)
+    for folds in fold_sets or [(0,) if 0 in test_tracks else tuple(sorted(test_tracks))]:
         entries += [(UNCHANGED, dict.fromkeys(folds, unchanged))]
         entries += [(SHIPPED, dict.fromkeys(folds, shipped))]
 
-    found: dict[tuple[int, Reenact], Floats] = {}
+    fold_scores: dict[tuple[int, Reenact], Floats] = {}
     counts, samples, sample_names = {}, [], []
     for fold in sorted({fold for _, by_fold in entries for fold in by_fold}):
         names = {by_fold[fold]: name for name, by_fold in entries if fold in by_fold}
-        sampler = PairSampler(Dataset(folder, tests[fold]), side, fold, held_out=True)
+        sampler = PairSampler(Dataset(folder, test_tracks[fold]), side, fold, held_out=True)
         scores, images = _score_fold(sampler, list(names), lpips, limit)
-        found |= {(fold, reenact): scores[index] for index, reenact in enumerate(names)}
+        fold_scores |= {(fold, reenact): scores[index] for index, reenact in enumerate(names)}
         counts[fold] = min(len(sampler), limit)
         if not sample_names:
             samples, sample_names = images, list(names.values())
     results = []
     for name, by_fold in entries:
         folds = tuple(sorted(by_fold))
-        scores = np.array([found[fold, by_fold[fold]] for fold in folds])
+        scores = np.array([fold_scores[fold, by_fold[fold]] for fold in folds])
         results.append(PairResult(name, folds, sum(counts[fold] for fold in folds), scores))
     return PairTable(results, side, shipped.refused, np.vstack(samples), sample_names)
 
@@ -197,9 +197,9 @@ def _score_fold(
     sampler: PairSampler, reenactors: list[Reenact], lpips: Lpips | None, limit: int
 ) -> tuple[Floats, list[Pixels]]:
     """Each model's mean scores, and the first pairs as rows of images."""
-    fixed_order, scores, samples = sampler.fixed_order(limit), [], []
-    for first in tqdm(range(0, len(fixed_order), _BATCH), "pairs", unit_scale=_BATCH, disable=None):
-        pairs = sampler.load(fixed_order[first : first + _BATCH])
+    fixed_pairs, scores, samples = sampler.fixed_pairs(limit), [], []
+    for first in tqdm(range(0, len(fixed_pairs), _BATCH), "pairs", unit_scale=_BATCH, disable=None):
+        pairs = sampler.load(fixed_pairs[first : first + _BATCH])
         generated = np.stack([reenact(pairs) for reenact in reenactors], axis=1)
         for source, real, points, outputs in zip(
             pairs.source, pairs.driving, pairs.driving_points, generated, strict=True

@@ -58,7 +58,7 @@ class MetricRow:
         return self.name, f"{self.value:.3f}", ", ".join(bounds), self.verdict, self.note
 
 
-def as_text(rows: list[MetricRow]) -> str:
+def format_metrics(rows: list[MetricRow]) -> str:
     return format_table([("Metric", "Value", "Target", "", ""), *(row.cells for row in rows)])
 
 
@@ -67,7 +67,7 @@ def format_table(table: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
 
 
-def clips_under(root: Path) -> list[Path]:
+def videos_to_score(root: Path) -> list[Path]:
     """The videos to score, without those of an earlier report in the same folder."""
     if clips := [path for path in video_files(root) if not path.name.startswith(_PREFIX)]:
         return clips

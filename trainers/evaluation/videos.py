@@ -106,11 +106,6 @@ class ReferenceClip:
         )
         return TrackedVideo.of(frame.image for frame in reenacted(animator, self.real.images))
 
-    def mix_noise(self, noise: Floats, snr_db: float) -> Floats:
-        noise = np.resize(noise, len(self.audio))
-        gain = self.audio.std() / max(noise.std(), 1e-6) * 10 ** (-snr_db / 20)
-        return (self.audio + gain * noise).astype(np.float32)
-
 
 def _read_scaled(path: Path) -> Iterator[Pixels]:
     for image in read_pictures(path):

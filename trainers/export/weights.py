@@ -20,7 +20,7 @@ from ...engine.weights import folder as weights
 from ...engine.weights.folder import FOMM_KEY, FONT
 from ...networks.fomm import FontPredictor, KeypointDetector, OcclusionAwareGenerator, Sizes
 from ...networks.painter import SingleTilePainter
-from ...networks.sync import SPAN
+from ...networks.sync import SYNC_FRAMES
 from ..checkpoints import Checkpoint
 from ..data.storage import atomic_path
 from ..presets import Table
@@ -32,7 +32,8 @@ from ..stages.pose import build_decoder
 from ..stages.sync import build_discriminator
 from .graphs import export_generator, export_predictor, to_onnx
 
-# By stage: its files in a weights folder.
+# By stage: its files in a weights folder. "bite" trains the labiodental probe, and "judge" the
+# sync discriminator that only evaluation uses.
 _FILES = {
     "pose": [weights.POSE],
     "keypoints": [weights.KEYPOINTS, weights.SHAPE_FIELDS],
@@ -89,9 +90,9 @@ def export_run(run: Path | None, folder: Path) -> dict[str, str]:
         origins["bite"] = predictor.preset.start
     contents[weights.MANIFEST] = json.dumps(manifest, indent=2).encode() + b"\n"
     # No file is replaced until all are written, or a full disk would mix two runs' models.
-    with ExitStack() as drafts:
+    with ExitStack() as stack:
         for name, content in reversed(contents.items()):  # The stack replaces the manifest last.
-            drafts.enter_context(atomic_path(folder / name)).write_bytes(content)
+            stack.enter_context(atomic_path(folder / name)).write_bytes(content)
     return origins
 
 
@@ -197,7 +198,10 @@ def _probe_file(values: torch.Tensor) -> dict[str, bytes]:
 def _export_sync_discriminator(saved: Checkpoint) -> dict[str, bytes]:
     discriminator = build_discriminator(saved.preset)
     discriminator.load_state_dict(saved.module_state("discriminator"))
-    shapes = [(1, SPAN + 1, 3, MOUTH.height, MOUTH.width), (1, SPAN + 1, WINDOW_ROWS, COEFFICIENTS)]
+    shapes = [
+        (1, SYNC_FRAMES + 1, 3, MOUTH.height, MOUTH.width),
+        (1, SYNC_FRAMES + 1, WINDOW_ROWS, COEFFICIENTS),
+    ]
     inputs, outputs = ["mouths", "windows"], ["seen", "heard"]
     any_length = {name: {1: "frames"} for name in inputs} | {name: {1: "runs"} for name in outputs}
     return {weights.EVAL_SYNC_NET: to_onnx(discriminator, inputs, shapes, outputs, any_length)}

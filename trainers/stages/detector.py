@@ -10,8 +10,8 @@ from torch.nn import functional
 from ...engine.arrays import Floats
 from ...engine.face import crops, layout
 from ...engine.face.characters import search_character
-from ...networks.detector import Detector, Trunk
-from ..characters.labels import is_found, pupils_and_mouth
+from ...networks.detector import Detector, ResNetBackbone
+from ..characters.labels import is_within_tolerance, pupils_and_mouth
 from ..characters.view_sampler import ViewSampler
 from ..data.dataset import Dataset
 from ..loader import Batch, Example, Examples
@@ -20,7 +20,7 @@ from ..presets import Preset
 from ..pretrained import backbone_error, load_pretrained
 
 _HEATMAP_SIGMA = 0.7 * crops.HEATMAP_STRIDE  # of a landmark's target Gaussian, in pixels
-_FEATURE_WEIGHT = 3  # Eyes and mouth count this much more than contour, brows and nose.
+_EYE_MOUTH_WEIGHT = 3  # Eyes and mouth count this much more than contour, brows and nose.
 
 
 def build_detector(preset: Preset) -> Detector:
@@ -35,7 +35,7 @@ class DetectorExamples(Examples):
     def draw(self, rng: np.random.Generator) -> Example:
         (view,) = self._sampler.draw(rng, 1)
         example = {name: np.array(part, np.float32) for name, part in vars(view).items()}
-        example["loss_weights"][crops.EYES_AND_MOUTH] *= _FEATURE_WEIGHT
+        example["loss_weights"][crops.EYES_AND_MOUTH] *= _EYE_MOUTH_WEIGHT
         return dict(example)
 
 
@@ -85,25 +85,27 @@ class DetectorStage(TrainingStage):
                     results.append((0, 0, np.nan, np.nan))
                     continue
                 errors = np.linalg.norm(found.points - truth, axis=1) / crops.face_box(truth)[1]
-                near = is_found(pupils_and_mouth(found.points), pupils_and_mouth(truth))
+                accurate = is_within_tolerance(
+                    pupils_and_mouth(found.points), pupils_and_mouth(truth)
+                )
                 kind_correct = (found.drawing > 0.5) == (kind == "drawing")
                 results.append(
-                    (near, kind_correct, errors[crops.EYES_AND_MOUTH].mean(), errors.mean())
+                    (accurate, kind_correct, errors[crops.EYES_AND_MOUTH].mean(), errors.mean())
                 )
             if results:
-                near, kind_correct, features, all_points = np.array(results).T
+                accurate, kind_correct, eye_mouth_errors, landmark_errors = np.array(results).T
                 metrics |= {
-                    f"{kind}s_found": near.mean(),
+                    f"{kind}s_found": accurate.mean(),
                     f"{kind}_kind_accuracy": kind_correct.mean(),
                 }
-                if np.isfinite(all_points).any():
-                    metrics[f"{kind}_feature_error"] = np.nanmedian(features)
-                    metrics[f"{kind}_landmark_error"] = np.nanmedian(all_points)
+                if np.isfinite(landmark_errors).any():
+                    metrics[f"{kind}_feature_error"] = np.nanmedian(eye_mouth_errors)
+                    metrics[f"{kind}_landmark_error"] = np.nanmedian(landmark_errors)
         return {name: float(metric) for name, metric in metrics.items()}
 
 
 def _cell_losses(cells: Tensor, coordinates: Tensor, batch: Batch) -> dict[str, Tensor]:
-    """Anchor-free detection: cells near the face's centre are positives, in an ignored ring.
+    """Anchor-free detection: cells near the face's centre are positives; a ring is ignored.
 
     Every opaque cell also learns the image's kind, so that texture counts as well as the face.
     """
@@ -111,10 +113,10 @@ def _cell_losses(cells: Tensor, coordinates: Tensor, batch: Batch) -> dict[str, 
     centres = torch.stack(torch.meshgrid(coordinates, coordinates, indexing="xy"))
     offsets, size = faces[:, :2, None, None] - centres, faces[:, 2, None, None]
     distance = offsets.norm(dim=1) / (0.3 * size).clamp(min=0.75 * crops.CELL)
-    near = distance < 1
-    count = near.sum().clamp(min=1)
+    positive = distance < 1
+    count = positive.sum().clamp(min=1)
     face = functional.binary_cross_entropy_with_logits(
-        cells[:, crops.FACE], near.float(), reduction="none"
+        cells[:, crops.FACE], positive.float(), reduction="none"
     )
     box = (cells[:, crops.OFFSET] - offsets / crops.CELL).abs().mean(dim=1)
     box = box + 2 * (cells[:, crops.SIZE] - (size / crops.CELL).log()).abs()
@@ -122,9 +124,9 @@ def _cell_losses(cells: Tensor, coordinates: Tensor, batch: Batch) -> dict[str, 
         cells[:, crops.DRAWING], drawing[:, None, None].expand_as(face), reduction="none"
     )
     return {
-        "face": (face * (near | (distance > 1.6))).sum() / count,
-        "box": (box * near).sum() / count,
-        "kind": (kind * near).sum() / count + (kind * opaque).mean(),
+        "face": (face * (positive | (distance > 1.6))).sum() / count,
+        "box": (box * positive).sum() / count,
+        "kind": (kind * positive).sum() / count + (kind * opaque).mean(),
     }
 
 
@@ -136,27 +138,27 @@ def _heatmap_losses(
     `closing_pairs` holds each upper lid or lip landmark with the lower one opposite.
     """
     points, weights, (above, below) = batch["points"], batch["loss_weights"], closing_pairs
-    across, down = (
+    target_x, target_y = (
         (-0.5 * ((coordinates - points[..., None]) / _HEATMAP_SIGMA) ** 2).softmax(-1).unbind(2)
     )
     log_probabilities = maps.flatten(2).log_softmax(-1).view(maps.shape)
-    heat = -torch.einsum("bpyx,bpy,bpx->bp", log_probabilities, down, across)
+    cross_entropy = -torch.einsum("bpyx,bpy,bpx->bp", log_probabilities, target_y, target_x)
     probabilities = log_probabilities.exp()
     means = torch.stack(
         [probabilities.sum(2) @ coordinates, probabilities.sum(3) @ coordinates], dim=-1
     )
-    shares = weights / weights.sum().clamp(min=1)
+    normalised_weights = weights / weights.sum().clamp(min=1)
     errors = (means - points) / crops.HEATMAP_STRIDE
     gap = (8 * (errors[:, above] - errors[:, below]).norm(dim=-1)).log1p()
-    both = torch.minimum(weights[:, above], weights[:, below])
+    pair_weights = torch.minimum(weights[:, above], weights[:, below])
     return {
-        "heat": (heat * shares).sum(),
-        "coordinates": ((4 * errors.norm(dim=-1)).log1p() * shares).sum(),
-        "gap": (gap * both).sum() / both.sum().clamp(min=1),
+        "heat": (cross_entropy * normalised_weights).sum(),
+        "coordinates": ((4 * errors.norm(dim=-1)).log1p() * normalised_weights).sum(),
+        "gap": (gap * pair_weights).sum() / pair_weights.sum().clamp(min=1),
     }
 
 
-def _load_resnet(trunk: Trunk, name: str) -> None:
+def _load_resnet(trunk: ResNetBackbone, name: str) -> None:
     kind = "a ResNet-18 of this width"
     published = load_pretrained(name, kind)
     try:

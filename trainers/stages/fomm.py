@@ -31,7 +31,7 @@ VALIDATION_EXAMPLES = 64
 _BATCH_NORM_FRAMES = 240  # frames, at least, in the running statistics of a batch normalisation
 
 
-def network_input(images: Tensor, colours: Tensor | None = None) -> Tensor:
+def to_jittered_images(images: Tensor, colours: Tensor | None = None) -> Tensor:
     """uint8 (batch, ..., side, side, 3) as float images, each under its `colour_jitter` matrix."""
     if colours is not None:
         images = (images.flatten(1, -2).float() @ colours.mT).clamp(0, 255).view(images.shape)
@@ -100,18 +100,20 @@ class FommStage(TrainingStage):
         self.to(memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        source, driving, guide, target = motion_inputs(batch, self.preset.sees)
-        warped = losses.tps_warp(target, batch["spline"])
+        source, driving, source_guide, driving_guide = images_and_guides(batch, self.preset.sees)
+        warped = losses.tps_warp(driving_guide, batch["spline"])
         with self.mixed_precision():
-            source_keypoints, driving_keypoints, in_warped = map(
-                self.detector, (guide, target, warped)
+            source_keypoints, driving_keypoints, warped_keypoints = map(
+                self.detector, (source_guide, driving_guide, warped)
             )
-            generated = self.generator(source, guide, source_keypoints, driving_keypoints).float()
+            generated = self.generator(
+                source, source_guide, source_keypoints, driving_keypoints
+            ).float()
             terms = {"perceptual": self.pyramid(generated, driving)} | self.extra_losses(
                 generated, driving, batch
             )
         positions, jacobians = losses.equivariance_losses(
-            driving_keypoints, in_warped, batch["spline"]
+            driving_keypoints, warped_keypoints, batch["spline"]
         )
         return terms | {"equivariance": positions, "jacobian_equivariance": jacobians}
 
@@ -128,25 +130,31 @@ class FommStage(TrainingStage):
     def sample_image(self) -> Tensor:
         """Rows: source, driving input with its keypoints, generated frame, real frame."""
         batch = self._fixed_batch(10, True) or self._fixed_batch(10, False)
-        source, driving, target, generated, keypoints = self._reconstruct(batch)
-        return image_grid(source, draw_keypoints(target, keypoints), generated, driving)
+        source, driving, driving_guide, generated, keypoints = self._reconstruct(batch)
+        return image_grid(source, draw_keypoints(driving_guide, keypoints), generated, driving)
 
     def _reconstruct(self, arrays: dict[str, np.ndarray]) -> tuple[Tensor, ...]:
         batch = {name: self.tensor(array) for name, array in arrays.items()}
-        source, driving, guide, target = motion_inputs(batch, self.preset.sees)
-        keypoints = self.detector(target)
-        generated = self.generator(source, guide, self.detector(guide), keypoints)
-        return source, driving, target, generated, keypoints
+        source, driving, source_guide, driving_guide = images_and_guides(batch, self.preset.sees)
+        keypoints = self.detector(driving_guide)
+        generated = self.generator(source, source_guide, self.detector(source_guide), keypoints)
+        return source, driving, driving_guide, generated, keypoints
 
 
-def motion_inputs(batch: Batch, sees: str) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The source and driving images, then the versions of both that the motion module sees."""
+def images_and_guides(batch: Batch, sees: str) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The source and driving images, then their guides: what the motion module sees of each.
+
+    `sees` is "ii" for both images, "ll" for both landmark images, or "base" for the source image
+    and the driving landmark image.
+    """
     source, driving = (
-        network_input(batch[name], batch.get("colours")) for name in ("source", "driving")
+        to_jittered_images(batch[name], batch.get("colours")) for name in ("source", "driving")
     )
-    guide = network_input(batch["source_landmark_image"]) if sees == "ll" else source
-    target = network_input(batch["driving_landmark_image"]) if sees in ("ll", "base") else driving
-    return source, driving, guide, target
+    source_guide = to_jittered_images(batch["source_landmark_image"]) if sees == "ll" else source
+    driving_guide = (
+        to_jittered_images(batch["driving_landmark_image"]) if sees in ("ll", "base") else driving
+    )
+    return source, driving, source_guide, driving_guide
 
 
 class LandmarkPairExamples(ImagePairExamples):
@@ -182,15 +190,15 @@ class LandmarkStage(FommStage):
     def extra_losses(self, generated: Tensor, real: Tensor, batch: Batch) -> dict[str, Tensor]:
         if self.estimator is None:
             return {}
-        target, mask = network_input(batch["driving_landmark_image"]), batch["mask"]
+        target, mask = to_jittered_images(batch["driving_landmark_image"]), batch["mask"]
         from_generated, from_real = (
             losses.call_frozen(self.estimator, generated),
             self.estimator(real),
         )
-        everywhere = (from_real - target).square().sum(dim=1).mean()
+        unmasked_error = (from_real - target).square().sum(dim=1).mean()
         return {
             "landmarks": losses.landmark_loss(from_generated, target, mask),
-            "estimator": losses.landmark_loss(from_real, target, mask) + everywhere,
+            "estimator": losses.landmark_loss(from_real, target, mask) + unmasked_error,
         }
 
 
@@ -217,6 +225,8 @@ class Reenactor:
     def __call__(self, pairs: Pairs) -> Pixels:
         """Each source, reenacting its driving frame: (batch, side, side, 3)."""
         batch = {name: torch.from_numpy(part) for name, part in pairs._asdict().items()}
-        source, _, guide, target = motion_inputs(batch, self.preset.sees)
-        generated = self.generator(source, guide, self.detector(guide), self.detector(target))
+        source, _, source_guide, driving_guide = images_and_guides(batch, self.preset.sees)
+        generated = self.generator(
+            source, source_guide, self.detector(source_guide), self.detector(driving_guide)
+        )
         return (255 * generated).round().byte().permute(0, 2, 3, 1).numpy()

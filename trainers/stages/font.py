@@ -19,7 +19,7 @@ from ...networks.fomm import (
     OcclusionAwareGenerator,
     Sizes,
 )
-from ...networks.sync import SPAN
+from ...networks.sync import SYNC_FRAMES
 from .. import losses
 from ..checkpoints import Checkpoint
 from ..data.augment import colour_jitter
@@ -29,10 +29,10 @@ from ..loader import Batch, Example, Examples
 from ..logger import image_grid, psnr
 from ..loop import TrainingStage
 from ..presets import Preset
-from .fomm import VALIDATION_EXAMPLES, network_input, set_batch_norm_momentum
+from .fomm import VALIDATION_EXAMPLES, set_batch_norm_momentum, to_jittered_images
 from .sync import load_discriminator
 
-_CARRY_SHARE = 0.6  # of the examples inherit a recurrent state, as calls outlast any example
+_STATE_CARRY_PROBABILITY = 0.6  # of inheriting a recurrent state, as calls outlast any example
 
 
 class SequenceExamples(Examples):
@@ -40,22 +40,25 @@ class SequenceExamples(Examples):
 
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
         super().__init__(preset, dataset, run)
-        if preset.frames < SPAN:
-            raise InputError(f"frames = {preset.frames}: the {preset.stage} stage needs {SPAN}")
+        if preset.frames < SYNC_FRAMES:
+            raise InputError(
+                f"frames = {preset.frames}: the {preset.stage} stage needs {SYNC_FRAMES}"
+            )
         self._sequences = SequenceSampler(dataset, Sizes(**preset.sizes).side, preset.frames)
 
     def draw(self, rng: np.random.Generator) -> Example:
         sequence = {
-            name: part[0] for name, part in _to_example(self._sequences.draw(rng, 1, SPAN)).items()
+            name: part[0]
+            for name, part in _to_example(self._sequences.draw(rng, 1, SYNC_FRAMES)).items()
         }
         return sequence | {
             "colours": colour_jitter(rng),
-            "carries": float(rng.random() < _CARRY_SHARE),
+            "inherits_state": float(rng.random() < _STATE_CARRY_PROBABILITY),
         }
 
     def fixed_batch(self, count: int, held_out: bool) -> dict[str, np.ndarray]:
         sampler = SequenceSampler(self.dataset, self._sequences.size, self.preset.frames, held_out)
-        return _to_example(sampler.fixed(count, SPAN)) if len(sampler) else {}
+        return _to_example(sampler.fixed(count, SYNC_FRAMES)) if len(sampler) else {}
 
 
 class PredictorStage(TrainingStage):
@@ -84,29 +87,29 @@ class PredictorStage(TrainingStage):
     def predict_keypoints(self, batch: Batch) -> tuple[Tensor, ...]:
         """Source image, real frames, source keypoints, predicted keypoints, detected keypoints."""
         source, real = (
-            network_input(batch[name], batch.get("colours")) for name in ("source", "frames")
+            to_jittered_images(batch[name], batch.get("colours")) for name in ("source", "frames")
         )
         with torch.no_grad():  # In FP32: 16-bit rounding would be as large as the lips' motion.
             source_keypoints = self.detector(source)
             detected = self.detector(real.flatten(0, 1)).unflatten(0, real.shape[:2])
         state = self.predictor.initial_state(len(source))
         if self.training:
-            state = self.carried * batch["carries"][:, None]
+            state = self.carried * batch["inherits_state"][:, None]
         face = self.predictor.face(source, source_keypoints)
-        generated, state = self.predictor(
+        predicted, state = self.predictor(
             batch["windows"], batch["pose"], face, source_keypoints, state
         )
         if self.training:
             self.carried = state.detach()
-        return source, real, source_keypoints, generated[:, -SPAN:], detected
+        return source, real, source_keypoints, predicted[:, -SYNC_FRAMES:], detected
 
     def validate(self) -> dict[str, float]:
         """The errors, relative to a baseline that keeps the source's keypoints."""
         if not (batch := self.fixed_batch(4 * VALIDATION_EXAMPLES, held_out=True)):
             return {}
-        source_keypoints, generated, detected = self.predict_keypoints(batch)[-3:]
+        source_keypoints, predicted, detected = self.predict_keypoints(batch)[-3:]
         errors, baseline = (
-            distillation_losses(generated, detected),
+            distillation_losses(predicted, detected),
             distillation_losses(source_keypoints[:, None], detected),
         )
         return {f"{name}_error": float(errors[name] / baseline[name]) for name in errors}
@@ -134,7 +137,7 @@ class FontStage(PredictorStage):
             Checkpoint.require(run, "fomm", "the font stage").module_state("generator")
         )
         self.generator = generator.to(memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
-        set_batch_norm_momentum(generator, preset.batch * SPAN)
+        set_batch_norm_momentum(generator, preset.batch * SYNC_FRAMES)
         self.pyramid = losses.PyramidPerceptualLoss(self.preset)
         self.discriminator = load_discriminator(run) if preset.losses.get("sync") else None
 
@@ -146,7 +149,7 @@ class FontStage(PredictorStage):
         sync = generated.new_zeros(())
         if self.discriminator:
             tiles = crop_mouths(generated, batch["mouths"])
-            sync = losses.sync_loss(*self.discriminator(tiles, batch["windows"][:, -SPAN:]))
+            sync = losses.sync_loss(*self.discriminator(tiles, batch["windows"][:, -SYNC_FRAMES:]))
         return distillation_losses(keypoints, detected) | {"perceptual": perceptual, "sync": sync}
 
     def validate(self) -> dict[str, float]:
@@ -179,15 +182,15 @@ class FontStage(PredictorStage):
         features, guide, source_keypoints = (
             part.repeat_interleave(frames, dim=0) for part in parts
         )
-        generated = self.generator.paint(
+        generated = self.generator.decode(
             Encoding(features, guide), source_keypoints, keypoints.flatten(0, 1)
         )
         return generated.float().unflatten(0, (batch, frames))
 
 
-def distillation_losses(generated: Tensor, detected: Tensor) -> dict[str, Tensor]:
+def distillation_losses(predicted: Tensor, detected: Tensor) -> dict[str, Tensor]:
     """L1 on the positions and on the Jacobians of keypoints (..., 6), averaged over keypoints."""
-    errors = (generated - detected).abs()
+    errors = (predicted - detected).abs()
     return {
         "keypoints": errors[..., :2].sum(dim=-1).mean(),
         "jacobians": errors[..., 2:].sum(dim=-1).mean(),
@@ -199,8 +202,8 @@ def crop_mouths(frames: Tensor, maps: Tensor) -> Tensor:
     x, y = (torch.arange(length, device=maps.device) for length in (MOUTH.width, MOUTH.height))
     across, down, corner = maps.flatten(0, 1)[:, None, None].unbind(-1)
     pixels = corner + x[:, None] * across + y[:, None, None] * down
-    places = (2 * pixels + 1) / frames.shape[-1] - 1
-    tiles = functional.grid_sample(frames.flatten(0, 1), places, "bilinear", "border", False)
+    grid = (2 * pixels + 1) / frames.shape[-1] - 1
+    tiles = functional.grid_sample(frames.flatten(0, 1), grid, "bilinear", "border", False)
     return tiles.unflatten(0, frames.shape[:2])
 
 

@@ -37,9 +37,10 @@ from .. import lip_metrics
 from ..checkpoints import Checkpoint
 from ..data import audio_features
 from ..data.audio_features import LOOK_AHEAD
+from ..data.augment import add_noise
 from ..data.dataset import Dataset
 from ..data.mixtures import MixtureSampler
-from ..data.pseudo_labels import HINTS, PseudoLabels
+from ..data.pseudo_labels import DISTILLED_FEATURES, PseudoLabels
 from ..loader import Batch, Example, Examples
 from ..loop import TrainingStage
 from ..losses import contrast_structure, weighted_mean
@@ -49,7 +50,7 @@ from ..speech_filter import filter_speech
 
 _SILENCE_WEIGHT = 0.25  # of lip errors in silence, where the gate shuts the lips anyway
 _VALIDATION_SNR = 10  # dB
-_CARRY_SHARE = 0.4  # of the examples start from the previous batch's final state
+_STATE_CARRY_PROBABILITY = 0.4  # that an example starts from the previous batch's final state
 
 
 def build_predictor(preset: Preset) -> KeypointPredictor:
@@ -59,8 +60,8 @@ def build_predictor(preset: Preset) -> KeypointPredictor:
         if preset.filters
         else None
     )
-    if encoder and width < encoder.memory_width:
-        raise InputError(f"width {width}: with filters it must be {encoder.memory_width} or more")
+    if encoder and width < encoder.state_width:
+        raise InputError(f"width {width}: with filters it must be {encoder.state_width} or more")
     window = WINDOW_ROWS * COEFFICIENTS
     return KeypointPredictor(
         window, FEATURE_SIZE, PROPORTIONS, width, OUTPUTS, encoder, preset.dropout
@@ -106,7 +107,7 @@ class KeypointStage(TrainingStage):
         self.examples = examples = self.EXAMPLES(preset, dataset, run)
         self._filter_metrics = examples.filter_metrics
         self.predictor = build_predictor(preset)
-        self.hinter = nn.Linear(preset.width, HINTS)  # the feature-distillation head
+        self.hinter = nn.Linear(preset.width, DISTILLED_FEATURES)  # the feature-distillation head
         basis, face = examples.mixtures.basis, examples.mixtures.mean_face
         self.register_buffer("basis", torch.tensor(basis))
         self.register_buffer("mean_face", torch.tensor(face))
@@ -125,7 +126,9 @@ class KeypointStage(TrainingStage):
         windows, features = batch.pop("windows"), batch.pop("features")
         face = batch.pop("face")[:, None].expand(-1, features.shape[1], -1)
         # Calls last far longer than an example, so some examples inherit a recurrent state.
-        state = self.carried * (torch.rand(self.preset.batch, 1, device=self.device) < _CARRY_SHARE)
+        state = self.carried * (
+            torch.rand(self.preset.batch, 1, device=self.device) < _STATE_CARRY_PROBABILITY
+        )
         with self.mixed_precision(recurrent=True):
             hidden, state = self.predictor.hidden(windows, features, batch["pose"], face, state)
             hidden = hidden[:, LOOK_AHEAD:]
@@ -141,7 +144,7 @@ class KeypointStage(TrainingStage):
         error = predicted[..., :BLENDSHAPES] - real["shapes"]
         ssim = contrast_structure(predicted[..., :BLENDSHAPES], real["shapes"], gate)
         # At an onset the voice is in the look-ahead only. The gate may open, but need not yet.
-        onset = batch["audible"][:, LOOK_AHEAD:] * (1 - real["gate"])
+        onset = batch["voice_active"][:, LOOK_AHEAD:] * (1 - real["gate"])
         bce = functional.binary_cross_entropy_with_logits
         closure = bce(predicted[..., CLOSURE], real["closure"], reduction="none")
         speech = bce(predicted[..., GATE], torch.maximum(real["gate"], onset), reduction="none")
@@ -152,7 +155,7 @@ class KeypointStage(TrainingStage):
             "ssim": weighted_mean((1 - ssim) @ self._ssim_weights, gate.mean(dim=(1, 2))),
             "closure": weighted_mean(closure, real["gate"]),
             "gate": weighted_mean(speech, 1 - 0.7 * onset),
-            "distillation": weighted_mean((distilled - real["hints"]).square(), gate),
+            "distillation": weighted_mean((distilled - real["teacher_features"]).square(), gate),
         }
 
     def check_compatible(self, saved: Checkpoint) -> None:
@@ -169,15 +172,14 @@ class KeypointStage(TrainingStage):
             audio, real = self.dataset.audio(clip), self.dataset.array(clip, "gap")
             clean.append((self._predict_gap(audio), real))
             if noises:
-                noise = np.resize(noises[index % len(noises)], len(audio))
-                noise *= audio.std() / noise.std() * 10 ** (-_VALIDATION_SNR / 20)
-                noisy.append((self._predict_gap(audio + noise), real))
+                mixed = add_noise(audio, noises[index % len(noises)], _VALIDATION_SNR)
+                noisy.append((self._predict_gap(mixed), real))
         if clean:
             metrics |= lip_metrics.gap_metrics(clean)
         if noisy:
             metrics["lip_sync_in_noise"] = lip_metrics.gap_metrics(noisy)["lip_sync"]
         if noises:
-            shares = [lip_metrics.open_share(self._predict_gap(noise)) for noise in noises]
+            shares = [lip_metrics.open_fraction(self._predict_gap(noise)) for noise in noises]
             metrics |= {"open_in_noise": float(np.mean(shares)), "open_in_worst_noise": max(shares)}
         return metrics
 

@@ -4,7 +4,6 @@ Its labels are a speech recogniser's CTC spikes. The face tracker cannot supply 
 tells a lip on the teeth from shut lips.
 """
 
-import hashlib
 import zlib
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +24,7 @@ from ...engine.media import FPS
 from ..checkpoints import Checkpoint
 from ..data import audio_features
 from ..data.dataset import Clip, Dataset
-from ..data.storage import save_array
+from ..data.storage import cached_array_path, save_array
 from ..loader import Batch, Example, Examples
 from ..loop import TrainingStage
 from ..presets import Preset
@@ -67,10 +66,10 @@ class LabiodentalStage(TrainingStage):
         if not spikes.any():
             raise InputError(f'{dataset.folder}: {preset.backbone} hears no "f" or "v" in it')
         # A CTC spike marks one frame of a longer phoneme, so the neighbouring frames are ignored.
-        certain = spikes | ~_dilate(spikes, 2)
+        unambiguous = spikes | ~_dilate(spikes, 2)
         self.examples = LabiodentalExamples(preset, dataset, run)
-        self.register_constant("_states", states[certain])
-        self.register_constant("_spikes", torch.tensor(spikes[certain]).float())
+        self.register_constant("_states", states[unambiguous])
+        self.register_constant("_spikes", torch.tensor(spikes[unambiguous]).float())
         self.register_constant("_positive_weight", torch.tensor(_POSITIVE_WEIGHT))
         self.register_buffer("mean", states.mean(dim=0))
         self.register_buffer("deviation", states.std(dim=0) + 1e-3)
@@ -124,7 +123,9 @@ class LabiodentalStage(TrainingStage):
             _, state = predictor(window, frame_features, pose, face, state)
             states.append(state[0].transpose(0, 1).flatten(1))
         by_clip = torch.stack(states[audio_features.LOOK_AHEAD :], dim=1)
-        kept = [frames[: len(own)] for frames, own in zip(by_clip, spikes, strict=True)]
+        kept = [
+            frames[: len(clip_spikes)] for frames, clip_spikes in zip(by_clip, spikes, strict=True)
+        ]
         return torch.cat(kept), np.concatenate(spikes)
 
     def _audio(self, clip: Clip) -> Floats:
@@ -132,8 +133,8 @@ class LabiodentalStage(TrainingStage):
 
     def _letter_spikes(self, audio: Floats) -> np.ndarray:
         """A mask of the frames in which the recogniser emits F or V, cached with the dataset."""
-        key = hashlib.sha256(self.preset.backbone.encode() + audio.tobytes()).hexdigest()[:24]
-        path = self.dataset.folder / "cache" / f"letters-{key}.npy"
+        cache = self.dataset.folder / "cache"
+        path = cached_array_path(cache, "letters", self.preset.backbone.encode(), audio)
         if not path.exists():
             # wav2vec2 draws random numbers, which must not make training depend on the cache.
             with torch.random.fork_rng([]), torch.no_grad(), self.mixed_precision():

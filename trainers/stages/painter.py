@@ -56,7 +56,7 @@ class TileRenderer:
         self._dataset, self._tile = dataset, tile
         self._scene = lru_cache(_CACHED_SCENES)(self._build_scene)
 
-    def stills(self, clip: Clip) -> int:
+    def still_count(self, clip: Clip) -> int:
         return len(self._dataset.array(clip, "still_frames"))
 
     def __call__(self, clip: Clip, still: int, frames: Ints) -> PainterInputs:
@@ -104,7 +104,7 @@ class MouthExamples(Examples):
         clip = self._clip_sampler.draw(rng)
         frames, still = (
             self.choose_frames(clip, rng),
-            int(rng.integers(self._renderer.stills(clip))),
+            int(rng.integers(self._renderer.still_count(clip))),
         )
         example = _augment(self._renderer(clip, still, frames), rng)._asdict()
         if self.preset.losses.get("sync"):
@@ -230,8 +230,8 @@ class PainterStage(TrainingStage):
     def _sync_loss(self, generated: Tensor, batch: Batch) -> Tensor:
         if not self.discriminator:
             return generated.new_zeros(())
-        runs = generated.unflatten(0, (-1, self.preset.frames))
-        video, audio = self.discriminator(runs, batch["windows"])
+        sequences = generated.unflatten(0, (-1, self.preset.frames))
+        video, audio = self.discriminator(sequences, batch["windows"])
         return losses.sync_loss(video.float(), audio.float())
 
 

@@ -26,7 +26,7 @@ from ..pretrained import load_exported
 
 _ANGLES = [PITCH, YAW, ROLL]
 _MIRRORED = [YAW, ROLL, SHIFT_X]  # these change sign in a mirror
-_CACHED_TRACKS = 2000
+_CACHED_SEQUENCES = 2000
 
 
 def build_decoder(preset: Preset) -> PoseDecoder:
@@ -50,7 +50,7 @@ class PoseExamples(Examples):
         missing = max(self.preset.frames - clip.frames, 0)
         frames = np.pad(np.arange(clip.frames), (0, missing), "reflect")
         span = frames[rng.integers(len(frames) - self.preset.frames + 1) :][: self.preset.frames]
-        pose, audio, face = (part[span] for part in self.track(clip))
+        pose, audio, face = (part[span] for part in self.sequence(clip))
         pose = pose - pose[0]
         pose[:, _MIRRORED] *= rng.choice([-1, 1])
         return {"pose": pose, "audio": audio, "face": 0.6 * face + rng.normal(0, 0.36, PROPORTIONS)}
@@ -59,7 +59,7 @@ class PoseExamples(Examples):
         sequences: list[Example] = []
         frames = self.preset.frames
         for clip in self.dataset.select("video", held_out=True):
-            pose, audio, face = self.track(clip)
+            pose, audio, face = self.sequence(clip)
             for start in range(0, clip.frames - frames + 1, frames // 4 + 1):
                 span = slice(start, start + frames)
                 relative = pose[span] - pose[start]
@@ -67,10 +67,10 @@ class PoseExamples(Examples):
         return sequences
 
     @cached_property
-    def track(self) -> Callable[[Clip], tuple[Floats, Floats, Floats]]:
-        return lru_cache(_CACHED_TRACKS)(self._track)
+    def sequence(self) -> Callable[[Clip], tuple[Floats, Floats, Floats]]:
+        return lru_cache(_CACHED_SEQUENCES)(self._read_sequence)
 
-    def _track(self, clip: Clip) -> tuple[Floats, Floats, Floats]:
+    def _read_sequence(self, clip: Clip) -> tuple[Floats, Floats, Floats]:
         """Each frame's pose, audio features and face proportions."""
         samples = self.dataset.audio(clip)
         windows, features = audio_features.extract_features(audio_features.pad_look_ahead(samples))
@@ -102,8 +102,8 @@ class PoseStage(TrainingStage):
         mean, log_variance = self.encoder(real, self.decoder.conditions(audio, face))
         posterior = mean + torch.randn_like(mean) * (log_variance / 2).exp()
         # The discriminator sees sequences decoded from the prior, as at run time.
-        samples = torch.cat([posterior, torch.randn_like(mean)])
-        both = self._decode(audio.repeat(2, 1, 1), face.repeat(2, 1, 1), samples)
+        latents = torch.cat([posterior, torch.randn_like(mean)])
+        both = self._decode(audio.repeat(2, 1, 1), face.repeat(2, 1, 1), latents)
         reconstructed, generated = both.chunk(2)
         # Nods show in the velocity, and hardly at all in the pose's own variance.
         ssim = losses.sequence_ssim(reconstructed, real) + losses.sequence_ssim(
@@ -124,8 +124,8 @@ class PoseStage(TrainingStage):
             return {}
         real, audio, face = (part.to(self.device) for part in collate(sequences).values())
         size = (2, len(real), max(self.preset.latent, 1))
-        samples = torch.randn(size, generator=torch.Generator().manual_seed(0)).to(self.device)
-        generated, second_sample = (self._decode(audio, face, sample) for sample in samples)
+        latents = torch.randn(size, generator=torch.Generator().manual_seed(0)).to(self.device)
+        generated, second_sample = (self._decode(audio, face, latent) for latent in latents)
 
         def deviation(sequence: Tensor, order: int) -> Tensor:
             return sequence.diff(order, dim=1)[..., _ANGLES].std(dim=1).mean()
@@ -144,16 +144,16 @@ class PoseStage(TrainingStage):
             "nod_correlation": correlation(*nods),
         }
 
-    def _decode(self, audio: Tensor, face: Tensor, sample: Tensor) -> Tensor:
+    def _decode(self, audio: Tensor, face: Tensor, latent: Tensor) -> Tensor:
         """Pose sequences (batch, frames, 6): the integral of the decoder's velocities."""
         batch, frames = audio.shape[:2]
         phase = torch.arange(frames, device=self.device) / frames
         phase = phase[None, :, None].expand(batch, -1, -1)
-        sample = sample * bool(self.preset.latent)
-        steps, _ = self.decoder(
-            audio, face, sample, phase, audio.new_zeros(1, batch, self.preset.width)
+        latent = latent * bool(self.preset.latent)
+        velocities, _ = self.decoder(
+            audio, face, latent, phase, audio.new_zeros(1, batch, self.preset.width)
         )
-        return steps.cumsum(dim=1) - steps[:, :1]
+        return velocities.cumsum(dim=1) - velocities[:, :1]
 
 
 def _velocity(sequence: Tensor) -> Tensor:

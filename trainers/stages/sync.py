@@ -1,4 +1,7 @@
-"""The `sync` and `judge` stages: contrastive training of a SyncNet-style discriminator."""
+"""The `sync` and `judge` stages: contrastive training of a SyncNet-style discriminator.
+
+`sync` trains the one behind the sync loss. `judge` trains a separate one, for evaluation.
+"""
 
 from collections.abc import Callable
 from functools import lru_cache

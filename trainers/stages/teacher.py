@@ -15,7 +15,13 @@ from .. import lip_metrics
 from ..checkpoints import Checkpoint
 from ..data import targets
 from ..data.dataset import VOICE_KINDS, Clip, Dataset, WeightedClipSampler
-from ..data.pseudo_labels import HINTS, WHISPER_STEPS, PseudoLabels, WhisperEncoder, video_checksum
+from ..data.pseudo_labels import (
+    DISTILLED_FEATURES,
+    WHISPER_STEPS,
+    PseudoLabels,
+    WhisperEncoder,
+    video_checksum,
+)
 from ..loader import Batch, Example, Examples
 from ..loop import TrainingStage
 from ..losses import weighted_mean
@@ -111,9 +117,12 @@ class TeacherStage(TrainingStage):
     def finish(self) -> None:
         """Saves each voice clip's pseudo-labels: lips, and whitened PCA of Whisper's features."""
         sample = torch.cat([self._content_features(each)[::5] for each in self._features.values()])
-        _, spread, axes = torch.pca_lowrank(sample, q=min(HINTS, *sample.shape), niter=4)
+        _, singular_values, axes = torch.pca_lowrank(
+            sample, q=min(DISTILLED_FEATURES, *sample.shape), niter=4
+        )
         projection = functional.pad(
-            axes / (spread / len(sample) ** 0.5 + 1e-2), (0, HINTS - len(spread))
+            axes / (singular_values / len(sample) ** 0.5 + 1e-2),
+            (0, DISTILLED_FEATURES - len(singular_values)),
         )
         labels = {}
         clips = [clip for clip in self.dataset.clips if clip.kind in VOICE_KINDS]

@@ -55,22 +55,22 @@ def _sailor(pen: Pen, design: CharacterDesign, neck: float) -> None:
         inner = bezier((neck - 0.01, 0.22), (0.42, 0.68), (0, 1.1))
         outer = bezier((0, 1.36), (0.75, 1.15), (1.15, 0.6))
         collar = np.vstack([inner, outer, bezier((1.15, 0.6), (0.7, 0.46), inner[0])]) * side
-        _piece(pen, design, collar, design.trim)
+        _draw_garment_piece(pen, design, collar, design.trim)
         with pen.clip_to(collar):
             for inset in (0.07, 0.13):
                 pen.line((outer - [inset * 0.7, inset]) * side, design.cloth, 0.022 / pen.weight)
     for side in _SIDES:
         tail = [bezier((0, 1.3), (0.3, 1.5), (0.42, 1.95)), [(0.24, 1.88), (0.13, 2.02)]]
-        _piece(pen, design, np.vstack(tail) * side, shade(design.accent, 0.5))
+        _draw_garment_piece(pen, design, np.vstack(tail) * side, shade(design.accent, 0.5))
         loop = [
             bezier((0, 1.24), (0.3, 0.98), (0.56, 1.06)),
             bezier((0.56, 1.06), (0.64, 1.3), (0.52, 1.52)),
             bezier((0.52, 1.52), (0.25, 1.52), (0, 1.32)),
         ]
-        _piece(pen, design, np.vstack(loop) * side, design.accent)
+        _draw_garment_piece(pen, design, np.vstack(loop) * side, design.accent)
         crease = bezier((0.08, 1.28), (0.25, 1.24), (0.4, 1.3)) * side
         pen.stroke(crease, shade(design.accent, 2), 2.5)
-    _piece(pen, design, ellipse((0, 1.28), 0.1, 0.115, 0.7), design.accent)
+    _draw_garment_piece(pen, design, ellipse((0, 1.28), 0.1, 0.115, 0.7), design.accent)
 
 
 def _hoodie(pen: Pen, design: CharacterDesign, neck: float) -> None:
@@ -83,7 +83,7 @@ def _hoodie(pen: Pen, design: CharacterDesign, neck: float) -> None:
             bezier((-0.04, 0.96), (0.6, 1.0), (1.25, 0.7), (1.08, 0.3)),
             bezier((1.08, 0.3), (0.8, 0.05), (neck - 0.01, 0.12)),
         ]
-        _piece(pen, design, np.vstack(roll) * side, mix(design.cloth, WHITE, 0.12))
+        _draw_garment_piece(pen, design, np.vstack(roll) * side, mix(design.cloth, WHITE, 0.12))
         seam = bezier((0.72, 0.22), (0.72, 0.6), (0.15, 0.83)) * side
         pen.stroke(seam, shade(design.cloth, 1.2), 3)
         pen.stroke(seam, design.ink, 0.55)
@@ -91,17 +91,21 @@ def _hoodie(pen: Pen, design: CharacterDesign, neck: float) -> None:
 
 def _jacket(pen: Pen, design: CharacterDesign, neck: float) -> None:
     front = symmetric([(0, 0.66), (neck + 0.1, 0.36), (0.55, 0.5), (0.3, 2.2), (0, 2.6)])
-    _piece(pen, design, front, (246, 244, 250))
-    _piece(pen, design, symmetric([(0.05, 0.85), (0.15, 1.9), (0, 2.15)]), design.accent)
-    _piece(pen, design, symmetric([(0, 0.66), (0.12, 0.72), (0.06, 0.92)]), design.accent)
+    _draw_garment_piece(pen, design, front, (246, 244, 250))
+    _draw_garment_piece(
+        pen, design, symmetric([(0.05, 0.85), (0.15, 1.9), (0, 2.15)]), design.accent
+    )
+    _draw_garment_piece(
+        pen, design, symmetric([(0, 0.66), (0.12, 0.72), (0.06, 0.92)]), design.accent
+    )
     for side in _SIDES:
         lapel = [(neck + 0.18, 0.34), (0.88, 0.85), (0.7, 1.0), (0.84, 1.14), (0, 2.7), (0.4, 1.1)]
-        _piece(pen, design, np.array(lapel) * side, design.trim)
+        _draw_garment_piece(pen, design, np.array(lapel) * side, design.trim)
         wing = [
             bezier((neck - 0.01, 0.18), (neck, 0.5), (0, 0.67)),
             [(0.27, 0.95), (neck + 0.2, 0.36)],
         ]
-        _piece(pen, design, np.vstack(wing) * side, (252, 250, 255))
+        _draw_garment_piece(pen, design, np.vstack(wing) * side, (252, 250, 255))
 
 
 def _shirt(pen: Pen, design: CharacterDesign, neck: float) -> None:
@@ -112,7 +116,9 @@ def _shirt(pen: Pen, design: CharacterDesign, neck: float) -> None:
         pen.outlined(ellipse((0, 1.2 + button * 0.6), 0.08, 0.08), design.accent, design.ink)
 
 
-def _piece(pen: Pen, design: CharacterDesign, outline: ArrayLike, colour: Colour) -> None:
+def _draw_garment_piece(
+    pen: Pen, design: CharacterDesign, outline: ArrayLike, colour: Colour
+) -> None:
     """A piece of clothing with its drop shadow."""
     shape = np.asarray(outline, float)
     pen.shadow(shape + np.array([0, 0.045]), shade(design.cloth, 4), 0.22 * min(design.shading, 1))

@@ -23,21 +23,21 @@ class EyeDesign:
     colour: Colour = (70, 150, 200)
     glow: Colour = (170, 240, 235)  # at the bottom of the iris
     white: Colour = (253, 250, 252)
-    apart: float = 0.5  # each eye's distance from the middle
+    centre_x: float = 0.5  # each eye's distance from the middle
     width: float = 0.255  # half-width
-    top: float = 0.2
-    bottom: float = 0.2
+    top: float = 0.2  # the upper lid's height above the corners
+    bottom: float = 0.2  # the lower lid's depth below them
     roundness: float = 0.46  # of the lids: 0.4 is boxy, 1 an almond
     slant: float = 0.01  # how far the outer corner is raised
     peak: float = 0.0  # moves the upper lid's crest outwards
     iris: tuple[float, float] = (0.18, 0.235)  # half-axes
     pupil: float = 0.38  # as a fraction of the iris
-    lash: float = 0.06
-    wing: float = 0.07
-    spikes: int = 2
+    lash: float = 0.06  # the lash line's thickness
+    wing: float = 0.07  # the length of the outer lashes
+    spikes: int = 2  # lashes besides the outermost
     lower_line: float = 0.5  # the fraction of the lower lid that is inked
     crease: bool = True
-    sparkle: float = 1.0
+    sparkle: float = 1.0  # the highlights' size
     brow_height: float = 0.27  # above the upper lid
     brow_weight: float = 0.028
     brow_arch: float = 0.07
@@ -53,8 +53,8 @@ class HairDesign:
     fringe: float = -0.25  # the y at which the fringe ends; under -1.3 the head is bald
     locks: int = 7
     parting: float = 0.1
-    sweep: float = 0.0
-    ragged: float = 0.1
+    sweep: float = 0.0  # moves the fringe's tips sideways
+    ragged: float = 0.1  # how much the fringe's locks vary in length
     volume: float = 1.0
     flick: float = 0.0  # turns the ends outwards
     shine: float = 1.0
@@ -68,7 +68,7 @@ class CharacterDesign:
     hair: HairDesign
     skin: Colour = (255, 232, 218)
     ink: Colour = (70, 42, 58)
-    chin: float = 1.0
+    chin: float = 1.0  # the chin's depth below the eyes
     # The jaw's corner: x, and y as a fraction of the chin's depth.
     jaw: tuple[float, float] = (0.66, 0.68)
     chin_width: float = 0.08
@@ -83,8 +83,8 @@ class CharacterDesign:
     accent: Colour = (232, 84, 104)
     build: float = 1.0  # the body's size against the head's
     neck: float = 0.24  # half-width
-    line: float = 0.014
-    softness: float = 0.0
+    line: float = 0.014  # the base line width
+    softness: float = 0.0  # the blur of shadows' edges
     shading: float = 1.0
     paper: Colour | None = None  # a paper colour turns the character into line art
     turn: float = 0.0  # 1 is a three-quarter view, to the right
@@ -94,7 +94,7 @@ class CharacterDesign:
 @dataclass(frozen=True)
 class CharacterExpression:
     eyes_open: tuple[float, float] = (1.0, 1.0)
-    shut_curve: float = 0.07  # a shut eye's sag; negative for a happy arch
+    closed_sag: float = 0.07  # a shut eye's sag; negative for a happy arch
     gaze: tuple[float, float] = (0.0, 0.0)
     frown: float = 0.0
     mouth_width: float = 0.14  # half-width
@@ -102,7 +102,7 @@ class CharacterExpression:
     mouth_round: float = 0.0  # the fraction of the opening that lies above the corners
     smile: float = 0.04
     smirk: float = 0.0
-    firmness: float = 0.4  # the weight of a shut mouth's line at its middle; under -2.2, a gap
+    mid_line_weight: float = 0.4  # of a shut mouth's line, at its middle; under -2.2, a gap
     wave: float = 0.0  # the depth of a cat's "w" mouth
     teeth: float = 0.25  # the fraction of the opening that teeth fill
     cavity: Colour = (150, 60, 72)
@@ -151,13 +151,13 @@ def random_expression(rng: np.random.Generator, design: CharacterDesign) -> Char
     width = uniform(0.06, 0.25) + uniform(0, 0.5) * (design.chin - 0.8)
     expression = CharacterExpression(
         eyes_open=(lid, lid) if rng.random() < 0.93 else _pick(rng, (0, 1), (1, 0)),
-        shut_curve=uniform(-0.2, 0.14),
+        closed_sag=uniform(-0.2, 0.14),
         gaze=(float(np.clip(rng.normal(0, 0.45), -1, 1)), rng.normal(-0.1, 0.3)),
         frown=rng.normal(0, 0.07),
         mouth_width=width,
         smile=width * rng.normal(0.12, 0.22),
         smirk=width * rng.normal(0, 0.1),
-        firmness=_pick(rng, 1, 0.4, uniform(-3, 0)),
+        mid_line_weight=_pick(rng, 1, 0.4, uniform(-3, 0)),
         wave=width * uniform(0.2, 0.5) * (rng.random() < 0.08),
         teeth=_pick(rng, 0, uniform(0.15, 0.5), uniform(0.15, 0.5), 1),
         cavity=mix((240, 130, 130), (40, 8, 14), rng.random()),
@@ -183,7 +183,7 @@ def _random_eyes(rng: np.random.Generator, realism: float) -> EyeDesign:
         colour=colour,
         glow=mix(colour, WHITE, uniform(0, 0.6)),
         white=mix(WHITE, (215, 195, 190), rng.random() ** 2),
-        apart=max(uniform(0.42, 0.56) - 0.04 * realism, width + 0.12),
+        centre_x=max(uniform(0.42, 0.56) - 0.04 * realism, width + 0.12),
         width=width,
         top=2 * height * upper_fraction,
         bottom=2 * height * (1 - upper_fraction),

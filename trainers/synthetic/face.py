@@ -7,7 +7,7 @@ import numpy as np
 
 from ...engine.arrays import Floats
 from .design import CharacterDesign, CharacterExpression, EyeDesign
-from .outlines import ACROSS, arch, eye_loop, mouth_loop
+from .outlines import ARCH_X, arch, eye_loop, mouth_loop
 from .pen import (
     BLACK,
     WHITE,
@@ -34,7 +34,7 @@ def draw_eye(
     opened = expression.eyes_open[side > 0]
     upper, lower = _lids(eyes, expression, opened)
     middle = len(upper) // 2
-    pupil = np.array([(eyes.apart - 0.015) * side, (eyes.bottom - eyes.top) / 2])
+    pupil = np.array([(eyes.centre_x - 0.015) * side, (eyes.bottom - eyes.top) / 2])
     if eyes.kind != "dot":
         pupil += np.array(expression.gaze) * [max(eyes.width - eyes.iris[0], 0), eyes.top / 2]
     opening = np.vstack([upper, lower[::-1]]) * flip
@@ -71,9 +71,9 @@ def draw_brow(
     eyes = design.eyes
     height, reach = -eyes.top - eyes.brow_height, max(eyes.width, 0.17)
     curve = bezier(
-        (eyes.apart - reach, height + 0.03 + expression.frown),
-        (eyes.apart, height - eyes.brow_arch),
-        (eyes.apart + reach * 1.2, height + 0.06 - expression.frown * 0.6),
+        (eyes.centre_x - reach, height + 0.03 + expression.frown),
+        (eyes.centre_x, height - eyes.brow_arch),
+        (eyes.centre_x + reach * 1.2, height + 0.06 - expression.frown * 0.6),
         count=21,
     ) * [side, 1]
     colour = design.ink if design.paper else mix(shade(design.hair.colour, 2), design.ink, 0.5)
@@ -85,27 +85,27 @@ def draw_glasses(pen: Pen, design: CharacterDesign) -> None:
     eyes = design.eyes
     if eyes.glasses is None:
         return
-    width, height = min(eyes.width + 0.14, eyes.apart - 0.05), max(eyes.bottom, 0.1) + 0.13
+    width, height = min(eyes.width + 0.14, eyes.centre_x - 0.05), max(eyes.bottom, 0.1) + 0.13
     for side in (-1, 1):
-        rim = ellipse((eyes.apart * side, 0.04), width, height, 0.5 + design.seed % 3 / 4)
+        rim = ellipse((eyes.centre_x * side, 0.04), width, height, 0.5 + design.seed % 3 / 4)
         pen.ink(rim, WHITE, 0.06 * (1 + design.seed % 4))
         pen.line(rim, eyes.glasses, 1.3 + design.seed % 5 / 3)
-        pen.line([((eyes.apart + width) * side, 0), (side, -0.08)], eyes.glasses, 1.5)
-    inner = eyes.apart - width
+        pen.line([((eyes.centre_x + width) * side, 0), (side, -0.08)], eyes.glasses, 1.5)
+    inner = eyes.centre_x - width
     pen.line(bezier((-inner, 0), (0, -0.07), (inner, 0)), eyes.glasses, 1.5)
 
 
 def _lids(eyes: EyeDesign, expression: CharacterExpression, opened: float) -> tuple[Floats, Floats]:
     """Both lids, from the inner corner to the outer."""
-    corners = -eyes.slant * ACROSS
-    shut = corners + expression.shut_curve * (arch(1) - 0.5) + eyes.bottom * 0.3
+    corners = -eyes.slant * ARCH_X
+    shut = corners + expression.closed_sag * (arch(1) - 0.5) + eyes.bottom * 0.3
     upper = corners - eyes.top * arch(eyes.roundness, eyes.peak)
     lower = corners + eyes.bottom * arch(eyes.roundness + 0.05, 0.1)
     if opened:
         upper = upper + (lower - upper) * (1 - opened) * 0.8
     else:
         upper = lower = shut
-    x = eyes.apart + ACROSS * (eyes.width if opened else max(eyes.width, 0.14))
+    x = eyes.centre_x + ARCH_X * (eyes.width if opened else max(eyes.width, 0.14))
     return np.column_stack([x, upper]), np.column_stack([x, lower])
 
 
@@ -181,18 +181,18 @@ def draw_mouth(pen: Pen, design: CharacterDesign, expression: CharacterExpressio
         expression.mouth_width,
         expression.mouth_open,
     )
-    line = height + expression.smile * (arch(1) - 0.6) + expression.smirk * ACROSS
-    line += expression.wave * (abs(np.sin(np.pi * ACROSS)) - 0.5) - gap * (
+    line = height + expression.smile * (arch(1) - 0.6) + expression.smirk * ARCH_X
+    line += expression.wave * (abs(np.sin(np.pi * ARCH_X)) - 0.5) - gap * (
         0.4 - expression.mouth_round
     )
     swell = gap * arch(0.75 - expression.mouth_round / 2)
-    upper = np.column_stack([ACROSS * width, line - swell * expression.mouth_round])
-    lower = np.column_stack([ACROSS * width, line + swell * (1 - expression.mouth_round)])
+    upper = np.column_stack([ARCH_X * width, line - swell * expression.mouth_round])
+    lower = np.column_stack([ARCH_X * width, line + swell * (1 - expression.mouth_round)])
     opening, down = np.vstack([upper, lower[::-1]]), np.array([0, 1])
     ink = design.ink if design.paper else mix(design.ink, (150, 60, 60), 0.4)
     if design.lips:
         full = np.outer(arch(0.9), down) * (0.04 + width * 0.17)
-        bow = 0.8 - 0.3 * np.exp(-((ACROSS[:, None] * 5) ** 2))
+        bow = 0.8 - 0.3 * np.exp(-((ARCH_X[:, None] * 5) ** 2))
         pen.shadow(np.vstack([upper - full * bow, lower[::-1]]), shade(design.lips, 0.5))
         pen.shadow(np.vstack([upper, (lower + full)[::-1]]), design.lips)
         if design.seed % 4 == 0:
@@ -202,7 +202,10 @@ def draw_mouth(pen: Pen, design: CharacterDesign, expression: CharacterExpressio
     if design.nose in ("hook", "nostrils") and design.seed % 3:
         pen.stroke(lower[16:25] + down * (0.09 + 0.04 * bool(design.lips)), ink, 1.2, 0.7)
     if not gap:
-        widths = np.maximum(profile(upper, 0.7, 1.5, expression.firmness, 1.5, 0.7), 0) * pen.weight
+        widths = (
+            np.maximum(profile(upper, 0.7, 1.5, expression.mid_line_weight, 1.5, 0.7), 0)
+            * pen.weight
+        )
         pen.ink(ribbon(upper, widths), ink)
         return mouth_loop(upper, lower)
     pen.fill(opening, expression.cavity)

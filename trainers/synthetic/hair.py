@@ -15,13 +15,13 @@ _CROWN = -1.52
 class HairLock:
     spine: Floats  # from root to tip
     width: float
-    belly: float = 0.6  # the fraction of the length at which the lock is widest
+    widest_at: float = 0.6  # the fraction of the length at which the lock is widest
 
     def edge(self, across: float) -> Floats:
         """A line along the lock; -1 and 1 are its two sides."""
         along = np.linspace(0, 1, len(self.spine))
-        rising = np.sin(np.minimum(along / self.belly, 1) * np.pi / 2) ** 0.8
-        falling = 1 - np.maximum((along - self.belly) / (1 - self.belly), 0) ** 1.7
+        rising = np.sin(np.minimum(along / self.widest_at, 1) * np.pi / 2) ** 0.8
+        falling = 1 - np.maximum((along - self.widest_at) / (1 - self.widest_at), 0) ** 1.7
         return self.spine + normals(self.spine) * (rising * falling)[:, None] * (
             across * self.width / 2
         )
@@ -31,8 +31,8 @@ class HairLock:
         return np.vstack([self.edge(1), self.edge(-1)[::-1]])
 
 
-def _lock(width: float, *controls: tuple[float, float], belly: float = 0.6) -> HairLock:
-    return HairLock(bezier(*controls, count=40), width, belly)
+def _lock(width: float, *controls: tuple[float, float], widest_at: float = 0.6) -> HairLock:
+    return HairLock(bezier(*controls, count=40), width, widest_at)
 
 
 def front_locks(design: CharacterDesign) -> list[HairLock]:
@@ -40,18 +40,18 @@ def front_locks(design: CharacterDesign) -> list[HairLock]:
     hair, rng = design.hair, np.random.default_rng(design.seed)
     if hair.fringe < -1.3:
         return []
-    root, wide, locks = (hair.parting, _CROWN), hair.volume, []
+    root, volume, locks = (hair.parting, _CROWN), hair.volume, []
     for side in (-1, 1):
         for out, short, width in ((1.36, 0.45, 0.3), (1.2, 0, 0.34)):
             end = hair.sides - short * (0.6 + rng.random()) * min(max(hair.sides, 0.3), 1)
             tip = side * (out - 0.28 + hair.flick * (out - 1) * 1.2 + rng.normal(0, 0.02))
-            bulge = (side * out * wide * 1.03, _CROWN - 0.08)
-            waist = (side * (out * wide - 0.02 - hair.flick * 0.3), end * 0.45 - 0.45)
-            locks.append(_lock(width, root, bulge, waist, (tip, end), belly=0.55))
+            bulge = (side * out * volume * 1.03, _CROWN - 0.08)
+            waist = (side * (out * volume - 0.02 - hair.flick * 0.3), end * 0.45 - 0.45)
+            locks.append(_lock(width, root, bulge, waist, (tip, end), widest_at=0.55))
         if "strays" in hair.extras:
             path = (
-                (side * 1.62 * wide, _CROWN),
-                (side * 1.2 * wide, 0),
+                (side * 1.62 * volume, _CROWN),
+                (side * 1.2 * volume, 0),
                 (side * 1.5, hair.sides / 2),
             )
             locks.insert(0, _lock(0.055, root, *path))
@@ -64,14 +64,14 @@ def front_locks(design: CharacterDesign) -> list[HairLock]:
         waist = (x * 1.2 - hair.sweep * 0.6, end * 0.45 - 0.55)
         width = 2.5 / hair.locks * rng.uniform(0.9, 1.15)
         wisp = (tip + rng.choice([-1, 1]) * width * 0.42, end - rng.uniform(0, 0.1))
-        locks.append(_lock(width * 0.4, root, shoulder, waist, wisp, belly=0.62))
-        locks.append(_lock(width, root, shoulder, waist, (tip, end), belly=0.6))
+        locks.append(_lock(width * 0.4, root, shoulder, waist, wisp, widest_at=0.62))
+        locks.append(_lock(width, root, shoulder, waist, (tip, end), widest_at=0.6))
     return locks
 
 
 def draw_back(pen: Pen, design: CharacterDesign) -> None:
     hair, rng = design.hair, np.random.default_rng([design.seed, 1])
-    wide, end = hair.volume, hair.length
+    volume, end = hair.volume, hair.length
     for side in (-1, 1):
         if "tails" in hair.extras:
             tail = [
@@ -81,7 +81,7 @@ def draw_back(pen: Pen, design: CharacterDesign) -> None:
                     (side * (1.9 + out), -1.6),
                     (side * (1.15 + out), 0.9),
                     (side * (1.6 + out * 1.3), 2.3 - out * 1.6),
-                    belly=0.45,
+                    widest_at=0.45,
                 )
                 for out in (0.4, -0.1, 0.15)
             ]
@@ -89,13 +89,13 @@ def draw_back(pen: Pen, design: CharacterDesign) -> None:
         if "buns" in hair.extras:
             pen.outlined(ellipse((side * 1.05, -1.4), 0.45, 0.43), hair.colour, _ink(design))
     if "curls" in hair.extras:
-        for centre in ellipse((0, -0.6), 1.2 * wide, 1.1 * wide)[::2]:
+        for centre in ellipse((0, -0.6), 1.2 * volume, 1.1 * volume)[::2]:
             curl = ellipse(centre, *rng.uniform(0.2, 0.4, 2))
             pen.outlined(curl, shade(hair.colour, rng.random()), _ink(design))
     if end < 0 or hair.fringe < -1.3:
         return
-    nape = bezier((0, _CROWN), (1.4 * wide, _CROWN), (1.3 * wide, 0), (0.6, end - 0.4))
-    reach = wide * np.interp(end, (0.8, 1.4), (0.86, 0.96))
+    nape = bezier((0, _CROWN), (1.4 * volume, _CROWN), (1.3 * volume, 0), (0.6, end - 0.4))
+    reach = volume * np.interp(end, (0.8, 1.4), (0.86, 0.96))
     for depth, positions in ((2.0, (0.2, 0.42, 0.64, 0.8)), (0.9, (0.92, 1.22, 1.08))):
         locks = []
         for x in np.outer(positions, (-reach, reach)).ravel():
@@ -107,13 +107,13 @@ def draw_back(pen: Pen, design: CharacterDesign) -> None:
 
 
 def draw_front(pen: Pen, design: CharacterDesign, locks: list[HairLock]) -> None:
-    hair, wide = design.hair, design.hair.volume
+    hair, volume = design.hair, design.hair.volume
     for side in (-1, 1):
         if "ears" in hair.extras:
             _animal_ear(pen, design, side)
     if locks:
-        top = _CROWN - 0.2 * wide
-        dome = bezier((0, top), (0.75 * wide, top), (1.27 * wide, -1.25), (1.2 * wide, -0.35))
+        top = _CROWN - 0.2 * volume
+        dome = bezier((0, top), (0.75 * volume, top), (1.27 * volume, -1.25), (1.2 * volume, -0.35))
         cap = symmetric(dome, bezier((1.0, -0.3), (0.8, -1.05), (0, -1.05)))
         _draw_locks(pen, design, _tufts(design) + locks, [cap], 0)
     if "clip" in hair.extras:
@@ -142,7 +142,7 @@ def _tufts(design: CharacterDesign) -> list[HairLock]:
                     (side * reach * np.sin(angle + on), -0.5 - reach * np.cos(angle + on) * 0.95)
                     for reach, on in ((0.95, -0.45), (1.12, -0.02), (rng.uniform(1.4, 1.48), 0.24))
                 ]
-                tufts.append(_lock(0.34, *path, belly=0.45))
+                tufts.append(_lock(0.34, *path, widest_at=0.45))
     return tufts
 
 
@@ -167,7 +167,7 @@ def _draw_locks(
             if strength:
                 with pen.layer(atop=True):
                     under = HairLock(
-                        lock.spine + np.array([0, 0.015]), lock.width * 1.3, lock.belly + 0.08
+                        lock.spine + np.array([0, 0.015]), lock.width * 1.3, lock.widest_at + 0.08
                     )
                     cast = np.vstack(
                         [lock.spine[10:11], under.edge(1)[22:], under.edge(-1)[:21:-1]]

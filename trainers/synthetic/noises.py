@@ -23,12 +23,12 @@ def smooth_noise(count: int, knots: int, rng: np.random.Generator) -> Floats:
     return np.interp(line, np.arange(knots), rng.standard_normal(knots))
 
 
-def _coloured_noise(samples: int, rng: np.random.Generator, bumps: float = 0.8) -> Floats:
+def _coloured_noise(samples: int, rng: np.random.Generator, envelope_std: float = 0.8) -> Floats:
     """Unit-variance Gaussian noise with a random spectral tilt and envelope."""
     size = next_fast_len(samples, real=True) or samples
     octaves = np.log2(np.fft.rfftfreq(size, 1 / SAMPLE_RATE) + 30)
     knots = np.linspace(octaves[0], octaves[-1], rng.integers(4, 24))
-    gains = bumps * rng.standard_normal(len(knots)) + rng.uniform(-0.9, 0.3) * (knots - 9)
+    gains = envelope_std * rng.standard_normal(len(knots)) + rng.uniform(-0.9, 0.3) * (knots - 9)
     spectrum = np.asarray(rfft(rng.standard_normal(size)))
     audio = np.asarray(irfft(spectrum * np.exp(np.interp(octaves, knots, gains)), size))
     return audio[:samples] / audio.std()
@@ -95,7 +95,7 @@ def _rain(samples: int, rng: np.random.Generator) -> Floats:
     return drops + _coloured_noise(samples, rng) * drops.std() * rng.uniform(0, 1.5)
 
 
-def _keys(samples: int, rng: np.random.Generator) -> Floats:
+def _keyboard(samples: int, rng: np.random.Generator) -> Floats:
     bursts = smooth_noise(samples, 2 + samples // SAMPLE_RATE, rng) > -0.7
     return _impact_train(
         samples, bursts * rng.uniform(2, 22), rng.choice([0.006, 0.015, 0.05]), rng
@@ -123,4 +123,4 @@ def _tune(samples: int, rng: np.random.Generator) -> Floats:
     return audio
 
 
-KINDS = {"fan": _fan, "gusts": _gusts, "rain": _rain, "keys": _keys, "tune": _tune}
+KINDS = {"fan": _fan, "gusts": _gusts, "rain": _rain, "keys": _keyboard, "tune": _tune}

@@ -41,7 +41,7 @@ _VOCAL_PROGRAMS = {52, 53, 54, 85, 91, 94, 121, 126}  # General MIDI programs th
 _PROGRAMS = [program for program in range(128) if program not in _VOCAL_PROGRAMS]
 _SCALES = [[0, 2, 4, 5, 7, 9, 11], [0, 2, 3, 5, 7, 8, 10], [0, 3, 5, 6, 7, 10], list(range(12))]
 _DRUM_CHANNEL = 9  # General MIDI's percussion channel
-_TICKS = 960  # per second, at a MIDI file's default tempo and resolution
+_TICKS_PER_SECOND = 960  # at a MIDI file's default tempo and resolution
 _Event = tuple[float, mido.Message]
 
 
@@ -80,8 +80,8 @@ def write_music(path: Path, rng: np.random.Generator, soundfont: Path) -> None:
         events += _drums(beat, rng)
     track, now = mido.MidiTrack(), 0
     for seconds, message in sorted(events, key=lambda event: event[0]):
-        track.append(message.copy(time=round(seconds * _TICKS) - now))
-        now = round(seconds * _TICKS)
+        track.append(message.copy(time=round(seconds * _TICKS_PER_SECOND) - now))
+        now = round(seconds * _TICKS_PER_SECOND)
     score = path.with_suffix(".mid")
     mido.MidiFile(tracks=[track]).save(score)
     options = ["-niq", "-o", "synth.dynamic-sample-loading=1", "-g", "0.6", "-r", str(SAMPLE_RATE)]

@@ -78,7 +78,7 @@ def idle():
 def test_speech_opens_the_mouth_wide_and_shuts_it_between_syllables(spoken):
     gaps = lip_gaps(spoken[1])
     assert 0.11 < gaps.max() < 0.3
-    assert lip_metrics.closures(gaps, gaps)[1] >= 4
+    assert lip_metrics.count_closures(gaps, gaps)[1] >= 4
 
 
 def test_the_mouth_opens_with_the_first_syllable(speech, spoken):
@@ -140,7 +140,7 @@ def test_the_mouth_rests_in_room_tone_soon_after_speech(speech):
 @pytest.mark.parametrize("level", [0.001, 0.1])
 @pytest.mark.parametrize("noise", [fan, piano, typing])
 def test_mouth_stays_shut_in_noise_and_music(noise, level):
-    assert lip_metrics.open_share(lip_gaps(drive(level * noise(10))[1])) <= 0.02
+    assert lip_metrics.open_fraction(lip_gaps(drive(level * noise(10))[1])) <= 0.02
 
 
 def test_lips_follow_speech_through_fan_noise(speech, spoken):

@@ -83,7 +83,7 @@ def test_a_whole_figure_is_found():
 
 def test_shut_eyes_and_an_open_mouth_are_traced_as_they_are():
     laughing = CharacterExpression(
-        eyes_open=(0, 0), shut_curve=-0.1, mouth_width=0.2, mouth_open=0.2
+        eyes_open=(0, 0), closed_sag=-0.1, mouth_width=0.2, mouth_open=0.2
     )
     placing = np.array([[120.0, 0, 256], [0, 120, 280]])
     image, truth = draw_character(BUILT_IN["mio"][0], laughing, (512, 512), placing)

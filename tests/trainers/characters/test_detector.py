@@ -17,7 +17,12 @@ from lipflap.engine.errors import InputError
 from lipflap.engine.face import crops, layout
 from lipflap.engine.weights import Weights
 from lipflap.trainers.characters.detector_dataset import DetectorSources, prepare_detector_dataset
-from lipflap.trainers.characters.labels import is_found, landmarks_of, load_labels, pupils_and_mouth
+from lipflap.trainers.characters.labels import (
+    interpolate_landmarks,
+    is_within_tolerance,
+    load_labels,
+    pupils_and_mouth,
+)
 from lipflap.trainers.characters.view_sampler import ViewSampler
 from lipflap.trainers.data.dataset import Clip, Dataset
 from lipflap.trainers.evaluation.characters import evaluate_characters
@@ -75,7 +80,7 @@ def test_an_annotation_gives_back_all_sixty_landmarks(tmp_path):
     (annotation,) = load_labels(
         tmp_path, write_labels(tmp_path, {"ren": annotation_of(points)})
     ).values()
-    errors = np.linalg.norm(landmarks_of(annotation)[:, :2] - points, axis=1)
+    errors = np.linalg.norm(interpolate_landmarks(annotation)[:, :2] - points, axis=1)
     assert errors.max() < 0.05 * crops.face_box(points)[1]
 
 
@@ -198,9 +203,9 @@ def test_a_dataset_without_pictures_is_refused(tmp_path):
 
 def test_the_mouth_has_a_tighter_tolerance_than_the_pupils():
     truth = np.array([[0.0, 0], [100, 0], [50, 60]])
-    assert is_found(truth + np.array([[11, 0], [0, 11], [7, 0]]), truth)
-    assert not is_found(truth + np.array([[0, 0], [0, 0], [9, 0]]), truth)
-    assert not is_found(truth + np.array([[0, 0], [13, 0], [0, 0]]), truth)
+    assert is_within_tolerance(truth + np.array([[11, 0], [0, 11], [7, 0]]), truth)
+    assert not is_within_tolerance(truth + np.array([[0, 0], [0, 0], [9, 0]]), truth)
+    assert not is_within_tolerance(truth + np.array([[0, 0], [13, 0], [0, 0]]), truth)
 
 
 def test_eval_counts_the_drawings_whose_labels_are_met(tmp_path):

@@ -48,8 +48,8 @@ def test_a_pair_is_two_faces_of_one_track_and_characters_are_drawn_evenly(tracks
 
 def test_every_ordered_pair_is_listed_once_and_a_short_list_has_every_character(tracks):
     sampler = PairSampler(tracks, 32)
-    assert len(set(sampler.fixed_order(10**6))) == len(sampler) == sum(n * (n - 1) for n in LENGTHS)
-    assert len({track.group for track, *_ in sampler.fixed_order(7)}) == 7
+    assert len(set(sampler.fixed_pairs(10**6))) == len(sampler) == sum(n * (n - 1) for n in LENGTHS)
+    assert len({track.group for track, *_ in sampler.fixed_pairs(7)}) == 7
 
 
 def test_landmarks_follow_their_image_when_it_is_flipped_and_resized(tracks):

@@ -8,7 +8,7 @@ from lipflap.engine.errors import InputError
 from lipflap.engine.weights import Weights
 from lipflap.trainers.evaluation import metrics, videos
 from lipflap.trainers.evaluation.metrics import evaluate
-from lipflap.trainers.evaluation.report import MetricRow, Report, as_text, clips_under
+from lipflap.trainers.evaluation.report import MetricRow, Report, format_metrics, videos_to_score
 from lipflap.trainers.stages import train_stages
 
 
@@ -60,7 +60,7 @@ def test_noises_of_one_name_get_a_row_each(talking_video, tmp_path, monkeypatch)
 
 def test_an_earlier_report_among_the_videos_is_not_scored(evaluated):
     (clip := evaluated[1].with_name("ann.mp4")).touch()
-    assert clips_under(clip.parent) == [clip]
+    assert videos_to_score(clip.parent) == [clip]
 
 
 @pytest.mark.parametrize("option", ["--noise", "--cascade"])
@@ -72,7 +72,7 @@ def test_an_option_that_would_do_nothing_is_refused(option):
 def test_a_metric_that_was_not_measured_is_not_met():
     rows = [MetricRow("a", 0.5, low=0.4), MetricRow("b", np.nan, high=1), MetricRow("c", 2)]
     assert [row.verdict for row in rows] == ["met", "missed", ""]
-    assert as_text(rows).splitlines()[1].split() == ["a", "0.500", ">=", "0.4", "met"]
+    assert format_metrics(rows).splitlines()[1].split() == ["a", "0.500", ">=", "0.4", "met"]
 
 
 def test_font_is_scored_even_when_it_generates_no_face(talking_video, prepared, tiny, tmp_path):
