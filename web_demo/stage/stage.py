@@ -244,8 +244,12 @@ class Stage(ABC):
         failed = entry is not self._entries[-1] or session.settings != self.settings
         self._entries, self.avatar_id, self.settings = [entry], entry.id, session.settings
         for each in self.subscriptions:
+            before = each.state()
             each.update(entry)
-            each.notify({"type": "settings", **each.state()}, each.replies_owed)
+            # A failed change's one reply is its `error`. A client would take a further `settings`
+            # for the reply to its next change.
+            if not failed or each.replies_owed or each.state() != before:
+                each.notify({"type": "settings", **each.state()}, each.replies_owed)
             each.replies_owed = 0
         if failed:
             self.publish_state()

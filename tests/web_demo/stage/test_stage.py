@@ -244,10 +244,23 @@ async def test_a_change_that_cannot_be_prepared_is_undone_on_the_stage(start_ser
         monkeypatch.setattr(Pipeline, "prepare_view", fail)
         await page.send_json("settings", avatar="mio", settings={"size": 1024})
         assert not (await page.wait_for("error"))["fatal"]
-        assert (await page.wait_for("settings"))["avatar"] == "default"
+        assert (await page.wait_for("stage"))["avatar"] == "default"
         assert await (await http.get("/stage")).json() == before
         assert (await (await http.get("/health")).json())["free"] == 49
         assert (await page.wait_for("frame"))["width"] == 64
+
+
+@pytest.mark.parametrize("stage", [False, True])
+async def test_a_failed_change_gets_no_reply_but_its_error(start_server, monkeypatch, stage):
+    def fail(*_):
+        raise InputError("this image cannot be cut out")
+
+    async with start_server() as http, websocket_call(http, stage=stage) as page:
+        monkeypatch.setattr(Pipeline, "prepare_view", fail)
+        await page.send_json("settings", settings={"background": "transparent"})
+        await page.wait_for("error")
+        await page.send_json("settings", settings={"mute": True})
+        assert (await page.wait_for("settings"))["settings"]["mute"]
 
 
 async def test_the_studio_and_a_later_overlay_get_the_same_frames_from_one_driver(
