@@ -179,7 +179,13 @@ class MultiViewSession:
         A change fails if a `required` view cannot show it. Any other view is ended by that change.
         """
         # The slow part runs outside the lock, so that a joining view delays no change.
-        prepared = await self._prepare_view(policy, yuv, self._changes.requested)
+        requested, prepared = self._changes.requested, None
+        try:
+            prepared = await self._prepare_view(policy, yuv, requested)
+        except Exception:
+            # The fault may lie in a waiting change, which will then be dropped.
+            if requested == self._changes.prepared:
+                raise
         async with self._changes.lock:
             prepared = await self._prepare_view(policy, yuv, self._changes.prepared, prepared)
             self._views.append(view := View(policy, yuv, required, prepared))

@@ -376,3 +376,21 @@ async def test_a_view_that_cannot_show_a_change_ends_or_if_required_refuses_the_
             await session.next_frame(failing)
         assert session.avatar is (avatar if required else character)
         assert (await session.next_frame(other)).image.shape[2] == (3 if required else 4)
+
+
+@in_virtual_time
+async def test_a_view_can_join_while_a_change_that_will_fail_is_waiting(
+    avatar, character, monkeypatch
+):
+    def fail_for_character(pipeline, shown, settings, yuv):
+        return 1 / 0 if shown is character else prepare_view(pipeline, shown, settings, yuv)
+
+    prepare_view = Pipeline.prepare_view
+    monkeypatch.setattr(Pipeline, "prepare_view", fail_for_character)
+    async with MultiViewSession(avatar, Settings(32)) as session:
+        await session.add_view(same_settings)
+        error, joined = await asyncio.gather(
+            session.change(character), session.add_view(same_settings), return_exceptions=True
+        )
+        assert isinstance(error, ZeroDivisionError)
+        assert joined.prepared.avatar is avatar
