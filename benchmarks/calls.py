@@ -16,7 +16,7 @@ from ..engine.media import FPS
 from ..engine.weights import Weights
 from ..testing.clients import CallClient, server_process, webrtc_call, websocket_call
 from ..testing.samples import load_speech, load_speech_int16
-from ..web_demo.call import LATE
+from ..web_demo.call import LATE_THRESHOLD
 from ..web_demo.tasks import cancel_all, run_until_first
 from .commands import weights_arguments
 from .timing import cpu_reference_ms
@@ -89,7 +89,9 @@ async def measure_load(arguments: list[object], calls: int, seconds: float = 30)
     delays = np.concatenate([frame_delays(sent, arrivals, start, end) for sent, arrivals in logs])
     median, p99 = np.percentile(delays.clip(max=1), [50, 99]) * 1000
     cores = (cpu_after - cpu_before) / (end - start)
-    return LoadResult(float(np.mean(delays > LATE)), median, p99, cores, [*megabytes, memory])
+    return LoadResult(
+        float(np.mean(delays > LATE_THRESHOLD)), median, p99, cores, [*megabytes, memory]
+    )
 
 
 def frame_delays(

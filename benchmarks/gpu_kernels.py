@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..engine.backend_selection import probe_avatar, probe_motion
 from ..engine.media.affine import compose, crop_transform, inverse, transform
-from ..engine.render.painter import build_painter_scene, start_input
+from ..engine.render.painter import build_painter_scene, init_tile_input
 from ..engine.render.tiles import MOUTH
 from ..engine.settings import ViewSettings
 from ..kernels.cuda.assets import DeviceAssets
@@ -57,7 +57,7 @@ def kernel_pairs(gpu: Gpu, device: str) -> tuple[Stream, dict[str, tuple[Work, W
     for slot, params in enumerate(all_params := context.params[:_COUNT]):
         motion = probe_motion(avatar, (slot + 1) / _COUNT)
         scene.write_draw_params(motion, params)
-        to_frame = start_input(scene, motion, MOUTH, params.deformation.posed).to_frame
+        to_frame = init_tile_input(scene, motion, MOUTH, params.deformation.posed).to_frame
         tiles.params[slot] = to_frame, inverse(to_frame), 1
     frames = tensor(context.render([RenderTarget(assets)] * _COUNT)).byte()
     targets = [RenderTarget(assets, BT601)] * _COUNT

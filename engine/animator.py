@@ -57,7 +57,7 @@ class Animator:
         require_avatar(avatar)
         self._settings = settings = settings_from(settings, changes)
         self._pipeline = Pipeline(avatar, settings, seed=seed, weights=weights, backend=backend)
-        self._view, self._yuv = self._pipeline.prepare_view(avatar, settings.view, yuv), yuv
+        self._prepared, self._yuv = self._pipeline.prepare_view(avatar, settings.view, yuv), yuv
         self._capture, self._landmark_driver = FaceCapture(), LandmarkDriver(avatar, settings.head)
         weakref.finalize(self, self._capture.close)
         self._cutter = BlockCutter()
@@ -66,7 +66,7 @@ class Animator:
 
     @property
     def avatar(self) -> Avatar:
-        return self._view.avatar
+        return self._prepared.avatar
 
     @property
     def settings(self) -> Settings:
@@ -84,8 +84,8 @@ class Animator:
         require_avatar(avatar)
         settings = self._settings.changed(**changes)
         check_settings_supported(self._pipeline.weights, settings)
-        if not self._view.shows(avatar, settings.view):
-            self._view = self._pipeline.prepare_view(avatar, settings.view, self._yuv)
+        if not self._prepared.shows(avatar, settings.view):
+            self._prepared = self._pipeline.prepare_view(avatar, settings.view, self._yuv)
         if avatar is not previous:
             self._pipeline.blender.forget_landmarks()
         self._settings, self._landmark_driver = settings, LandmarkDriver(avatar, settings.head)
@@ -123,7 +123,7 @@ class Animator:
         if landmarks is not None:
             require_named_keypoints(self._pipeline.weights, "landmarks")
             motion = self._landmark_driver(validate_landmarks(landmarks))
-        return self._pipeline.still(self._view, self._settings, motion)
+        return self._pipeline.still(self._prepared, self._settings, motion)
 
     def drive(self, pcm: Samples, sample_rate: int) -> Iterator[PendingFrame]:
         """As `feed`, but the frames are left for `render`."""
@@ -143,7 +143,7 @@ class Animator:
         return pending
 
     def render(self, pending: Iterable[PendingFrame]) -> Iterator[Frame]:
-        """A GPU renders in batches, and so reads ahead in `pending`."""
+        """Render the frames lazily. A GPU renders in batches, and so reads ahead in `pending`."""
         pending, generator = iter(pending), self._pipeline.generator
         while batch := list(islice(pending, min(generator.max_batch, _MAX_BATCH))):
             images = generator.render([(each.scene, each.motion) for each in batch])
@@ -152,8 +152,8 @@ class Animator:
 
     def _drive_queued(self) -> Iterator[PendingFrame]:
         while len(self._blocks) > 1:
-            block, view = self._blocks.popleft(), self._view
-            motion = self._pipeline.step([block], self._blocks[0], view.avatar, self._settings)
-            motion = self._pipeline.keep_in_frame(motion, view)
+            block, prepared = self._blocks.popleft(), self._prepared
+            motion = self._pipeline.step([block], self._blocks[0], prepared.avatar, self._settings)
+            motion = self._pipeline.keep_in_frame(motion, prepared)
             self._index += 1
-            yield PendingFrame(view.stream_scene, motion, block, self._index - 1)
+            yield PendingFrame(prepared.output_scene, motion, block, self._index - 1)

@@ -160,7 +160,7 @@ def render_probe_frame(generator: Generator[Any]) -> Pixels:
     return generator.render([(scene, probe_motion(avatar, 0.7))])[0]
 
 
-def probe_in_subprocess(weights: Path | None = None) -> None:
+def probe_in_subprocess(weights_folder: Path | None = None) -> None:
     """Raises `GpuError` unless a child process can start the GPU, and render with these weights.
 
     A broken driver or TensorRT can crash or hang the process that loads it.
@@ -168,9 +168,17 @@ def probe_in_subprocess(weights: Path | None = None) -> None:
     if not any(map(os.path.exists, _DRIVER_FILES)):
         raise GpuError(NO_DRIVER)
     _require_bindings()
-    command = [sys.executable, "-P", "-m", __name__, *([str(weights)] if weights else [])]
-    suspect = "the NVIDIA driver or the networks' runtime" if weights else "the NVIDIA driver"
-    seconds = _TIMEOUT_WITH_NETWORKS if weights else _TIMEOUT
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        __name__,
+        *([str(weights_folder)] if weights_folder else []),
+    ]
+    suspect = (
+        "the NVIDIA driver or the networks' runtime" if weights_folder else "the NVIDIA driver"
+    )
+    seconds = _TIMEOUT_WITH_NETWORKS if weights_folder else _TIMEOUT
     try:
         child = subprocess.run(
             command, input="", capture_output=True, text=True, errors="replace", timeout=seconds

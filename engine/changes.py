@@ -44,12 +44,12 @@ class ChangeQueue:
         self._waiting: deque[Change] = deque()
         # The last waiting change of each key. Changes leave in the order in which they came, so
         # `requested` follows from these few without a replay of the queue.
-        self._latest: dict[str, Change] = {}
+        self._last_change: dict[str, Change] = {}
 
     async def apply(self, change: Change) -> None:
-        self.requested = _after(self.requested, change)
+        self.requested = _with_change(self.requested, change)
         self._waiting.append(change)
-        self._latest |= dict.fromkeys(change.keys, change)
+        self._last_change |= dict.fromkeys(change.keys, change)
         # Without the shield, a cancelled change's thread could finish after a later change's.
         await asyncio.shield(self._process(change))
 
@@ -60,7 +60,7 @@ class ChangeQueue:
                     await self._commit(self.requested, len(self._waiting))
             if self._is_next(change):
                 try:
-                    await self._commit(_after(self.prepared, change), 1)
+                    await self._commit(_with_change(self.prepared, change), 1)
                 except Exception:
                     self._dequeue(1)
                     raise
@@ -76,11 +76,15 @@ class ChangeQueue:
 
     def _dequeue(self, count: int) -> None:
         changes = {self._waiting.popleft() for _ in range(count)}
-        self._latest = {key: last for key, last in self._latest.items() if last not in changes}
-        avatar = self._latest[_AVATAR].avatar if _AVATAR in self._latest else None
-        fields = {key: last.fields[key] for key, last in self._latest.items() if key != _AVATAR}
-        self.requested = _after(self.prepared, Change(avatar, fields))
+        self._last_change = {
+            key: last for key, last in self._last_change.items() if last not in changes
+        }
+        avatar = self._last_change[_AVATAR].avatar if _AVATAR in self._last_change else None
+        fields = {
+            key: last.fields[key] for key, last in self._last_change.items() if key != _AVATAR
+        }
+        self.requested = _with_change(self.prepared, Change(avatar, fields))
 
 
-def _after(state: SessionState, change: Change) -> SessionState:
+def _with_change(state: SessionState, change: Change) -> SessionState:
     return SessionState(change.avatar or state.avatar, state.settings.changed(**change.fields))

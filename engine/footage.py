@@ -27,7 +27,8 @@ from .media.tone_mapping import tone_map
 
 LONGEST_SIDE = 960  # pixels; the tracker gains nothing from more
 _PREFETCH = 4  # images
-_MIN_DELAY, _FALLBACK_DELAY = 10, 100  # ms; browsers replace a delay of the minimum or less
+# In ms. Browsers show an animation frame with at most the minimum delay for the fallback delay.
+_MIN_DELAY, _FALLBACK_DELAY = 10, 100
 
 
 def has_audio(path: str | os.PathLike[str]) -> bool:
@@ -55,13 +56,13 @@ def _decode_images(
 ) -> Generator[Pixels, None, None]:
     yielded, size, reformatter = 0, None, VideoReformatter()
     with spool(path) as source, open_media(source, "a video") as container:
-        timed = (
+        timed_frames = (
             _timed_webp_frames(source)
             if container.format.name == "webp_pipe"
             else _timed_frames(container)
         )
-        for frame, until, aspect in timed:
-            if (count := math.ceil(until * FPS - 0.5) - yielded) > 0:
+        for frame, end_time, aspect in timed_frames:
+            if (count := math.ceil(end_time * FPS - 0.5) - yielded) > 0:
                 image = _apply_display_matrix(
                     _to_rgb(reformatter, frame, aspect, longest_side), frame
                 )

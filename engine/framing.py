@@ -11,14 +11,14 @@ from .face.landmarks import Kind
 from .media.affine import compose, crop_transform
 from .settings import MAX_SIZE, ViewSettings
 
-# A square crop's side, and its centre's drop under the eyes, in eye distances.
+# A square crop's side, and its centre's offset below the eyes, in eye distances.
 _CROPS = {
     ("head", "photo"): (4.0, 0.3),
     ("head", "drawing"): (4.2, -0.05),
     ("bust", "photo"): (6.0, 1.0),
     ("bust", "drawing"): (6.0, 0.65),
 }
-_ZOOM_DROP = 0.3  # A zoom is centred on the point this far under the eyes.
+_ZOOM_Y_OFFSET = 0.3  # of the zoom's centre below the eyes, in eye distances
 _BELOW_LIPS, _ABOVE_EYES = 0.35, 0.15  # the minimum margins of a tight crop, in eye distances
 
 
@@ -42,8 +42,8 @@ def frame_transform(avatar: Framable, view: ViewSettings) -> tuple[Floats, int, 
     scale = (view.size or min(extent.max(), MAX_SIZE)) / extent.max()
     width, height = np.maximum(np.rint(extent * scale), 1).astype(int).tolist()
 
-    face = _point_below_eyes(avatar, _ZOOM_DROP)
-    centre, extent = face + (centre - face) / view.zoom, extent / view.zoom
+    zoom_centre = _point_below_eyes(avatar, _ZOOM_Y_OFFSET)
+    centre, extent = zoom_centre + (centre - zoom_centre) / view.zoom, extent / view.zoom
     slack = image_size - extent
     corner = np.clip(np.rint(centre - extent / 2), np.minimum(slack, 0), np.maximum(slack, 0))
     corner[1] = min(corner[1], slack[1])  # A body never ends above the frame's lower edge.
@@ -58,17 +58,17 @@ def _crop_box(
     """The crop's centre and size in the source image, in pixels."""
     if view.framing == "picture":
         return image_size / 2, image_size
-    side, drop = _CROPS[view.framing, avatar.kind]
-    unit = avatar.face.eye_distance
-    extent = np.full(2, min(round(side * unit), *image_size))
-    _, head_drop = _CROPS["head", avatar.kind]
+    side, y_offset = _CROPS[view.framing, avatar.kind]
+    eye_distance = avatar.face.eye_distance
+    extent = np.full(2, min(round(side * eye_distance), *image_size))
+    _, head_y_offset = _CROPS["head", avatar.kind]
     # In a small image, the shoulders are cropped first.
-    drop = max(drop - (side - extent[0] / unit) / 2, head_drop - 0.25)
+    y_offset = max(y_offset - (side - extent[0] / eye_distance) / 2, head_y_offset - 0.25)
     # A tight crop loses the forehead before the open mouth, and never the eyes.
-    half, lips = extent[0] / unit / 2, avatar.face.keypoints[layout.OUTER_LIPS, 1].max()
-    drop = max(drop, min(lips + _BELOW_LIPS - half, half - _ABOVE_EYES))
-    return np.clip(_point_below_eyes(avatar, drop), extent / 2, image_size - extent / 2), extent
+    half, lips = extent[0] / eye_distance / 2, avatar.face.keypoints[layout.OUTER_LIPS, 1].max()
+    y_offset = max(y_offset, min(lips + _BELOW_LIPS - half, half - _ABOVE_EYES))
+    return np.clip(_point_below_eyes(avatar, y_offset), extent / 2, image_size - extent / 2), extent
 
 
-def _point_below_eyes(avatar: Framable, drop: float) -> Floats:
-    return avatar.face.head.to_image(np.array([[0, drop, 0.3]]))[0, :2]
+def _point_below_eyes(avatar: Framable, y_offset: float) -> Floats:
+    return avatar.face.head.to_image(np.array([[0, y_offset, 0.3]]))[0, :2]

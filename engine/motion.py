@@ -1,4 +1,4 @@
-"""`Motion`, which drivers hand to generators, and the small maths that drivers share."""
+"""`Motion`, which drivers hand to generators, with keypoint Jacobians, easing and limiting."""
 
 from dataclasses import dataclass, field
 
@@ -41,6 +41,7 @@ def lip_rounding(keypoints: Floats, neutral: Floats) -> float:
     left, right = layout.MOUTH_CORNERS
     width = keypoints.item(right, 0) - keypoints.item(left, 0)
     ratio = width / (neutral.item(right, 0) - neutral.item(left, 0))
+    # Fully pursed lips are 9% narrower than at rest. Spreading runs from 2% to 9% wider.
     return min(max((1 - ratio) / 0.09, 0), 1) - min(max((ratio - 1.02) / 0.07, 0), 1)
 
 
@@ -103,5 +104,5 @@ def ease_towards(value: float, goal: float) -> float:
 
 def soft_limit(values: Floats, knee: Floats, limit: Floats) -> Floats:
     """A soft-knee limiter: linear up to a magnitude of `knee`, then tanh towards `limit`."""
-    within, room = np.clip(values, -knee, knee), limit - knee
-    return within + room * np.tanh((values - within) / room)
+    within, headroom = np.clip(values, -knee, knee), limit - knee
+    return within + headroom * np.tanh((values - within) / headroom)

@@ -33,7 +33,7 @@ class PreparedView:
     avatar: Avatar
     settings: ViewSettings
     scene: Any
-    stream_scene: Any  # `scene`, or its variant that gives YUV planes for a video encoder
+    output_scene: Any  # `scene`, or its variant that gives YUV planes for a video encoder
     limiter: TravelLimiter
 
     def shows(self, avatar: Avatar, settings: ViewSettings) -> bool:
@@ -65,8 +65,8 @@ class Pipeline:
         self._avatar, self._mouth_gain = avatar, settings.mouth
         self._downmix, self._agc = Downmix(), Agc()
         self._lookahead: AudioBlock | None = None  # the last block that the voice driver was given
-        self._voice = VoiceDriver(weights, avatar.neutral, seed=seed, head=settings.head)
-        self._font = create_font_driver(weights, avatar)
+        self._voice_driver = VoiceDriver(weights, avatar.neutral, seed=seed, head=settings.head)
+        self._font_driver = create_font_driver(weights, avatar)
         self.blender = MotionBlender(avatar, settings, live_camera)
         self._lip_shaper = LipShaper(avatar)
         self._expressions = ExpressionLayer(avatar, weights, settings.expression)
@@ -77,8 +77,8 @@ class Pipeline:
         """The motion for the last block of `audio`. `lookahead` is the block that follows."""
         if avatar is not self._avatar:
             self._set_avatar(avatar, settings)
-        self._voice.head_gain = head_gain = ease_towards(self._voice.head_gain, settings.head)
-        self._voice.blinks = settings.blinks
+        head_gain = ease_towards(self._voice_driver.head_gain, settings.head)
+        self._voice_driver.head_gain, self._voice_driver.blinks = head_gain, settings.blinks
         self._mouth_gain = ease_towards(self._mouth_gain, settings.mouth)
         silent = settings.lips != "voice" or settings.mute
         for block in audio[-_MAX_CATCH_UP:]:
@@ -86,7 +86,7 @@ class Pipeline:
                 self._step_voice(block, silent)
         self._lookahead = lookahead
         motion = self._step_voice(lookahead, silent)
-        if self._font:
+        if self._font_driver:
             return motion
         motion = self.blender.step(motion, settings, head_gain)
         motion = self._lip_shaper.amplify(motion, self._mouth_gain)
@@ -100,13 +100,15 @@ class Pipeline:
         """Slow: a first cut-out takes seconds."""
         scene = self.generator.prepare(avatar, settings)
         yuv = None if settings.background == "transparent" else yuv
-        stream_scene = for_encoder(self.generator, scene, yuv)
-        self.generator.render([(stream_scene, avatar.neutral)])  # A first render may compile.
-        return PreparedView(avatar, settings, scene, stream_scene, TravelLimiter(avatar, settings))
+        output_scene = for_encoder(self.generator, scene, yuv)
+        self.generator.render([(output_scene, avatar.neutral)])  # A first render may compile.
+        return PreparedView(avatar, settings, scene, output_scene, TravelLimiter(avatar, settings))
 
     def keep_in_frame(self, motion: Motion, view: PreparedView) -> Motion:
         """Apply the view's `TravelLimiter`, except to target landmarks and FONT's keypoints."""
-        return motion if self._font or self.blender.follows_landmarks else view.limiter(motion)
+        if self._font_driver or self.blender.follows_landmarks:
+            return motion
+        return view.limiter(motion)
 
     def still(self, view: PreparedView, settings: Settings, motion: Motion | None = None) -> Pixels:
         """The RGB or RGBA image of a motion, or of the face at rest with its expression."""
@@ -117,9 +119,9 @@ class Pipeline:
 
     def _set_avatar(self, avatar: Avatar, settings: Settings) -> None:
         self._avatar = avatar
-        self._voice.set_neutral(avatar.neutral)
-        if self._font:
-            self._font.fit(avatar)
+        self._voice_driver.set_neutral(avatar.neutral)
+        if self._font_driver:
+            self._font_driver.set_avatar(avatar)
         self.blender.set_avatar(avatar)
         self._lip_shaper = LipShaper(avatar)
         self._expressions = ExpressionLayer(avatar, self.weights, settings.expression)
@@ -129,8 +131,10 @@ class Pipeline:
             mono = np.zeros(len(block.samples), np.float32)
         else:
             mono = self._agc(self._downmix(block.samples))
-        motion = self._voice.step(mono, block.rate)
-        return self._font.step(self._voice.mfcc_window, motion) if self._font else motion
+        motion = self._voice_driver.step(mono, block.rate)
+        if self._font_driver:
+            return self._font_driver.step(self._voice_driver.mfcc_window, motion)
+        return motion
 
 
 def _default_seed(avatar: Avatar) -> int:

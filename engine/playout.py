@@ -15,8 +15,8 @@ from .media import FPS
 LIVE_BURST = 3  # frames that may arrive together and all be rendered
 LIVE_BACKLOG = 6  # blocks of a microphone's audio that are kept
 _MAX_BUFFERED = 600  # seconds of pushed speech
-_UNDERRUN_WAIT = 0.5  # seconds for which an unfinished utterance may hold up the video
-_PAUSE_AFTER = 10  # seconds after which a consumer has paused, and is not merely slow
+_UNDERRUN_TIMEOUT = 0.5  # seconds for which an unfinished utterance may hold up the video
+_PAUSE_THRESHOLD = 10  # seconds after which a consumer has paused, and is not merely slow
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +37,8 @@ class Playout(ABC):
         self._blocks: deque[AudioBlock] = deque()
         self._index = 0  # of the first queued block
         self._in_utterance = False
-        self._played = 0.0  # seconds of the current utterance
-        self._last_end = -1  # the index of the last frame of the latest utterance
+        self._played_seconds = 0.0  # of the current utterance
+        self._utterance_end_index = -1  # of the latest utterance's last frame
 
     @abstractmethod
     def poll(self, now: float) -> Tick | float:
@@ -52,12 +52,12 @@ class Playout(ABC):
         """Returns the index of the frame with which all the audio so far will have been played."""
         if self._in_utterance:
             self._flush()
-        return self._last_end
+        return self._utterance_end_index
 
     def interrupt(self) -> float:
         """Drop all queued audio. Returns the seconds of this utterance that were played."""
-        played, self._played, self._in_utterance = self._played, 0.0, False
-        self._last_end = self._index - 1
+        played, self._played_seconds, self._in_utterance = self._played_seconds, 0.0, False
+        self._utterance_end_index = self._index - 1
         self._blocks.clear()
         self._cutter.clear()
         return played
@@ -69,16 +69,16 @@ class Playout(ABC):
         if self._cutter.seconds or not self._blocks:
             self._blocks.append(self._cutter.pad())
         self._blocks[-1].ends_utterance = True
-        self._in_utterance, self._last_end = False, self._index + len(self._blocks) - 1
+        self._in_utterance, self._utterance_end_index = False, self._index + len(self._blocks) - 1
 
     def _pop_tick(self, max_blocks: int, due: float) -> Tick:
         audio = [self._blocks.popleft()]
         while len(audio) < max_blocks and can_share_frame(audio[-1], self._blocks[0]):
             audio.append(self._blocks.popleft())
         self._index += len(audio)
-        self._played += sum(block.input_samples / block.rate for block in audio)
+        self._played_seconds += sum(block.input_samples / block.rate for block in audio)
         if audio[-1].ends_utterance:
-            self._played = 0.0
+            self._played_seconds = 0.0
         return Tick(self._index - 1, audio, self._blocks[0], due)
 
 
@@ -92,7 +92,7 @@ class PacedPlayout(Playout):
 
     def __init__(self) -> None:
         super().__init__()
-        self._origin = -math.inf  # the time at which frame 0 was due
+        self._start_time = -math.inf  # the time at which frame 0 was due
         self._underrun_since: float | None = None
         self._timed_out = False  # the underrun lasted too long: idle until more audio comes
 
@@ -107,18 +107,18 @@ class PacedPlayout(Playout):
         self._timed_out &= len(samples) == 0
 
     def poll(self, now: float) -> Tick | float:
-        due = self._origin + self._index / FPS
+        due = self._start_time + self._index / FPS
         if now < due:
             return due
         expects_audio = self._in_utterance and not self._timed_out
         if expects_audio and len(self._blocks) < 2:
             if self._underrun_since is None:
                 self._underrun_since = now
-            if now < self._underrun_since + _UNDERRUN_WAIT:
-                return self._underrun_since + _UNDERRUN_WAIT
+            if now < self._underrun_since + _UNDERRUN_TIMEOUT:
+                return self._underrun_since + _UNDERRUN_TIMEOUT
             self._timed_out, expects_audio = True, False
-        if self._underrun_since is not None or now - due > _PAUSE_AFTER:
-            self._origin, self._underrun_since, due = now - self._index / FPS, None, now
+        if self._underrun_since is not None or now - due > _PAUSE_THRESHOLD:
+            self._start_time, self._underrun_since, due = now - self._index / FPS, None, now
         count = int((now - due) * FPS) + 1
         while not expects_audio and len(self._blocks) <= count:
             self._blocks.append(self._cutter.pad())

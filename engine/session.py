@@ -37,7 +37,7 @@ _NOT_ENTERED = "enter the session with `async with` first"
 
 
 @dataclass(frozen=True, slots=True)
-class _Step:
+class _DriverStep:
     """One step of the driver, which all views share."""
 
     tick: Tick
@@ -55,12 +55,12 @@ class View:
         self.policy, self.yuv, self.required, self.prepared = policy, yuv, required, prepared
         self.error: Exception | None = None  # from the change that has ended this view
         self.started = False  # No steps are queued until the first frame is asked for.
-        self.steps: deque[_Step] = deque(maxlen=LIVE_BACKLOG - 1)
+        self.steps: deque[_DriverStep] = deque(maxlen=LIVE_BACKLOG - 1)
         self.consumer_lock = asyncio.Lock()
-        # Kept here, so that a consumer that is cancelled during a render loses no audio.
-        self.rendering: tuple[Tick, asyncio.Future[Pixels]] | None = None
+        # The frame being rendered. The view holds it, so a cancelled consumer loses no audio.
+        self.in_flight: tuple[Tick, asyncio.Future[Pixels]] | None = None
 
-    def pop_step(self) -> _Step:
+    def pop_step(self) -> _DriverStep:
         """The oldest step; or after a backlog the newest, with the skipped steps' audio."""
         step = self.steps.popleft()
         if len(self.steps) >= LIVE_BURST:
@@ -91,7 +91,7 @@ class MultiViewSession:
         throttle: Throttle | None = None,
     ) -> None:
         require_avatar(avatar)
-        self._changes = ChangeQueue(SessionState(avatar, settings), self._prepare_change)
+        self._change_queue = ChangeQueue(SessionState(avatar, settings), self._prepare_change)
         self._throttle, self._prepare_seconds = throttle, 0.0
         self._create_pipeline = partial(
             Pipeline, seed=seed, weights=weights, backend=backend, live_camera=True
@@ -100,16 +100,16 @@ class MultiViewSession:
         self._playout = LivePlayout() if live else PacedPlayout()
         self._playout_changed = asyncio.Event()
         self._views: list[View] = []
-        self._pending_steps: deque[_Step] = deque()  # whose motion has not been computed
+        self._undriven_steps: deque[_DriverStep] = deque()  # whose motion has not been computed
         self._driver_lock = threading.Lock()
         self._camera: LatestItemThread[CameraView] | None = None
         self._closed = False
 
     async def __aenter__(self) -> Self:
         self._require_open()
-        async with self._changes.lock:
+        async with self._change_queue.lock:
             self._pipeline = await asyncio.to_thread(
-                self._create_pipeline, *self._changes.requested
+                self._create_pipeline, *self._change_queue.requested
             )
         return self
 
@@ -179,15 +179,15 @@ class MultiViewSession:
         A change fails if a `required` view cannot show it. Any other view is ended by that change.
         """
         # The slow part runs outside the lock, so that a joining view delays no change.
-        requested, prepared = self._changes.requested, None
+        requested, prepared = self._change_queue.requested, None
         try:
             prepared = await self._prepare_view(policy, yuv, requested)
         except Exception:
             # The fault may lie in a waiting change, which will then be dropped.
-            if requested == self._changes.prepared:
+            if requested == self._change_queue.prepared:
                 raise
-        async with self._changes.lock:
-            prepared = await self._prepare_view(policy, yuv, self._changes.prepared, prepared)
+        async with self._change_queue.lock:
+            prepared = await self._prepare_view(policy, yuv, self._change_queue.prepared, prepared)
             self._views.append(view := View(policy, yuv, required, prepared))
         return view
 
@@ -199,17 +199,17 @@ class MultiViewSession:
         generator = self._require_pipeline().generator
         async with view.consumer_lock:
             view.started = True
-            if view.rendering is None:
+            if view.in_flight is None:
                 if (step := await self._next_step(view)) is None:
                     return None
                 future = SCHEDULER.submit(generator, partial(self._drive, step, view.prepared))
-                view.rendering = step.tick, asyncio.wrap_future(future)
-            tick, image = view.rendering
+                view.in_flight = step.tick, asyncio.wrap_future(future)
+            tick, image = view.in_flight
             await asyncio.wait([image])
-            view.rendering, mute = None, self.settings.mute
+            view.in_flight, mute = None, self.settings.mute
             return assemble_frame(image.result(), tick.audio, tick.index, mute=mute, due=tick.due)
 
-    async def _next_step(self, view: View) -> _Step | None:
+    async def _next_step(self, view: View) -> _DriverStep | None:
         while not self._closed:
             if view.error:
                 raise view.error
@@ -217,8 +217,8 @@ class MultiViewSession:
                 return view.pop_step()
             polled = self._playout.poll(asyncio.get_running_loop().time())
             if isinstance(polled, Tick):
-                step = _Step(polled, self._changes.prepared.avatar, self.settings)
-                self._pending_steps.append(step)
+                step = _DriverStep(polled, self._change_queue.prepared.avatar, self.settings)
+                self._undriven_steps.append(step)
                 for each in self._views:
                     if each.started:
                         each.steps.append(step)
@@ -229,29 +229,29 @@ class MultiViewSession:
                         await self._playout_changed.wait()
         return None
 
-    def _drive(self, step: _Step, view: PreparedView) -> RenderInput:
+    def _drive(self, step: _DriverStep, prepared: PreparedView) -> RenderInput:
         """Runs on each view's render thread. The first to arrive computes the step's motion."""
         pipeline = self._require_pipeline()
         with self._driver_lock:
             while not step.motion.done():
-                oldest = self._pending_steps.popleft()
+                oldest = self._undriven_steps.popleft()
                 audio, lookahead = oldest.tick.audio, oldest.tick.lookahead
                 try:
                     motion = pipeline.step(audio, lookahead, oldest.avatar, oldest.settings)
                     oldest.motion.set_result(motion)
                 except Exception as error:
                     oldest.motion.set_exception(error)
-        return view.stream_scene, pipeline.keep_in_frame(step.motion.result(), view)
+        return prepared.output_scene, pipeline.keep_in_frame(step.motion.result(), prepared)
 
     # Avatar and settings
 
     @property
     def avatar(self) -> Avatar:
-        return self._changes.requested.avatar
+        return self._change_queue.requested.avatar
 
     @property
     def settings(self) -> Settings:
-        return self._changes.requested.settings
+        return self._change_queue.requested.settings
 
     @property
     def backend(self) -> str:
@@ -269,14 +269,15 @@ class MultiViewSession:
             require_avatar(avatar)
         if self._pipeline:
             check_settings_supported(self._pipeline.weights, self.settings.changed(**changes))
-        await self._changes.apply(Change(avatar, changes))
+        await self._change_queue.apply(Change(avatar, changes))
 
     async def _prepare_change(self, state: SessionState) -> None:
         """Prepare every view, then switch all together: a motion fits only its own avatar."""
         if self._throttle:
             await self._throttle(self._prepare_seconds)
         clock = asyncio.get_running_loop().time
-        start, results = clock(), dict[View, PreparedView | Exception]()
+        start = clock()
+        results: dict[View, PreparedView | Exception] = {}  # An error ends its view.
         try:
             for view in list(self._views):
                 try:
@@ -294,7 +295,7 @@ class MultiViewSession:
                 view.error = result
                 continue
             if result.avatar is not view.prepared.avatar:
-                view.steps.clear()
+                view.steps.clear()  # The queued motions are the previous avatar's.
             view.prepared = result
 
     async def _prepare_view(

@@ -17,7 +17,7 @@ from ..engine.arrays import Floats
 from ..engine.drivers.blendshapes import GAP, GATE, PROPORTIONS
 from ..engine.errors import InputError
 from ..engine.weights import Weights
-from ..engine.weights.folder import KEYPOINTS
+from ..engine.weights.folder import KEYPOINTS_FILE
 from .data import audio_features, targets
 from .data.av_sync import correlation
 from .data.dataset import Clip, Dataset
@@ -55,7 +55,7 @@ def filter_speech(
             f"{run}: speech_filter needs the teacher's pseudo-labels; "
             "train the teacher stage in this folder first"
         )
-    model_digest = hashlib.sha256((weights.folder / KEYPOINTS).read_bytes()).digest()
+    model_digest = hashlib.sha256((weights.folder / KEYPOINTS_FILE).read_bytes()).digest()
     scores = []
     for clip in tqdm(clips, "filtering", disable=None):
         pcm = dataset.array(clip, "sound")

@@ -51,7 +51,8 @@ class User:
     has_devices: bool  # may switch the microphone and the camera of the server's machine
     jobs: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MAX_JOBS))
     uploads: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MAX_UPLOADS))
-    rig_lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # rigs each file once
+    # Serialises the rigging of uploads, so that a file that is sent twice is rigged once.
+    rig_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class AppState:
@@ -62,7 +63,7 @@ class AppState:
         self.capacity = Capacity(config.max_calls, config.processes)
         self._users: dict[str, User] = {}
         self.editor_user: User | None = None  # who must check the startup avatar's landmarks
-        self._autosave_tasks: list[asyncio.Task[None]] = []
+        self._housekeeping_tasks: list[asyncio.Task[None]] = []
         self._job_lock = asyncio.Lock()  # A large image takes much memory and a whole core.
 
     def user(self, request: web.Request) -> User:
@@ -78,7 +79,7 @@ class AppState:
             stage = SavedStage(library, self.capacity, file, overlay, personal=personal)
             has_devices = name == OWNER if tokens else personal
             self._users[name] = User(name, library, stage, has_devices)
-            self._autosave_tasks.append(asyncio.create_task(stage.autosave()))
+            self._housekeeping_tasks.append(asyncio.create_task(stage.housekeeping()))
         self._users[name].stage.drop_deleted_avatar()
         return self._users[name]
 
@@ -129,4 +130,4 @@ class AppState:
             for switch in (user.stage.microphone, user.stage.camera):
                 await switch.set(False, switch.device)
         await asyncio.gather(*(user.stage.save() for user in self._users.values()))
-        await cancel_all(self._autosave_tasks)
+        await cancel_all(self._housekeeping_tasks)

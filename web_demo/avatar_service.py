@@ -80,9 +80,9 @@ class SessionFactory:
 
 
 def _unpickle_factory(
-    session_type: type[MultiViewSession], seed: int | None, weights: Path, backend: Backend
+    session_type: type[MultiViewSession], seed: int | None, weights_folder: Path, backend: Backend
 ) -> SessionFactory:
-    return SessionFactory(session_type, seed, Weights.load(weights), backend)
+    return SessionFactory(session_type, seed, Weights.load(weights_folder), backend)
 
 
 class AvatarService:
@@ -145,7 +145,7 @@ class AvatarService:
     # The methods below are slow and thread-safe. The routes run them off the event loop.
 
     def create_entry(self, avatar: Avatar, name: str, avatar_id: str) -> AvatarEntry:
-        """Drawing the preview also compiles the kernels."""
+        """Rendering the preview also compiles the kernels."""
         return AvatarEntry(avatar_id, name, avatar, self.render_still(avatar, _PREVIEW_SETTINGS))
 
     def rig_upload(self, data: bytes, name: str, avatar_id: str) -> AvatarEntry:

@@ -24,7 +24,7 @@ from .transport.ice import IceSettings
 from .transport.webrtc import WebRtcTransport
 from .transport.websocket import MessageStream, WebSocketTransport
 
-LATE = 1 / FPS  # seconds past a frame's due time, when the next frame is due too
+LATE_THRESHOLD = 1 / FPS  # seconds past a frame's due time, when the next frame is due too
 _MAX_WAITING_BYTES = 120_000_000  # ten minutes of 48 kHz, as mono f32 or stereo s16
 _MAX_DEFERRED_REPLIES = 10_000
 _MAX_QUEUED_CHANGES = 256
@@ -104,8 +104,8 @@ class CallHandler:
             partial(self._stage.follow, subscription),
             lambda error: subscription.notify(error_message(error, fatal=False)),
         )
-        self._changes: asyncio.Queue[Message] = asyncio.Queue(_MAX_QUEUED_CHANGES)
-        self._deferred: deque[tuple[int, Json]] = deque()  # replies, each behind a frame's index
+        self._settings_requests: asyncio.Queue[Message] = asyncio.Queue(_MAX_QUEUED_CHANGES)
+        self._deferred_replies: deque[tuple[int, Json]] = deque()  # each after a frame index
         self._sent_index, self._waiting_bytes = -1, 0
         self._capture_times: dict[int, float] = {}  # by frame index, the oldest first
         self._sees_face: bool | None = None
@@ -162,38 +162,40 @@ class CallHandler:
             raise InputError(
                 f"over {limit} MB of sound would be waiting: let some of it play first"
             )
-        if self._is_voice:
+        if self._is_audio_source:
             await self._stage.push_audio(samples, rate)
             self._waiting_bytes += 0 if self._stage.live else samples.nbytes
 
     async def _on_end(self, message: Message) -> None:
         played = {"type": "played", "id": message.request_id()}
-        await self._reply_after(self._session.end_utterance() if self._is_voice else -1, played)
+        await self._reply_after(
+            self._session.end_utterance() if self._is_audio_source else -1, played
+        )
 
     async def _on_interrupt(self, message: Message) -> None:
         message.allow_only()
         seconds, last = 0.0, -1
-        if self._is_voice:
+        if self._is_audio_source:
             seconds, self._waiting_bytes = self._session.interrupt(), 0
             last = self._session.end_utterance()  # the frame that may still be rendering
-        while self._deferred and self._deferred[-1][0] > last:
-            self._deferred.pop()
+        while self._deferred_replies and self._deferred_replies[-1][0] > last:
+            self._deferred_replies.pop()
         await self._reply_after(last, {"type": "interrupted", "seconds": round(seconds, 4)})
 
     @property
-    def _is_voice(self) -> bool:
+    def _is_audio_source(self) -> bool:
         return self._stage.takes_audio_from(self._subscription)
 
     async def _on_settings(self, message: Message) -> None:
         message.allow_only("settings", "avatar")
-        if self._changes.full():
+        if self._settings_requests.full():
             raise ApiError("flood", f"settings may change {_CHANGE_RATE} times a second")
-        self._changes.put_nowait(message)
+        self._settings_requests.put_nowait(message)
 
     async def _apply_changes(self) -> None:
         """A task of its own, so that audio is still received while an avatar loads."""
         bucket = TokenBucket(_CHANGE_RATE, _CHANGE_RATE)
-        while message := await self._changes.get():
+        while message := await self._settings_requests.get():
             try:
                 avatar_id, changes = message.get("avatar", str), message.get("settings", dict, {})
                 await self._stage.change(avatar_id, changes, self._subscription)
@@ -231,10 +233,12 @@ class CallHandler:
             await bucket.consume(1)
             # Time spent in flow control or in the rate limiter is not the server's lateness.
             delay = sent_at - max(frame.due, blocked_until)
-            if (now := time.monotonic()) - sent_at > LATE / 2:
+            if (now := time.monotonic()) - sent_at > LATE_THRESHOLD / 2:
                 blocked_until = now
             self._send_delays.append(delay)
-            self._late_frames += int(delay / LATE)  # counts the frames that the delay skips
+            self._late_frames += int(
+                delay / LATE_THRESHOLD
+            )  # counts the frames that the delay skips
             self._sent_index = frame.index
             self._waiting_bytes = max(self._waiting_bytes - frame.audio[: frame.spoken].nbytes, 0)
             await self._send_due_replies()
@@ -243,14 +247,14 @@ class CallHandler:
                 await self._transport.send_message({"type": "face", "seen": self._sees_face})
 
     async def _reply_after(self, frame_index: int, reply: Json) -> None:
-        if len(self._deferred) >= _MAX_DEFERRED_REPLIES:
+        if len(self._deferred_replies) >= _MAX_DEFERRED_REPLIES:
             raise ApiError("flood", f"{_MAX_DEFERRED_REPLIES} utterances may be waiting")
-        self._deferred.append((frame_index, reply))
+        self._deferred_replies.append((frame_index, reply))
         await self._send_due_replies()
 
     async def _send_due_replies(self) -> None:
-        while self._deferred and self._deferred[0][0] <= self._sent_index:
-            await self._transport.send_message(self._deferred.popleft()[1])
+        while self._deferred_replies and self._deferred_replies[0][0] <= self._sent_index:
+            await self._transport.send_message(self._deferred_replies.popleft()[1])
 
     async def _send_error(self, error: InputError) -> None:
         if isinstance(error, ApiError) and error.code == "flood":

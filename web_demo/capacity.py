@@ -78,8 +78,13 @@ class Capacity:
         if self._draining.is_set() and not costs.keys() <= self._costs.keys():
             raise ApiError("full", "The server is stopping, and takes no new calls.")
         increase = sum(cost - self._costs.get(slot, 0) for slot, cost in costs.items())
-        alone = self._costs.keys() <= costs.keys() and len(costs) == 1
-        if increase > self.free + 1e-6 and not alone and not all(s.guaranteed for s in costs):
+        # A lone slot is never refused, so that a small server can still run one large call.
+        is_only_slot = self._costs.keys() <= costs.keys() and len(costs) == 1
+        if (
+            increase > self.free + 1e-6
+            and not is_only_slot
+            and not all(s.guaranteed for s in costs)
+        ):
             advice = advice or ("Try a smaller size." if self.free >= 1 else "Try again later.")
             raise ApiError("full", f"The server is full. {advice}")
         self._costs.update(costs)
@@ -103,7 +108,7 @@ class Capacity:
         await self._draining.wait()
         return self._drain_seconds
 
-    def report(self, frames: int, late: int) -> None:
+    def report_frames(self, frames: int, late: int) -> None:
         self._reports.append((self._clock(), frames, late))
         self._expire_reports()
 

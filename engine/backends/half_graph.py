@@ -92,10 +92,12 @@ def _convert_to_fp16(graph: onnx.GraphProto, channels_last: bool) -> None:
     for node in graph.node:
         inputs = [renamed.get(name, name) for name in node.input]
         all_fp16 = all(types.get(name, FP16) == FP16 for name in inputs)
-        keeps_half = node.op_type in _FP16_PASS_THROUGH and all_fp16
-        precision = FP16 if node.op_type == "Conv" or keeps_half else FP32
-        values = 1 if node.op_type == "Resize" else len(inputs)  # its scales are always FP32
-        node.input[:] = [cast(name, precision) for name in inputs[:values]] + inputs[values:]
+        keeps_fp16 = node.op_type in _FP16_PASS_THROUGH and all_fp16
+        precision = FP16 if node.op_type == "Conv" or keeps_fp16 else FP32
+        cast_count = 1 if node.op_type == "Resize" else len(inputs)  # Scales stay FP32.
+        node.input[:] = [cast(name, precision) for name in inputs[:cast_count]] + inputs[
+            cast_count:
+        ]
         node.output[:] = [renamed.get(name, name) for name in node.output]
         types |= dict.fromkeys(node.output, precision)
         nodes.append(node)

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 Layer = Callable[[Tensor], Tensor]
 
 _CHANNEL_ALIGNMENT = 8  # Tensor cores need this; cuDNN would else pad the weights at every call.
-# After 2x nearest upsampling, the taps of three that read each of two pixels: even, then odd.
+# Sub-pixel decomposition, indexed [output phase][input pixel][tap]: 1 where a tap of a 3-wide
+# kernel reads that input pixel after 2x nearest upsampling.
 _SHARED_TAPS = [[[1, 0, 0], [0, 1, 1]], [[1, 1, 0], [0, 0, 1]]]
 DTYPES: dict[int, torch.dtype] = {FP16: torch.float16, FP32: torch.float32}
 NAME = f"torch {torch.__version__}"
@@ -37,7 +38,8 @@ class TorchNetwork:
 
     def __init__(self, gpu: "Gpu", spec: NetworkSpec) -> None:
         graph = half_graph(spec.path, channels_last=spec.channels_last).graph
-        self._gpu, self._values = gpu, [_detach(value) for value in (*graph.input, *graph.output)]
+        self._gpu = gpu
+        self._values = [_copy_value_info(value) for value in (*graph.input, *graph.output)]
         with _as_gpu_errors():
             self._graph = TorchGraph(graph, "cuda:0")
             torch.cuda.synchronize(0)  # Non-blocking streams do not wait for the weights' upload.
@@ -47,15 +49,15 @@ class TorchNetwork:
     ) -> Callable[[], None]:
         self._gpu.make_current()
         with _as_gpu_errors():
-            queue = torch.cuda.ExternalStream(int(stream), 0)
+            torch_stream = torch.cuda.ExternalStream(int(stream), 0)
             tensors = [
                 _as_tensor(buffer, value, count)
                 for buffer, value in zip((*inputs, *outputs), self._values, strict=True)
             ]
 
         def compute() -> None:
-            tuned = torch.backends.cudnn.flags(enabled=True, benchmark=True)
-            with _as_gpu_errors(), torch.cuda.stream(queue), tuned:
+            autotuning = torch.backends.cudnn.flags(enabled=True, benchmark=True)
+            with _as_gpu_errors(), torch.cuda.stream(torch_stream), autotuning:
                 results = self._graph(*tensors[: len(inputs)])
                 for target, result in zip(tensors[len(inputs) :], results, strict=True):
                     target.copy_(result)
@@ -87,7 +89,7 @@ def _as_tensor(buffer: "Buffer", value: onnx.ValueInfoProto, count: int) -> Tens
     return memory[: shape.numel() * dtype.itemsize].view(dtype).view(shape)
 
 
-def _detach(value: onnx.ValueInfoProto) -> onnx.ValueInfoProto:
+def _copy_value_info(value: onnx.ValueInfoProto) -> onnx.ValueInfoProto:
     """A copy, as a reference into a graph would keep all its weights alive."""
     return onnx.ValueInfoProto.FromString(value.SerializeToString())
 
@@ -100,7 +102,7 @@ def _as_gpu_errors() -> Iterator[None]:
         raise GpuError(f"{NAME} failed: {str(error).splitlines()[0]}") from error
 
 
-class _Step(NamedTuple):
+class _Op(NamedTuple):
     run: Callable[..., Any]
     inputs: list[str]
     outputs: list[str]
@@ -118,28 +120,26 @@ class TorchGraph:
             is_index = not values.is_floating_point()  # such as a shape, or axes
             self._constants[tensor.name] = values.tolist() if is_index else values.to(device)
         self._consumers = Counter(name for node in graph.node for name in node.input)
-        self._steps: list[_Step] = []
+        self._ops: list[_Op] = []
         pending = list(graph.node)
         while pending:
-            self._steps.append(self._fuse_convolution(pending) or self._step(pending.pop(0)))
-        used = {name for step in self._steps for name in step.inputs}
+            self._ops.append(self._fuse_convolution(pending) or self._compile_node(pending.pop(0)))
+        used = {name for op in self._ops for name in op.inputs}
         self._constants = {name: value for name, value in self._constants.items() if name in used}
-        self._last_use = {
-            name: index for index, step in enumerate(self._steps) for name in step.inputs
-        }
+        self._last_use = {name: index for index, op in enumerate(self._ops) for name in op.inputs}
 
     @torch.no_grad()
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
         values = self._constants | dict(zip(self._inputs, inputs, strict=True))
-        for index, step in enumerate(self._steps):
-            results = step.run(*(values[name] for name in step.inputs))
+        for index, op in enumerate(self._ops):
+            results = op.run(*(values[name] for name in op.inputs))
             results = [results] if isinstance(results, Tensor) else results
-            values.update(zip(step.outputs, results, strict=True))
-            for name in {name for name in step.inputs if self._last_use[name] == index}:
+            values.update(zip(op.outputs, results, strict=True))
+            for name in {name for name in op.inputs if self._last_use[name] == index}:
                 del values[name]
         return [values[name] for name in self._outputs]
 
-    def _fuse_convolution(self, pending: list[onnx.NodeProto]) -> _Step | None:
+    def _fuse_convolution(self, pending: list[onnx.NodeProto]) -> _Op | None:
         """Pops a convolution from `pending`, with any upsampling before it and ReLU after it."""
 
         def feeds(index: int, kind: str) -> bool:
@@ -160,23 +160,23 @@ class TorchGraph:
             run = convolution(weight, bias, stride, padding, relu=relu)
         outputs = list(pending[upsamples + relu].output)
         del pending[: 1 + upsamples + relu]
-        return _Step(run, first.input[:1], outputs)
+        return _Op(run, first.input[:1], outputs)
 
-    def _step(self, node: onnx.NodeProto) -> _Step:
+    def _compile_node(self, node: onnx.NodeProto) -> _Op:
         attributes, inputs, outputs = _attributes(node), list(node.input), list(node.output)
         if node.op_type == "BatchNormalization":
             statistics = [self._constants[name].float()[:, None, None] for name in inputs[1:]]
-            return _Step(_batch_norm(statistics, attributes["epsilon"]), inputs[:1], outputs)
+            return _Op(_batch_norm(statistics, attributes["epsilon"]), inputs[:1], outputs)
         if node.op_type == "Resize":
             mode = {b"nearest": "nearest", b"linear": "bilinear"}[attributes["mode"]]
             scale = self._constants[inputs[2]].tolist()[2:]
             run = functools.partial(functional.interpolate, scale_factor=scale, mode=mode)
-            return _Step(run, inputs[:1], outputs)
-        if node.op_type in _PLAIN:
-            return _Step(_PLAIN[node.op_type], inputs, outputs)
-        if node.op_type in _WITH_ATTRIBUTES:
-            return _Step(
-                functools.partial(_WITH_ATTRIBUTES[node.op_type], attributes), inputs, outputs
+            return _Op(run, inputs[:1], outputs)
+        if node.op_type in _OPS_WITHOUT_ATTRIBUTES:
+            return _Op(_OPS_WITHOUT_ATTRIBUTES[node.op_type], inputs, outputs)
+        if node.op_type in _OPS_WITH_ATTRIBUTES:
+            return _Op(
+                functools.partial(_OPS_WITH_ATTRIBUTES[node.op_type], attributes), inputs, outputs
             )
         raise GpuError(f"the torch backend cannot run the ONNX operator {node.op_type}")
 
@@ -199,7 +199,7 @@ def _slice(tensor: Tensor, *bounds: Sequence[int]) -> Tensor:
     return tensor[tuple(index)]
 
 
-_PLAIN: dict[str, Callable[..., Any]] = {
+_OPS_WITHOUT_ATTRIBUTES: dict[str, Callable[..., Any]] = {
     "Add": torch.add,
     "Div": torch.div,
     "Exp": torch.exp,
@@ -213,7 +213,7 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "Tanh": torch.tanh,
     "Unsqueeze": lambda x, axes: x.unsqueeze(*axes),
 }
-_WITH_ATTRIBUTES: dict[str, Callable[..., Any]] = {
+_OPS_WITH_ATTRIBUTES: dict[str, Callable[..., Any]] = {
     "AveragePool": lambda s, x: functional.avg_pool2d(
         x, s["kernel_shape"], s["strides"], s["pads"][:2], False, bool(s["count_include_pad"])
     ),

@@ -21,12 +21,12 @@ class FontDriver:
     def __init__(self, models: FommModels, avatar: "Avatar") -> None:
         self._models, self._predictor = models, models.models["predictor"]
         self._state = np.zeros(self._predictor.inputs["state"], np.float32)
-        self.fit(avatar)
+        self.set_avatar(avatar)
 
-    def fit(self, avatar: "Avatar") -> None:
+    def set_avatar(self, avatar: "Avatar") -> None:
         """Encodes the identity of the avatar to drive from now on."""
         crop = head_crop(avatar, self._models.side)
-        (self._face,) = self._models.models["face"](
+        (self._identity,) = self._models.models["face"](
             picture=to_nchw(crop), source=self._models.detect_keypoints(crop)
         )
 
@@ -35,7 +35,7 @@ class FontDriver:
         offsets, self._state = self._predictor(
             windows=window.reshape(1, 1, -1),
             pose=(motion.pose / POSE_UNITS)[None, None],
-            face=self._face,
+            face=self._identity,
             state=self._state,
         )
         return replace(motion, fomm_offsets=offsets[0, 0])

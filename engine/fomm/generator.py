@@ -58,13 +58,13 @@ class FommScene:
     side: int
     face: Face
     to_image: Floats  # (2, 3): from the frame to the source image
-    fixed_crop: Floats | None  # (2, 3): from the source image to FONT's crop
+    to_font_crop: Floats | None  # (2, 3): from the source image to FONT's crop
     plane: Floats  # (4, 3): from the plane of the face's outline to head space, both homogeneous
     from_plane: Floats  # (2, 3): from that plane to the frame, with the head at rest
 
     def frame_params(self, motion: Motion) -> FommParams:
         posed = head.apply_pose(self.face.projection, self.face.eye_distance, motion.pose)
-        if (to_crop := self.fixed_crop) is not None:
+        if (to_crop := self.to_font_crop) is not None:
             driving = self.source.keypoints + (
                 0 if motion.fomm_offsets is None else motion.fomm_offsets
             )
@@ -102,20 +102,20 @@ class FommGenerator:
         return frames
 
     def _build(self, avatar: "Avatar", view: ViewSettings) -> FommScene:
-        side, font = self._models.side, self._models.sees == FONT
+        side, is_font = self._models.side, self._models.sees == FONT
         if avatar not in self._sources:  # One encoding serves every view.
             self._sources[avatar] = self._models.encode(*self._source_images(avatar))
         to_frame, width, height = frame_transform(avatar, view)
         to_image, feather = inverse(to_frame), _FEATHER * side
-        fixed = frame_transform(avatar, ViewSettings(side))[0] if font else None
-        if fixed is not None:  # A crop that fills the frame needs no feathering.
+        to_font_crop = frame_transform(avatar, ViewSettings(side))[0] if is_font else None
+        if to_font_crop is not None:  # A crop that fills the frame needs no feathering.
             corners = np.array([[0, 0], [width - 1, height - 1]])
-            reach = abs(transform(compose(fixed, to_image), corners) - (side - 1) / 2).max()
+            reach = abs(transform(compose(to_font_crop, to_image), corners) - (side - 1) / 2).max()
             feather *= reach > side / 2
         face, assets = avatar.face, _paste_assets(avatar, view, feather)
         depth = face.keypoints[layout.CONTOUR, 2].mean()
         plane = np.array([[1, 0, 0], [0, 1, 0], [0, 0, depth], [0, 0, 1]])
-        maps = to_image, fixed, plane, compose(to_frame, face.projection @ plane)
+        maps = to_image, to_font_crop, plane, compose(to_frame, face.projection @ plane)
         return FommScene(self._sources[avatar], assets, side, face, *maps)
 
     def _source_images(self, avatar: "Avatar") -> tuple[Pixels, Pixels]:

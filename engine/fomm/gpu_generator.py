@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _BATCH_SIZES = (1, FOMM_BATCH)  # each has a graph
 _MIN_PADDED_BATCH = FOMM_BATCH // 2  # Fewer frames than this are quicker one by one.
+_KEYPOINT_BYTES = 6 * 4  # a position and a Jacobian, as float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +64,8 @@ class GpuFommGenerator:
         self._networks = {part: opener(spec) for part, spec in models.per_frame_networks.items()}
 
         # The tables that the host writes for each frame, each with its buffer on the device.
-        font = models.sees == FONT
-        driving = ((keypoints, 6), np.float32) if font else ((side, side, 3), np.uint8)
+        is_font = models.sees == FONT
+        driving = ((keypoints, 6), np.float32) if is_font else ((side, side, 3), np.uint8)
         self._sources, self._jobs = (
             gpu.pinned((self.max_batch,), dtype) for dtype in (SOURCE_RECORD, PASTE_JOB)
         )
@@ -84,11 +85,13 @@ class GpuFommGenerator:
             fp16_buffer(side, side, 3),
         )
         self._keypoints = (
-            self._tables[2][0] if font else Buffer(gpu, self.max_batch * keypoints * 24)
+            self._tables[2][0]
+            if is_font
+            else Buffer(gpu, self.max_batch * keypoints * _KEYPOINT_BYTES)
         )
         self._allocate_output(self.max_batch * side * side * 4)
         self._bindings: list[object] = []  # keeps alive what the graphs captured
-        self._graphs = {frames: self._capture(frames) for frames in _BATCH_SIZES}
+        self._graphs = {size: self._capture(size) for size in _BATCH_SIZES}
 
     def prepare(self, avatar: "Avatar", view: ViewSettings) -> GpuFommScene:
         return self._scenes.get(avatar, view)
@@ -103,24 +106,24 @@ class GpuFommGenerator:
 
     def _run(self, work: Sequence[tuple[GpuFommScene, FommParams]]) -> list[Pixels]:
         ends = np.cumsum([0, *(math.prod(scene.shape) for scene, _ in work)]).tolist()
-        if ends[-1] > len(self._pixels):
+        if ends[-1] > len(self._host_output):
             self._allocate_output(ends[-1])
         for slot, (scene, params) in enumerate(work):
             self._sources[slot] = tuple(map(int, scene.source))
             self._driving[slot] = params.driving
-            buffers = int(self._frames) + ends[slot], *scene.assets
+            buffers = int(self._device_output) + ends[slot], *scene.assets
             self._jobs[slot] = paste_job(buffers, scene.host.assets, *params[1:])
         # Padding slots read a valid source, and paste nothing.
         self._sources[len(work) :], self._jobs["width"][len(work) :] = self._sources[0], 0
         self._graphs[1 if len(work) == 1 else self.max_batch]()
-        self._stream.copy_out(self._pixels[: ends[-1]], self._frames)
+        self._stream.copy_out(self._host_output[: ends[-1]], self._device_output)
         self._stream.wait()
         return [
-            self._pixels[start:end].reshape(scene.shape).copy()
+            self._host_output[start:end].reshape(scene.shape).copy()
             for (scene, _), start, end in zip(work, ends, ends[1:], strict=False)
         ]
 
-    def _capture(self, frames: int) -> Callable[[], None]:
+    def _capture(self, batch_size: int) -> Callable[[], None]:
         kernels, keypoints = self._kernels, self._keypoints
         sources, jobs, driving = (buffer for buffer, _ in self._tables)
         buffers = {
@@ -129,30 +132,33 @@ class GpuFommGenerator:
             "decoder": (self._warped, self._generated),
         }
         run = {
-            part: network.bind(self._stream, frames, buffers[part][:1], buffers[part][1:])
+            part: network.bind(self._stream, batch_size, buffers[part][:1], buffers[part][1:])
             for part, network in self._networks.items()
         }
         self._bindings.append(run)
 
         def work() -> None:
             for buffer, table in self._tables:
-                self._stream.copy_in(buffer, table[:frames])
+                self._stream.copy_in(buffer, table[:batch_size])
             if "finder" in run:
-                kernels.normalise(self._landmark_images, driving, self._driving[:frames].size)
+                kernels.normalise(self._landmark_images, driving, self._driving[:batch_size].size)
                 run["finder"]()
-            kernels.motion_planes(frames, self._planes, sources, keypoints)
+            kernels.motion_planes(batch_size, self._planes, sources, keypoints)
             run["masks"]()
             kernels.occluded_warp(
-                frames, self._warped, sources, keypoints, self._logits, self._channels
+                batch_size, self._warped, sources, keypoints, self._logits, self._channels
             )
             run["decoder"]()
-            kernels.paste(frames, jobs, self._generated, self._side)
+            kernels.paste(batch_size, jobs, self._generated, self._side)
 
         return self._stream.capture(work)
 
     def _allocate_output(self, size: int) -> None:
         """The graphs read output addresses from a table, so a new buffer needs no new capture."""
-        self._frames, self._pixels = Buffer(self._gpu, size), self._gpu.pinned((size,), np.uint8)
+        self._device_output, self._host_output = (
+            Buffer(self._gpu, size),
+            self._gpu.pinned((size,), np.uint8),
+        )
 
     def _upload(self, avatar: "Avatar", view: ViewSettings) -> GpuFommScene:
         scene = self._host.prepare(avatar, view)

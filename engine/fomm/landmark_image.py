@@ -10,12 +10,14 @@ from ..media.alpha import ANALYSIS_GREY, composite_over
 from ..render.tiles import SUBPIXEL_BITS, Colour, fill_parts, to_fixed_point
 
 _MARGIN = 0.1  # of the crop's side, half of it at each edge
-_LINE = 1 / 64  # of the image's side: a brow, a shut eye or a shut mouth has no area to fill
-_DOT = 1 / 22  # the width of a pupil or the nose
-_MASK_LINE = 1 / 14
+_LINE_WIDTH = 1 / 64  # of the image's side: a brow, a shut eye or a shut mouth has no area to fill
+_DOT_WIDTH = 1 / 22  # the width of a pupil or the nose
+_MASK_LINE_WIDTH = 1 / 14
 _SUPERSAMPLING = 2  # OpenCV's line widths are integers, so lines are drawn at this scale.
 
-_FACE = np.concatenate([layout.LANDMARK_CONTOUR, np.concatenate(layout.LANDMARK_BROWS)[::-1]])
+_FACE_OUTLINE = np.concatenate(
+    [layout.LANDMARK_CONTOUR, np.concatenate(layout.LANDMARK_BROWS)[::-1]]
+)
 _SKIN, _BROW, _EYE = (96, 96, 96), (0, 255, 0), (0, 0, 255)
 _PUPIL, _NOSE, _MOUTH = (0, 255, 255), (255, 255, 0), (255, 0, 0)
 
@@ -51,19 +53,19 @@ def landmark_image(points: Floats, size: int) -> Pixels:
     side, scaled = _SUPERSAMPLING * size, transform(crop_transform(0, _SUPERSAMPLING), points)
     image = np.zeros((side, side, 3), np.uint8)
     loops = [*((eye, _EYE) for eye in layout.LANDMARK_EYES), (layout.LANDMARK_MOUTH, _MOUTH)]
-    fill_parts(image, scaled, [(_FACE, _SKIN), *loops])
+    fill_parts(image, scaled, [(_FACE_OUTLINE, _SKIN), *loops])
     for brow in layout.LANDMARK_BROWS:
-        _draw_line(image, scaled[brow], _BROW, 2 * _LINE, closed=False)
+        _draw_line(image, scaled[brow], _BROW, 2 * _LINE_WIDTH, closed=False)
     for loop, colour in loops:
-        _draw_line(image, scaled[loop], colour, _LINE, closed=True)
-    _draw_line(image, scaled[[layout.LANDMARK_NOSE] * 2], _NOSE, _DOT, closed=False)
+        _draw_line(image, scaled[loop], colour, _LINE_WIDTH, closed=True)
+    _draw_line(image, scaled[[layout.LANDMARK_NOSE] * 2], _NOSE, _DOT_WIDTH, closed=False)
     for eye, pupil in zip(layout.LANDMARK_EYES, layout.LANDMARK_PUPILS, strict=True):
         # A pupil shrinks away as its eye shuts.
         opening = (
             cv2.contourArea(scaled[eye].astype(np.float32)) / (np.ptp(scaled[eye, 0]) + 1) / side
         )
-        if opening > _LINE / 2:
-            _draw_line(image, scaled[[pupil] * 2], _PUPIL, min(_DOT, opening), closed=False)
+        if opening > _LINE_WIDTH / 2:
+            _draw_line(image, scaled[[pupil] * 2], _PUPIL, min(_DOT_WIDTH, opening), closed=False)
     return cv2.resize(image, (size, size), interpolation=cv2.INTER_AREA).astype(
         np.uint8, copy=False
     )
@@ -73,16 +75,16 @@ def loss_mask(points: Floats, size: int) -> Pixels:
     """(size, size): 1 on thick lines along the brows, the eyes and the mouth, and 0 elsewhere."""
     mask = np.zeros((size, size), np.uint8)
     for brow in layout.LANDMARK_BROWS:
-        _draw_line(mask, points[brow], (1, 1, 1), _MASK_LINE, closed=False)
+        _draw_line(mask, points[brow], (1, 1, 1), _MASK_LINE_WIDTH, closed=False)
     for loop in (*layout.LANDMARK_EYES, layout.LANDMARK_MOUTH):
-        _draw_line(mask, points[loop], (1, 1, 1), _MASK_LINE, closed=True)
+        _draw_line(mask, points[loop], (1, 1, 1), _MASK_LINE_WIDTH, closed=True)
     return mask
 
 
 def face_mask(points: Floats, height: int, width: int) -> Pixels:
     """1 inside the polygon of the contour and the brows."""
     mask = np.zeros((height, width), np.uint8)
-    cv2.fillPoly(mask, [to_fixed_point(points[_FACE])], (1,), cv2.LINE_8, SUBPIXEL_BITS)
+    cv2.fillPoly(mask, [to_fixed_point(points[_FACE_OUTLINE])], (1,), cv2.LINE_8, SUBPIXEL_BITS)
     return mask
 
 

@@ -15,13 +15,13 @@ if TYPE_CHECKING:
     from ..avatar import Avatar
 
 _PADDING = 0.5  # eye distances kept beyond each edge of the frame
-_FILL_CELLS = (12, 8)
+_FILL_CELLS = (12, 8)  # columns and rows of the grid that `_blurred_fill` averages over
 _FADES = (0.5, 0.15)  # the fade at the source image's sides and at its top, in eye distances
 
 
 def is_opaque(avatar: "Avatar", view: ViewSettings) -> bool:
-    has_own = view.background == "picture" and avatar.picture.shape[2] == 3
-    return has_own or view.colour is not None
+    has_own_background = view.background == "picture" and avatar.picture.shape[2] == 3
+    return has_own_background or view.colour is not None
 
 
 def padding(avatar: "Avatar", to_frame: Floats) -> int:
@@ -102,15 +102,17 @@ def _edge_fade(
 
 
 def _inpaint_background(
-    visible: Pixels, person: np.ndarray, in_mesh: np.ndarray, edge_fade: Floats | None
+    visible: Pixels, is_person: np.ndarray, in_mesh: np.ndarray, edge_fade: Floats | None
 ) -> Pixels:
     """The image with the person's moving part inpainted, and extended past the image's edges."""
-    known = ~person if edge_fade is None else ~person & (edge_fade > 0)
+    known = ~is_person if edge_fade is None else ~is_person & (edge_fade > 0)
     if not known.any():  # In an opaque drawing, the surroundings move with the mesh.
         if edge_fade is None:
             return visible
         known = (edge_fade > 0) & (edge_fade < 0.2)
-    background = np.where((person & in_mesh)[..., None], inpaint_structure(visible, known), visible)
+    background = np.where(
+        (is_person & in_mesh)[..., None], inpaint_structure(visible, known), visible
+    )
     if edge_fade is None:
         return background
     return _blend(background, _blurred_fill(visible, known), edge_fade)

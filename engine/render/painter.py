@@ -102,7 +102,7 @@ def render_inputs(
     """The mesh generator's frame, and the painter's input for each tile."""
     params = DrawParams.zeros()
     scene.write_draw_params(motion, params)
-    inputs = [start_input(scene, motion, tile, params.deformation.posed) for tile in tiles]
+    inputs = [init_tile_input(scene, motion, tile, params.deformation.posed) for tile in tiles]
     frame, points = warp_mesh(scene.assets, params)
     for planes, to_frame in inputs:
         gather(frame, to_frame, planes[WARPED])
@@ -116,11 +116,11 @@ def paint_strength(scene: PainterScene, motion: Motion, tile: Tile) -> float:
     """From 0 to 1: the retouching fades in as a part leaves its shape in the source image."""
     if tile not in scene.tiles:
         return 0.0
-    travel = abs(motion.keypoints - scene.source.keypoints)[tile.triggers].max()
-    return min(float(travel) / _FADE_IN, 1.0)
+    displacement = abs(motion.keypoints - scene.source.keypoints)[tile.triggers].max()
+    return min(float(displacement) / _FADE_IN, 1.0)
 
 
-def start_input(scene: PainterScene, motion: Motion, tile: Tile, posed: Float32) -> TileInput:
+def init_tile_input(scene: PainterScene, motion: Motion, tile: Tile, posed: Float32) -> TileInput:
     """An input with its LANDMARKS and SOURCE planes set. The others are sampled from the frame."""
     plane = tile.plane(motion.keypoints, scene.tiles[tile].depth)
     planes = np.empty((INPUT_PLANES, tile.height, tile.width), np.float32)
@@ -149,7 +149,7 @@ def _attach_to_batch(
         scene.write_draw_params(motion, params)
         for tile, batch in batches.items():
             if strength := paint_strength(scene, motion, tile):
-                planes, to_frame = start_input(scene, motion, tile, params.deformation.posed)
+                planes, to_frame = init_tile_input(scene, motion, tile, params.deformation.posed)
                 batch.planes[slot] = planes
                 batch.params[slot] = to_frame, inverse(to_frame), strength
             else:

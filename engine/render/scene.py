@@ -44,7 +44,7 @@ _MOTION_SHAPES = (KEYPOINTS, 2), (KEYPOINTS, 2, 2), (2,)
 class Scene:
     assets: RenderAssets
     projection: Float32  # (2, 4): from head space to the frame
-    unit: float  # pixels per eye distance
+    eye_distance: float  # in the frame's pixels
     mirrored: bool  # whether the projection reverses handedness
     source: Motion
     neutral: Motion
@@ -64,7 +64,7 @@ class Scene:
             raise ValueError(
                 f"a motion's keypoints, Jacobians and hair are {shapes}, not {_MOTION_SHAPES}"
             )
-        face, posed = self.face_row, apply_pose(self.projection, self.unit, motion.pose)
+        face, posed = self.face_row, apply_pose(self.projection, self.eye_distance, motion.pose)
         draw_params.write_deformation(face, keypoints, jacobians, hair, posed, params.deformation)
         params.counts.fill(0)
         if len(self.opening_table):
@@ -89,12 +89,12 @@ class Scene:
 
 def build_scene(avatar: "Avatar", view: ViewSettings) -> Scene:
     to_frame, width, height = frame_transform(avatar, view)
-    unit = avatar.face.eye_distance * float(to_frame[1, 1])
+    eye_distance = avatar.face.eye_distance * float(to_frame[1, 1])
     projection = compose(to_frame, avatar.face.projection).astype(np.float32)
     person, background = split_layers(avatar, view, to_frame, width, height)
-    triangles, texels, texture = _textured_mesh(avatar, person, to_frame, unit)
-    opening_table, openings = _prepare_openings(avatar, unit)
-    variant_table, variants = _prepare_variants(avatar, unit)
+    triangles, texels, texture = _textured_mesh(avatar, person, to_frame, eye_distance)
+    opening_table, openings = _prepare_openings(avatar, eye_distance)
+    variant_table, variants = _prepare_variants(avatar, eye_distance)
     assets = RenderAssets(
         avatar.skin,
         np.ascontiguousarray(triangles[:, ::-1]) if view.mirror else triangles,
@@ -108,23 +108,23 @@ def build_scene(avatar: "Avatar", view: ViewSettings) -> Scene:
     return Scene(
         assets,
         projection,
-        unit,
+        eye_distance,
         bool(np.linalg.det(projection[:, :2]) < 0),
         avatar.source,
         avatar.neutral,
-        _face_row(avatar, projection, unit),
+        _face_row(avatar, projection, eye_distance),
         opening_table,
         variant_table,
     )
 
 
 def _textured_mesh(
-    avatar: "Avatar", person: Pixels, to_frame: Floats, unit: float
+    avatar: "Avatar", person: Pixels, to_frame: Floats, eye_distance: float
 ) -> tuple[Int32, Float32, Pixels]:
     """The visible triangles, each vertex's texture coordinates, and the texture."""
     # Supersampling: bilinear blur pulses as the head drifts over the pixel grid, unless the texture
     # is finer than its detail. On a large face the pulsing does not show, and memory would be high.
-    supersampling = float(np.clip(2.5 / float(to_frame[1, 1]), 0.5, 2 if unit < 200 else 1))
+    supersampling = float(np.clip(2.5 / float(to_frame[1, 1]), 0.5, 2 if eye_distance < 200 else 1))
     upright = compose(to_frame, avatar.face.upright_transform)
     points = transform(upright, avatar.mesh.points) + padding(avatar, to_frame)
     triangles = _visible_triangles(avatar, points, person[..., 3])
@@ -152,9 +152,9 @@ def _visible_triangles(avatar: "Avatar", points: Floats, alpha: Pixels) -> Int32
     return triangles[np.lexsort([points[triangles, 1].mean(axis=1), bands])].astype(np.int32)
 
 
-def _face_row(avatar: "Avatar", projection: Float32, unit: float) -> Record:
+def _face_row(avatar: "Avatar", projection: Float32, eye_distance: float) -> Record:
     row: Record = np.zeros(1, draw_params.FACE_ROW)[0]
-    row.projection, row.unit, row.shoulders = projection, unit, layout.SHOULDERS
+    row.projection, row.unit, row.shoulders = projection, eye_distance, layout.SHOULDERS
     row.source[:KEYPOINTS] = avatar.source.keypoints
     row.neutral[:KEYPOINTS] = avatar.neutral.keypoints
     row.inverse_jacobians[:KEYPOINTS] = np.linalg.inv(avatar.source.jacobians)
@@ -162,48 +162,50 @@ def _face_row(avatar: "Avatar", projection: Float32, unit: float) -> Record:
 
 
 def _prepare_openings(
-    avatar: "Avatar", unit: float
+    avatar: "Avatar", eye_distance: float
 ) -> tuple[NDArray[Any], tuple[OpeningAssets, ...]]:
     """A table row and the assets for each opening of a photo."""
     table = np.zeros(len(avatar.openings), draw_params.OPENING_ROW)
     return table, tuple(
-        _prepare_opening(opening, edges, unit, row)
+        _prepare_opening(opening, edges, eye_distance, row)
         for opening, edges, row in zip(avatar.openings, avatar.mesh.openings, table, strict=True)
     )
 
 
-def _prepare_opening(opening: Opening, edges: Ints, unit: float, row: Record) -> OpeningAssets:
-    layers, plane = _downscale_layers(opening.layers, opening.corner, 1.5 * unit)
-    texels, shading = 1 / float(plane[0, 0]), opening.shading
+def _prepare_opening(
+    opening: Opening, edges: Ints, eye_distance: float, row: Record
+) -> OpeningAssets:
+    layers, plane = _downscale_layers(opening.layers, opening.corner, 1.5 * eye_distance)
+    density, shading = 1 / float(plane[0, 0]), opening.shading
     shading = shading._replace(
-        softness=max(shading.softness, 1 / unit) * texels,
-        rim_width=max(shading.rim_width, 1.2 / unit) * texels,
-        shadow_depth=shading.shadow_depth * texels,
-        full_gap=shading.full_gap * texels,
-        lining_depth=shading.lining_depth * texels,
+        softness=max(shading.softness, 1 / eye_distance) * density,
+        rim_width=max(shading.rim_width, 1.2 / eye_distance) * density,
+        shadow_depth=shading.shadow_depth * density,
+        full_gap=shading.full_gap * density,
+        lining_depth=shading.lining_depth * density,
     )
     row.plane, row.shading = plane, tuple(shading)
     row.fade_in, row.anchor = opening.fade_in, opening.anchor
     row.triggers[np.append(opening.loop, opening.anchor)] = True
-    row.layer_motion[: len(opening.layer_motion)] = opening.layer_motion * texels
+    row.layer_motion[: len(opening.layer_motion)] = opening.layer_motion * density
     row.purses = row.layer_motion[:, 2].any()
     return OpeningAssets(edges.astype(np.int32), layers)
 
 
 def _prepare_variants(
-    avatar: "Avatar", unit: float
+    avatar: "Avatar", eye_distance: float
 ) -> tuple[NDArray[Any], tuple[VariantAssets, ...]]:
     """A table row and the assets for each variant of each part of a drawing."""
     variants = [(part, variant) for part in avatar.parts for variant in part.variants]
     table = np.zeros(len(variants), draw_params.VARIANT_ROW)
     return table, tuple(
-        _prepare_variant(part, variant, avatar.neutral.keypoints, unit, row)
+        _prepare_variant(part, variant, avatar.neutral.keypoints, eye_distance, row)
         for (part, variant), row in zip(variants, table, strict=True)
     )
 
 
 def _prepare_variant(
-    part: DrawnPart, variant: Variant, neutral: Floats, unit: float, row: Record
+    part: DrawnPart, variant: Variant, neutral: Floats, eye_distance: float, row: Record
 ) -> VariantAssets:
     edges = np.stack([layout.upper(part.loop), layout.lower(part.loop)])
     knots, spline = edges.shape[1], subdivision_matrix(edges.shape[1], 2)
@@ -215,20 +217,22 @@ def _prepare_variant(
     row.is_open, row.has_lips = row.gap >= SHUT_GAP, variant.has_lips
 
     stack = [variant.skin, *variant.inside, variant.lower, variant.upper, variant.occluder]
-    layers, plane = _downscale_layers([layer.pixels for layer in stack], variant.corner, 2 * unit)
+    layers, plane = _downscale_layers(
+        [layer.pixels for layer in stack], variant.corner, 2 * eye_distance
+    )
     inside = np.array([layer.inside for layer in stack])
     row.plane, row.layers = plane, len(stack)
     row.inside[: len(stack)], row.has_teeth = inside, inside.sum() > 1
     row.line_width, row.ink = variant.line_width / plane[0, 0], to_rgb_tuple(variant.ink)
-    row.softness = max(1 / unit, 1.2 * variant.pixel_size) / plane[0, 0]
+    row.softness = max(1 / eye_distance, 1.2 * variant.pixel_size) / plane[0, 0]
     return VariantAssets(layers, np.array([layer.anchor for layer in stack], np.int32), inside)
 
 
 def _downscale_layers(
-    layers: Iterable[Pixels], corner: Floats, texels: float
+    layers: Iterable[Pixels], corner: Floats, density: float
 ) -> tuple[Pixels, Floats]:
-    """The layers at up to `texels` per eye distance, and the map (4, 3) from them to head space."""
-    scale = min(texels / TEXEL_DENSITY, 1)
+    """The layers at up to `density` texels per eye distance, and a map (4, 3) to head space."""
+    scale = min(density / TEXEL_DENSITY, 1)
     to_scaled, scaled = crop_transform(0, scale), []
     for layer in layers:
         width, height = (max(int(side * scale), 2) for side in layer.shape[1::-1])

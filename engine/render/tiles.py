@@ -28,7 +28,7 @@ class Tile:
     width: int
     height: int
     anchor: Ints  # The tile lies at these keypoints' depth, and is centred below their mean.
-    drop: float  # the centre's distance below that mean, in eye distances
+    y_offset: float  # the centre's distance below that mean, in eye distances
     triggers: Ints  # The tile needs retouching only once these keypoints leave the source's.
     parts: tuple[tuple[Ints, Colour], ...]  # outlines and their colours, in order
 
@@ -37,7 +37,7 @@ class Tile:
         x, y = (keypoints[self.anchor].sum(axis=0) / len(self.anchor)).tolist()
         left, top = (
             x - (self.width - 1) / 2 / TILE_TEXEL_DENSITY,
-            y + self.drop - (self.height - 1) / 2 / TILE_TEXEL_DENSITY,
+            y + self.y_offset - (self.height - 1) / 2 / TILE_TEXEL_DENSITY,
         )
         step = 1 / TILE_TEXEL_DENSITY
         return np.array([[step, 0, left], [0, step, top], [0, 0, depth], [0, 0, 1]], np.float32)
@@ -73,7 +73,7 @@ MOUTH = Tile(
     width=64,
     height=48,
     anchor=layout.upper(layout.OUTER_LIPS),
-    drop=0.14,
+    y_offset=0.14,
     triggers=layout.INNER_LIPS,
     parts=((layout.OUTER_LIPS, (255, 0, 0)), (layout.INNER_LIPS, (0, 255, 0))),
 )
@@ -82,7 +82,7 @@ EYES = Tile(
     width=80,
     height=24,
     anchor=layout.EYE_CORNERS.ravel(),
-    drop=-0.04,
+    y_offset=-0.04,
     triggers=np.concatenate(layout.EYES),
     parts=(
         *((brow, (255, 0, 0)) for brow in layout.BROWS),

@@ -18,16 +18,17 @@ FORMAT = 1
 FOMM_FORMAT = 2  # adds a FOMM generator, which a reader of format 1 would silently ignore
 SHIPPED = Path(__file__).parent
 MANIFEST = "manifest.json"
-POSE, KEYPOINTS, SHAPE_FIELDS = "pose.onnx", "keypoints.onnx", "shapes.npz"
-LABIODENTAL = "bite.npz"  # a linear probe of the keypoint model's state for the f/v viseme
-EVAL_SYNC_NET = "judge.onnx"  # the lip-sync discriminator of `lipflap eval`
-DETECTOR = "detector.onnx"  # finds the 60 character landmarks
+POSE_FILE, KEYPOINTS_FILE, BLENDSHAPES_FILE = "pose.onnx", "keypoints.onnx", "shapes.npz"
+LABIODENTAL_FILE = "bite.npz"  # a linear probe of the keypoint model's state for the f/v viseme
+SYNC_NET_FILE = "judge.onnx"  # the lip-sync discriminator of `lipflap eval`
+DETECTOR_FILE = "detector.onnx"  # finds the 60 character landmarks
 PAINTERS = {"painter": "mouth", "lids": "eyes"}  # optional models: training stage -> tile name
+# Each driver model's input names. "windows" are MFCC windows, and "cues" further audio features.
 INPUTS = {
-    POSE: ["audio", "face", "sample", "phase", "state"],
-    KEYPOINTS: ["windows", "cues", "pose", "face", "state"],
+    POSE_FILE: ["audio", "face", "sample", "phase", "state"],
+    KEYPOINTS_FILE: ["windows", "cues", "pose", "face", "state"],
 }
-# The sizes of the arrays in SHAPE_FIELDS.
+# The sizes of the arrays in BLENDSHAPES_FILE.
 BLENDSHAPES = 8
 KEYPOINT_COUNT = 110  # equals `face.layout.KEYPOINTS`
 
@@ -45,9 +46,9 @@ SEES_LANDMARK_IMAGES = {
 }
 # Each model's input names. On a GPU, CUDA kernels replace `planes` and `warp`.
 FOMM_INPUTS = {
-    "encoder": ["picture", "guide"],
+    "encoder": ["picture", "guide"],  # "guide" is the motion module's source image
     "finder": ["image"],  # the keypoint detector
-    "planes": ["small_guide", "source", "driving"],
+    "planes": ["small_guide", "source", "driving"],  # builds the dense motion network's input
     "masks": ["planes"],  # the dense motion network
     "warp": ["features", "logits", "source", "driving"],
     "decoder": ["warped"],
@@ -117,7 +118,7 @@ class Weights:
     @cached_property
     def detector(self) -> OnnxModel:
         """Loaded on first use. A folder without a detector falls back on the shipped one."""
-        path = (self.folder if (self.folder / DETECTOR).exists() else SHIPPED) / DETECTOR
+        path = (self.folder if (self.folder / DETECTOR_FILE).exists() else SHIPPED) / DETECTOR_FILE
         model = OnnxModel(path)
         if list(model.inputs) != ["views"]:
             raise InputError(f"{path}: not lipflap's detector")
@@ -165,22 +166,22 @@ def _read_folder(folder: Path, _mtime: int) -> Weights:
     for name, model in models.items():
         if list(model.inputs) != INPUTS[name]:
             raise InputError(f"{folder / name}: not lipflap's {name.removesuffix('.onnx')} model")
-    basis = _read_array(folder / SHAPE_FIELDS, "basis", BLENDSHAPES, KEYPOINT_COUNT, 2)
-    mean_face = _read_array(folder / SHAPE_FIELDS, "mean_face", KEYPOINT_COUNT, 2)
+    basis = _read_array(folder / BLENDSHAPES_FILE, "basis", BLENDSHAPES, KEYPOINT_COUNT, 2)
+    mean_face = _read_array(folder / BLENDSHAPES_FILE, "mean_face", KEYPOINT_COUNT, 2)
     labiodental = None
     if "bite" in manifest:
-        _, layers, _, width = models[KEYPOINTS].inputs["state"]
-        labiodental = _read_array(folder / LABIODENTAL, "read_out", layers * width + 1)
+        _, layers, _, width = models[KEYPOINTS_FILE].inputs["state"]
+        labiodental = _read_array(folder / LABIODENTAL_FILE, "read_out", layers * width + 1)
     painters = {
         tile: _read_painter(folder / f"{key}.onnx")
         for key, tile in PAINTERS.items()
         if key in manifest
     }
     return Weights(
-        models[POSE],
+        models[POSE_FILE],
         frames,
         latent > 0,
-        models[KEYPOINTS],
+        models[KEYPOINTS_FILE],
         basis,
         mean_face,
         labiodental,

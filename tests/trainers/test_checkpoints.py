@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from lipflap.engine.weights.folder import KEYPOINTS, MANIFEST
+from lipflap.engine.weights.folder import KEYPOINTS_FILE, MANIFEST
 from lipflap.trainers.checkpoints import Checkpoint
 from lipflap.trainers.export.weights import export_run
 from lipflap.trainers.loop import fit
@@ -62,8 +62,8 @@ def test_export_writes_the_mean(averaged, tmp_path):
     for name, model in (("mean", saved.weights), ("last", saved.model)):
         replace(saved, model=model, earlier={}).save(tmp_path / name)
         export_run(tmp_path / name, tmp_path / name)
-        exported[name] = (tmp_path / name / KEYPOINTS).read_bytes()
-    assert exported["mean"] == (tmp_path / "out" / KEYPOINTS).read_bytes() != exported["last"]
+        exported[name] = (tmp_path / name / KEYPOINTS_FILE).read_bytes()
+    assert exported["mean"] == (tmp_path / "out" / KEYPOINTS_FILE).read_bytes() != exported["last"]
     manifest = json.loads((tmp_path / "out" / MANIFEST).read_text())
     assert manifest["keypoints"]["average_checkpoints"] == 3
     assert load_presets("finetune", [f"start={tmp_path / 'out'}"])[0].average_checkpoints == 1

@@ -9,7 +9,7 @@ from lipflap.engine.drivers.blendshapes import GAP, GATE
 from lipflap.engine.errors import InputError
 from lipflap.engine.outputs.video import write_video
 from lipflap.engine.weights import Weights
-from lipflap.engine.weights.folder import KEYPOINTS, POSE, SHIPPED
+from lipflap.engine.weights.folder import KEYPOINTS_FILE, POSE_FILE, SHIPPED
 from lipflap.trainers import finetuning
 from lipflap.trainers.checkpoints import Checkpoint
 from lipflap.trainers.data.dataset import Clip, Dataset
@@ -117,7 +117,10 @@ def test_only_a_model_that_tuning_improves_replaces_the_shipped_one(
     assert 0 < shipped < 0.5
     assert (1.5 * shipped < tuned <= 1) if improves else (tuned == shipped)
     assert ["shipped model is kept" in line for line in (lips, pose)] == [True, not improves]
-    same = [(tmp_path / n).read_bytes() == (SHIPPED / n).read_bytes() for n in (KEYPOINTS, POSE)]
+    same = [
+        (tmp_path / n).read_bytes() == (SHIPPED / n).read_bytes()
+        for n in (KEYPOINTS_FILE, POSE_FILE)
+    ]
     assert same == [True, not improves]
 
 

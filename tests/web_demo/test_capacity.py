@@ -92,9 +92,9 @@ def test_a_server_whose_frames_are_late_takes_half_of_its_estimate_until_they_ar
     clock = FakeClock()
     capacity = Capacity(clock=clock)
     capacity.reserve({Slot(): capacity.limit / 2})
-    capacity.report(frames=1000, late=5)
+    capacity.report_frames(frames=1000, late=5)
     assert capacity.health()["free"] == capacity.limit // 2
-    capacity.report(frames=1000, late=195)
+    capacity.report_frames(frames=1000, late=195)
     clock.now += 9.9
     assert (capacity.health()["status"], capacity.health()["lateShare"]) == ("full", 0.1)
     with pytest.raises(InputError, match="full"):

@@ -23,7 +23,7 @@ from ...engine.face.geometry import Face
 from ...engine.media import FPS
 from ...engine.render.tiles import MOUTH
 from ...engine.weights import Weights
-from ...engine.weights.folder import EVAL_SYNC_NET, FONT, SHIPPED
+from ...engine.weights.folder import FONT, SHIPPED, SYNC_NET_FILE
 from .. import lip_metrics
 from ..data import audio_features
 from ..data.augment import add_noise
@@ -162,8 +162,8 @@ class MetricsAccumulator:
     """Collects each clip's metrics. A frame with no tracked face counts for pixel metrics only."""
 
     def __init__(self, weights: Weights) -> None:
-        folder = weights.folder if (weights.folder / EVAL_SYNC_NET).exists() else SHIPPED
-        self._sync_net = OnnxModel(folder / EVAL_SYNC_NET)
+        folder = weights.folder if (weights.folder / SYNC_NET_FILE).exists() else SHIPPED
+        self._sync_net = OnnxModel(folder / SYNC_NET_FILE)
         self.open_in_noise: dict[str, float] = {}
         self._gaps: list[tuple[Floats, Floats]] = []
         self._values: defaultdict[str, list[float]] = defaultdict(list)

@@ -35,11 +35,11 @@ from .graphs import export_generator, export_predictor, to_onnx
 # By stage: its files in a weights folder. "bite" trains the labiodental probe, and "judge" the
 # sync discriminator that only evaluation uses.
 _FILES = {
-    "pose": [weights.POSE],
-    "keypoints": [weights.KEYPOINTS, weights.SHAPE_FIELDS],
-    "bite": [weights.LABIODENTAL],
-    "judge": [weights.EVAL_SYNC_NET],
-    "detector": [weights.DETECTOR],
+    "pose": [weights.POSE_FILE],
+    "keypoints": [weights.KEYPOINTS_FILE, weights.BLENDSHAPES_FILE],
+    "bite": [weights.LABIODENTAL_FILE],
+    "judge": [weights.SYNC_NET_FILE],
+    "detector": [weights.DETECTOR_FILE],
     **{stage: [f"{stage}.onnx"] for stage in weights.PAINTERS},
 }
 _POSE_STREAMS = 2  # overlapping pose sequences that the driver decodes at once
@@ -100,7 +100,8 @@ def require_weights_folder(folder: Path) -> None:
     """Refuses a file, or a folder with another program's `manifest.json`."""
     if folder.is_file():
         raise InputError(f"{folder}: is a file; weights need a folder")
-    if (manifest := folder / weights.MANIFEST).exists() and not (folder / weights.POSE).exists():
+    manifest = folder / weights.MANIFEST
+    if manifest.exists() and not (folder / weights.POSE_FILE).exists():
         raise InputError(f"{manifest}: is not lipflap's; choose another folder")
 
 
@@ -156,7 +157,7 @@ def _export_pose(saved: Checkpoint) -> dict[str, bytes]:
         (_POSE_STREAMS, 1, 1),
         (1, _POSE_STREAMS, saved.preset.width),
     ]
-    return {weights.POSE: _streaming_graph(decoder, weights.INPUTS[weights.POSE], shapes)}
+    return {weights.POSE_FILE: _streaming_graph(decoder, weights.INPUTS[weights.POSE_FILE], shapes)}
 
 
 def _export_keypoints(saved: Checkpoint) -> dict[str, bytes]:
@@ -175,10 +176,10 @@ def _export_keypoints(saved: Checkpoint) -> dict[str, bytes]:
     fields = io.BytesIO()
     np.savez(fields, basis=saved.weights["basis"].numpy(), mean_face=face)
     return {
-        weights.KEYPOINTS: _streaming_graph(
-            predictor, weights.INPUTS[weights.KEYPOINTS], shapes, quantise=True
+        weights.KEYPOINTS_FILE: _streaming_graph(
+            predictor, weights.INPUTS[weights.KEYPOINTS_FILE], shapes, quantise=True
         ),
-        weights.SHAPE_FIELDS: fields.getvalue(),
+        weights.BLENDSHAPES_FILE: fields.getvalue(),
     }
 
 
@@ -192,7 +193,7 @@ def _export_labiodental(saved: Checkpoint) -> dict[str, bytes]:
 def _probe_file(values: torch.Tensor) -> dict[str, bytes]:
     file = io.BytesIO()
     np.savez(file, read_out=values.numpy())
-    return {weights.LABIODENTAL: file.getvalue()}
+    return {weights.LABIODENTAL_FILE: file.getvalue()}
 
 
 def _export_sync_discriminator(saved: Checkpoint) -> dict[str, bytes]:
@@ -204,7 +205,7 @@ def _export_sync_discriminator(saved: Checkpoint) -> dict[str, bytes]:
     ]
     inputs, outputs = ["mouths", "windows"], ["seen", "heard"]
     any_length = {name: {1: "frames"} for name in inputs} | {name: {1: "runs"} for name in outputs}
-    return {weights.EVAL_SYNC_NET: to_onnx(discriminator, inputs, shapes, outputs, any_length)}
+    return {weights.SYNC_NET_FILE: to_onnx(discriminator, inputs, shapes, outputs, any_length)}
 
 
 def _export_detector(saved: Checkpoint) -> dict[str, bytes]:
@@ -214,7 +215,7 @@ def _export_detector(saved: Checkpoint) -> dict[str, bytes]:
     any_size = {
         name: {0: "batch", 2: f"{name}_rows", 3: f"{name}_columns"} for name in ("views", *outputs)
     }
-    return {weights.DETECTOR: to_onnx(detector, ["views"], shapes, outputs, any_size)}
+    return {weights.DETECTOR_FILE: to_onnx(detector, ["views"], shapes, outputs, any_size)}
 
 
 def _export_painter(saved: Checkpoint) -> dict[str, bytes]:

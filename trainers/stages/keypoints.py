@@ -31,7 +31,7 @@ from ...engine.errors import InputError
 from ...engine.media import FPS
 from ...engine.motion import local_jacobians
 from ...engine.weights import Weights
-from ...engine.weights.folder import KEYPOINTS
+from ...engine.weights.folder import KEYPOINTS_FILE
 from ...networks.keypoints import KeypointPredictor, SpectrumEncoder
 from .. import lip_metrics
 from ..checkpoints import Checkpoint
@@ -229,7 +229,7 @@ class KeypointFineTuneStage(KeypointStage):
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
         super().__init__(preset, dataset, run)
         start = Weights.load(weights_folder(preset.start))
-        load_exported(self.predictor, start.folder / KEYPOINTS)
+        load_exported(self.predictor, start.folder / KEYPOINTS_FILE)
         self.mean_face = torch.tensor(start.mean_face)
         if start.labiodental is not None:
             self.register_buffer("bite", torch.tensor(start.labiodental))

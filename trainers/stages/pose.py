@@ -13,7 +13,7 @@ from ...engine.audio.features import COEFFICIENTS, PROSODY_SIZE, WINDOW_ROWS
 from ...engine.drivers.blendshapes import POSE_UNITS, PROPORTIONS, face_proportions
 from ...engine.drivers.nonverbal import pose_features
 from ...engine.motion import PITCH, ROLL, SHIFT_X, YAW
-from ...engine.weights.folder import POSE
+from ...engine.weights.folder import POSE_FILE
 from ...networks.pose import PoseDecoder, PoseDiscriminator, PoseEncoder
 from .. import losses
 from ..data import audio_features, targets
@@ -171,7 +171,7 @@ class PoseFineTuneStage(PoseStage):
 
     def __init__(self, preset: Preset, dataset: Dataset, run: Path) -> None:
         super().__init__(preset, dataset, run)
-        load_exported(self.decoder, weights_folder(preset.start) / POSE)
+        load_exported(self.decoder, weights_folder(preset.start) / POSE_FILE)
 
     def mask_gradients(self, step: int) -> None:
         if step < self.preset.steps // 2:

@@ -145,7 +145,7 @@ class CallRouter:
             if start.avatar or start.settings:
                 await user.stage.change(start.avatar, start.settings)
             subscription = user.stage.subscribe(slot, is_caller=True, yuv=not stream)
-            return await self._run_here(request, host, stream, subscription)
+            return await self._run_in_main_process(request, host, stream, subscription)
         if slot.guaranteed:  # The guarantee is only for the user's stage.
             self._capacity.release(slot)
             slot.guaranteed = False
@@ -158,12 +158,14 @@ class CallRouter:
         self, request: CallRequest, user: User, host: CallHost, stream: WebSocketStream
     ) -> InputError | None:
         service, start = self._app_state.service, replace(request.start, live=True, sound=False)
-        has_key = bool(self._app_state.config.tokens)
-        policy = OverlayPolicy.of(start, lambda avatar: has_key and not service.is_built_in(avatar))
+        has_tokens = bool(self._app_state.config.tokens)
+        policy = OverlayPolicy.from_start(
+            start, lambda avatar: has_tokens and not service.is_built_in(avatar)
+        )
         subscription = user.stage.overlays.subscribe(host.slot, policy)
-        return await self._run_here(CallRequest(start), host, stream, subscription)
+        return await self._run_in_main_process(CallRequest(start), host, stream, subscription)
 
-    async def _run_here(
+    async def _run_in_main_process(
         self,
         request: CallRequest,
         host: CallHost,

@@ -85,8 +85,10 @@ async def open_virtual_camera(
 
     camera = await asyncio.to_thread(VirtualCamera, device=device)
     try:
-        async with stage.subscribe(new_slot(), camera.fit_settings, is_caller=False) as view:
-            yield lambda: camera.play(view.frames())
+        async with stage.subscribe(
+            new_slot(), camera.fit_settings, is_caller=False
+        ) as subscription:
+            yield lambda: camera.play(subscription.frames())
     finally:
         await asyncio.to_thread(camera.close)
 

@@ -38,7 +38,7 @@ class CallHost:
         self._capacity.reserve({self.slot: cost}, advice)
 
     async def report_frames(self, frames: int, late: int) -> None:
-        self._capacity.report(frames, late)
+        self._capacity.report_frames(frames, late)
 
     async def answer(self, started: Json) -> None:
         """Reply to a WebRTC offer."""

@@ -84,28 +84,34 @@ class OverlayPolicy:
     """A `ViewPolicy`: the view that an overlay's address asks for, less what the stage hides."""
 
     overrides: Json
-    is_private: Callable[[Avatar], bool]  # whether the viewer has no other way to the image
+    is_private: Callable[[Avatar], bool]  # whether the viewer has no other access to the image
     problems: tuple[str, ...] = ()  # with the parts of the address that are ignored
 
     @classmethod
-    def of(cls, start: StartMessage, is_private: Callable[[Avatar], bool]) -> "OverlayPolicy":
+    def from_start(
+        cls, start: StartMessage, is_private: Callable[[Avatar], bool]
+    ) -> "OverlayPolicy":
         if start.avatar or start.settings.keys() - {field.name for field in fields(ViewSettings)}:
             raise InputError("an overlay may choose its size and framing, and no more")
         settings, problems = parse_query(start.query)
         return cls(_DEFAULTS | settings | start.settings, is_private, tuple(problems))
 
-    def __call__(self, stage: Settings, avatar: Avatar) -> Settings:
-        shown = apply_changes(stage, self.overrides)
+    def __call__(self, on_stage: Settings, avatar: Avatar) -> Settings:
+        shown = apply_changes(on_stage, self.overrides)
         if shown.background == "picture":
-            shown = replace(shown, background=stage.background)
-        if self.is_private(avatar) and _shows_more(avatar, shown, stage):
-            shown = replace(shown, framing=stage.framing, aspect=stage.aspect, zoom=stage.zoom)
+            shown = replace(shown, background=on_stage.background)
+        if self.is_private(avatar) and _shows_more(avatar, shown, on_stage):
+            shown = replace(
+                shown, framing=on_stage.framing, aspect=on_stage.aspect, zoom=on_stage.zoom
+            )
         return shown
 
 
 def _shows_more(avatar: Avatar, view: ViewSettings, limit: ViewSettings) -> bool:
-    (low, high), (least, most) = _crop(avatar, view), _crop(avatar, limit)
-    return bool((low < least - _CROP_TOLERANCE).any() or (high > most + _CROP_TOLERANCE).any())
+    (low, high), (limit_low, limit_high) = _crop(avatar, view), _crop(avatar, limit)
+    return bool(
+        (low < limit_low - _CROP_TOLERANCE).any() or (high > limit_high + _CROP_TOLERANCE).any()
+    )
 
 
 def _crop(avatar: Avatar, view: ViewSettings) -> Floats:
@@ -122,8 +128,8 @@ class _SizedPolicy:
     policy: OverlayPolicy
     size: int
 
-    def __call__(self, stage: Settings, avatar: Avatar) -> Settings:
-        return replace(self.policy(stage, avatar), size=self.size)
+    def __call__(self, on_stage: Settings, avatar: Avatar) -> Settings:
+        return replace(self.policy(on_stage, avatar), size=self.size)
 
     @property
     def problems(self) -> list[str]:
@@ -159,7 +165,7 @@ class Overlays:
         if self._refusal != before:
             self._stage.publish_state()
 
-    def update(self) -> None:
+    def poll(self) -> None:
         """Forget a refusal that has stopped recurring, and enlarge overlays that now have room."""
         if self._refusal and time.monotonic() > self._refused_at + _REFUSAL_SECONDS:
             self._refusal = ""

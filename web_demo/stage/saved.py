@@ -40,7 +40,7 @@ class StageFile:
         self._path = folder / ("stage.json" if port in _DEFAULT_PORTS else f"stage-{port}.json")
 
     @property
-    def source(self) -> Path:
+    def path_to_load(self) -> Path:
         """The file to load: this port's, or for a new port the newest of any port."""
         if self._path.exists():
             return self._path
@@ -81,7 +81,7 @@ class SavedStage(Stage):
         personal: bool,
     ) -> None:
         service = library.service
-        saved = read_stage(path := file.source)
+        saved = read_stage(path := file.path_to_load)
         try:
             settings = apply_changes(service.settings, saved.get("settings", dict, {}))
             self._page = saved.get("page", dict, {})
@@ -105,8 +105,8 @@ class SavedStage(Stage):
         self._saved = self._record()
 
     def new_slot(self) -> Slot:
-        few = len(self.subscriptions) < _GUARANTEED_SLOTS
-        return Slot(guaranteed=self._personal and self._capacity.is_estimate and few)
+        is_early = len(self.subscriptions) < _GUARANTEED_SLOTS
+        return Slot(guaranteed=self._personal and self._capacity.is_estimate and is_early)
 
     @asynccontextmanager
     async def subscribe(
@@ -145,7 +145,7 @@ class SavedStage(Stage):
         if gallery and not self._library.has(self.avatar_id):
             # The fallback is no choice of the user's, so it must not replace one in a shared file.
             self._saved = self._saved | {"avatar": gallery[0].id}
-            self._commit(gallery[0], {})
+            self._start_change(gallery[0], {})
 
     async def patch(self, message: Message) -> None:
         """Raises `InputError`, and changes nothing, if any part cannot be used."""
@@ -168,15 +168,15 @@ class SavedStage(Stage):
         self.publish_state()
         await self.save()
 
-    async def autosave(self) -> None:
-        """Save each change, at most a few times a second, until cancelled."""
+    async def housekeeping(self) -> None:
+        """Until cancelled: save changes at a limited rate, and poll the overlays and the avatar."""
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_INTERVAL):
                     await self._unsaved.wait()
             with suppress(OSError):  # A shared disk may be unavailable for a moment.
                 self.drop_deleted_avatar()
-            self.overlays.update()
+            self.overlays.poll()
             if self._unsaved.is_set():
                 self._unsaved.clear()
                 await self.save()

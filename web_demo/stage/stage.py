@@ -26,7 +26,8 @@ from .webcam import NeutralPose, WebcamFace
 
 SILENCE = np.zeros(16_000 // FPS, np.int16)
 _AUDIO_TIMEOUT = 0.25  # seconds without live audio, after which silence sets the pace
-_PREPARE_SHARE, _PREPARE_BURST = 0.2, 3.0  # the limit on preparing scenes: of a core; seconds
+# The token bucket for preparing scenes: its rate as a share of a core, and its burst in seconds.
+_PREPARE_SHARE, _PREPARE_BURST = 0.2, 3.0
 # Seconds that one preparation is charged at most. A first cut-out takes several, and the limit is
 # for floods of changes: uncapped, that debt would hold back the next change four times as long.
 _MAX_PREPARE_CHARGE = 0.1
@@ -45,13 +46,13 @@ class Stage(ABC):
         self.subscriptions: list[Subscription] = []
         self._session_factory = session_factory
         self._lock = asyncio.Lock()  # orders subscribing and changing
-        self._poses: dict[str, NeutralPose] = {}  # by webcam, the least recently used first
+        self._neutral_poses: dict[str, NeutralPose] = {}  # by webcam, the least recently used first
         # The rest is the state of a running session.
         self._session: MultiViewSession | None = None
         self._entries: list[AvatarEntry] = []  # the avatar on screen, then any being prepared
-        self._changes: set[asyncio.Task[None]] = set()
-        self._neutral: TrackedFace | None = None  # the pose that the session is calibrated to
-        self._silence = SilenceTimer(_AUDIO_TIMEOUT)
+        self._change_tasks: set[asyncio.Task[None]] = set()
+        self._calibrated_to: TrackedFace | None = None  # the session's neutral pose
+        self._silence_timer = SilenceTimer(_AUDIO_TIMEOUT)
         self._silence_task: asyncio.Task[None] | None = None
 
     @abstractmethod
@@ -102,7 +103,7 @@ class Stage(ABC):
             async with self._lock:
                 entry = await self.current_avatar()
                 await self._reserve({slot: subscription.cost(self.settings, entry)})
-                subscription.update(entry)
+                subscription.refresh_state(entry)
                 self.subscriptions.append(subscription)
                 if not self._session:
                     await self._start_session(entry)
@@ -136,12 +137,12 @@ class Stage(ABC):
             self._silence_task = asyncio.create_task(self._fill_silence(self._session))
 
     def _stop_session(self) -> None:
-        for task in filter(None, [self._silence_task, *self._changes]):
+        for task in filter(None, [self._silence_task, *self._change_tasks]):
             task.cancel()
         if self._session:
             self._session.close()
-        self._session, self._neutral, self._silence_task = None, None, None
-        self._entries, self._changes = [], set()
+        self._session, self._calibrated_to, self._silence_task = None, None, None
+        self._entries, self._change_tasks = [], set()
 
     # Audio and webcam
 
@@ -149,14 +150,14 @@ class Stage(ABC):
         if self._session:
             await self._session.push(samples, rate)
             if len(samples):
-                self._silence.reset(time.monotonic())
+                self._silence_timer.reset(time.monotonic())
 
     async def _fill_silence(self, session: MultiViewSession) -> None:
         """A live session renders only while audio arrives, and the avatar must idle without it."""
         while True:
-            if self._silence.poll(now := time.monotonic()):
+            if self._silence_timer.poll(now := time.monotonic()):
                 await session.push(SILENCE, len(SILENCE) * FPS)
-            await asyncio.sleep(self._silence.deadline - now)
+            await asyncio.sleep(self._silence_timer.deadline - now)
 
     async def admit_webcam(self, subscription: "Subscription") -> None:
         """Raises `InputError` if the weights cannot follow a face, or there is no room to track."""
@@ -169,17 +170,19 @@ class Stage(ABC):
     def follow(self, subscription: "Subscription", tracked: WebcamFace) -> None:
         if subscription is not self.leader:
             return
-        self._poses[tracked.source] = pose = self._poses.pop(tracked.source, None) or NeutralPose()
-        if len(self._poses) > _MAX_WEBCAMS:
-            del self._poses[next(iter(self._poses))]
+        self._neutral_poses[tracked.source] = pose = (
+            self._neutral_poses.pop(tracked.source, None) or NeutralPose()
+        )
+        if len(self._neutral_poses) > _MAX_WEBCAMS:
+            del self._neutral_poses[next(iter(self._neutral_poses))]
         self.session.follow(pose.update(tracked))
-        if pose.neutral and pose.neutral is not self._neutral:
-            self._neutral = pose.neutral
+        if pose.neutral and pose.neutral is not self._calibrated_to:
+            self._calibrated_to = pose.neutral
             self.session.recentre(pose.neutral)
 
     def recentre(self) -> None:
         """Make each webcam's next pose its neutral pose."""
-        for pose in self._poses.values():
+        for pose in self._neutral_poses.values():
             pose.neutral = None
 
     # Avatar and settings
@@ -203,21 +206,24 @@ class Stage(ABC):
             else:
                 entry = await self.current_avatar()
             await self._reserve(self._costs(settings, entry))
-            self._commit(entry, changes, requester)
+            self._start_change(entry, changes, requester)
 
-    def _commit(
+    def _start_change(
         self, entry: AvatarEntry, changes: Json, requester: "Subscription | None" = None
     ) -> None:
+        """An optimistic update, which `_announce_settings` rolls back if the session fails it."""
         self.avatar_id, self.settings = entry.id, self.settings.changed(**changes)
         if self._session:
             avatar = None if entry is self._entries[-1] else entry.avatar
             self._entries += [entry] if avatar else []
-            self._changes.add(asyncio.create_task(self._change_session(avatar, changes, requester)))
+            self._change_tasks.add(
+                asyncio.create_task(self._change_session(avatar, changes, requester))
+            )
         self.publish_state()
 
     def update_views(self) -> None:
         """Apply the views' policies again, after one of them has changed."""
-        self._commit(self._entries[-1], {})
+        self._start_change(self._entries[-1], {})
 
     async def _change_session(
         self, avatar: Avatar | None, changes: Json, requester: "Subscription | None"
@@ -226,7 +232,7 @@ class Stage(ABC):
         try:
             await session.change(avatar, **changes)
             if requester:
-                requester.replies_owed += 1
+                requester.pending_replies += 1
         except InputError as error:
             for each in [requester] if requester else self.callers:
                 each.notify(error_message(error, fatal=False), replies=1)
@@ -234,8 +240,8 @@ class Stage(ABC):
             _log.exception("a change has failed")
             for each in self.subscriptions:
                 each.fail(ApiError("internal", "The server has failed. Its log says how."))
-        self._changes -= {asyncio.current_task()}
-        if not self._changes:
+        self._change_tasks -= {asyncio.current_task()}
+        if not self._change_tasks:
             await self._announce_settings(session)
 
     async def _announce_settings(self, session: MultiViewSession) -> None:
@@ -245,12 +251,12 @@ class Stage(ABC):
         self._entries, self.avatar_id, self.settings = [entry], entry.id, session.settings
         for each in self.subscriptions:
             before = each.state()
-            each.update(entry)
+            each.refresh_state(entry)
             # A failed change's one reply is its `error`. A client would take a further `settings`
             # for the reply to its next change.
-            if not failed or each.replies_owed or each.state() != before:
-                each.notify({"type": "settings", **each.state()}, each.replies_owed)
-            each.replies_owed = 0
+            if not failed or each.pending_replies or each.state() != before:
+                each.notify({"type": "settings", **each.state()}, each.pending_replies)
+            each.pending_replies = 0
         if failed:
             self.publish_state()
             with suppress(InputError):  # The room may have been taken meanwhile.
@@ -273,10 +279,10 @@ class Subscription:
         self.stage, self.slot, self.is_caller = stage, slot, is_caller
         self.view: View | None = None
         self.is_connected = self.has_webcam = False
-        self.replies_owed = 0  # `settings` messages, for this client's own changes
+        self.pending_replies = 0  # `settings` messages, for this client's own changes
         self.display_delay: float | None = None  # seconds from audio to the client's screen
         self._policy = policy
-        self._outbox: dict[str, tuple[Json, int]] = {}  # by type: the newest, and its replies
+        self._outbox: dict[str, tuple[Json, int]] = {}  # by type: newest message, reply count
         self._outbox_changed = asyncio.Event()
         self._error: InputError | None = None
 
@@ -287,7 +293,7 @@ class Subscription:
     def cost(self, settings: Settings, entry: AvatarEntry) -> float:
         return call_cost(self._policy(settings, entry.avatar)) + WEBCAM_COST * self.has_webcam
 
-    def update(self, entry: AvatarEntry) -> None:
+    def refresh_state(self, entry: AvatarEntry) -> None:
         self.avatar_id, self.settings = entry.id, self._policy(self.stage.settings, entry.avatar)
 
     def state(self) -> Json:

@@ -30,7 +30,7 @@ class WebcamFace:
 
     face: TrackedFace | None
     source: str  # names the webcam, across calls
-    tracker: str  # names the tracker, which lasts one call at most
+    tracker_id: str  # A tracker lasts one call at most.
 
 
 class WebcamTracker:
@@ -95,11 +95,11 @@ def _decode_jpeg(jpeg: bytes) -> Pixels:
 
 
 class NeutralPose:
-    """The first face of one webcam, until a cut or a recentring. The pose outlasts a call."""
+    """The first face of one webcam, until a scene cut or a recentring. The pose outlasts a call."""
 
     def __init__(self) -> None:
         self.neutral: TrackedFace | None = None
-        self._tracker = ""
+        self._tracker_id = ""
         self._last: TrackedFace | None = None
 
     def update(self, tracked: WebcamFace) -> TrackedFace | None:
@@ -108,11 +108,11 @@ class NeutralPose:
             return None
         # Each tracker counts cuts from 0, so the session would take a new tracker for a cut.
         face, last = replace(tracked.face, cuts=0), self._last
-        if self.neutral and last and tracked.tracker != self._tracker:
+        if self.neutral and last and tracked.tracker_id != self._tracker_id:
             self.neutral = _rebase_shoulders(self.neutral, last, face)
         elif not self.neutral or not last or tracked.face.cuts != last.cuts:
             self.neutral = face
-        self._tracker, self._last = tracked.tracker, tracked.face
+        self._tracker_id, self._last = tracked.tracker_id, tracked.face
         return face
 
 

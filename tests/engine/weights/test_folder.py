@@ -5,7 +5,13 @@ import pytest
 from lipflap.engine.errors import InputError
 from lipflap.engine.face import layout
 from lipflap.engine.weights import Weights
-from lipflap.engine.weights.folder import KEYPOINTS, MANIFEST, POSE, SHAPE_FIELDS, SHIPPED
+from lipflap.engine.weights.folder import (
+    BLENDSHAPES_FILE,
+    KEYPOINTS_FILE,
+    MANIFEST,
+    POSE_FILE,
+    SHIPPED,
+)
 
 
 @pytest.fixture
@@ -26,7 +32,7 @@ def test_a_folder_with_no_manifest_is_refused_by_name(tmp_path):
         Weights.load(tmp_path)
 
 
-@pytest.mark.parametrize("name", [MANIFEST, POSE, KEYPOINTS, SHAPE_FIELDS])
+@pytest.mark.parametrize("name", [MANIFEST, POSE_FILE, KEYPOINTS_FILE, BLENDSHAPES_FILE])
 def test_a_damaged_file_is_named(folder, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:100])
     with pytest.raises(InputError, match=name):
@@ -40,6 +46,6 @@ def test_another_format_is_refused(folder):
 
 
 def test_one_model_in_the_place_of_another_is_refused(folder):
-    shutil.copy(folder / POSE, folder / KEYPOINTS)
+    shutil.copy(folder / POSE_FILE, folder / KEYPOINTS_FILE)
     with pytest.raises(InputError, match="not lipflap's keypoints model"):
         Weights.load(folder)

@@ -12,7 +12,7 @@ from lipflap.engine.audio.features import BLOCK_SIZE
 from lipflap.engine.errors import InputError
 from lipflap.engine.face import layout
 from lipflap.engine.weights import Weights
-from lipflap.engine.weights.folder import KEYPOINTS, POSE, SHIPPED
+from lipflap.engine.weights.folder import KEYPOINTS_FILE, POSE_FILE, SHIPPED
 from lipflap.trainers.checkpoints import Checkpoint
 from lipflap.trainers.data import audio_features, mixtures
 from lipflap.trainers.data.av_sync import correlation
@@ -118,8 +118,10 @@ def test_the_exported_pose_decoder_frame_by_frame_agrees_with_torch_on_the_whole
 def test_export_fills_in_the_shipped_model_for_a_stage_that_the_run_lacks(run, tmp_path):
     shutil.copy(run / "pose.pt", tmp_path)
     assert export_run(tmp_path, tmp_path / "out")["keypoints"] == "shipped"
-    assert (tmp_path / "out" / KEYPOINTS).read_bytes() == (SHIPPED / KEYPOINTS).read_bytes()
-    assert (tmp_path / "out" / POSE).read_bytes() != (SHIPPED / POSE).read_bytes()
+    assert (tmp_path / "out" / KEYPOINTS_FILE).read_bytes() == (
+        SHIPPED / KEYPOINTS_FILE
+    ).read_bytes()
+    assert (tmp_path / "out" / POSE_FILE).read_bytes() != (SHIPPED / POSE_FILE).read_bytes()
     assert Weights.load(tmp_path / "out").clip_frames == 32
 
 

@@ -100,9 +100,9 @@ def test_no_address_with_a_key_shows_a_pixel_that_the_stage_leaves_out(avatar):
     framings = [dict(zip(("framing", "aspect", "zoom"), each, strict=True)) for each in values]
     for chosen, asked in itertools.product(framings, framings):
         stage, wanted = Settings(**chosen), Settings(mirror=True, **asked)
-        shown = OverlayPolicy.of(StartMessage(settings={"mirror": True, **asked}), lambda _: True)(
-            stage, avatar
-        )
+        shown = OverlayPolicy.from_start(
+            StartMessage(settings={"mirror": True, **asked}), lambda _: True
+        )(stage, avatar)
         inside = seen(stage)  # image pixels from the frame's nearest edge
         assert (inside[seen(shown) > 0] > -4).all()
         if (inside[seen(wanted) > -8] > 0).all():
