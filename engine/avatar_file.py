@@ -1,15 +1,18 @@
-"""The `.avatar` file: a zip of `avatar.json`, the image, its mattes and its expression images.
+"""The `.avatar` file: a zip of `avatar.json` and PNG images.
 
-The file holds only what a model or the user had to supply. The mesh, skinning weights and layers
-are rebuilt on loading, so a stored avatar gains from every later change to the rig.
+The file holds only what a model or the user had to supply. The meshes, skinning weights, mouth and
+eyes are rebuilt on loading, so a stored avatar gains from every later change to the rig.
+
+Version 2 adds layers and named expressions. Members are numbered, and never named by the user.
 """
 
 import io
 import json
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, get_args
 
 import numpy as np
 from PIL import Image
@@ -21,9 +24,21 @@ from .face.geometry import is_riggable
 from .face.landmarks import LANDMARK_COUNT
 from .media.image_file import read_image, read_image_size
 from .outputs.atomic import atomic_write
-from .rig.portrait import MAX_EXPRESSIONS, MAX_SIDE, ExpressionImage, Portrait, lies_within
+from .rig.portrait import (
+    MAX_EXPRESSIONS,
+    MAX_LAYERS,
+    MAX_NAME_LENGTH,
+    MAX_NAMED_EXPRESSIONS,
+    MAX_SIDE,
+    MAX_TOTAL_PIXELS,
+    ExpressionImage,
+    Layer,
+    Portrait,
+    Role,
+    lies_within,
+)
 
-VERSION = 1
+VERSION = 2
 _METADATA = "avatar.json"
 _MAX_METADATA_BYTES, _MAX_IMAGE_BYTES = 2**20, 5 * MAX_SIDE**2  # limits against zip bombs
 _MIN_SCALE = 1e-4
@@ -41,8 +56,35 @@ def is_avatar_file(file: IO[bytes], name: str) -> bool:
 
 
 def write_portrait(portrait: Portrait, path: Path) -> None:
-    metadata = {
-        "version": VERSION,
+    if portrait.total_pixels > MAX_TOTAL_PIXELS:
+        raise InputError(
+            f"{path}: the avatar's pictures have over {MAX_TOTAL_PIXELS // 10**6} megapixels in "
+            "all; use smaller or fewer ones"
+        )
+    images: dict[str, Pixels] = {}
+    metadata = _pack(portrait, "", images)
+    named = [
+        {"name": name, **_pack(expression, f"named-{i}/", images)}
+        for i, (name, expression) in enumerate(portrait.named_expressions.items())
+    ]
+    # An avatar that version 1 can hold still opens in older releases.
+    version = VERSION if portrait.layers or named else 1
+    metadata = {"version": version, **metadata, "named_expressions": named}
+    with atomic_write(path) as output, zipfile.ZipFile(output, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_METADATA), json.dumps(metadata))
+        for member, pixels in images.items():
+            with archive.open(f"{member}.png", "w") as file:
+                Image.fromarray(pixels).save(file, "PNG", compress_level=3)
+
+
+def _pack(portrait: Portrait, folder: str, images: dict[str, Pixels]) -> dict[str, Any]:
+    """The metadata of one portrait. Adds its images to `images`, by member name."""
+    members = {"picture": portrait.image, "matte": portrait.matte}
+    members |= {} if portrait.alpha is None else {"alpha": portrait.alpha}
+    members |= {f"expression-{i}": each.image for i, each in enumerate(portrait.expressions)}
+    members |= {f"layer-{i}": layer.image for i, layer in enumerate(portrait.layers)}
+    images |= {folder + member: pixels for member, pixels in members.items()}
+    return {
         "kind": portrait.kind,
         "faces": portrait.faces,
         "scale": portrait.scale,
@@ -50,15 +92,11 @@ def write_portrait(portrait: Portrait, path: Path) -> None:
         "unsure": portrait.unsure,
         "points": portrait.points.tolist(),
         "expressions": [each.points.tolist() for each in portrait.expressions],
+        "layers": [
+            {"name": layer.name, "role": layer.role, "offset": [int(n) for n in layer.offset]}
+            for layer in portrait.layers
+        ],
     }
-    images = {"picture": portrait.image, "matte": portrait.matte}
-    images |= {} if portrait.alpha is None else {"alpha": portrait.alpha}
-    images |= {f"expression-{i}": each.image for i, each in enumerate(portrait.expressions)}
-    with atomic_write(path) as output, zipfile.ZipFile(output, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_METADATA), json.dumps(metadata))
-        for member, pixels in images.items():
-            with archive.open(f"{member}.png", "w") as file:
-                Image.fromarray(pixels).save(file, "PNG", compress_level=3)
 
 
 def read_portrait(file: IO[bytes], name: str) -> Portrait:
@@ -96,45 +134,99 @@ def _unpack(archive: zipfile.ZipFile, name: str) -> Portrait:
     metadata = json.loads(_read_member(archive, _METADATA, _MAX_METADATA_BYTES))
     if metadata["version"] > VERSION:
         raise InputError(f"{name}: made by a newer lipflap; upgrade to open it")
-    image_sizes = set()
+    reader, entries = _PortraitReader(archive), metadata.get("named_expressions", [])
+    names = [_validate_name(entry["name"]) for entry in entries]
+    if len(names) > MAX_NAMED_EXPRESSIONS or len(set(names)) < len(names):
+        raise _CorruptFileError("it names too many expressions, or one twice")
+    portrait = reader.read(metadata, "")
+    named = {names[i]: reader.read(entry, f"named-{i}/") for i, entry in enumerate(entries)}
+    return replace(portrait, named_expressions=named)
 
-    def read_png(member: str) -> Pixels:
-        file = io.BytesIO(_read_member(archive, f"{member}.png", _MAX_IMAGE_BYTES))
-        try:
-            if max(read_image_size(file, member)) > MAX_SIDE:
-                raise _CorruptFileError("a picture in it is too large")
-            pixels = read_image(file, member)
-        except InputError:
-            raise _CorruptFileError(f"{member}.png cannot be read") from None
-        image_sizes.add(pixels.shape[:2])
-        if len(image_sizes) > 1:
+
+def _validate_name(name: object) -> str:
+    if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME_LENGTH):
+        raise _CorruptFileError("the name of a layer or an expression is empty or too long")
+    name.encode()  # A lone surrogate raises a ValueError here, and not in a later message.
+    return name
+
+
+class _PortraitReader:
+    """Reads the portraits of one archive, which share a size and a budget of pixels."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self._pixels_left = MAX_TOTAL_PIXELS
+        self._shape: tuple[int, ...] = ()
+
+    def read(self, metadata: dict[str, Any], folder: str) -> Portrait:
+        image, scale = self._read_full_size(f"{folder}picture"), float(metadata["scale"])
+        expression_points = metadata["expressions"]
+        # Files from before 0.4.0 have no turns and no alpha.
+        faces, turns = int(metadata["faces"]), int(metadata.get("turns", 0)) % 4
+        has_alpha = f"{folder}alpha.png" in self._archive.namelist()
+        if not _MIN_SCALE < scale <= 1 or faces < 1 or len(expression_points) > MAX_EXPRESSIONS:
+            raise _CorruptFileError(
+                "its scale, or its number of faces or pictures, is out of range"
+            )
+        return Portrait(
+            image,
+            self._read_full_size(f"{folder}matte")[..., 0].copy(),
+            _read_points(metadata["points"], metadata["kind"], image),
+            faces,
+            scale,
+            bool(metadata["unsure"]),
+            tuple(
+                ExpressionImage(
+                    self._read_full_size(f"{folder}expression-{i}"),
+                    _read_points(coordinates, "drawing", image),
+                )
+                for i, coordinates in enumerate(expression_points)
+            ),
+            turns,
+            self._read_full_size(f"{folder}alpha")[..., 0].copy() if has_alpha else None,
+            self._read_layers(metadata.get("layers", []), folder),
+        )
+
+    def _read_layers(self, entries: list[dict[str, Any]], folder: str) -> tuple[Layer, ...]:
+        roles = [entry["role"] for entry in entries]
+        if len(roles) > MAX_LAYERS:
+            raise _CorruptFileError("it has too many layers")
+        if roles and (roles.count("face") != 1 or not set(roles) <= set(get_args(Role))):
+            raise _CorruptFileError("its layers have unknown roles, or not exactly one face")
+        layers = []
+        for i, entry in enumerate(entries):
+            image, (x, y) = self._read_png(f"{folder}layer-{i}"), map(int, entry["offset"])
+            height, width = image.shape[:2]
+            if not (0 <= x <= self._shape[1] - width and 0 <= y <= self._shape[0] - height):
+                raise _CorruptFileError("a layer lies outside its picture")
+            if image.shape[2] == 3:  # `read_image` drops an alpha that is opaque all over.
+                image = np.dstack([image, np.full((height, width), 255, np.uint8)])
+            layers.append(Layer(_validate_name(entry["name"]), entry["role"], image, (x, y)))
+        return tuple(layers)
+
+    def _read_full_size(self, member: str) -> Pixels:
+        pixels = self._read_png(member)
+        self._shape = self._shape or pixels.shape[:2]
+        if pixels.shape[:2] != self._shape:
             raise _CorruptFileError("its pictures have the wrong size")
         return pixels
 
-    def read_points(coordinates: list[list[float]], kind: str) -> Floats:
-        points = np.array(coordinates, float).reshape(_POINT_SHAPES[kind])
-        if not (np.isfinite(points).all() and lies_within(points, image) and is_riggable(points)):
-            raise _CorruptFileError("its points are not those of a face in its picture")
-        return points
+    def _read_png(self, member: str) -> Pixels:
+        file = io.BytesIO(_read_member(self._archive, f"{member}.png", _MAX_IMAGE_BYTES))
+        try:
+            width, height = read_image_size(file, member)
+            self._pixels_left -= width * height
+            if max(width, height) > MAX_SIDE:
+                raise _CorruptFileError("a picture in it is too large")
+            if self._pixels_left < 0:
+                raise _CorruptFileError("its pictures are too large in all")
+            return read_image(file, member)
+        except InputError:
+            raise _CorruptFileError(f"{member}.png cannot be read") from None
 
-    image, scale = read_png("picture"), float(metadata["scale"])
-    expression_points = metadata["expressions"]
-    # Files from before 0.4.0 have no turns and no alpha.
-    faces, turns = int(metadata["faces"]), int(metadata.get("turns", 0)) % 4
-    has_alpha = "alpha.png" in archive.namelist()
-    if not _MIN_SCALE < scale <= 1 or faces < 1 or len(expression_points) > MAX_EXPRESSIONS:
-        raise _CorruptFileError("its scale, or its number of faces or pictures, is out of range")
-    return Portrait(
-        image,
-        read_png("matte")[..., 0].copy(),
-        read_points(metadata["points"], metadata["kind"]),
-        faces,
-        scale,
-        bool(metadata["unsure"]),
-        tuple(
-            ExpressionImage(read_png(f"expression-{i}"), read_points(coordinates, "drawing"))
-            for i, coordinates in enumerate(expression_points)
-        ),
-        turns,
-        read_png("alpha")[..., 0].copy() if has_alpha else None,
-    )
+
+def _read_points(coordinates: list[list[float]], kind: str, image: Pixels) -> Floats:
+    points = np.array(coordinates, float).reshape(_POINT_SHAPES[kind])
+    if not (np.isfinite(points).all() and lies_within(points, image) and is_riggable(points)):
+        raise _CorruptFileError("its points are not those of a face in its picture")
+    return points

@@ -1,7 +1,10 @@
 """An analysed image: the input of rigging, and the contents of an `.avatar` file."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
 
+import cv2
 import numpy as np
 
 from ..arrays import Floats, Pixels
@@ -11,6 +14,42 @@ from ..media.affine import compose, crop_transform, inverse, rotation_transform,
 
 MAX_SIDE = 4096  # pixels
 MAX_EXPRESSIONS = 6
+MAX_NAMED_EXPRESSIONS = 24
+MAX_LAYERS = 32
+MAX_NAME_LENGTH = 64  # characters, in the name of a layer or an expression
+MAX_TOTAL_PIXELS = 10 * MAX_SIDE**2  # in all the images of a portrait, its expressions' included
+
+# A layer's role gives its parent, depth and spring. A `lock` is hair that swings by itself from its
+# top, an `accessory` is rigid on the head, and an `occluder` is fixed in the world.
+Role = Literal["back_hair", "body", "face", "front_hair", "lock", "accessory", "occluder"]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One part of a character, painted on where the parts in front hide it."""
+
+    name: str
+    role: Role
+    image: Pixels  # (height, width, 4): straight alpha, cropped to the part
+    offset: tuple[int, int] = (0, 0)  # x and y of its top left pixel in the portrait's image
+
+    @property
+    def window(self) -> tuple[slice, slice]:
+        """The rows and columns of the portrait's image that the layer lies on."""
+        (x, y), (height, width) = self.offset, self.image.shape[:2]
+        return np.s_[y : y + height, x : x + width]
+
+    def uncropped(self, shape: Sequence[int]) -> Pixels:
+        """The layer on a transparent canvas of the portrait's `shape`."""
+        canvas = np.zeros((shape[0], shape[1], 4), np.uint8)
+        canvas[self.window] = self.image
+        return canvas
+
+    @classmethod
+    def cropped(cls, name: str, role: Role, canvas: Pixels) -> "Layer":
+        """The layer of the visible pixels of an RGBA `canvas`, which has the portrait's size."""
+        x, y, width, height = cv2.boundingRect(canvas[..., 3].copy())
+        return cls(name, role, canvas[y : y + max(height, 1), x : x + max(width, 1)].copy(), (x, y))
 
 
 @dataclass(frozen=True)
@@ -32,6 +71,11 @@ class Portrait:
     expressions: tuple[ExpressionImage, ...] = ()
     turns: int = 0  # anticlockwise quarter turns from the original
     alpha: Pixels | None = None  # (height, width): an opaque image's cut-out alpha, once computed
+    # Back to front, with exactly one of the role "face", which holds the mouth and eyes. Flattened,
+    # they give the character in `image`. With none, the character is one sheet.
+    layers: tuple[Layer, ...] = ()
+    # The artist's expressions. Each has this portrait's size, and no named expressions of its own.
+    named_expressions: Mapping[str, "Portrait"] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for array in (self.image, self.matte, self.points):
@@ -45,6 +89,14 @@ class Portrait:
     def has_alpha(self) -> bool:
         """Whether a cut-out needs no segmentation, as `image` is RGBA or `alpha` is set."""
         return self.alpha is not None or self.image.shape[2] == 4
+
+    @property
+    def total_pixels(self) -> int:
+        """The number of pixels in all the images that a file stores for this portrait."""
+        images = [self.image, self.matte, *(p.image for p in (*self.expressions, *self.layers))]
+        images += [] if self.alpha is None else [self.alpha]
+        named = sum(portrait.total_pixels for portrait in self.named_expressions.values())
+        return named + sum(image.shape[0] * image.shape[1] for image in images)
 
     @property
     def landmarks(self) -> Floats:

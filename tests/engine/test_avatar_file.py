@@ -5,13 +5,15 @@ import json
 import os
 import tracemalloc
 import zipfile
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from lipflap.engine import Animator, Avatar, InputError
+from lipflap.engine import Animator, Avatar, InputError, avatar_file
+from lipflap.engine.rig.portrait import Layer
 
 CASES = int(os.environ.get("FUZZ_CASES", 24))
 
@@ -109,3 +111,57 @@ def test_a_zip_bomb_that_lies_about_its_size_is_never_unpacked(method):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 2**22
+
+
+@pytest.fixture(scope="module")
+def layered(tmp_path_factory):
+    """A portrait with two layers and a named expression, and the members of its file."""
+    flat = avatar_file.read_portrait(io.BytesIO(pack(members("drawing"))), "flat")
+    face = np.dstack([flat.image[..., :3], flat.matte])
+    pin = Layer("../髪留め", "accessory", np.full((4, 6, 4), 255, np.uint8), (20, 9))
+    layers = (Layer.cropped("face", "face", face), pin)
+    angry = replace(flat, image=255 - flat.image, points=flat.points + 1, layers=layers[:1])
+    portrait = replace(flat, layers=layers, named_expressions={"../怒り": angry})
+    avatar_file.write_portrait(portrait, path := tmp_path_factory.mktemp("layered") / "a.avatar")
+    with zipfile.ZipFile(path) as archive:
+        return portrait, {name: archive.read(name) for name in archive.namelist()}
+
+
+def test_layers_and_named_expressions_load_unchanged(layered):
+    portrait, contents = layered
+    loaded = avatar_file.read_portrait(io.BytesIO(pack(contents)), "me")
+    np.testing.assert_equal(asdict(loaded), asdict(portrait))
+    assert all(name.isascii() and ".." not in name for name in contents)
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda m: m["layers"][1].update(offset=[-1, 0]), "outside its picture"),
+        (lambda m: m["layers"][1].update(offset=[0, 10**6]), "outside its picture"),
+        (lambda m: m["layers"][1].update(role="tail"), "unknown roles"),
+        (lambda m: m["layers"][1].update(role="face"), "exactly one face"),
+        (lambda m: m["layers"][1].update(name=7), "name of a layer"),
+        (lambda m: m["layers"].append(m["layers"][1]), "layer-2.png is missing"),
+        (lambda m: m["layers"].extend(m["layers"][1:] * 40), "too many layers"),
+        (lambda m: m.update(layers="face"), "cannot be read"),
+        (lambda m: m["named_expressions"].extend(m["named_expressions"]), "one twice"),
+        (lambda m: m["named_expressions"][0].update(name="a" * 65), "too long"),
+        (lambda m: m["named_expressions"][0].update(points=[[0, 0]] * 60), "its points"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_impossible_layers_and_expressions_are_refused(layered, damage, cause):
+    metadata = json.loads(layered[1]["avatar.json"])
+    damage(metadata)
+    with pytest.raises(InputError, match=f"^me: .*{cause}"):
+        Avatar.from_bytes(pack(layered[1] | {"avatar.json": json.dumps(metadata)}), "me")
+
+
+def test_a_file_past_the_pixel_budget_is_neither_written_nor_read(layered, monkeypatch, tmp_path):
+    portrait, contents = layered
+    monkeypatch.setattr(avatar_file, "MAX_TOTAL_PIXELS", portrait.total_pixels - 1)
+    with pytest.raises(InputError, match="megapixels in all"):
+        avatar_file.write_portrait(portrait, tmp_path / "a.avatar")
+    with pytest.raises(InputError, match="too large in all"):
+        Avatar.from_bytes(pack(contents), "me")
