@@ -32,8 +32,8 @@ from .rig.portrait import (
     MAX_SIDE,
     MAX_TOTAL_PIXELS,
     ExpressionImage,
-    Layer,
     Portrait,
+    PortraitLayer,
     Role,
     lies_within,
 )
@@ -187,7 +187,7 @@ class _PortraitReader:
             self._read_layers(metadata.get("layers", []), folder),
         )
 
-    def _read_layers(self, entries: list[dict[str, Any]], folder: str) -> tuple[Layer, ...]:
+    def _read_layers(self, entries: list[dict[str, Any]], folder: str) -> tuple[PortraitLayer, ...]:
         roles = [entry["role"] for entry in entries]
         if len(roles) > MAX_LAYERS:
             raise _CorruptFileError("it has too many layers")
@@ -201,7 +201,9 @@ class _PortraitReader:
                 raise _CorruptFileError("a layer lies outside its picture")
             if image.shape[2] == 3:  # `read_image` drops an alpha that is opaque all over.
                 image = np.dstack([image, np.full((height, width), 255, np.uint8)])
-            layers.append(Layer(_validate_name(entry["name"]), entry["role"], image, (x, y)))
+            layers.append(
+                PortraitLayer(_validate_name(entry["name"]), entry["role"], image, (x, y))
+            )
         return tuple(layers)
 
     def _read_full_size(self, member: str) -> Pixels:

@@ -25,7 +25,7 @@ Role = Literal["back_hair", "body", "face", "front_hair", "lock", "accessory", "
 
 
 @dataclass(frozen=True)
-class Layer:
+class PortraitLayer:
     """One part of a character, painted on where the parts in front hide it."""
 
     name: str
@@ -46,7 +46,7 @@ class Layer:
         return canvas
 
     @classmethod
-    def cropped(cls, name: str, role: Role, canvas: Pixels) -> "Layer":
+    def cropped(cls, name: str, role: Role, canvas: Pixels) -> "PortraitLayer":
         """The layer of the visible pixels of an RGBA `canvas`, which has the portrait's size."""
         x, y, width, height = cv2.boundingRect(canvas[..., 3].copy())
         return cls(name, role, canvas[y : y + max(height, 1), x : x + max(width, 1)].copy(), (x, y))
@@ -73,7 +73,7 @@ class Portrait:
     alpha: Pixels | None = None  # (height, width): an opaque image's cut-out alpha, once computed
     # Back to front, with exactly one of the role "face", which holds the mouth and eyes. Flattened,
     # they give the character in `image`. With none, the character is one sheet.
-    layers: tuple[Layer, ...] = ()
+    layers: tuple[PortraitLayer, ...] = ()
     # The artist's expressions. Each has this portrait's size, and no named expressions of its own.
     named_expressions: Mapping[str, "Portrait"] = field(default_factory=dict)
 

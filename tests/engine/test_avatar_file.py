@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from lipflap.engine import Animator, Avatar, InputError, avatar_file
-from lipflap.engine.rig.portrait import Layer
+from lipflap.engine.rig.portrait import PortraitLayer
 
 CASES = int(os.environ.get("FUZZ_CASES", 24))
 
@@ -118,8 +118,8 @@ def layered(tmp_path_factory):
     """A portrait with two layers and a named expression, and the members of its file."""
     flat = avatar_file.read_portrait(io.BytesIO(pack(members("drawing"))), "flat")
     face = np.dstack([flat.image[..., :3], flat.matte])
-    pin = Layer("../髪留め", "accessory", np.full((4, 6, 4), 255, np.uint8), (20, 9))
-    layers = (Layer.cropped("face", "face", face), pin)
+    pin = PortraitLayer("../髪留め", "accessory", np.full((4, 6, 4), 255, np.uint8), (20, 9))
+    layers = (PortraitLayer.cropped("face", "face", face), pin)
     angry = replace(flat, image=255 - flat.image, points=flat.points + 1, layers=layers[:1])
     portrait = replace(flat, layers=layers, named_expressions={"../怒り": angry})
     avatar_file.write_portrait(portrait, path := tmp_path_factory.mktemp("layered") / "a.avatar")
