@@ -74,7 +74,11 @@ def evaluate(
         from ..engine.weights import Weights
         from ..trainers.data.sources import audio_files
         from ..trainers.evaluation import baseline, metrics
-        from ..trainers.evaluation.characters import evaluate_characters, reenact_characters
+        from ..trainers.evaluation.characters import (
+            evaluate_characters,
+            reenact_characters,
+            score_expressions,
+        )
         from ..trainers.evaluation.pairs import load_model, score_pairs
         from ..trainers.evaluation.report import Report, format_metrics, videos_to_score
 
@@ -89,8 +93,9 @@ def evaluate(
     html_report = Report(report) if report and (clips or pairs) else None
     lpips_model = _try_load_lpips() if lpips and (pairs or generated) else None
     if characters:
-        detection_rows = evaluate_characters(characters, loaded_weights, cascade)
-        typer.echo(format_metrics(detection_rows + reenact_characters(characters, loaded_weights)))
+        rows = evaluate_characters(characters, loaded_weights, cascade)
+        rows += reenact_characters(characters, loaded_weights)
+        typer.echo(format_metrics(rows + score_expressions(characters, loaded_weights)))
     if pairs:
         fomm_models = [load_model(loaded_weights.folder)] if loaded_weights.fomm else []
         mesh_weights = Weights.load() if fomm_models else loaded_weights

@@ -1,7 +1,7 @@
 """The arguments that several commands share, and their loading and checks."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -60,6 +60,7 @@ def load_avatar(
     expressions: Sequence[Path] = (),
     weights: "Weights | None" = None,
     kind: Kind | None = None,
+    named_expressions: Mapping[str, Sequence[Path]] | None = None,
 ) -> "Avatar":
     """`Avatar.load`, with a pointer to the landmark editor if face detection fails or is unsure."""
     from ..engine import Avatar
@@ -69,7 +70,12 @@ def load_avatar(
     editor = f'run lipflap serve "{picture}", which opens an editor and saves an .avatar'
     try:
         avatar = Avatar.load(
-            picture, landmarks=points, expressions=expressions, weights=weights, kind=kind
+            picture,
+            landmarks=points,
+            expressions=expressions,
+            named_expressions=named_expressions,
+            weights=weights,
+            kind=kind,
         )
     except NoFaceError as error:
         if not str(error).startswith(f"{picture}: "):  # The error is about an expression image.

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ..engine.errors import InputError
-from ..engine.settings import Expression, Framing, Settings, check_seed
+from ..engine.settings import Framing, Settings, check_seed
 from .options import (
     BackendChoice,
     BackendOption,
@@ -74,7 +74,13 @@ def render(
     background: Annotated[
         str, typer.Option(help='The picture\'s own, transparent, or a colour such as "#00b140".')
     ] = "picture",
-    expression: Annotated[Expression, typer.Option(help="Worn throughout.")] = "neutral",
+    expression: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="Worn throughout: the .avatar's own, or smile, surprised, angry, sad or wink.",
+        ),
+    ] = "neutral",
     kind: KindOption = None,
     seed: SeedOption = None,
     head: HeadOption = 1.0,

@@ -1,7 +1,9 @@
 """`lipflap rig`: an image to an `.avatar` file."""
 
 import json
+import os
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -24,12 +26,21 @@ def rig(
         Path | None,
         typer.Option(help="Take the landmarks from this JSON file, as you placed them."),
     ] = None,
+    named_expressions: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--expression",
+            metavar="NAME=FILE",
+            help="The artist's picture of an expression, of the same size. May be repeated. A "
+            "repeated NAME gives that expression its shut eyes or its open mouth.",
+        ),
+    ] = None,
     expressions: Annotated[
         list[Path] | None,
         typer.Option(
             "--with",
             help="The same drawn character in the same pose, with its eyes shut or its mouth "
-            "open. May be repeated.",
+            "open, to show as drawn. May be repeated.",
         ),
     ] = None,
     kind: KindOption = None,
@@ -41,7 +52,8 @@ def rig(
 
     if output.suffix.lower() != ".avatar":
         raise InputError(f"{output}: an avatar's name must end in .avatar")
-    inputs = picture, from_landmarks, *(expressions or ())
+    named = _parse_named_expressions(named_expressions or [])
+    inputs = picture, from_landmarks, *(expressions or ()), *chain(*named.values())
     check_not_input(output, *inputs)
     if landmarks:
         check_not_input(landmarks, *inputs)
@@ -50,7 +62,9 @@ def rig(
     for path in filter(None, [output, landmarks]):
         check_writable(path)
     with gc_paused():
-        avatar = load_avatar(picture, from_landmarks, expressions or (), kind=kind)
+        avatar = load_avatar(
+            picture, from_landmarks, expressions or (), kind=kind, named_expressions=named
+        )
     text = json.dumps(as_json(Landmarks(avatar.kind, avatar.landmarks))) + "\n"
     # A landmark file may hold corrections, which no command could recreate.
     if landmarks and landmarks.is_file() and landmarks.read_bytes() not in (b"", text.encode()):
@@ -64,4 +78,16 @@ def rig(
             file.write(text.encode())
             file.flush()
         avatar.save(output)
-    typer.echo(f"Wrote {output}")
+    names = ", ".join(avatar.expression_names)
+    typer.echo(f"Wrote {output}, with the expressions {names}" if names else f"Wrote {output}")
+
+
+def _parse_named_expressions(options: list[str]) -> dict[str, list[Path]]:
+    named: dict[str, list[Path]] = {}
+    for option in options:
+        name, _, path = option.partition("=")
+        if not (name and path):
+            raise InputError(f"--expression takes NAME=FILE, such as sad=sad.png, not {option!r}")
+        # A shell leaves a tilde after "=" unexpanded.
+        named.setdefault(name, []).append(Path(os.path.expanduser(path)))  # noqa: PTH111
+    return named

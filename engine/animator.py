@@ -11,6 +11,7 @@ from .arrays import Pixels
 from .audio.pcm import AudioBlock, BlockCutter, Samples, validate_pcm
 from .avatar import Avatar, require_avatar
 from .backend_selection import Backend
+from .drivers.as_drawn import transfer
 from .drivers.landmarks import LandmarkDriver
 from .face.capture import CameraView, FaceCapture, validate_view
 from .face.landmarks import Landmarks, validate_landmarks
@@ -18,7 +19,7 @@ from .fomm import check_settings_supported, require_named_keypoints
 from .frame import Frame, assemble_frame
 from .motion import Motion
 from .pipeline import Pipeline
-from .settings import Settings, settings_from
+from .settings import Settings, fit_expression, settings_from
 from .weights import Weights
 
 _MAX_BATCH = 8  # frames; more would gain little, and large frames take much memory
@@ -57,7 +58,8 @@ class Animator:
         require_avatar(avatar)
         self._settings = settings = settings_from(settings, changes)
         self._pipeline = Pipeline(avatar, settings, seed=seed, weights=weights, backend=backend)
-        self._prepared, self._yuv = self._pipeline.prepare_view(avatar, settings.view, yuv), yuv
+        self._avatar, self._yuv, shown = avatar, yuv, avatar.showing(settings.expression)
+        self._prepared = self._pipeline.prepare_view(shown, settings.view, yuv)
         self._capture, self._landmark_driver = FaceCapture(), LandmarkDriver(avatar, settings.head)
         weakref.finalize(self, self._capture.close)
         self._cutter = BlockCutter()
@@ -66,7 +68,7 @@ class Animator:
 
     @property
     def avatar(self) -> Avatar:
-        return self._prepared.avatar
+        return self._avatar
 
     @property
     def settings(self) -> Settings:
@@ -79,15 +81,17 @@ class Animator:
 
     def change(self, avatar: Avatar | None = None, **changes: object) -> None:
         """Change the avatar or any settings, from the next frame that is rendered."""
-        previous = self.avatar
-        avatar = previous if avatar is None else avatar
+        avatar = self._avatar if avatar is None else avatar
         require_avatar(avatar)
+        changes = fit_expression(self._settings, changes, avatar.expression_names)
         settings = self._settings.changed(**changes)
         check_settings_supported(self._pipeline.weights, settings)
-        if not self._prepared.shows(avatar, settings.view):
-            self._prepared = self._pipeline.prepare_view(avatar, settings.view, self._yuv)
-        if avatar is not previous:
+        previous, shown = self._prepared.avatar, avatar.showing(settings.expression)
+        if not self._prepared.shows(shown, settings.view):
+            self._prepared = self._pipeline.prepare_view(shown, settings.view, self._yuv)
+        if shown is not previous:
             self._pipeline.blender.forget_landmarks()
+        self._avatar = avatar
         self._settings, self._landmark_driver = settings, LandmarkDriver(avatar, settings.head)
 
     def feed(self, pcm: Samples, sample_rate: int) -> Iterator[Frame]:
@@ -104,7 +108,7 @@ class Animator:
         """
         require_named_keypoints(self._pipeline.weights, "a face to follow")
         if isinstance(view, Landmarks):
-            driving = self._landmark_driver(validate_landmarks(view))
+            driving = self._drive_landmarks(view)
         else:
             driving = self._capture(validate_view(view))
         self._pipeline.blender.inputs.append(driving)
@@ -122,7 +126,7 @@ class Animator:
         motion = None
         if landmarks is not None:
             require_named_keypoints(self._pipeline.weights, "landmarks")
-            motion = self._landmark_driver(validate_landmarks(landmarks))
+            motion = self._drive_landmarks(landmarks)
         return self._pipeline.still(self._prepared, self._settings, motion)
 
     def drive(self, pcm: Samples, sample_rate: int) -> Iterator[PendingFrame]:
@@ -150,10 +154,17 @@ class Animator:
             for each, image in zip(batch, images, strict=True):
                 yield assemble_frame(image, [each.audio], each.frame_index, mute=self.settings.mute)
 
+    def _drive_landmarks(self, landmarks: Landmarks) -> Motion:
+        """The landmarks are the main picture's, whichever expression is shown."""
+        motion, shown = self._landmark_driver(validate_landmarks(landmarks)), self._prepared.avatar
+        return transfer(motion, self._avatar, shown) if shown.is_sibling else motion
+
     def _drive_queued(self) -> Iterator[PendingFrame]:
         while len(self._blocks) > 1:
             block, prepared = self._blocks.popleft(), self._prepared
             motion = self._pipeline.step([block], self._blocks[0], prepared.avatar, self._settings)
             motion = self._pipeline.keep_in_frame(motion, prepared)
             self._index += 1
-            yield PendingFrame(prepared.output_scene, motion, block, self._index - 1)
+            yield PendingFrame(
+                prepared.output_scenes[motion.sprite], motion, block, self._index - 1
+            )

@@ -1,8 +1,10 @@
 """The avatar: an image rigged for animation."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from os import PathLike
@@ -24,6 +26,7 @@ from .media.image_file import read_image
 from .media.spooling import FilePath
 from .motion import JacobianFit, Motion
 from .rig import analysis
+from .rig import expressions as further
 from .rig.analysis import RigOptions
 from .rig.drawn.parts import DrawnPart, drawn_parts
 from .rig.eyes import eye_openings
@@ -34,7 +37,8 @@ from .rig.neutral import neutral_keypoints
 from .rig.opening import Opening
 from .rig.portrait import Portrait
 from .rig.skinning import skin_mesh
-from .weights import Weights
+from .settings import NEUTRAL, validate_expression_name
+from .weights.folder import Weights, check_weights
 
 _MIN_MOUTH_WIDTH = 0.02  # eye distances
 
@@ -44,16 +48,32 @@ class Avatar:
 
     `source` is the `Motion` that reproduces the image, and `neutral` the rest pose, with lips shut
     and eyes open. `skin` holds the skinning weights of `mesh`.
+
+    Each further picture that is shown whole, an expression or a mouth sprite, is rigged on first
+    use as a *sibling*: an avatar that has the framing and the head space of its `main` one.
     """
 
-    def __init__(self, portrait: Portrait, name: str = "picture") -> None:
+    def __init__(
+        self, portrait: Portrait, name: str = "picture", *, main: "Avatar | None" = None
+    ) -> None:
         require_type("an Avatar's portrait", portrait, Portrait, "Avatar.load(path) reads a file")
-        self.portrait = portrait
+        self.portrait, self._name = portrait, name
+        self.is_sibling = main is not None
+        self._main = main and weakref.ref(main)  # A cycle would keep the images in memory longer.
+        self._siblings: dict[str, Avatar] = {}
+        for expression in portrait.named_expressions:
+            if expression == NEUTRAL or validate_expression_name(expression) != expression:
+                raise InputError(f"{name}: an expression cannot be named {expression!r}")
         with _validate_rig(portrait, name):
-            self._rig(portrait)
+            if main:
+                self.face = further.sibling_face(portrait, main.portrait, main.face)
+            else:
+                self.face = Face.of(portrait.points)
+            self.framed_face: Face = main.framed_face if main else self.face
+            self._rig(portrait, main)
 
-    def _rig(self, portrait: Portrait) -> None:
-        self.face = face = Face.of(portrait.points)
+    def _rig(self, portrait: Portrait, main: "Avatar | None") -> None:
+        face = self.face
         source = face.keypoints[:, :2].astype(np.float32)
         self.openings: tuple[Opening, ...] = ()  # a photo's mouth and eyes
         self.parts: tuple[DrawnPart, ...] = ()  # a drawing's mouth and eyes
@@ -64,7 +84,9 @@ class Avatar:
             self.mesh = photo_mesh(face)
         else:
             self.parts, neutral = drawn_parts(portrait, face)
-            self.mesh = drawn_mesh(face, [part.outline for part in self.parts])
+            # The parts' outlines shape the head's depth, which must not change with a shut eye.
+            shared = main.parts if main and main.face.head is face.head else ()
+            self.mesh = drawn_mesh(face, [part.outline for part in (*self.parts, *shared)])
         self.skin = skin_mesh(face, self.mesh, loose_hair=portrait.kind == "drawing")
         rest_pose, jacobians = np.zeros(6, np.float32), JacobianFit(neutral)
         self.source = Motion(rest_pose, source, jacobians(source))
@@ -77,27 +99,32 @@ class Avatar:
         *,
         landmarks: Landmarks | None = None,
         expressions: Sequence[FilePath] = (),
+        named_expressions: Mapping[str, FilePath | Sequence[FilePath]] | None = None,
         weights: Weights | None = None,
         kind: Kind | None = None,
     ) -> "Avatar":
         """Read an image or an `.avatar` file. Raises `InputError` if the file cannot be used.
 
         `landmarks` replace detection. `expressions` are more images of a drawn character in the
-        same pose, such as with its eyes shut or its mouth open. `weights` hold the landmark
-        detector. `kind` overrides the choice between the photo rig, which parts the image's own
-        lips, and the drawing rig, which redraws the mouth.
+        same pose, with its eyes shut or its mouth open. `named_expressions` give each of the
+        artist's expressions an image, or a list of one and then such further images of it.
+        `weights` hold the landmark detector. `kind` overrides the choice between the photo rig,
+        which parts the image's own lips, and the drawing rig, which redraws the mouth.
         """
         advice = "Avatar.from_bytes and Avatar.from_pixels take a picture in memory"
         require_type("the picture", path, str | PathLike, advice)
-        expression_paths = _validate_paths("expressions", expressions)
+        pictures = [(NEUTRAL, each) for each in _validate_paths("expressions", expressions)]
+        pictures += _validate_named_paths(named_expressions)
         options = RigOptions(landmarks, weights, kind)
         with _open(path) as file:
             portrait = _load_portrait(file, str(path), options)
-        for expression_path in expression_paths:
-            with _open(expression_path) as file:
-                image = read_image(file, str(expression_path))
-            portrait = analysis.with_expression(portrait, image, str(expression_path), weights)
-        return cls(portrait, str(path))
+        replaced = {expression for expression, _ in pictures}
+        portrait = further.without_expressions(portrait, replaced)
+        for expression, picture_path in pictures:
+            with _open(picture_path) as file:
+                image = read_image(file, str(picture_path))
+            portrait = further.with_picture(portrait, expression, image, str(picture_path), weights)
+        return cls(portrait, str(path)).rig_siblings(replaced)
 
     @classmethod
     def from_bytes(
@@ -127,16 +154,53 @@ class Avatar:
         kind: Kind | None = None,
     ) -> "Avatar":
         """As `load`, from a uint8 RGB or RGBA array."""
-        require_type("the pixels", picture, np.ndarray, "numpy.asarray converts a PIL image")
+        _validate_pixels(picture, name)
         options = RigOptions(landmarks, weights, kind)
-        if not is_rgb_or_rgba(picture):
-            found = f"{picture.dtype} {picture.shape}"
-            raise InputError(f"{name}: expected uint8 pixels (height, width, 3 or 4), not {found}")
         return cls(analysis.analyse(picture, name, options), name)
 
     def with_landmarks(self, landmarks: Landmarks, name: str = "picture") -> "Avatar":
         """The same image, rigged on other landmarks."""
-        return Avatar(analysis.with_landmarks(self.portrait, landmarks, name), name)
+        return Avatar(further.with_landmarks(self.portrait, landmarks, name), name)
+
+    def with_expression(
+        self, expression: str, picture: Pixels, *, weights: Weights | None = None
+    ) -> "Avatar":
+        """This avatar with a further picture, a uint8 RGB or RGBA array.
+
+        A new name adds an expression. "neutral" or a name that the avatar has takes a picture of
+        that face with its eyes shut or its mouth open.
+        """
+        expression = validate_expression_name(expression)
+        name = f"the picture of {expression!r}"
+        _validate_pixels(picture, name)
+        check_weights(weights)
+        portrait = further.with_picture(self.portrait, expression, picture, name, weights)
+        return Avatar(portrait, self._name).rig_siblings([expression])
+
+    @property
+    def expression_names(self) -> tuple[str, ...]:
+        """The artist's own expressions, in the order in which they were added."""
+        return tuple(self.portrait.named_expressions)
+
+    def showing(self, expression: str) -> "Avatar":
+        """The sibling for one of `expression_names`, or this avatar for any other name."""
+        if (portrait := self.portrait.named_expressions.get(expression)) is None:
+            return self
+        return self._siblings.get(expression) or self._siblings.setdefault(
+            expression, Avatar(portrait, f"{self._name}: {expression}", main=self)
+        )
+
+    @cached_property
+    def mouth_sprites(self) -> "tuple[Avatar, ...]":
+        """The siblings that stand in for this avatar as its mouth opens and shuts."""
+        sprites = further.mouth_sprites(self.portrait)
+        return tuple(Avatar(each, self._name, main=self) for each in sprites)
+
+    def rig_siblings(self, expressions: Iterable[str]) -> "Avatar":
+        """Rig these expressions and their sprites now, so that a bad picture fails early."""
+        for expression in expressions:
+            _ = self.showing(expression).mouth_sprites
+        return self
 
     def save(self, path: FilePath) -> None:
         require_type("the path", path, str | PathLike)
@@ -150,7 +214,15 @@ class Avatar:
     @cached_property
     def portrait_with_alpha(self) -> Portrait:
         """`portrait` with its exact alpha. Matting is slow, so the alpha is computed lazily."""
-        return with_alpha(self.portrait, self.face)
+        if self.portrait.has_alpha or not (main := self._main and self._main()):
+            portrait = with_alpha(self.portrait, self.face)
+        else:
+            portrait = further.with_sibling_alpha(self.portrait, main.portrait_with_alpha)
+        named = {
+            name: further.with_sibling_alpha(own, portrait)
+            for name, own in portrait.named_expressions.items()
+        }
+        return replace(portrait, named_expressions=named) if named else portrait
 
     @cached_property
     def cutout(self) -> Pixels:
@@ -216,6 +288,26 @@ def _open(path: FilePath) -> IO[bytes]:
         raise InputError(f"{path!r}: cannot be opened ({error})") from None
 
 
+def _validate_pixels(picture: Pixels, name: str) -> None:
+    require_type("the pixels", picture, np.ndarray, "numpy.asarray converts a PIL image")
+    if not is_rgb_or_rgba(picture):
+        found = f"{picture.dtype} {picture.shape}"
+        raise InputError(f"{name}: expected uint8 pixels (height, width, 3 or 4), not {found}")
+
+
+def _validate_named_paths(
+    named: Mapping[str, FilePath | Sequence[FilePath]] | None,
+) -> list[tuple[str, FilePath]]:
+    require_type("named_expressions", named, Mapping | None, 'for example {"angry": "angry.png"}')
+    pictures = []
+    for name, given in (named or {}).items():
+        if (name := validate_expression_name(name)) == NEUTRAL:
+            raise InputError(f"the main picture is the {NEUTRAL} expression; choose another name")
+        paths = [given] if isinstance(given, str | PathLike) else given
+        pictures += [(name, path) for path in _validate_paths(f"pictures of {name!r}", paths)]
+    return pictures
+
+
 def _validate_paths(name: str, paths: Iterable[FilePath]) -> list[FilePath]:
     if isinstance(paths, str | bytes) or not isinstance(paths, Iterable):
         raise InputError(f"{name} must be a list of paths; put a single one in a list too")
@@ -231,4 +323,4 @@ def _load_portrait(file: IO[bytes], name: str, options: RigOptions) -> Portrait:
     portrait, landmarks, kind = read_portrait(file, name), options.landmarks, options.kind
     if kind and (landmarks or kind != portrait.kind):
         landmarks = Landmarks(kind, landmarks.points if landmarks else portrait.original_landmarks)
-    return analysis.with_landmarks(portrait, landmarks, name) if landmarks else portrait
+    return further.with_landmarks(portrait, landmarks, name) if landmarks else portrait

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .avatar import Avatar
-from .settings import Settings
+from .settings import EXPRESSIONS, NEUTRAL, Settings
 
 _AVATAR = "avatar"  # a key beside the names of settings
 
@@ -87,4 +87,10 @@ class ChangeQueue:
 
 
 def _with_change(state: SessionState, change: Change) -> SessionState:
-    return SessionState(change.avatar or state.avatar, state.settings.changed(**change.fields))
+    avatar, settings = change.avatar or state.avatar, state.settings.changed(**change.fields)
+    if (
+        settings.expression not in EXPRESSIONS
+        and settings.expression not in avatar.expression_names
+    ):
+        settings = settings.changed(expression=NEUTRAL)  # The change to its avatar has failed.
+    return SessionState(avatar, settings)

@@ -28,7 +28,7 @@ class Framable(Protocol):
     @property
     def picture(self) -> Pixels: ...
     @property
-    def face(self) -> Face: ...
+    def framed_face(self) -> Face: ...
     @property
     def kind(self) -> Kind: ...
 
@@ -59,16 +59,19 @@ def _crop_box(
     if view.framing == "picture":
         return image_size / 2, image_size
     side, y_offset = _CROPS[view.framing, avatar.kind]
-    eye_distance = avatar.face.eye_distance
+    eye_distance = avatar.framed_face.eye_distance
     extent = np.full(2, min(round(side * eye_distance), *image_size))
     _, head_y_offset = _CROPS["head", avatar.kind]
     # In a small image, the shoulders are cropped first.
     y_offset = max(y_offset - (side - extent[0] / eye_distance) / 2, head_y_offset - 0.25)
     # A tight crop loses the forehead before the open mouth, and never the eyes.
-    half, lips = extent[0] / eye_distance / 2, avatar.face.keypoints[layout.OUTER_LIPS, 1].max()
+    half, lips = (
+        extent[0] / eye_distance / 2,
+        avatar.framed_face.keypoints[layout.OUTER_LIPS, 1].max(),
+    )
     y_offset = max(y_offset, min(lips + _BELOW_LIPS - half, half - _ABOVE_EYES))
     return np.clip(_point_below_eyes(avatar, y_offset), extent / 2, image_size - extent / 2), extent
 
 
 def _point_below_eyes(avatar: Framable, y_offset: float) -> Floats:
-    return avatar.face.head.to_image(np.array([[0, y_offset, 0.3]]))[0, :2]
+    return avatar.framed_face.head.to_image(np.array([[0, y_offset, 0.3]]))[0, :2]

@@ -34,6 +34,7 @@ class Motion:
     hair: Floats = field(default_factory=lambda: np.zeros(2, np.float32))
     # (n, 6): the offsets of FONT's unsupervised keypoints and their Jacobians from the source's
     fomm_offsets: Floats | None = None
+    sprite: int = 0  # whose keypoints these are: 0 for the avatar, or a `mouth_sprites` from 1
 
 
 def lip_rounding(keypoints: Floats, neutral: Floats) -> float:

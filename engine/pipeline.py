@@ -2,8 +2,8 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from .arrays import Pixels
 from .audio.pcm import Agc, AudioBlock, Downmix
 from .avatar import Avatar
 from .backend_selection import Backend, select_backend
+from .drivers.as_drawn import DrawnExpression, MouthSprites
 from .drivers.blending import MotionBlender
 from .drivers.expressions import ExpressionLayer
 from .drivers.lip_shaper import LipShaper
@@ -20,7 +21,15 @@ from .drivers.voice import VoiceDriver
 from .fomm import check_settings_supported, create_font_driver
 from .motion import Motion, ease_towards
 from .render.generator import for_encoder
-from .settings import Settings, ViewSettings, check_seed
+from .settings import (
+    EXPRESSIONS,
+    NEUTRAL,
+    Expression,
+    Settings,
+    ViewSettings,
+    check_seed,
+    require_expression,
+)
 from .weights.folder import Weights, check_weights
 
 _MAX_CATCH_UP = 8  # blocks; older audio no longer affects the lips, and would only add latency
@@ -32,8 +41,8 @@ class PreparedView:
 
     avatar: Avatar
     settings: ViewSettings
-    scene: Any
-    output_scene: Any  # `scene`, or its variant that gives YUV planes for a video encoder
+    scenes: Sequence[Any]  # indexed by `Motion.sprite`
+    output_scenes: Sequence[Any]  # `scenes`, or their variants that give YUV planes for an encoder
     limiter: TravelLimiter
 
     def shows(self, avatar: Avatar, settings: ViewSettings) -> bool:
@@ -43,7 +52,8 @@ class PreparedView:
 class Pipeline:
     """One stream's driver state. The motion depends on no view, so many views can render it.
 
-    Calls of `step` must not overlap. `prepare_view` is safe on any thread.
+    Calls of `step` must not overlap. `prepare_view` is safe on any thread. Both take the avatar
+    that is shown, which for an artist's expression is the sibling from `Avatar.showing`.
     """
 
     def __init__(
@@ -60,6 +70,7 @@ class Pipeline:
         check_weights(weights)
         seed = _default_seed(avatar) if seed is None else seed
         self.weights = weights = weights or Weights.load()
+        require_expression(settings.expression, avatar.expression_names)
         check_settings_supported(weights, settings)
         self.backend, _, self.generator = select_backend(weights, backend)
         self._avatar, self._mouth_gain = avatar, settings.mouth
@@ -69,7 +80,9 @@ class Pipeline:
         self._font_driver = create_font_driver(weights, avatar)
         self.blender = MotionBlender(avatar, settings, live_camera)
         self._lip_shaper = LipShaper(avatar)
-        self._expressions = ExpressionLayer(avatar, weights, settings.expression)
+        self._expressions = ExpressionLayer(avatar, weights, _built_in(avatar, settings))
+        self._drawn: DrawnExpression | None = None
+        self._sprites: MouthSprites | None = None
 
     def step(
         self, audio: Sequence[AudioBlock], lookahead: AudioBlock, avatar: Avatar, settings: Settings
@@ -92,17 +105,25 @@ class Pipeline:
         motion = self._lip_shaper.amplify(motion, self._mouth_gain)
         if not self.blender.bypasses_lip_shaper:
             motion = self._lip_shaper.step(motion)
-        return self._expressions.step(motion, settings.expression, head_gain)
+        posed = self._expressions.step(motion, _built_in(avatar, settings), head_gain)
+        if self._drawn:  # A built-in expression that is fading out moves only the head.
+            posed = self._drawn.step(replace(motion, pose=posed.pose))
+        self._sprites = self._sprites or MouthSprites(avatar)
+        return posed if self.blender.follows_landmarks else self._sprites.step(posed)
 
     def prepare_view(
         self, avatar: Avatar, settings: ViewSettings, yuv: YuvMatrix | None
     ) -> PreparedView:
         """Slow: a first cut-out takes seconds."""
-        scene = self.generator.prepare(avatar, settings)
+        scenes = self.build_scenes(avatar, settings)
         yuv = None if settings.background == "transparent" else yuv
-        output_scene = for_encoder(self.generator, scene, yuv)
-        self.generator.render([(output_scene, avatar.neutral)])  # A first render may compile.
-        return PreparedView(avatar, settings, scene, output_scene, TravelLimiter(avatar, settings))
+        outputs = [for_encoder(self.generator, scene, yuv) for scene in scenes]
+        self.generator.render([(outputs[0], avatar.neutral)])  # A first render may compile.
+        return PreparedView(avatar, settings, scenes, outputs, TravelLimiter(avatar, settings))
+
+    def build_scenes(self, avatar: Avatar, settings: ViewSettings) -> list[Any]:
+        """The scenes of the avatar and of its mouth sprites, which the generator caches."""
+        return [self.generator.prepare(each, settings) for each in (avatar, *avatar.mouth_sprites)]
 
     def keep_in_frame(self, motion: Motion, view: PreparedView) -> Motion:
         """Apply the view's `TravelLimiter`, except to target landmarks and FONT's keypoints."""
@@ -112,19 +133,27 @@ class Pipeline:
 
     def still(self, view: PreparedView, settings: Settings, motion: Motion | None = None) -> Pixels:
         """The RGB or RGBA image of a motion, or of the face at rest with its expression."""
+        avatar = view.avatar
         if motion is None:
-            expressions = ExpressionLayer(view.avatar, self.weights, settings.expression)
-            motion = expressions.apply(view.avatar.neutral)
-        return self.generator.render([(view.scene, motion)])[0]
+            expressions = ExpressionLayer(avatar, self.weights, _built_in(avatar, settings))
+            motion = expressions.apply(avatar.neutral)
+            motion = DrawnExpression(avatar).step(motion) if avatar.is_sibling else motion
+            motion = MouthSprites(avatar).step(motion)
+        return self.generator.render([(view.scenes[motion.sprite], motion)])[0]
 
     def _set_avatar(self, avatar: Avatar, settings: Settings) -> None:
-        self._avatar = avatar
+        same_character = avatar.framed_face is self._avatar.framed_face
+        self._avatar, self._sprites = avatar, None
         self._voice_driver.set_neutral(avatar.neutral)
         if self._font_driver:
             self._font_driver.set_avatar(avatar)
         self.blender.set_avatar(avatar)
-        self._lip_shaper = LipShaper(avatar)
-        self._expressions = ExpressionLayer(avatar, self.weights, settings.expression)
+        self._lip_shaper = LipShaper(avatar, self._lip_shaper if same_character else None)
+        self._drawn = DrawnExpression(avatar) if avatar.is_sibling else None
+        if same_character:
+            self._expressions.set_avatar(avatar)
+        else:
+            self._expressions = ExpressionLayer(avatar, self.weights, _built_in(avatar, settings))
 
     def _step_voice(self, block: AudioBlock, silent: bool) -> Motion:
         if silent:
@@ -135,6 +164,13 @@ class Pipeline:
         if self._font_driver:
             return self._font_driver.step(self._voice_driver.mfcc_window, motion)
         return motion
+
+
+def _built_in(avatar: Avatar, settings: Settings) -> Expression:
+    """The built-in expression to lay over the avatar. An artist's own of that name overrides it."""
+    name = settings.expression
+    is_built_in = name in EXPRESSIONS and not (avatar.is_sibling or name in avatar.expression_names)
+    return cast(Expression, name) if is_built_in else NEUTRAL
 
 
 def _default_seed(avatar: Avatar) -> int:

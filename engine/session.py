@@ -1,6 +1,7 @@
 """Audio in, frames out, in real time: one driver, whose motion any number of views render."""
 
 import asyncio
+import logging
 import math
 import threading
 from collections import deque
@@ -24,8 +25,9 @@ from .frame import Frame, assemble_frame
 from .motion import Motion
 from .pipeline import Pipeline, PreparedView
 from .playout import LIVE_BACKLOG, LIVE_BURST, LivePlayout, PacedPlayout, Tick, can_share_frame
+from .render.generator import MAX_SIBLING_PIXELS, scene_pixels
 from .scheduler import SCHEDULER, LatestItemThread, RenderInput
-from .settings import Settings, settings_from
+from .settings import NEUTRAL, Settings, fit_expression, settings_from
 from .weights import Weights
 
 # A view's own size, framing and background, from the session's settings and avatar.
@@ -34,6 +36,10 @@ ViewPolicy = Callable[[Settings, Avatar], Settings]
 Throttle = Callable[[float], Awaitable[None]]
 
 _NOT_ENTERED = "enter the session with `async with` first"
+_PREFETCH_DELAY = 0.5  # seconds without a change before the expressions are prepared
+_PREFETCH_SHARE = 0.5  # of a core
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +47,7 @@ class _DriverStep:
     """One step of the driver, which all views share."""
 
     tick: Tick
-    avatar: Avatar
+    avatar: Avatar  # as shown: a sibling, for an artist's expression
     settings: Settings
     motion: Future[Motion] = field(default_factory=Future)
 
@@ -103,6 +109,7 @@ class MultiViewSession:
         self._undriven_steps: deque[_DriverStep] = deque()  # whose motion has not been computed
         self._driver_lock = threading.Lock()
         self._camera: LatestItemThread[CameraView] | None = None
+        self._prefetch: asyncio.Task[None] | None = None
         self._closed = False
 
     async def __aenter__(self) -> Self:
@@ -120,6 +127,7 @@ class MultiViewSession:
         """Drop the audio that is waiting, and end the iteration."""
         self._closed = True
         self.interrupt()
+        self._restart_prefetch()
         if self._camera:
             self._camera.close()
             self._camera = None
@@ -189,6 +197,7 @@ class MultiViewSession:
         async with self._change_queue.lock:
             prepared = await self._prepare_view(policy, yuv, self._change_queue.prepared, prepared)
             self._views.append(view := View(policy, yuv, required, prepared))
+        self._restart_prefetch()
         return view
 
     def remove_view(self, view: View) -> None:
@@ -217,7 +226,7 @@ class MultiViewSession:
                 return view.pop_step()
             polled = self._playout.poll(asyncio.get_running_loop().time())
             if isinstance(polled, Tick):
-                step = _DriverStep(polled, self._change_queue.prepared.avatar, self.settings)
+                step = _DriverStep(polled, view.prepared.avatar, self.settings)
                 self._undriven_steps.append(step)
                 for each in self._views:
                     if each.started:
@@ -241,7 +250,8 @@ class MultiViewSession:
                     oldest.motion.set_result(motion)
                 except Exception as error:
                     oldest.motion.set_exception(error)
-        return prepared.output_scene, pipeline.keep_in_frame(step.motion.result(), prepared)
+        motion = step.motion.result()
+        return prepared.output_scenes[motion.sprite], pipeline.keep_in_frame(motion, prepared)
 
     # Avatar and settings
 
@@ -267,6 +277,7 @@ class MultiViewSession:
         self._require_open()
         if avatar is not None:
             require_avatar(avatar)
+        changes = fit_expression(self.settings, changes, (avatar or self.avatar).expression_names)
         if self._pipeline:
             check_settings_supported(self._pipeline.weights, self.settings.changed(**changes))
         await self._change_queue.apply(Change(avatar, changes))
@@ -297,6 +308,7 @@ class MultiViewSession:
             if result.avatar is not view.prepared.avatar:
                 view.steps.clear()  # The queued motions are the previous avatar's.
             view.prepared = result
+        self._restart_prefetch()
 
     async def _prepare_view(
         self,
@@ -306,10 +318,42 @@ class MultiViewSession:
         current: PreparedView | None = None,
     ) -> PreparedView:
         settings = policy(state.settings, state.avatar).view
-        if current and current.shows(state.avatar, settings):
+        shown, expression = state.avatar, state.settings.expression
+        if expression in shown.expression_names:  # A sibling's first use rigs it.
+            shown = await asyncio.to_thread(shown.showing, expression)
+        if current and current.shows(shown, settings):
             return current
         prepare = self._require_pipeline().prepare_view
-        return await asyncio.to_thread(prepare, state.avatar, settings, yuv)
+        return await asyncio.to_thread(prepare, shown, settings, yuv)
+
+    def _restart_prefetch(self) -> None:
+        if self._prefetch:
+            self._prefetch.cancel()
+        is_needed = self.avatar.expression_names and not self._closed
+        self._prefetch = asyncio.create_task(self._prefetch_expressions()) if is_needed else None
+
+    async def _prefetch_expressions(self) -> None:
+        """Fill the generator's cache with the artist's expressions, so that a hotkey is instant.
+
+        Those past the cache's budget are prepared when they are asked for, while frames go on.
+        """
+        await asyncio.sleep(_PREFETCH_DELAY)
+        avatar, pipeline = self._change_queue.prepared.avatar, self._require_pipeline()
+        views = {view.prepared.settings for view in self._views}
+        clock = asyncio.get_running_loop().time
+        pixels, budget = sum(scene_pixels(avatar, view) for view in views), MAX_SIBLING_PIXELS
+        for name in (NEUTRAL, *avatar.expression_names):
+            start = clock()
+            try:
+                shown = await asyncio.to_thread(lambda n=name: avatar.rig_siblings([n]).showing(n))
+                budget -= pixels * (shown.is_sibling + len(shown.mouth_sprites))
+                if budget < 0:
+                    return
+                for view in views:
+                    await asyncio.to_thread(pipeline.build_scenes, shown, view)
+            except Exception:  # The error recurs, and is reported, if the expression is asked for.
+                _log.debug("the expression %r cannot be prepared", name, exc_info=True)
+            await asyncio.sleep((clock() - start) * (1 / _PREFETCH_SHARE - 1))
 
     def _face_inputs(self) -> deque[BlenderInput]:
         pipeline = self._require_pipeline()

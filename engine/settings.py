@@ -1,7 +1,8 @@
 """The settings that can change while an avatar runs: the view, and how the avatar moves."""
 
 import re
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Literal, Self, get_args
@@ -11,7 +12,9 @@ from .errors import InputError, require_choice, require_number, require_type
 Framing = Literal["head", "bust", "picture"]
 LipSource = Literal["voice", "camera"]
 Expression = Literal["neutral", "smile", "surprised", "angry", "sad", "wink"]
-EXPRESSIONS: tuple[Expression, ...] = get_args(Expression)
+EXPRESSIONS: tuple[Expression, ...] = get_args(Expression)  # those built in
+NEUTRAL: Expression = "neutral"
+MAX_EXPRESSION_NAME = 64  # characters
 MIN_SIZE, MAX_SIZE = 16, 2048
 
 
@@ -58,7 +61,7 @@ class Settings(ViewSettings):
     blinks: float = 1.0  # scales how often the eyes blink by themselves
     mute: bool = False  # the lips stay shut, and the frames' audio is silence
     lips: LipSource = "voice"
-    expression: Expression = "neutral"
+    expression: str = NEUTRAL  # one of the avatar's own, or of `EXPRESSIONS`
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,7 +70,7 @@ class Settings(ViewSettings):
         require_number("the rate of blinks", self.blinks, 0, 4)
         require_choice("mute", self.mute, (True, False))
         require_choice("lips", self.lips, get_args(LipSource))
-        require_choice("the expression", self.expression, EXPRESSIONS)
+        object.__setattr__(self, "expression", validate_expression_name(self.expression))
 
     def changed(self, /, **changes: object) -> Self:
         """A copy with these values. Raises `InputError` for any bad name or value."""
@@ -85,6 +88,48 @@ def settings_from(settings: Settings | None, changes: Mapping[str, object]) -> S
     """`settings`, or the defaults, overridden by the keywords in `changes`."""
     require_type("settings", settings, Settings | None, "Settings(**fields) converts a dict")
     return (settings or Settings()).changed(**changes)
+
+
+def validate_expression_name(name: object) -> str:
+    """The name in Unicode's NFC, as macOS gives file names decomposed. Raises `InputError`."""
+    require_type("the expression", name, str)
+    text = unicodedata.normalize("NFC", str(name)[: 4 * MAX_EXPRESSION_NAME])
+    is_one_line = not any(unicodedata.category(each) in ("Cc", "Cs", "Zl", "Zp") for each in text)
+    # A URL cannot hold "." or ".." as a segment of its path.
+    if not (is_one_line and text.strip(".") and text == text.strip()) or text[MAX_EXPRESSION_NAME:]:
+        raise InputError(
+            f"an expression's name must be 1 to {MAX_EXPRESSION_NAME} characters on one line, not "
+            f"only dots, with no space at either end, not {name!r:.40}"
+        )
+    return text
+
+
+def _has_expression(name: str, own: Collection[str]) -> bool:
+    """Whether an avatar whose `own` expressions have these names can show this one."""
+    return name in own or name in EXPRESSIONS
+
+
+def require_expression(name: str, own: Collection[str]) -> None:
+    if not _has_expression(name, own):
+        built_in = ", ".join(repr(each) for each in EXPRESSIONS if each not in own)
+        listed = ", ".join(map(repr, own)) or "none"
+        raise InputError(
+            f"there is no expression {name!r}. This avatar's own: {listed}. Built in: {built_in}"
+        )
+
+
+def fit_expression(
+    settings: Settings, changes: Mapping[str, object], own: Collection[str]
+) -> dict[str, object]:
+    """`changes`, for an avatar with these `own` expressions.
+
+    Asking for an expression that it lacks raises `InputError`. One that is left over in `settings`
+    from another avatar changes to neutral.
+    """
+    name = settings.changed(**changes).expression
+    if "expression" in changes:
+        require_expression(name, own)
+    return dict(changes) if _has_expression(name, own) else {**changes, "expression": NEUTRAL}
 
 
 def check_seed(seed: int | None) -> None:

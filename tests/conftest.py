@@ -1,5 +1,8 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 
 @pytest.fixture(scope="session")
@@ -47,6 +50,39 @@ def character():
 
     picture, points = characters.paths(characters.NAMES[0])
     return Avatar.load(picture, landmarks=read_landmarks(points))
+
+
+@pytest.fixture(scope="session")
+def sprites(tmp_path_factory):
+    """The paths of an artist's pictures of one character, by the names of their faces."""
+    from lipflap.trainers.characters.cast import BUILT_IN
+    from lipflap.trainers.synthetic.drawer import draw_character
+
+    folder, (design, calm) = tmp_path_factory.mktemp("sprites"), BUILT_IN["mio"][:2]
+    faces = {
+        "normal": {},
+        "open": {"mouth_open": 0.18, "mouth_round": 0.3},
+        "blink": {"eyes_open": (0.0, 0.0)},
+        "angry": {"frown": 1.0},
+        "laugh": {"eyes_open": (0.0, 0.0), "mouth_open": 0.2},
+    }
+    to_image = np.array([[100.0, 0, 180], [0, 100, 190]])
+    for name, changes in faces.items():
+        pixels, points = draw_character(design, replace(calm, **changes), (360, 380), to_image)
+        image = Image.fromarray(pixels)
+        for x, y in points[[47, 48]] + (0, 34) if name == "angry" else ():  # blush
+            ImageDraw.Draw(image).ellipse((x - 14, y - 6, x + 14, y + 6), (240, 90, 110, 255))
+        image.save(folder / f"{name}.png")
+    return {name: folder / f"{name}.png" for name in faces}
+
+
+@pytest.fixture(scope="session")
+def expressive(sprites):
+    """An avatar with the artist's expressions "angry", which is also built in, and "大 笑い"."""
+    from lipflap.engine import Avatar
+
+    named = {"angry": sprites["angry"], "大 笑い": sprites["laugh"]}
+    return Avatar.load(sprites["normal"], named_expressions=named)
 
 
 @pytest.fixture(scope="session")

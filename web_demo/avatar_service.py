@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,16 +14,26 @@ from ..engine.backend_selection import Backend, generator_for
 from ..engine.drivers.lip_shaper import LipShaper
 from ..engine.drivers.preview import preview_motions
 from ..engine.face.landmark_file import read_landmarks, require_single
+from ..engine.framing import frame_transform
+from ..engine.media.affine import resample
 from ..engine.outputs.image import encode_image
 from ..engine.session import MultiViewSession, Throttle
 from ..engine.settings import ViewSettings, check_seed
 from ..engine.weights import Weights
 from .protocol import Json
-from .rigging import matte_in_subprocess, rig_in_subprocess, rig_upload
+from .rigging import (
+    UploadedPicture,
+    add_pictures,
+    add_pictures_in_subprocess,
+    matte_in_subprocess,
+    rig_in_subprocess,
+    rig_upload,
+)
 
 EDIT_PREVIEW_SIZE = 320
 _SIZES = (256, 512, 1024)  # the studio's choices of frame size
 _PREVIEW_SETTINGS = Settings(512)
+_THUMBNAIL_VIEW = ViewSettings(96, zoom=1.7)
 _MAX_RECENT = 4  # saved avatars that stay in memory while no call uses them
 
 
@@ -50,6 +61,7 @@ class AvatarEntry:
             "faces": self.avatar.faces,
             "found": self.face_found,
             "unsure": self.unsure,
+            "expressions": list(self.avatar.expression_names),
         }
 
 
@@ -154,6 +166,14 @@ class AvatarService:
         avatar, face_found = rig(data, name, self.weights.folder)
         return replace(self.create_entry(avatar, name, avatar_id), face_found=face_found)
 
+    def add_pictures(
+        self, avatar: Avatar, pictures: Sequence[UploadedPicture], name: str, avatar_id: str
+    ) -> tuple[AvatarEntry, list[str]]:
+        """A new avatar with these further pictures, and the names of any that it has no use for."""
+        add = add_pictures_in_subprocess if self._isolate_rigging else add_pictures
+        portrait, unused = add(avatar.portrait, pictures, self.weights.folder)
+        return self.create_entry(Avatar(portrait, name), name, avatar_id), unused
+
     def add_matte(self, avatar: Avatar) -> Avatar:
         """With `isolate_rigging`, add the alpha matte in a subprocess. Otherwise saving adds it."""
         return matte_in_subprocess(avatar) if self._isolate_rigging else avatar
@@ -172,6 +192,12 @@ class AvatarService:
         return encode_image(
             np.vstack(generator.render([(scene, each) for each in motions])), "JPEG"
         )
+
+
+def expression_thumbnail(avatar: Avatar, expression: str) -> bytes:
+    """A small PNG of the face in one of the artist's pictures. Nothing is rigged or rendered."""
+    image = avatar.portrait.named_expressions[expression].image
+    return encode_image(resample(image, *frame_transform(avatar, _THUMBNAIL_VIEW)), "PNG")
 
 
 def load_built_in(name: str) -> Avatar:

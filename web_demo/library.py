@@ -65,7 +65,7 @@ class AvatarLibrary:
             state = {"saved": False, "draft": not entry.built_in}
             return {"id": avatar_id, **state, **entry.metadata}
         metadata = read_record(self._path(avatar_id)).get("about", dict, {})
-        return {"id": avatar_id, "saved": True, "draft": False, **metadata}
+        return {"id": avatar_id, "saved": True, "draft": False, "expressions": [], **metadata}
 
     def list_saved(self) -> list[Json]:
         """Describe the saved avatars, the oldest first."""

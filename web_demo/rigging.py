@@ -6,21 +6,28 @@ A subprocess keeps mediapipe's memory out of the server, and its work off the se
 import io
 import multiprocessing
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
-from typing import TypeVar, TypeVarTuple
+from typing import NamedTuple, TypeVar, TypeVarTuple
 
 from ..engine import Avatar, InputError, NoFaceError
 from ..engine.face.landmarks import fit_template
 from ..engine.media.image_file import read_image
+from ..engine.rig.expressions import with_picture, without_expressions
 from ..engine.rig.portrait import Portrait
 from ..engine.weights import Weights
 from .tasks import exit_with_parent
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
+
+
+class UploadedPicture(NamedTuple):
+    expression: str
+    name: str  # of the file
+    data: bytes
 
 
 def rig_upload(data: bytes, name: str, weights_folder: Path) -> tuple[Avatar, bool]:
@@ -46,6 +53,26 @@ def matte_in_subprocess(avatar: Avatar) -> Avatar:
     if avatar.portrait.has_alpha:
         return avatar
     return Avatar(_run_in_subprocess("the picture", _matte_portrait, avatar.portrait))
+
+
+def add_pictures(
+    portrait: Portrait, pictures: Sequence[UploadedPicture], weights_folder: Path
+) -> tuple[Portrait, list[str]]:
+    """The portrait with these further pictures and its alpha, and the names of any left unused."""
+    weights, unused = Weights.load(weights_folder), []
+    expressions = {picture.expression for picture in pictures}
+    portrait = without_expressions(portrait, expressions)
+    for expression, name, data in pictures:
+        image, before = read_image(io.BytesIO(data), name), portrait
+        portrait = with_picture(before, expression, image, name, weights)
+        unused += [name] if portrait is before else []
+    return Avatar(portrait).rig_siblings(expressions).portrait_with_alpha, unused
+
+
+def add_pictures_in_subprocess(
+    portrait: Portrait, pictures: Sequence[UploadedPicture], weights_folder: Path
+) -> tuple[Portrait, list[str]]:
+    return _run_in_subprocess(pictures[0].name, add_pictures, portrait, pictures, weights_folder)
 
 
 def _run_in_subprocess(

@@ -51,6 +51,7 @@ class Call:
             raise ValueError(f"a call's sample_rate must be a multiple of {FPS}, not {sample_rate}")
         self.sample_rate = int(sample_rate)
         self.width = self.height = 0  # of the newest image
+        self.expressions: tuple[str, ...] = ()  # the names of the avatar's own, once entered
         self._endpoint, self._avatar_argument = Endpoint(url, token), avatar
         self._avatar: str | AvatarFile | None = None
         self.alpha, self._settings = alpha, settings
@@ -181,6 +182,7 @@ class Call:
             http, self._endpoint, self._avatar, start, self.sample_rate
         )
         self._connection, self._pending_interrupts = connection, 0
+        self.expressions = tuple(connection.started.get("expressions", ()))
         _send_speech(connection, self._synchronizer.connect())
         return connection
 

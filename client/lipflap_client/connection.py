@@ -91,6 +91,7 @@ class Connection:
 
     def __init__(self, socket: aiohttp.ClientWebSocketResponse, rate: int) -> None:
         self._socket, self._rate = socket, rate
+        self.started: Json = {}  # the server's first message
         self._outbox: deque[str | bytearray] = deque()  # JSON, or PCM
         self._has_messages = asyncio.Event()
         self._writer = asyncio.create_task(self._write())
@@ -120,8 +121,8 @@ class Connection:
                 connection.send(
                     {"type": "start", "version": 1, "sound": False, **start, **selection}
                 )
-                while (await connection.receive(None))[0]["type"] != "started":
-                    pass
+                while connection.started.get("type") != "started":
+                    connection.started, _ = await connection.receive(None)
                 return connection
         except BaseException as error:
             if connection:

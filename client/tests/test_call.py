@@ -1,6 +1,8 @@
 import asyncio
+import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import aiohttp
@@ -160,6 +162,23 @@ async def test_settings_change_in_the_call_and_outlast_its_connection(proxy, mou
         await read_frames(call, lambda _: call.connected)
         image = (await read_frames(call, count_is(5)))[-1].image
     assert image.shape == (64, 64, 3) and image[0, 0] == pytest.approx([0, 0, 255], abs=10)
+
+
+async def test_an_avatars_own_expressions_are_listed_and_can_be_chosen(url, tmp_path):
+    image = Image.open(CHARACTERS / "ren.png").reduce(4)
+    image.save(tmp_path / "plain.png")
+    image.paste((0, 255, 0, 255), (100, 30, 150, 50))
+    image.save(tmp_path / "leaf.png")
+    rig = "rig", "plain.png", "-o", "me.avatar", "--expression", "木の葉=leaf.png"
+    subprocess.run([os.environ.get("LIPFLAP", "lipflap"), *rig], cwd=tmp_path, check=True)
+    async with Call(url, avatar=tmp_path / "me.avatar", size=128, framing="picture") as call:
+        assert call.expressions == ("木の葉",)
+        with pytest.raises(CallError, match="own: '木の葉'"):
+            await call.change(expression="smug")
+        await call.change(expression="木の葉")
+        await read_frames(
+            call, lambda frames: (abs(frames[-1].image - [0, 255, 0]).max(-1) < 40).any()
+        )
 
 
 async def test_a_picture_is_uploaded_and_keeps_its_alpha(url):

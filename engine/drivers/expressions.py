@@ -1,4 +1,4 @@
-"""Facial expressions as an additive layer: the face still speaks, blinks and turns under them."""
+"""The built-in expressions, an additive layer under which the face speaks, blinks and turns."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -139,15 +139,20 @@ class ExpressionLayer:
     """Cross-fades expressions: the chosen one's weight eases to 1, and the others' to 0."""
 
     def __init__(self, avatar: "Avatar", weights: Weights, expression: Expression) -> None:
-        self._neutral, self._basis = avatar.neutral, weights.basis
-        self._kind: Kind = avatar.kind
+        self._basis = weights.basis
         # Each visible expression's position in its fade, in frames.
         self._progress: dict[Expression, int] = (
             {} if expression == "neutral" else {expression: _FADE_FRAMES}
         )
+        self._quiet_frames = _PAUSE_RAMP[1]
+        self.set_avatar(avatar)
+
+    def set_avatar(self, avatar: "Avatar") -> None:
+        """Switch to this face. The fades carry over."""
+        self._neutral = avatar.neutral
+        self._kind: Kind = avatar.kind
         self._offsets: dict[Expression, tuple[Floats, Floats]] = {}
         self._jacobians = JacobianFit(avatar.neutral.keypoints)
-        self._quiet_frames = _PAUSE_RAMP[1]
 
     def step(self, motion: Motion, expression: Expression, head: float) -> Motion:
         """Advance the fades by a frame, and apply them. `head` scales the change of pose."""

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ..avatar import Avatar
 
 _OUTER_TOP, _OUTER_BOTTOM = upper(layout.OUTER_LIPS), lower(layout.OUTER_LIPS)
-_SPEECH_KEYPOINTS = np.concatenate([layout.LIPS, layout.CONTOUR, layout.NOSE, layout.CHEEKS])
+SPEECH_KEYPOINTS = np.concatenate([layout.LIPS, layout.CONTOUR, layout.NOSE, layout.CHEEKS])
 _MIDDLE = len(UPPER_LIP) // 2
 _ANGLES = np.linspace(0, np.pi, len(UPPER_LIP), dtype=np.float32)
 # Along a lip, from corner to corner: a half sine, and x from -1 to 1.
@@ -37,18 +37,20 @@ _TRIMMED_LIP = 0.018  # eye distances: the lip lost where the rig cuts parted li
 class LipShaper:
     """Reshapes one avatar's lips in each frame. A drawing also gets its hair's motion here."""
 
-    def __init__(self, avatar: "Avatar") -> None:
+    def __init__(self, avatar: "Avatar", previous: "LipShaper | None" = None) -> None:
+        """`previous` is the shaper of another picture of the character, whose hair swings on."""
         self._neutral, self._is_drawing = avatar.neutral.keypoints, avatar.kind == "drawing"
         self._thickening = _thickening(self._neutral, avatar.source.keypoints)
-        self._hair, self._open_envelope, self._speech_envelope = HairSpring(), 0.0, 0.0
+        self._hair: HairSpring = previous._hair if previous else HairSpring()
+        self._open_envelope, self._speech_envelope = 0.0, 0.0
 
     def amplify(self, motion: Motion, scale: float) -> Motion:
         """`motion` with its lips, cheeks and jaw this many times as far from rest."""
         if scale == 1:
             return motion
         keypoints, jacobians = motion.keypoints.copy(), motion.jacobians.copy()
-        keypoints[_SPEECH_KEYPOINTS] += (scale - 1) * (keypoints - self._neutral)[_SPEECH_KEYPOINTS]
-        jacobians[_SPEECH_KEYPOINTS] += (scale - 1) * (jacobians[_SPEECH_KEYPOINTS] - np.eye(2))
+        keypoints[SPEECH_KEYPOINTS] += (scale - 1) * (keypoints - self._neutral)[SPEECH_KEYPOINTS]
+        jacobians[SPEECH_KEYPOINTS] += (scale - 1) * (jacobians[SPEECH_KEYPOINTS] - np.eye(2))
         return replace(motion, keypoints=keypoints, jacobians=jacobians)
 
     def step(self, motion: Motion) -> Motion:

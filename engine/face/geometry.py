@@ -23,25 +23,28 @@ class Face:
     keypoints: Floats  # (KEYPOINTS, 3), head space
 
     @classmethod
-    def of(cls, points: Floats) -> "Face":
-        """From a photo's mesh (478, 3) or a drawing's landmarks (60, 2)."""
+    def of(cls, points: Floats, head: HeadTransform | None = None) -> "Face":
+        """From a photo's mesh (478, 3) or a drawing's landmarks (60, 2).
+
+        `head` replaces the head space that the points would give.
+        """
         return (
-            cls._from_mesh(points)
+            cls._from_mesh(points, head)
             if len(points) == layout.MESH_POINTS
-            else cls._from_landmarks(points)
+            else cls._from_landmarks(points, head)
         )
 
     @classmethod
-    def _from_landmarks(cls, landmarks: Floats) -> "Face":
+    def _from_landmarks(cls, landmarks: Floats, head: HeadTransform | None) -> "Face":
         """A drawing has no measurable depth, so its face is planar and frontal."""
         keypoints_2d = landmarks_to_keypoints(landmarks)
-        corners = keypoints_2d[layout.EYE_CORNERS.ravel()]
-        across = corners[-1] - corners[0]
-        eye_distance = np.linalg.norm(across)
-        axes = rotation(0, 0, np.arctan2(across[1], across[0]))
-        head = HeadTransform(axes, np.append(corners.mean(axis=0), 0), np.asarray(eye_distance))
+        if head is None:
+            corners = keypoints_2d[layout.EYE_CORNERS.ravel()]
+            across = corners[-1] - corners[0]
+            axes, origin = rotation(0, 0, np.arctan2(across[1], across[0])), corners.mean(axis=0)
+            head = HeadTransform(axes, np.append(origin, 0), np.asarray(np.linalg.norm(across)))
         surface = np.column_stack(
-            [keypoints_2d, np.full(len(keypoints_2d), DRAWN_DEPTH * eye_distance)]
+            [keypoints_2d, np.full(len(keypoints_2d), DRAWN_DEPTH * head.eye_distance)]
         )
         keypoints = head.to_head(surface)
         left, right = keypoints[layout.CONTOUR[[0, -1]]]
@@ -54,8 +57,8 @@ class Face:
         return cls(surface, oval, head, np.concatenate([keypoints, _SHOULDERS]))
 
     @classmethod
-    def _from_mesh(cls, mesh: Floats) -> "Face":
-        head = HeadTransform.of(mesh)
+    def _from_mesh(cls, mesh: Floats, head: HeadTransform | None) -> "Face":
+        head = head or HeadTransform.of(mesh)
         tracked = mesh[layout.MESH_OF_KEYPOINT]
         keypoints = head.to_head(tracked)
         # Opposite points of lips and lids share one depth, so that they meet in any pose.

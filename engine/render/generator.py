@@ -2,11 +2,14 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import count
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
 from ...kernels.inputs import YuvMatrix
 from ..arrays import Pixels
+from ..framing import frame_transform
 from ..motion import Motion
 from ..settings import ViewSettings
 
@@ -16,6 +19,9 @@ if TYPE_CHECKING:
 SceneT = TypeVar("SceneT")
 
 _MAX_SCENES = 3  # cached for each avatar
+# The `scene_pixels` cached for all siblings together. A scene takes 10 to 40 bytes a pixel.
+MAX_SIBLING_PIXELS = 12_000_000
+_MIN_SCENE_PIXELS = 256**2  # stands for a scene's fixed cost
 
 
 class Generator(Protocol[SceneT]):
@@ -42,18 +48,51 @@ def for_encoder(generator: Generator[SceneT], scene: SceneT, matrix: YuvMatrix |
     return convert(scene, matrix) if convert and matrix else scene
 
 
+def scene_pixels(avatar: "Avatar", view: ViewSettings) -> int:
+    """A measure of a scene's memory."""
+    _, width, height = frame_transform(avatar, view)
+    return max(width * height, _MIN_SCENE_PIXELS)
+
+
 class SceneCache(Generic[SceneT]):
-    """An LRU cache for each avatar. Avatars are weak keys, so a scene must not refer to its own."""
+    """An LRU cache for each avatar. Avatars are weak keys, so a scene must not refer to its own.
+
+    An avatar may have dozens of siblings, so all siblings also share one budget.
+    """
 
     def __init__(self, build: Callable[["Avatar", ViewSettings], SceneT]) -> None:
-        self._build = build
-        self._avatars: WeakKeyDictionary[Avatar, tuple[threading.Lock, dict[ViewSettings, SceneT]]]
-        self._avatars = WeakKeyDictionary()
+        self._build, self._clock = build, count()
+        self._build_locks = WeakKeyDictionary["Avatar", threading.Lock]()
+        self._lock = threading.Lock()  # guards `_entries`, and is never held during a build
+        self._entries = WeakKeyDictionary["Avatar", dict[ViewSettings, _CacheEntry[SceneT]]]()
 
     def get(self, avatar: "Avatar", view: ViewSettings) -> SceneT:
-        lock, scenes = self._avatars.setdefault(avatar, (threading.Lock(), {}))
-        with lock:  # Each avatar has its own lock, so a slow build blocks no other avatar.
-            scene = scenes[view] = scenes.pop(view, None) or self._build(avatar, view)
-            if len(scenes) > _MAX_SCENES:
-                del scenes[next(iter(scenes))]
+        # Each avatar has its own lock, so a slow build blocks no other avatar.
+        with self._build_locks.setdefault(avatar, threading.Lock()):
+            with self._lock:
+                entries = self._entries.setdefault(avatar, {})
+                entry = entries.pop(view, None)
+            scene = entry.scene if entry else self._build(avatar, view)
+            pixels = scene_pixels(avatar, view) if avatar.is_sibling else 0
+            with self._lock:
+                entries[view] = _CacheEntry(scene, pixels, next(self._clock))
+                if len(entries) > _MAX_SCENES:
+                    del entries[next(iter(entries))]
+                if pixels:
+                    self._evict_siblings()
             return scene
+
+    def _evict_siblings(self) -> None:
+        cached = [(entries, view) for entries in self._entries.values() for view in entries]
+        budget = MAX_SIBLING_PIXELS
+        for entries, view in sorted(cached, key=lambda each: -each[0][each[1]].last_use):
+            budget -= (pixels := entries[view].sibling_pixels)
+            if pixels and budget < 0:
+                del entries[view]
+
+
+@dataclass(frozen=True)
+class _CacheEntry(Generic[SceneT]):
+    scene: SceneT
+    sibling_pixels: int  # 0 for a main avatar's scene
+    last_use: int

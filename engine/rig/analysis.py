@@ -20,10 +20,9 @@ from ..weights.folder import Weights, check_weights
 from .inpaint import inpaint_smooth
 from .lips import refine_lips
 from .matting import motion_matte
-from .portrait import MAX_EXPRESSIONS, MAX_SIDE, ExpressionImage, Portrait, lies_within
+from .portrait import MAX_SIDE, ExpressionImage, Portrait, lies_within
 
 MIN_FACE_WIDTH = 48  # pixels
-_MAX_POSE_SHIFT = 0.07  # eye distances: the jaw's mean shift between a character's images
 _FILE_PRECISION = 0.01  # pixels: landmark files hold two decimals
 _DECODE_SIDE = 4000  # pixels: the least that decoding reduces to, half a 48-megapixel photo's side
 _TARGET_SIDE = 2048  # pixels: a longer image is downscaled to this side,
@@ -117,27 +116,28 @@ def with_landmarks(portrait: Portrait, landmarks: Landmarks, name: str) -> Portr
     return Portrait(image, matte, points, portrait.faces, portrait.scale, False, expressions, turns)
 
 
-def with_expression(
-    portrait: Portrait, image: Pixels, name: str, weights: Weights | None
-) -> Portrait:
-    """`portrait` with a further image of its drawn character."""
-    if portrait.kind != "drawing":
-        raise InputError(
-            f"{name}: only a drawn character takes more pictures; the first is rigged as a photo, "
-            "so set its kind to drawing"
-        )
-    if len(portrait.expressions) >= MAX_EXPRESSIONS:
-        raise InputError(f"{name}: a character takes {MAX_EXPRESSIONS} more pictures at most")
+def conform_image(portrait: Portrait, image: Pixels, name: str) -> Pixels:
+    """A further picture of the character, turned and scaled as the portrait's own was."""
     image, (height, width) = rotate_quarters(image, portrait.turns), portrait.image.shape[:2]
     size_tolerance = 0 if portrait.scale == 1 else 1.5
     if abs(np.multiply(image.shape[:2], portrait.scale) - [height, width]).max() > size_tolerance:
-        raise InputError(f"{name}: must have the size of the character's first picture")
-    image = _inpaint_transparent(_resize(image, width, height))
-    points = detect(image, name, weights, "drawing").points
-    jaw_shift = (points - portrait.points)[layout.LANDMARK_CONTOUR].mean(axis=0)
-    if np.linalg.norm(jaw_shift) > _MAX_POSE_SHIFT * Face.of(portrait.points).eye_distance:
-        raise InputError(f"{name}: must show the character in the pose of its first picture")
-    return replace(portrait, expressions=(*portrait.expressions, ExpressionImage(image, points)))
+        rows, columns = np.rint(np.divide(portrait.unrotated_image.shape[:2], portrait.scale))
+        raise InputError(
+            f"{name}: must have the size of the character's first picture, "
+            f"{columns:.0f}x{rows:.0f}; export all its pictures from one canvas"
+        )
+    if image.shape[2] != portrait.image.shape[2]:
+        wanted = "a transparent" if portrait.image.shape[2] == 4 else "an opaque"
+        raise InputError(f"{name}: must have {wanted} background, as the first picture has")
+    return _inpaint_transparent(_resize(image, width, height))
+
+
+def portrait_like(
+    main: Portrait, image: Pixels, points: Floats, weights: Weights | None
+) -> Portrait:
+    """The portrait of a picture from `conform_image` that needs a matte of its own."""
+    matte = _compute_matte(image, points)
+    return Portrait(image, matte, points, scale=main.scale, turns=main.turns)
 
 
 def _set_upright(image: Pixels, points: Floats) -> tuple[int, Pixels, Floats]:

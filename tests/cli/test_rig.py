@@ -1,8 +1,9 @@
-"""`rig --landmarks` and `--kind`."""
+"""`rig --landmarks`, `--kind` and `--expression`."""
 
 import json
 
 import pytest
+from PIL import Image
 
 from lipflap.cli.main import app
 from lipflap.engine import Avatar, InputError
@@ -34,3 +35,30 @@ def test_corrected_landmarks_are_not_written_over(rig, tmp_path):
 def test_the_kind_overrides_the_one_that_was_found(rig):
     rig("--kind", "drawing")
     assert Avatar.load("new.avatar").kind == "drawing"
+
+
+def test_expressions_are_saved_under_their_names_and_rendered(sprites, tmp_path, monkeypatch):
+    def run(*arguments):
+        app([str(each) for each in arguments], standalone_mode=False)
+
+    monkeypatch.chdir(tmp_path)
+    options = [f"--expression=怒 り={sprites[name]}" for name in ("angry", "blink")]
+    run("rig", sprites["normal"], "-o", "me.avatar", "--landmarks", "rest.json", *options)
+    own = Avatar.load("me.avatar").portrait.named_expressions
+    assert (list(own), len(own["怒 り"].expressions)) == (["怒 り"], 1)
+
+    render = "render", "me.avatar", "--drive", "rest.json", "-o", "still.png", "--expression"
+    run(*render, "怒 り")
+    blush = (240, 90, 110, 255)
+    assert blush in {colour for _, colour in Image.open("still.png").getcolors(2**20)}
+    with pytest.raises(InputError, match="own: '怒 り'"):
+        run(*render, "smug")
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [("sad.png", "takes NAME=FILE"), ("neutral=a.png", "main picture"), ("a=a.png", "be opened")],
+)
+def test_a_bad_expression_option_is_explained(rig, option, cause):
+    with pytest.raises(InputError, match=cause):
+        rig("--expression", option)

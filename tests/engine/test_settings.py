@@ -38,7 +38,7 @@ def play(animator, speech, first, last):
         ("framing", ["head"], "'head', 'bust' or 'picture'"),
         ("background", "#00b140\n", "a colour such as"),
         ("background", None, "a colour such as"),
-        ("expression", "x" * 1000, "'sad' or 'wink'"),
+        ("expression", "x" * 1000, "1 to 64 characters"),
         ("self", 1, "no setting 'self'"),
     ],
 )

@@ -196,7 +196,7 @@ class _Subject(NamedTuple):
     """The parts of an avatar that `frame_transform` reads."""
 
     picture: Pixels
-    face: Face
+    framed_face: Face
     kind: Kind = "photo"
 
 

@@ -1,5 +1,6 @@
-"""`lipflap eval --characters`: the detector's accuracy on drawings, and sprite reenactment."""
+"""`lipflap eval --characters`: detection on drawings, sprite reenactment, and named expressions."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ...engine import Avatar
+from ...engine import Animator, Avatar
 from ...engine.arrays import Floats, Pixels
 from ...engine.backend_selection import generator_for
 from ...engine.drivers.landmarks import LandmarkDriver
@@ -17,9 +18,10 @@ from ...engine.errors import InputError
 from ...engine.face import crops, layout
 from ...engine.face.characters import find_character
 from ...engine.fomm.landmark_image import alignment_transform
+from ...engine.framing import frame_transform
 from ...engine.media.affine import resample, transform
 from ...engine.media.alpha import composite_over
-from ...engine.settings import ViewSettings
+from ...engine.settings import Settings, ViewSettings
 from ...engine.weights import Weights
 from ..characters.labels import is_within_tolerance, pupils_and_mouth, read_annotations
 from ..data.sources import IMAGES, files_under, open_image
@@ -32,6 +34,9 @@ _SHIPPED = Path(__file__).with_name("character_labels.json")
 
 _MAX_IMAGES = 4  # per character
 _MAX_CONTOUR_SHIFT = 0.1  # of the face's width: how far the contour may move between two images
+_NEUTRAL_FILE = re.compile("neutral|normal|default", re.IGNORECASE)
+_MIN_DIFFERENCE = 16  # levels, for a pixel to count as part of an expression
+_MAX_PSNR = 60  # dB; stands for an exact match
 
 
 def evaluate_characters(
@@ -128,13 +133,65 @@ def reenact_characters(folder: Path, weights: Weights) -> list[MetricRow]:
     return rows
 
 
-def _sprite_pairs(folder: Path, weights: Weights) -> Iterator[tuple[Avatar, Avatar]]:
+def score_expressions(folder: Path, weights: Weights) -> list[MetricRow]:
+    """Add each of a character's images to its neutral one as an expression, and score it at rest.
+
+    The frame is the last of a second of silence, with the head held still and no blinks, so the
+    gaze still moves. Only the pixels that differ from the neutral image count.
+    """
+    scores, refused = [], 0
+    for paths in _sprite_sets(folder):
+        first = next((path for path in paths if _NEUTRAL_FILE.search(path.stem)), paths[0])
+        try:
+            neutral, shape = Avatar.load(first, weights=weights), open_image(first).shape
+        except InputError:  # "Drawings found" counts these.
+            continue
+        for image in (open_image(path) for path in paths if path != first):
+            if image.shape == shape:
+                try:
+                    avatar = neutral.with_expression("own", image, weights=weights)
+                    scores.append(_score_expression(avatar, weights))
+                except InputError:
+                    refused += 1
+    if not scores:
+        return []
+    ours, unchanged = np.transpose(scores)
+    note = f"the median of {len(ours)}; the neutral picture scores {np.median(unchanged):.1f}"
+    return [
+        MetricRow("Expressions at rest: PSNR", float(np.median(ours)), low=22, note=note),
+        MetricRow("  the worst", float(ours.min()), low=22),
+        MetricRow("  pictures refused", refused, note="of those with the neutral picture's size"),
+    ]
+
+
+def _score_expression(avatar: Avatar, weights: Weights) -> tuple[float, float]:
+    """The PSNR against the artist's picture of the frame, and of the neutral picture."""
+    settings = Settings(None, "picture", head=0, blinks=0, expression="own")
+    animator = Animator(avatar, settings, seed=0, weights=weights)
+    *_, last = animator.drive(np.zeros(16_000, np.float32), 16_000)
+    frame = composite_over(next(animator.render([last])).image, 255)
+    drawn, neutral = (
+        resample(composite_over(each.picture, 255), *frame_transform(avatar, settings))
+        for each in (avatar.showing("own"), avatar)
+    )
+    differs = cv2.absdiff(drawn, neutral).max(axis=-1) > _MIN_DIFFERENCE
+    errors = [np.mean((image.astype(float) - drawn)[differs] ** 2) for image in (frame, neutral)]
+    ours, unchanged = -10 * np.log10(np.maximum(np.divide(errors, 255**2), 0.1 ** (_MAX_PSNR / 10)))
+    return float(ours), float(unchanged)
+
+
+def _sprite_sets(folder: Path) -> list[list[Path]]:
+    """The images of each folder that has several."""
     characters = defaultdict[Path, list[Path]](list)
     for path in files_under(folder, IMAGES):
         characters[path.parent].append(path)
-    for paths in characters.values():
+    return [paths for paths in characters.values() if len(paths) > 1]
+
+
+def _sprite_pairs(folder: Path, weights: Weights) -> Iterator[tuple[Avatar, Avatar]]:
+    for paths in _sprite_sets(folder):
         avatars: list[Avatar] = []
-        for path in paths[:_MAX_IMAGES] if len(paths) > 1 else []:
+        for path in paths[:_MAX_IMAGES]:
             with suppress(InputError):  # "Drawings found" counts these.
                 avatars.append(Avatar.load(path, weights=weights))
         for source, target in permutations(avatars, 2):

@@ -4,12 +4,12 @@ import asyncio
 
 from aiohttp import web
 
-from ...engine.errors import require_choice
-from ...engine.settings import EXPRESSIONS
+from ...engine.settings import NEUTRAL, require_expression, validate_expression_name
 from ..app_state import AppState, User
 from ..protocol import Json, Message, parse_json_object
 from ..stage.devices import microphone_names
 
+_NAME = "{name:[^/]+}"  # The default pattern refuses braces.
 _ON_OFF = "{state:on|off}"
 
 
@@ -34,11 +34,11 @@ def stage_routes(app_state: AppState) -> list[web.RouteDef]:
         return await _apply_patch(user, {"settings": {"mute": muted}})
 
     async def expression(request: web.Request) -> web.Response:
-        user, name = app_state.user(request), request.match_info["name"]
-        require_choice("the expression", name, EXPRESSIONS)
+        user, name = app_state.user(request), validate_expression_name(request.match_info["name"])
+        require_expression(name, (await user.stage.current_avatar()).avatar.expression_names)
         current = user.stage.settings.expression
         if not _requested_state(request, current == name):
-            name = "neutral" if current == name else current
+            name = NEUTRAL if current == name else current
         return await _apply_patch(user, {"settings": {"expression": name}})
 
     async def recentre(request: web.Request) -> web.Response:
@@ -55,8 +55,8 @@ def stage_routes(app_state: AppState) -> list[web.RouteDef]:
         web.patch("/stage", patch),
         web.post("/stage/mute", mute),
         web.post(f"/stage/mute/{_ON_OFF}", mute),
-        web.post("/stage/expression/{name}", expression),
-        web.post(f"/stage/expression/{{name}}/{_ON_OFF}", expression),
+        web.post(f"/stage/expression/{_NAME}", expression),
+        web.post(f"/stage/expression/{_NAME}/{_ON_OFF}", expression),
         web.post("/stage/recentre", recentre),
         web.get("/devices", devices),
     ]

@@ -17,7 +17,7 @@ from ..portrait import Portrait
 from . import eyes, mouth
 from .variant import Variant
 
-_MIN_GAP_DIFFERENCE = 0.04  # eye distances by which a further variant's gap must differ
+MIN_GAP_DIFFERENCE = 0.04  # eye distances by which a further variant's gap must differ
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def drawn_parts(portrait: Portrait, face: Face) -> tuple[tuple[DrawnPart, ...], 
         kept = sources[:1]
         for image, other in sources[1:]:
             gaps = np.array([max_gap(each.keypoints, loop) for _, each in kept])
-            if abs(gaps - max_gap(other.keypoints, loop)).min() > _MIN_GAP_DIFFERENCE:
+            if abs(gaps - max_gap(other.keypoints, loop)).min() > MIN_GAP_DIFFERENCE:
                 kept.append((image, other))
         return kept
 

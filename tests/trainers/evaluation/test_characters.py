@@ -3,7 +3,7 @@ from PIL import Image
 
 from lipflap.engine.weights import Weights
 from lipflap.trainers.characters.cast import BUILT_IN
-from lipflap.trainers.evaluation.characters import reenact_characters
+from lipflap.trainers.evaluation.characters import reenact_characters, score_expressions
 from lipflap.trainers.synthetic.design import CharacterExpression
 from lipflap.trainers.synthetic.drawer import draw_character
 
@@ -21,3 +21,5 @@ def test_a_sprite_is_scored_on_the_regions_that_its_other_expression_changes(tmp
     }
     assert rows["Mouth PSNR"].verdict == rows["Mouth SSIM"].verdict == "met"
     assert "Eye PSNR" not in rows
+    median, worst, refused = score_expressions(tmp_path, Weights.load())
+    assert (median.verdict, worst.verdict, refused.value) == ("met", "met", 0)

@@ -7,6 +7,8 @@ import { addRadio, byId, createElement, showDialog } from "../browser/dom.js";
 import { repeatEvery } from "../browser/timers.js";
 import { editLandmarks } from "../editor/editor.js";
 import { notify, notifyFailure, setState, state } from "../state.js";
+import { showExpressionsOf } from "./expressions.js";
+import { guessRoles, reviewPictures } from "./picture-set.js";
 import { takeSnapshot } from "./snapshot.js";
 
 const POLL_INTERVAL = 2000; // ms; other tabs and programs can change the list
@@ -32,13 +34,20 @@ export async function initGallery({ maxUploadBytes, pictureToEdit }) {
   };
   const input = byId("image-file");
   input.onchange = () => {
-    if (input.files.length) addFile(input.files[0]);
+    if (input.files.length) addFiles([...input.files]);
     input.value = ""; // so that the same file can be chosen again
   };
   byId("snapshot").onclick = reportingErrors(async () => {
     const file = await takeSnapshot();
-    if (file) addFile(file);
+    if (file) addFiles([file]);
   });
+  const expressionInput = byId("expression-files");
+  byId("add-expressions").onclick = () => expressionInput.click();
+  expressionInput.onchange = () => {
+    const [files, avatar] = [[...expressionInput.files], selectedAvatar()];
+    if (files.length) enqueue(() => addPictureSet(files, avatar));
+    expressionInput.value = "";
+  };
   byId("edit-landmarks").onclick = reportingErrors(() => openEditor(selectedAvatar()));
   byId("rename").onclick = reportingErrors(rename);
   byId("rename-cancel").onclick = () => byId("rename-dialog").close();
@@ -50,11 +59,12 @@ export async function initGallery({ maxUploadBytes, pictureToEdit }) {
   input.onchange(); // A file may have been given while the page was loading.
 }
 
-/** Takes an image, an `.avatar`, or a landmark file for the selected avatar. */
-export function addFile(file, { pasted = false } = {}) {
-  enqueue(() =>
-    /\.json$/i.test(file.name) ? openEditor(selectedAvatar(), { landmarkFile: file }) : upload(file, pasted),
-  );
+/** Takes an image, several of one character, an `.avatar`, or a landmark file for the selected avatar. */
+export function addFiles(files, { pasted = false } = {}) {
+  const [file, images] = [files[0], files.filter(({ type }) => type.startsWith("image/"))];
+  if (images.length > 1) enqueue(() => addPictureSet(images));
+  else if (/\.json$/i.test(file.name)) enqueue(() => openEditor(selectedAvatar(), { landmarkFile: file }));
+  else enqueue(() => upload(file, pasted));
 }
 
 /** Files are handled serially, so that the last one wins and each has the editor to itself. */
@@ -62,14 +72,21 @@ function enqueue(job) {
   fileQueue = fileQueue.then(job).catch(notifyFailure);
 }
 
+async function post(path, query, body, name) {
+  if (body.size > uploadLimit) throw new Error(`${name}: over the limit of ${uploadLimit / 1e6} MB`);
+  return fetchJson(`${path}?${new URLSearchParams(query)}`, { method: "POST", body });
+}
+
+function whileUploading(promise) {
+  setState({ uploading: true, notice: null });
+  return promise.finally(() => setState({ uploading: false }));
+}
+
 async function upload(file, pasted) {
-  if (file.size > uploadLimit) throw new Error(`${file.name}: over the limit of ${uploadLimit / 1e6} MB`);
   // A paste can be accidental, and a private screenshot can hold a face.
   const keep = pasted && isOnAir() ? "false" : "auto";
-  const query = new URLSearchParams({ name: file.name, keep });
-  const send = () => fetchJson(`avatars?${query}`, { method: "POST", body: file });
-  setState({ uploading: true, notice: null });
-  const avatar = await send().finally(() => setState({ uploading: false }));
+  const send = () => post("avatars", { name: file.name, keep }, file, file.name);
+  const avatar = await whileUploading(send());
   if (avatar.draft || avatar.unsure) {
     notify("The stage stays as it is until you press Use.");
     await openEditor(avatar, { reupload: send });
@@ -77,6 +94,54 @@ async function upload(file, pasted) {
     await refreshList();
     select(avatar);
   }
+}
+
+/** Makes one avatar of the files, or of `base` and the files. After a refusal, the user can choose again. */
+async function addPictureSet(files, base = null) {
+  const needsMain = !base;
+  let [pictures, problem] = [guessRoles(files, { needsMain }), ""];
+  const interim = new Map(); // by id: the main pictures that were uploaded only to take the others
+  let avatar = null;
+  while (!avatar && (pictures = await reviewPictures(pictures, { needsMain, problem }))) {
+    try {
+      const main = base ?? (await uploadMain(pictures.find(({ role }) => role === "main").file, interim));
+      avatar = main && (await whileUploading(uploadFurther(main, pictures)));
+      problem = "";
+    } catch (error) {
+      problem = error.message;
+    }
+  }
+  interim.delete(avatar?.id);
+  for (const { id, name, saved } of interim.values()) {
+    await request(`avatars/${id}${saved ? "" : "?draft"}`, { method: "DELETE" }).catch(console.warn);
+    // The new avatar's name has gained a number, as the editor had saved this one under it.
+    if (saved && avatar) await request(`avatars/${avatar.id}`, { method: "PATCH", body: JSON.stringify({ name }) });
+  }
+  if (!avatar) return;
+  await refreshList();
+  select(avatar);
+  if (avatar.unused?.length) notify(`Not used, as other pictures show the same: ${avatar.unused.join(", ")}`);
+}
+
+/** Resolves to the main picture's avatar, or to null if the user cancels the check of its landmarks. */
+async function uploadMain(file, interim) {
+  const send = () => post("avatars", { name: file.name, keep: "false" }, file, file.name);
+  const avatar = await whileUploading(send());
+  const checked = avatar.unsure ? await editLandmarks(avatar, { reupload: send }) : avatar;
+  if (avatar.draft) interim.set(avatar.id, checked ?? avatar);
+  return checked;
+}
+
+function uploadFurther(main, pictures) {
+  const further = ["expression", "variant"].flatMap((wanted) => pictures.filter(({ role }) => role === wanted));
+  if (!further.length) {
+    const mainFile = pictures.find(({ role }) => role === "main")?.file;
+    return mainFile ? post("avatars", { keep: "true" }, mainFile, mainFile.name) : Promise.resolve(main);
+  }
+  const query = further.flatMap(({ file, name }) =>
+    Object.entries({ expression: name || "neutral", name: file.name, bytes: file.size }),
+  );
+  return post(`avatars/${main.id}/expressions`, query, new Blob(further.map(({ file }) => file)), "These pictures");
 }
 
 function select({ id, faces }) {
@@ -154,7 +219,8 @@ function render({ avatar: id }) {
   for (const input of gallery.querySelectorAll("input")) input.checked = input.value === id;
   const avatar = selectedAvatar();
   byId("selected-name").textContent = byId("selected-name").title = avatar?.name ?? "";
-  byId("edit-landmarks").hidden = !avatar;
+  byId("edit-landmarks").hidden = byId("add-expressions").hidden = !avatar;
+  showExpressionsOf(avatar);
   byId("rename").hidden = byId("delete").hidden = !avatar?.saved;
   if (avatar && scrolledToId !== id) {
     scrolledToId = id;

@@ -10,7 +10,8 @@ import { shortcutOf } from "../browser/shortcuts.js";
 import { repeatEvery, sleep } from "../browser/timers.js";
 import { notifyFailure, state } from "../state.js";
 import { CallController } from "./call-controller.js";
-import { addFile, initGallery } from "./gallery.js";
+import { initExpressions } from "./expressions.js";
+import { addFiles, initGallery } from "./gallery.js";
 import { initInputs, playAudioFile } from "./inputs.js";
 import { initOutputs } from "./outputs.js";
 import { initPreview } from "./preview.js";
@@ -65,9 +66,12 @@ function initHotkeys() {
 }
 
 function initDropAndPaste() {
-  const openFile = ([file], options) =>
-    file && !isInputBlocked() && (/^(audio|video)\//.test(file.type) ? playAudioFile : addFile)(file, options);
-  addEventListener("paste", (event) => openFile(event.clipboardData.files, { pasted: true }));
+  const openFiles = ([...files], options) => {
+    if (!files.length || isInputBlocked()) return;
+    if (/^(audio|video)\//.test(files[0].type)) playAudioFile(files[0], options);
+    else addFiles(files, options);
+  };
+  addEventListener("paste", (event) => openFiles(event.clipboardData.files, { pasted: true }));
   addEventListener("dragleave", (event) => event.relatedTarget || bodyClasses.remove("dragging"));
   addEventListener("dragover", (event) => {
     event.preventDefault();
@@ -76,7 +80,7 @@ function initDropAndPaste() {
   addEventListener("drop", (event) => {
     event.preventDefault();
     bodyClasses.remove("dragging");
-    openFile(event.dataTransfer.files);
+    openFiles(event.dataTransfer.files);
   });
 }
 
@@ -109,6 +113,7 @@ initDropAndPaste();
 const config = await loadConfig();
 initPreview();
 initSettings(config);
+initExpressions(config);
 const { start, hangUp } = initCallButtons();
 initInputs(start);
 initOutputs(config);

@@ -1,13 +1,12 @@
-// The controls of the stage's settings: framing, background, motion, expression and mute.
+// The controls of the stage's settings: framing, background, motion and mute.
 
 import { stage } from "../api/stage.js";
-import { addRadio, byId, createElement } from "../browser/dom.js";
+import { addRadio, byId } from "../browser/dom.js";
 
 const form = byId("settings");
 
-export function initSettings({ sizes, expressions }) {
+export function initSettings({ sizes }) {
   for (const size of sizes) addRadio(byId("sizes"), "size", size, String(size));
-  byId("expressions").append(...expressions.map(expressionButton));
   for (const input of form.querySelectorAll('[type="radio"][value^="#"]')) {
     input.parentElement.style.backgroundColor = input.value;
   }
@@ -20,22 +19,6 @@ export function initSettings({ sizes, expressions }) {
 function settingValue({ type, name, value, checked }) {
   if (type === "checkbox") return checked;
   return ["framing", "background"].includes(name) ? value : JSON.parse(value);
-}
-
-/** A toggle, whose hotkey is its index. A second press returns to the neutral expression. */
-function expressionButton(name, index) {
-  const icon = byId("mute").querySelector("svg").cloneNode(true);
-  icon.firstElementChild.setAttribute("href", `static/icons.svg#${name}`);
-  const onclick = () =>
-    stage.changeSettings({ expression: stage.current.settings.expression === name ? "neutral" : name });
-  const button = {
-    type: "button",
-    className: "round",
-    value: name,
-    ariaKeyShortcuts: index,
-    onclick,
-  };
-  return createElement("button", button, icon, name, createElement("kbd", { ariaHidden: true }, index));
 }
 
 function render({ settings }) {
@@ -51,7 +34,6 @@ function render({ settings }) {
   customColour.style.setProperty("--colour", isCustom ? background : null);
   if (isCustom) customColour.firstElementChild.value = background;
 
-  for (const button of byId("expressions").children) button.ariaPressed = button.value === settings.expression;
   byId("mute").ariaPressed = settings.mute;
 }
 
