@@ -42,6 +42,7 @@ _MAX_POSE_SHIFT = 0.07  # the mean shift of the face's contour between two pictu
 _HEAD_RADIUS = 1.5
 _PART_MARGIN, _RESTORED_EYE_MARGIN = 0.04, 0.2
 _MIN_SPRITE_STEP = 0.02  # between the gaps of two mouth sprites
+_MIN_GUESSED_GAP, _MAX_GUESSED_GAP = 0.08, 0.25  # of an open mouth that the detector cannot read
 _SHUT_PHOTO_EYE = 0.03
 _NOISE = 24  # levels by which two exports of the same pixel may differ, as in a JPEG
 _MAX_CHANGED_OUTLINE = 0.35  # the share of the head's edges that an expression may repaint
@@ -303,10 +304,14 @@ def _with_variant_picture(
         )
     if len(portrait.expressions) >= MAX_EXPRESSIONS:
         raise InputError(f"{name}: a character takes {MAX_EXPRESSIONS} more pictures at most")
-    points = detect(image, name, weights, "drawing").points
+    changed, points = _changed(portrait.image, image), _read_face(portrait, image, weights)
+    if points is None or not _same_pose(portrait, points):
+        points = _guess_open_mouth(portrait, changed)
+    if points is None:
+        points = detect(image, name, weights, "drawing").points
     if not _same_pose(portrait, points):
         raise InputError(f"{name}: must show the character in the pose of its first picture")
-    merged = _merge_parts(portrait, points, _changed(portrait.image, image))
+    merged = _merge_parts(portrait, points, changed)
     picture = ExpressionImage(image, merged if is_riggable(merged) else points)
     if not _count_uses(replace(portrait, expressions=(picture,))):
         raise InputError(
@@ -319,6 +324,25 @@ def _with_variant_picture(
         return result
     _log.warning("%s: not used, as other pictures already show such eyes and such a mouth", name)
     return portrait
+
+
+def _guess_open_mouth(main: Portrait, changed: np.ndarray) -> Floats | None:
+    """For a face that the detector cannot read: landmarks, if only its shut mouth has changed.
+
+    A sprite's mouth is never redrawn, so its landmarks need only say how far it is open.
+    """
+    mouth, face = layout.LANDMARK_MOUTH, Face.of(main.points)
+    is_shut_mouth = max_gap(face.keypoints, layout.INNER_LIPS) < _MIN_GUESSED_GAP
+    if not (is_shut_mouth and _is_repainted(main, main.points[mouth], changed)):
+        return None
+    if any(_changed_eyes(main, changed)) or not _keeps_outline(main, changed):
+        return None
+    rows, _ = np.nonzero(changed & _part_mask(main, main.points[mouth], _MAX_GUESSED_GAP))
+    gap = np.clip(np.ptp(rows) / face.eye_distance, _MIN_GUESSED_GAP, _MAX_GUESSED_GAP)
+    points, lower_lip = main.points.copy(), mouth[:5:-1]
+    arch = np.sin(np.linspace(0, np.pi, len(lower_lip) + 2))[1:-1, None]
+    points[lower_lip] += gap * arch * face.upright_transform[:, 1]
+    return points
 
 
 def _count_uses(portrait: Portrait) -> int:
@@ -383,7 +407,7 @@ def _keeps_outline(main: Portrait, changed: np.ndarray) -> bool:
     eyes = main.landmarks[layout.LANDMARK_PUPILS]
     around = _part_mask(main, eyes, _HEAD_RADIUS) & ~_part_mask(main, main.landmarks, 0)
     edges = (cv2.Canny(over_analysis_grey(main.image), 60, 150) > 0) & around
-    return bool(changed[edges].sum() < _MAX_CHANGED_OUTLINE * edges.sum())
+    return bool(changed[edges].sum() <= _MAX_CHANGED_OUTLINE * edges.sum())
 
 
 def _is_repainted(main: Portrait, points: Floats, changed: np.ndarray) -> bool:

@@ -13,6 +13,7 @@ from PIL import Image
 
 from lipflap.engine import Animator, Avatar, InputError, Landmarks, Session, Settings
 from lipflap.engine.face import layout
+from lipflap.engine.face.landmarks import template
 from lipflap.engine.media.alpha import composite_over
 from lipflap.engine.render import generator
 from lipflap.engine.render.generator import SceneCache
@@ -126,6 +127,22 @@ def test_a_shut_and_an_open_mouth_make_a_classic_pngtuber(sprites, speech, first
     is_open = errors.argmin(axis=1)
     assert is_open[0] == is_open[-1] == 0
     assert abs(np.diff(is_open)).sum() >= 6
+
+
+def test_a_mascot_that_the_detector_cannot_read_has_a_classic_mouth_and_expressions(speech):
+    marks, shut = template(240, 240), np.full((240, 240, 3), 230, np.uint8)
+    cv2.rectangle(shut, (20, 20), (220, 220), (40, 160, 90), -1)
+    opened, marked = shut.copy(), shut.copy()
+    cv2.circle(
+        opened, marks.points[layout.LANDMARK_MOUTH].mean(axis=0).astype(int), 9, (0,) * 3, -1
+    )
+    cv2.circle(marked, (190, 50), 9, (255, 0, 0), -1)
+    avatar = Avatar.from_pixels(shut, landmarks=marks).with_expression("neutral", opened)
+    avatar = avatar.with_expression("marked", marked)
+    frames = speak(avatar, speech)
+    for picture in (shut, opened):
+        assert min(error(frame, picture, avatar, layout.LANDMARK_MOUTH) for frame in frames) <= 1
+    np.testing.assert_array_equal(Animator(avatar, STILL, expression="marked").still(), marked)
 
 
 def test_a_picture_that_would_change_nothing_does_not_pass_in_silence(sprites, caplog):

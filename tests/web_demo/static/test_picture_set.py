@@ -1,6 +1,11 @@
 """Dropping several pictures of one character in the studio."""
 
+from dataclasses import replace
+
 from playwright.async_api import expect
+
+from lipflap.engine import Avatar
+from lipflap.web_demo.avatar_service import AvatarEntry
 
 DROP_IMAGES = """(files) => {
   const dataTransfer = new DataTransfer();
@@ -66,3 +71,29 @@ def test_each_pictures_use_is_guessed_from_its_name(run_in_studio):
         return [await user.page.evaluate(GUESS_ROLES, list(each)) for each in sets]
 
     assert run_in_studio(guess) == sets
+
+
+def test_a_doubtful_main_picture_is_checked_first_and_takes_more_expressions_later(
+    run_in_studio, service, expressive, sprites, monkeypatch
+):
+    def rig_as_doubtful(data, name, avatar_id):
+        portrait = replace(expressive.portrait, unsure=True, named_expressions={})
+        return AvatarEntry(avatar_id, name, Avatar(portrait), service.gallery[0].preview)
+
+    async def add(user):
+        page = user.page
+        await expect(page.locator("main")).to_have_js_property("inert", False)
+        await user.upload([sprites["normal"], sprites["angry"]])
+        await user.click("Add")
+        await user.click("Use")
+        await expect(page.get_by_role("radio", name="normal.png", exact=True)).to_be_checked()
+        assert await user.saved_avatars() == ["normal.png"]
+        async with page.expect_file_chooser() as chooser:
+            await user.click("Add expressions")
+        await (await chooser.value).set_files(sprites["laugh"])
+        await user.click("Add")
+        await expect(page.get_by_role("radio", name="normal (2).png")).to_be_checked()
+        await expect(page.locator("#expressions img")).to_have_count(2)
+
+    monkeypatch.setattr(service, "rig_upload", rig_as_doubtful)
+    run_in_studio(add)
