@@ -109,12 +109,8 @@ def camera(
 
         loaded_weights = Weights.load(weights)
         selected = select_backend(loaded_weights, backend.value)
-        built_in, landmarks = characters.paths(characters.NAMES[0])
-        avatar = (
-            load_avatar(picture, weights=loaded_weights)
-            if picture
-            else load_avatar(built_in, landmarks)
-        )
+        picture = picture or characters.avatar_path(characters.NAMES[0])
+        avatar = load_avatar(picture, weights=loaded_weights)
         session = Session(
             avatar,
             output.fit_settings(settings, avatar),

@@ -30,6 +30,7 @@ from .rig import expressions as further
 from .rig.analysis import RigOptions
 from .rig.drawn.parts import DrawnPart, drawn_parts
 from .rig.eyes import eye_openings
+from .rig.layers import LayerRig, rig_layers
 from .rig.matting import cut_out, with_alpha
 from .rig.mesh import drawn_mesh, photo_mesh
 from .rig.mouth import mouth_opening
@@ -47,7 +48,7 @@ class Avatar:
     """All that is computed once per image. An avatar is immutable, so sessions can share it.
 
     `source` is the `Motion` that reproduces the image, and `neutral` the rest pose, with lips shut
-    and eyes open. `skin` holds the skinning weights of `mesh`.
+    and eyes open. `skin` holds the skinning weights of `mesh`, which carries the face.
 
     Each further picture that is shown whole, an expression or a mouth sprite, is rigged on first
     use as a *sibling*: an avatar that has the framing and the head space of its `main` one.
@@ -77,17 +78,25 @@ class Avatar:
         source = face.keypoints[:, :2].astype(np.float32)
         self.openings: tuple[Opening, ...] = ()  # a photo's mouth and eyes
         self.parts: tuple[DrawnPart, ...] = ()  # a drawing's mouth and eyes
+        face_image, outlines = portrait.face_image, []
+        same_head = main if main and main.face.head is face.head else None
         if portrait.kind == "photo":
-            image, neutral = over_analysis_grey(portrait.image), neutral_keypoints(source)
+            image, neutral = over_analysis_grey(face_image), neutral_keypoints(source)
             eyes = (eye_openings(image, face, neutral, side) for side in range(len(layout.EYES)))
             self.openings = (mouth_opening(image, face, neutral), *chain(*eyes))
             self.mesh = photo_mesh(face)
         else:
-            self.parts, neutral = drawn_parts(portrait, face)
+            self.parts, neutral = drawn_parts(replace(portrait, image=face_image), face)
             # The parts' outlines shape the head's depth, which must not change with a shut eye.
-            shared = main.parts if main and main.face.head is face.head else ()
-            self.mesh = drawn_mesh(face, [part.outline for part in (*self.parts, *shared)])
+            shared = same_head.parts if same_head else ()
+            outlines = [part.outline for part in (*self.parts, *shared)]
+            self.mesh = drawn_mesh(face, outlines)
         self.skin = skin_mesh(face, self.mesh, loose_hair=portrait.kind == "drawing")
+        self.layers: tuple[LayerRig, ...] = ()  # none for an avatar that is one sheet
+        self.pivot = layout.NECK_PIVOT  # the point of head space about which the head turns
+        if portrait.layers:
+            head = (same_head or self).face
+            self.layers, self.pivot = rig_layers(portrait, head, self.mesh, self.skin, outlines)
         rest_pose, jacobians = np.zeros(6, np.float32), JacobianFit(neutral)
         self.source = Motion(rest_pose, source, jacobians(source))
         self.neutral = Motion(rest_pose, neutral, jacobians(neutral))

@@ -3,13 +3,16 @@
 The file holds only what a model or the user had to supply. The meshes, skinning weights, mouth and
 eyes are rebuilt on loading, so a stored avatar gains from every later change to the rig.
 
-Version 2 adds layers and named expressions. Members are numbered, and never named by the user.
+Version 2 adds layers and named expressions. Members are numbered, and never named by the user. An
+image that is just its layers flattened is left out, and so is a layer that an expression shares
+with the main portrait.
 """
 
 import io
 import json
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, get_args
@@ -35,6 +38,7 @@ from .rig.portrait import (
     Portrait,
     PortraitLayer,
     Role,
+    flatten,
     lies_within,
 )
 
@@ -62,9 +66,9 @@ def write_portrait(portrait: Portrait, path: Path) -> None:
             "all; use smaller or fewer ones"
         )
     images: dict[str, Pixels] = {}
-    metadata = _pack(portrait, "", images)
+    metadata = _pack(portrait, "", images, ())
     named = [
-        {"name": name, **_pack(expression, f"named-{i}/", images)}
+        {"name": name, **_pack(expression, f"named-{i}/", images, portrait.layers)}
         for i, (name, expression) in enumerate(portrait.named_expressions.items())
     ]
     # An avatar that version 1 can hold still opens in older releases.
@@ -77,12 +81,25 @@ def write_portrait(portrait: Portrait, path: Path) -> None:
                 Image.fromarray(pixels).save(file, "PNG", compress_level=3)
 
 
-def _pack(portrait: Portrait, folder: str, images: dict[str, Pixels]) -> dict[str, Any]:
-    """The metadata of one portrait. Adds its images to `images`, by member name."""
-    members = {"picture": portrait.image, "matte": portrait.matte}
+def _pack(
+    portrait: Portrait, folder: str, images: dict[str, Pixels], main: Sequence[PortraitLayer]
+) -> dict[str, Any]:
+    """The metadata of one portrait. Adds its images to `images`, by member name.
+
+    `main` holds the layers that are stored already.
+    """
+    is_flattened = _is_flattened(portrait)
+    members = {} if is_flattened else {"picture": portrait.image, "matte": portrait.matte}
     members |= {} if portrait.alpha is None else {"alpha": portrait.alpha}
     members |= {f"expression-{i}": each.image for i, each in enumerate(portrait.expressions)}
-    members |= {f"layer-{i}": layer.image for i, layer in enumerate(portrait.layers)}
+    layers = []
+    for i, layer in enumerate(portrait.layers):
+        offset = [int(n) for n in layer.offset]
+        layers.append({"name": layer.name, "role": layer.role, "offset": offset})
+        if i < len(main) and np.array_equal(layer.image, main[i].image):
+            layers[i]["shared"] = True
+        else:
+            members[f"layer-{i}"] = layer.image
     images |= {folder + member: pixels for member, pixels in members.items()}
     return {
         "kind": portrait.kind,
@@ -92,11 +109,18 @@ def _pack(portrait: Portrait, folder: str, images: dict[str, Pixels]) -> dict[st
         "unsure": portrait.unsure,
         "points": portrait.points.tolist(),
         "expressions": [each.points.tolist() for each in portrait.expressions],
-        "layers": [
-            {"name": layer.name, "role": layer.role, "offset": [int(n) for n in layer.offset]}
-            for layer in portrait.layers
-        ],
+        "layers": layers,
+        "flatten": portrait.image.shape[:2] if is_flattened else None,  # the height and width
     }
+
+
+def _is_flattened(portrait: Portrait) -> bool:
+    """Whether the layers alone give the portrait's image and matte."""
+    return (
+        bool(portrait.layers)
+        and np.array_equal(portrait.matte, portrait.image[..., -1])
+        and np.array_equal(portrait.image, flatten(portrait.layers, portrait.image.shape))
+    )
 
 
 def read_portrait(file: IO[bytes], name: str) -> Portrait:
@@ -138,8 +162,11 @@ def _unpack(archive: zipfile.ZipFile, name: str) -> Portrait:
     names = [_validate_name(entry["name"]) for entry in entries]
     if len(names) > MAX_NAMED_EXPRESSIONS or len(set(names)) < len(names):
         raise _CorruptFileError("it names too many expressions, or one twice")
-    portrait = reader.read(metadata, "")
-    named = {names[i]: reader.read(entry, f"named-{i}/") for i, entry in enumerate(entries)}
+    portrait = reader.read(metadata, "", ())
+    named = {
+        names[i]: reader.read(entry, f"named-{i}/", portrait.layers)
+        for i, entry in enumerate(entries)
+    }
     return replace(portrait, named_expressions=named)
 
 
@@ -158,9 +185,22 @@ class _PortraitReader:
         self._pixels_left = MAX_TOTAL_PIXELS
         self._shape: tuple[int, ...] = ()
 
-    def read(self, metadata: dict[str, Any], folder: str) -> Portrait:
-        image, scale = self._read_full_size(f"{folder}picture"), float(metadata["scale"])
-        expression_points = metadata["expressions"]
+    def read(
+        self, metadata: dict[str, Any], folder: str, main: Sequence[PortraitLayer]
+    ) -> Portrait:
+        """`main` holds the layers that this portrait may share."""
+        if metadata.get("flatten"):
+            height, width = map(int, metadata["flatten"])
+            self._reserve(width, height, images=2)
+            self._require_shape((height, width))
+            layers = self._read_layers(metadata["layers"], folder, main)
+            image = flatten(layers, self._shape)
+            matte = image[..., 3].copy()
+        else:
+            image = self._read_full_size(f"{folder}picture")
+            matte = self._read_full_size(f"{folder}matte")[..., 0].copy()
+            layers = self._read_layers(metadata.get("layers", []), folder, main)
+        scale, expression_points = float(metadata["scale"]), metadata["expressions"]
         # Files from before 0.4.0 have no turns and no alpha.
         faces, turns = int(metadata["faces"]), int(metadata.get("turns", 0)) % 4
         has_alpha = f"{folder}alpha.png" in self._archive.namelist()
@@ -170,7 +210,7 @@ class _PortraitReader:
             )
         return Portrait(
             image,
-            self._read_full_size(f"{folder}matte")[..., 0].copy(),
+            matte,
             _read_points(metadata["points"], metadata["kind"], image),
             faces,
             scale,
@@ -184,10 +224,12 @@ class _PortraitReader:
             ),
             turns,
             self._read_full_size(f"{folder}alpha")[..., 0].copy() if has_alpha else None,
-            self._read_layers(metadata.get("layers", []), folder),
+            layers,
         )
 
-    def _read_layers(self, entries: list[dict[str, Any]], folder: str) -> tuple[PortraitLayer, ...]:
+    def _read_layers(
+        self, entries: list[dict[str, Any]], folder: str, main: Sequence[PortraitLayer]
+    ) -> tuple[PortraitLayer, ...]:
         roles = [entry["role"] for entry in entries]
         if len(roles) > MAX_LAYERS:
             raise _CorruptFileError("it has too many layers")
@@ -195,8 +237,12 @@ class _PortraitReader:
             raise _CorruptFileError("its layers have unknown roles, or not exactly one face")
         layers = []
         for i, entry in enumerate(entries):
-            image, (x, y) = self._read_png(f"{folder}layer-{i}"), map(int, entry["offset"])
-            height, width = image.shape[:2]
+            if entry.get("shared") and i < len(main):
+                image = main[i].image
+                self._reserve(*image.shape[1::-1])
+            else:
+                image = self._read_png(f"{folder}layer-{i}")
+            (x, y), (height, width) = map(int, entry["offset"]), image.shape[:2]
             if not (0 <= x <= self._shape[1] - width and 0 <= y <= self._shape[0] - height):
                 raise _CorruptFileError("a layer lies outside its picture")
             if image.shape[2] == 3:  # `read_image` drops an alpha that is opaque all over.
@@ -208,20 +254,25 @@ class _PortraitReader:
 
     def _read_full_size(self, member: str) -> Pixels:
         pixels = self._read_png(member)
-        self._shape = self._shape or pixels.shape[:2]
-        if pixels.shape[:2] != self._shape:
-            raise _CorruptFileError("its pictures have the wrong size")
+        self._require_shape(pixels.shape[:2])
         return pixels
+
+    def _require_shape(self, shape: tuple[int, ...]) -> None:
+        self._shape = self._shape or shape
+        if shape != self._shape or min(shape) < 1:
+            raise _CorruptFileError("its pictures have the wrong size")
+
+    def _reserve(self, width: int, height: int, images: int = 1) -> None:
+        self._pixels_left -= images * width * height
+        if max(width, height) > MAX_SIDE:
+            raise _CorruptFileError("a picture in it is too large")
+        if self._pixels_left < 0:
+            raise _CorruptFileError("its pictures are too large in all")
 
     def _read_png(self, member: str) -> Pixels:
         file = io.BytesIO(_read_member(self._archive, f"{member}.png", _MAX_IMAGE_BYTES))
         try:
-            width, height = read_image_size(file, member)
-            self._pixels_left -= width * height
-            if max(width, height) > MAX_SIDE:
-                raise _CorruptFileError("a picture in it is too large")
-            if self._pixels_left < 0:
-                raise _CorruptFileError("its pictures are too large in all")
+            self._reserve(*read_image_size(file, member))
             return read_image(file, member)
         except InputError:
             raise _CorruptFileError(f"{member}.png cannot be read") from None

@@ -8,6 +8,7 @@ from .arrays import Floats
 from .face import layout
 
 PITCH, YAW, ROLL, SCALE, SHIFT_X, SHIFT_Y = range(6)
+LOCK_SPRINGS = 4  # Each lock of a layered avatar's hair swings on one of these springs.
 _NEIGHBOURHOOD = 0.15  # eye distances: the sigma of the Gaussian that weights neighbours
 _RIDGE = 2e-3  # regularises a Jacobian towards the identity where neighbours are lacking
 _EASE_RATE, _EASE_SNAP = 0.2, 1e-3  # the share of the way in one frame; the distance that snaps
@@ -35,6 +36,8 @@ class Motion:
     # (n, 6): the offsets of FONT's unsupervised keypoints and their Jacobians from the source's
     fomm_offsets: Floats | None = None
     sprite: int = 0  # whose keypoints these are: 0 for the avatar, or a `mouth_sprites` from 1
+    # (LOCK_SPRINGS, 2): as `hair`, for the locks of a layered avatar, from the slowest spring
+    locks: Floats | None = None
 
 
 def lip_rounding(keypoints: Floats, neutral: Floats) -> float:

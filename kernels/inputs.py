@@ -73,7 +73,11 @@ class VariantAssets(NamedTuple):
 
 
 class RenderAssets(NamedTuple):
-    """The mesh and the textures of one avatar in one view."""
+    """The mesh and the textures of one avatar in one view.
+
+    Each layer is a range of the triangles, and a region of the texture. `warp` draws the first
+    layer, and `overlay` the others.
+    """
 
     skin: Skin
     triangles: Int32  # (T, 3), from back to front
@@ -83,6 +87,13 @@ class RenderAssets(NamedTuple):
     opaque: bool  # whether the frame is RGB, with the texture composited over the background
     openings: tuple[OpeningAssets, ...] = ()
     variants: tuple[VariantAssets, ...] = ()
+    layer_starts: tuple[int, ...] = ()  # the first triangle of each layer after the first
+    face_layer: int = 0  # Openings and variants are drawn over this layer, and under the next.
+
+    @property
+    def layer_bounds(self) -> tuple[int, ...]:
+        """Layer i has the triangles from `layer_bounds[i]` up to `layer_bounds[i + 1]`."""
+        return 0, *self.layer_starts, len(self.triangles)
 
 
 def record(*fields: tuple[Any, ...]) -> np.dtype[Any]:

@@ -1,9 +1,14 @@
 """The mesh generator's kernels in plain numpy: the reference for the numba and CUDA versions."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
 from .inputs import BACKDROP, Float32, Int32, Record, Rgba, Skin, VariantAssets, YuvMatrix
+
+_BAND_ROWS = 256  # bounds the memory of compositing a large image
 
 
 def flow(skin: Skin, deformation: Record) -> Float32:
@@ -43,6 +48,38 @@ def warp(
             colour[:, 3] = 255
         frame[inside] = np.rint(colour)
     return frame
+
+
+def overlay(
+    frame: Rgba,
+    texture: Rgba,
+    texels: Float32,
+    points: Float32,
+    triangles: Int32,
+    bounds: Sequence[int],
+) -> None:
+    """Composites layers over `frame`, from back to front. Consecutive `bounds` delimit each one."""
+    for start, stop in pairwise(bounds):
+        layer = warp(np.zeros_like(frame), texture, texels, points, triangles[start:stop], False)
+        source_over(frame, layer)
+
+
+def source_over(behind: Rgba, front: Rgba) -> None:
+    """Porter-Duff "over" with straight alpha, in place in `behind`.
+
+    The arithmetic is in integers, so that layers at rest give the same image on every backend.
+    """
+    alpha = front[..., 3]
+    for first in range(0, len(alpha), _BAND_ROWS):
+        band = np.s_[first : first + _BAND_ROWS]
+        partial = np.nonzero((alpha[band] > 0) & (alpha[band] < 255))
+        top, under = front[band][partial].astype(int), behind[band][partial].astype(int)
+        top_weight, under_weight = 255 * top[:, 3:], under[:, 3:] * (255 - top[:, 3:])
+        total = top_weight + under_weight
+        mixed = (top * top_weight + under * under_weight + total // 2) // total
+        mixed[:, 3:] = (total + 127) // 255
+        behind[band][partial] = mixed
+    np.copyto(behind.view(np.uint32), front.view(np.uint32), where=alpha[..., None] == 255)
 
 
 def draw_opening(frame: Rgba, edges: Float32, layers: NDArray[np.uint8], params: Record) -> None:

@@ -86,6 +86,14 @@ def expressive(sprites):
 
 
 @pytest.fixture(scope="session")
+def layered_character():
+    """The same character as layers."""
+    from lipflap.engine import Avatar, characters
+
+    return Avatar.load(characters.avatar_path(characters.NAMES[0]))
+
+
+@pytest.fixture(scope="session")
 def footage(avatar):
     """Two seconds of the photo speaking, as a webcam's pictures."""
     from lipflap.testing.samples import talking_footage

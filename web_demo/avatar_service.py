@@ -13,7 +13,6 @@ from ..engine import Animator, Avatar, Settings, characters
 from ..engine.backend_selection import Backend, generator_for
 from ..engine.drivers.lip_shaper import LipShaper
 from ..engine.drivers.preview import preview_motions
-from ..engine.face.landmark_file import read_landmarks, require_single
 from ..engine.framing import frame_transform
 from ..engine.media.affine import resample
 from ..engine.outputs.image import encode_image
@@ -201,8 +200,7 @@ def expression_thumbnail(avatar: Avatar, expression: str) -> bytes:
 
 
 def load_built_in(name: str) -> Avatar:
-    image, landmark_file = characters.paths(name)
-    return Avatar.load(image, landmarks=require_single(read_landmarks(landmark_file), name))
+    return Avatar.load(characters.avatar_path(name))
 
 
 def content_id(data: bytes) -> str:

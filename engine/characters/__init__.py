@@ -4,12 +4,17 @@ from pathlib import Path
 
 from ..errors import InputError
 
-NAMES = ("mio", "ren", "nika")  # The first is the default.
+NAMES = ("mio", "ren", "nika", "vera")  # The first is the default.
+
+
+def avatar_path(name: str) -> Path:
+    """The path of a character's `.avatar` file, which holds its layers."""
+    if name not in NAMES:
+        raise InputError(f"{name}: not one of lipflap's characters, which are {', '.join(NAMES)}")
+    return Path(__file__).with_name(f"{name}.avatar")
 
 
 def paths(name: str) -> tuple[Path, Path]:
-    """The paths of a character's image and of its landmark file."""
-    if name not in NAMES:
-        raise InputError(f"{name}: not one of lipflap's characters, which are {', '.join(NAMES)}")
-    folder = Path(__file__).parent
-    return folder / f"{name}.png", folder / f"{name}.json"
+    """The paths of a character's flat image and of its landmark file."""
+    path = avatar_path(name)
+    return path.with_suffix(".png"), path.with_suffix(".json")

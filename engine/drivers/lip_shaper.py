@@ -13,7 +13,7 @@ from ..arrays import Floats
 from ..face import layout
 from ..face.layout import LOWER_LIP, UPPER_LIP, lip_gap, lower, upper
 from ..motion import Motion, lip_rounding
-from .nonverbal import HairSpring
+from .nonverbal import ArticulatedMotion, HairSpring
 
 if TYPE_CHECKING:
     from ..avatar import Avatar
@@ -41,7 +41,10 @@ class LipShaper:
         """`previous` is the shaper of another picture of the character, whose hair swings on."""
         self._neutral, self._is_drawing = avatar.neutral.keypoints, avatar.kind == "drawing"
         self._thickening = _thickening(self._neutral, avatar.source.keypoints)
-        self._hair: HairSpring = previous._hair if previous else HairSpring()
+        kind = ArticulatedMotion if avatar.portrait.is_articulated else HairSpring
+        self._hair: ArticulatedMotion | HairSpring = (
+            previous._hair if previous and isinstance(previous._hair, kind) else kind()
+        )
         self._open_envelope, self._speech_envelope = 0.0, 0.0
 
     def amplify(self, motion: Motion, scale: float) -> Motion:

@@ -68,15 +68,15 @@ class HeadTransform:
         return np.stack(pose, axis=-1).astype(np.float32)
 
 
-def apply_pose(projection: Floats, eye_distance: float, pose: Floats) -> Floats:
+def apply_pose(
+    projection: Floats, eye_distance: float, pose: Floats, pivot: Floats = layout.NECK_PIVOT
+) -> Floats:
     """Apply a pose (6,) to a projection (2, 4) of head space. `eye_distance` is in pixels."""
     pitch, yaw, roll, log_scale, *shift = pose.tolist()
     axes, origin = projection[:, :3], projection[:, 3]
     posed = np.empty_like(projection)
     posed[:, :3] = rotated_axes = axes @ rotation(pitch, yaw, roll) * math.exp(log_scale)
-    posed[:, 3] = (
-        origin + (axes - rotated_axes) @ layout.NECK_PIVOT + np.multiply(shift, eye_distance)
-    )
+    posed[:, 3] = origin + (axes - rotated_axes) @ pivot + np.multiply(shift, eye_distance)
     return posed
 
 

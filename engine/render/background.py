@@ -1,5 +1,6 @@
-"""Splits a view into two layers: the person, who moves, and the static background."""
+"""Splits a view into the person or their layers, which move, and the static background."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import cv2
@@ -7,7 +8,8 @@ import numpy as np
 
 from ..arrays import Floats, Pixels, smoothstep
 from ..media.affine import compose, inverse, resample, transform
-from ..rig.inpaint import inpaint_smooth, inpaint_structure
+from ..rig.inpaint import inpaint_smooth, inpaint_structure, inpaint_transparent
+from ..rig.layers import LayerRig
 from ..rig.mesh import MESH_BOUNDS
 from ..settings import ViewSettings
 
@@ -33,15 +35,67 @@ def split_layers(
     avatar: "Avatar", view: ViewSettings, to_frame: Floats, width: int, height: int
 ) -> tuple[Pixels, Pixels]:
     """The person, with `padding` on all sides, and the background. Both are RGBA."""
-    pad = padding(avatar, to_frame)
+    in_mesh = _mesh_mask(compose(to_frame, avatar.face.upright_transform), width, height)
+    return _split(avatar, view, _person(avatar, view), to_frame, in_mesh)
+
+
+def split_rigged_layers(
+    avatar: "Avatar", view: ViewSettings, to_frame: Floats, width: int, height: int
+) -> tuple[list[tuple[Pixels, Floats]], Pixels]:
+    """Each of `avatar.layers` with the position of its corner in the frame, and the background."""
+    pad, portrait = padding(avatar, to_frame), avatar.portrait
+    edge_fade = _edge_fade(avatar, to_frame, width, height, pad)
+    source, in_mesh = _person(avatar, view), np.ones((height, width), bool)
+    if not portrait.is_articulated:  # The face's layer is the whole person, as one sheet.
+        in_mesh = _mesh_mask(compose(to_frame, avatar.face.upright_transform), width, height)
+        face = next(layer for layer in portrait.layers if layer.role == "face")
+        source, face_image = source.copy(), portrait.face_image
+        if face_image.shape[2] == 4:
+            source = inpaint_transparent(face_image)
+        else:
+            is_covered = face.image[..., 3:] > 0
+            np.copyto(source[face.window][..., :3], face_image[face.window], where=is_covered)
+    person, background = _split(avatar, view, source, to_frame, in_mesh)
+    return [
+        (person, np.full(2, -pad))
+        if layer.role == "face" and not portrait.is_articulated
+        else _resample_layer(layer, to_frame, person.shape[1::-1], pad, edge_fade)
+        for layer in avatar.layers
+    ], background
+
+
+def _resample_layer(
+    layer: LayerRig, to_frame: Floats, size: Sequence[int], pad: int, edge_fade: Floats | None
+) -> tuple[Pixels, Floats]:
+    """The part of a layer that lies in the padded frame of this `size`, and its corner."""
+    to_padded = to_frame + np.array([[0, 0, pad], [0, 0, pad]])
+    corners = transform(to_padded, layer.extent)
+    low = np.clip(np.floor(corners.min(axis=0)), 0, np.subtract(size, 1))
+    (left, top), (right, bottom) = np.array(
+        [low, np.clip(np.ceil(corners.max(axis=0)), low + 1, size)], int
+    )
+    to_window = to_padded.copy()
+    to_window[:, 2] = transform(to_padded, layer.corner) - low
+    window = resample(layer.image, to_window, right - left, bottom - top)
+    if edge_fade is not None:
+        window[..., 3] = np.rint(window[..., 3] * edge_fade[top:bottom, left:right])
+    return window, low - pad
+
+
+def _person(avatar: "Avatar", view: ViewSettings) -> Pixels:
     if view.background == "picture":
-        source = np.dstack([avatar.picture[..., :3], avatar.portrait.matte])
-    else:
-        source = avatar.cutout
+        return np.dstack([avatar.picture[..., :3], avatar.portrait.matte])
+    return avatar.cutout
+
+
+def _split(
+    avatar: "Avatar", view: ViewSettings, source: Pixels, to_frame: Floats, in_mesh: np.ndarray
+) -> tuple[Pixels, Pixels]:
+    """`source` in the padded frame, and the background, which loses the person where `in_mesh`."""
+    pad, (height, width) = padding(avatar, to_frame), in_mesh.shape
     to_padded = to_frame + np.array([[0, 0, pad], [0, 0, pad]])
     person = _resample_mirrored(source, to_padded, width + 2 * pad, height + 2 * pad)
     visible = person[pad:-pad, pad:-pad]
-    in_mesh = _mesh_mask(compose(to_frame, avatar.face.upright_transform), width, height)
     is_person = visible[..., 3] == 255
     edge_fade = _edge_fade(avatar, to_frame, width, height, pad)
     if edge_fade is not None:

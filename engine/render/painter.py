@@ -49,7 +49,7 @@ class TileInput(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PainterScene(Scene):
-    tiles: dict[Tile, SourceTile]  # empty for a drawing
+    tiles: dict[Tile, SourceTile]  # empty for a drawing, and for a layered avatar
 
 
 def create_generator(weights: Weights, gpu: "Gpu | None" = None) -> Generator[Any]:
@@ -92,7 +92,9 @@ class PainterGenerator:
 def build_painter_scene(
     avatar: "Avatar", view: ViewSettings, tiles: Iterable[Tile] = TILES.values()
 ) -> PainterScene:
-    sources = {tile: _source_tile(avatar, tile) for tile in tiles if avatar.kind == "photo"}
+    # The painter runs last, so it would retouch a layer that covers the mouth.
+    is_painted = avatar.kind == "photo" and not avatar.portrait.layers
+    sources = {tile: _source_tile(avatar, tile) for tile in tiles if is_painted}
     return PainterScene(**vars(build_scene(avatar, view)), tiles=sources)
 
 

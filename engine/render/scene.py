@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,7 +11,6 @@ from ...kernels.cpu import draw_params
 from ...kernels.inputs import (
     DrawParams,
     Float32,
-    Int32,
     OpeningAssets,
     Record,
     RenderAssets,
@@ -24,14 +22,15 @@ from ..face.head import apply_pose
 from ..face.landmarks import subdivision_matrix
 from ..face.layout import KEYPOINTS, max_gap
 from ..framing import frame_transform
-from ..media.affine import compose, crop_transform, resample, transform
+from ..media.affine import compose, crop_transform, resample
 from ..motion import SHIFT_X, Motion, lip_rounding
 from ..rig.drawn.mouth import SHUT_GAP
 from ..rig.drawn.parts import DrawnPart
 from ..rig.drawn.variant import Variant
+from ..rig.layers import LOCK_BONES
 from ..rig.opening import TEXEL_DENSITY, Opening, to_rgb_tuple
 from ..settings import ViewSettings
-from .background import is_opaque, padding, split_layers
+from .texturing import textured_layers, textured_sheet
 
 if TYPE_CHECKING:
     from ..avatar import Avatar
@@ -48,6 +47,7 @@ class Scene:
     mirrored: bool  # whether the projection reverses handedness
     source: Motion
     neutral: Motion
+    pivot: Floats  # (3,): the point of head space about which the head turns
     # The tables that `kernels/cpu/draw_params.py` reads.
     face_row: Record
     opening_table: NDArray[Any]
@@ -64,8 +64,15 @@ class Scene:
             raise ValueError(
                 f"a motion's keypoints, Jacobians and hair are {shapes}, not {_MOTION_SHAPES}"
             )
-        face, posed = self.face_row, apply_pose(self.projection, self.eye_distance, motion.pose)
+        face, posed = (
+            self.face_row,
+            apply_pose(self.projection, self.eye_distance, motion.pose, self.pivot),
+        )
         draw_params.write_deformation(face, keypoints, jacobians, hair, posed, params.deformation)
+        if self.assets.layer_starts:
+            params.deformation.motions[LOCK_BONES, :, 0] = (
+                0 if motion.locks is None else motion.locks
+            )
         params.counts.fill(0)
         if len(self.opening_table):
             rounding = float(max(lip_rounding(keypoints, self.neutral.keypoints), 0))
@@ -91,20 +98,12 @@ def build_scene(avatar: "Avatar", view: ViewSettings) -> Scene:
     to_frame, width, height = frame_transform(avatar, view)
     eye_distance = avatar.face.eye_distance * float(to_frame[1, 1])
     projection = compose(to_frame, avatar.face.projection).astype(np.float32)
-    person, background = split_layers(avatar, view, to_frame, width, height)
-    triangles, texels, texture = _textured_mesh(avatar, person, to_frame, eye_distance)
     opening_table, openings = _prepare_openings(avatar, eye_distance)
     variant_table, variants = _prepare_variants(avatar, eye_distance)
-    assets = RenderAssets(
-        avatar.skin,
-        np.ascontiguousarray(triangles[:, ::-1]) if view.mirror else triangles,
-        texels,
-        texture,
-        background,
-        is_opaque(avatar, view),
-        openings,
-        variants,
-    )
+    build_mesh = textured_layers if avatar.layers else textured_sheet
+    assets = build_mesh(avatar, view, to_frame, width, height)
+    triangles = np.ascontiguousarray(assets.triangles[:, ::-1]) if view.mirror else assets.triangles
+    assets = assets._replace(triangles=triangles, openings=openings, variants=variants)
     return Scene(
         assets,
         projection,
@@ -112,44 +111,11 @@ def build_scene(avatar: "Avatar", view: ViewSettings) -> Scene:
         bool(np.linalg.det(projection[:, :2]) < 0),
         avatar.source,
         avatar.neutral,
+        avatar.pivot,
         _face_row(avatar, projection, eye_distance),
         opening_table,
         variant_table,
     )
-
-
-def _textured_mesh(
-    avatar: "Avatar", person: Pixels, to_frame: Floats, eye_distance: float
-) -> tuple[Int32, Float32, Pixels]:
-    """The visible triangles, each vertex's texture coordinates, and the texture."""
-    # Supersampling: bilinear blur pulses as the head drifts over the pixel grid, unless the texture
-    # is finer than its detail. On a large face the pulsing does not show, and memory would be high.
-    supersampling = float(np.clip(2.5 / float(to_frame[1, 1]), 0.5, 2 if eye_distance < 200 else 1))
-    upright = compose(to_frame, avatar.face.upright_transform)
-    points = transform(upright, avatar.mesh.points) + padding(avatar, to_frame)
-    triangles = _visible_triangles(avatar, points, person[..., 3])
-    corners = points[triangles].reshape(-1, 2)
-    low = np.maximum(np.floor(corners.min(axis=0)), 0)
-    high = np.minimum(np.ceil(corners.max(axis=0)), np.array(person.shape[1::-1]) - 1)
-    to_texture = supersampling * np.column_stack([np.eye(2), -low])
-    texture = resample(person, to_texture, *((high - low) * supersampling + 2).astype(int))
-    return triangles, transform(to_texture, points).astype(np.float32), texture
-
-
-def _visible_triangles(avatar: "Avatar", points: Floats, alpha: Pixels) -> Int32:
-    """The triangles whose bounding boxes hold any of the person, from back to front."""
-    triangles = avatar.mesh.triangles
-    sums = cv2.integral((alpha > 0).astype(np.uint8))
-    limit = alpha.shape[::-1]
-    left, top = np.clip(points[triangles].min(axis=1) - 2, 0, limit).astype(int).T
-    right, bottom = np.clip(points[triangles].max(axis=1) + 3, 0, limit).astype(int).T
-    triangles = triangles[
-        sums[bottom, right] + sums[top, left] > sums[top, right] + sums[bottom, left]
-    ]
-    depths = avatar.face.head.to_image(avatar.skin.vertices)[triangles, 2].mean(axis=1)
-    # A coarse depth sort, then a sort from top to bottom, which keeps texture reads in the cache.
-    bands = np.floor(-depths / avatar.face.eye_distance / 0.25)
-    return triangles[np.lexsort([points[triangles, 1].mean(axis=1), bands])].astype(np.int32)
 
 
 def _face_row(avatar: "Avatar", projection: Float32, eye_distance: float) -> Record:

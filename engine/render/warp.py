@@ -43,11 +43,12 @@ class WarpGenerator:
 def warp_mesh(
     assets: RenderAssets, params: DrawParams, kernels: ModuleType = cpu
 ) -> tuple[Rgba, Float32]:
-    """A new frame with the deformed mesh over the background, and the vertices (V, 2) in it."""
+    """A new frame with the layers up to the face's deformed, and the vertices (V, 2) in it."""
     points = kernels.flow(assets.skin, params.deformation)
-    frame = kernels.warp(
-        assets.background, assets.texture, assets.texels, points, assets.triangles, assets.opaque
-    )
+    mesh, bounds = (assets.texture, assets.texels, points), assets.layer_bounds
+    frame = kernels.warp(assets.background, *mesh, assets.triangles[: bounds[1]], assets.opaque)
+    if assets.face_layer:
+        kernels.overlay(frame, *mesh, assets.triangles, bounds[1 : assets.face_layer + 2])
     return frame, points
 
 
@@ -58,13 +59,16 @@ def draw_layers(
     params: DrawParams,
     kernels: ModuleType = cpu,
 ) -> None:
-    """Draws a photo's openings, or a drawing's parts, into the warped frame."""
+    """Draws a photo's openings, or a drawing's parts, then the layers in front of the face."""
     opening_count, part_count = params.counts.tolist()
     for opening in params.openings[:opening_count]:
         edges, layers = assets.openings[opening["asset"]]
         kernels.draw_opening(frame, points.take(edges, axis=0), layers, opening)
     for part in params.parts[:part_count]:
         kernels.draw_part(frame, assets.variants[part["asset"]], part)
+    if assets.face_layer < len(assets.layer_starts):
+        bounds = assets.layer_bounds[assets.face_layer + 1 :]
+        kernels.overlay(frame, assets.texture, assets.texels, points, assets.triangles, bounds)
 
 
 def to_output(frame: Rgba, assets: RenderAssets) -> Pixels:

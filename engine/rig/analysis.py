@@ -113,7 +113,13 @@ def with_landmarks(portrait: Portrait, landmarks: Landmarks, name: str) -> Portr
         if landmarks.kind == "drawing"
     )
     matte, turns = _compute_matte(image, points), (portrait.turns + turns) % 4
-    return Portrait(image, matte, points, portrait.faces, portrait.scale, False, expressions, turns)
+    moved = Portrait(
+        image, matte, points, portrait.faces, portrait.scale, False, expressions, turns
+    )
+    layers = (
+        layer.rotated(turns - portrait.turns, portrait.image.shape) for layer in portrait.layers
+    )
+    return replace(moved, layers=tuple(layers))
 
 
 def conform_image(portrait: Portrait, image: Pixels, name: str) -> Pixels:

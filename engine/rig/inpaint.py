@@ -19,6 +19,13 @@ def inpaint_smooth(image: Pixels, known: np.ndarray) -> Pixels:
     return np.where(known[..., None], image, np.rint(smooth).clip(0, 255).astype(np.uint8))
 
 
+def inpaint_transparent(image: Pixels) -> Pixels:
+    """A copy with transparent pixels inpainted, so that a warp mixes no stray colour into edges."""
+    if image.shape[2] == 3:
+        return image.copy()
+    return np.dstack([inpaint_smooth(image[..., :3], image[..., 3] > 0), image[..., 3]])
+
+
 def _pull_push(weighted: np.ndarray, weight: np.ndarray) -> Floats:
     """Pull-push interpolation of premultiplied values (height, width, n).
 

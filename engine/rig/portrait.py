@@ -7,10 +7,12 @@ from typing import Literal
 import cv2
 import numpy as np
 
+from ...kernels.reference import source_over
 from ..arrays import Floats, Pixels
 from ..face import layout
 from ..face.landmarks import Kind
 from ..media.affine import compose, crop_transform, inverse, rotation_transform, transform
+from ..media.alpha import bleed_edges
 
 MAX_SIDE = 4096  # pixels
 MAX_EXPRESSIONS = 6
@@ -19,9 +21,12 @@ MAX_LAYERS = 32
 MAX_NAME_LENGTH = 64  # characters, in the name of a layer or an expression
 MAX_TOTAL_PIXELS = 10 * MAX_SIDE**2  # in all the images of a portrait, its expressions' included
 
-# A layer's role gives its parent, depth and spring. A `lock` is hair that swings by itself from its
-# top, an `accessory` is rigid on the head, and an `occluder` is fixed in the world.
-Role = Literal["back_hair", "body", "face", "front_hair", "lock", "accessory", "occluder"]
+# A layer's role gives its parent, depth and spring. A `face_overlay`, such as brows that show
+# through a fringe, deforms with the face. A `lock` is hair that swings by itself from the end
+# nearest to the crown, an `accessory` is rigid on the head, and an `occluder` stays where it is.
+Role = Literal[
+    "back_hair", "body", "face", "face_overlay", "front_hair", "lock", "accessory", "occluder"
+]
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,10 @@ class PortraitLayer:
         canvas = np.zeros((shape[0], shape[1], 4), np.uint8)
         canvas[self.window] = self.image
         return canvas
+
+    def rotated(self, turns: int, shape: Sequence[int]) -> "PortraitLayer":
+        """The layer after a portrait of this `shape` makes anticlockwise quarter turns."""
+        return self.cropped(self.name, self.role, np.rot90(self.uncropped(shape), turns))
 
     @classmethod
     def cropped(cls, name: str, role: Role, canvas: Pixels) -> "PortraitLayer":
@@ -91,6 +100,23 @@ class Portrait:
         return self.alpha is not None or self.image.shape[2] == 4
 
     @property
+    def is_articulated(self) -> bool:
+        """Whether head and body are separate layers. If not, the face's layer holds the body."""
+        return any(layer.role == "body" for layer in self.layers)
+
+    @property
+    def face_image(self) -> Pixels:
+        """`image` with the face's layer alone. An opaque image keeps what lies round that layer."""
+        face = next((layer for layer in self.layers if layer.role == "face"), None)
+        if face is None:
+            return self.image
+        if self.image.shape[2] == 4:
+            return face.uncropped(self.image.shape)
+        image = np.asarray(cv2.cvtColor(self.image, cv2.COLOR_RGB2RGBA), np.uint8)
+        source_over(image[face.window], face.image)
+        return np.ascontiguousarray(image[..., :3])
+
+    @property
     def total_pixels(self) -> int:
         """The number of pixels in all the images that a file stores for this portrait."""
         images = [self.image, self.matte, *(p.image for p in (*self.expressions, *self.layers))]
@@ -117,6 +143,14 @@ class Portrait:
     @property
     def original_landmarks(self) -> Floats:
         return transform(inverse(self.from_original), self.landmarks)
+
+
+def flatten(layers: Sequence[PortraitLayer], shape: Sequence[int]) -> Pixels:
+    """The RGBA image that `layers` give at rest, in exactly the renderer's colours."""
+    canvas = np.zeros((shape[0], shape[1], 4), np.uint8)
+    for layer in layers:
+        source_over(canvas[layer.window], layer.image)
+    return bleed_edges(canvas)
 
 
 def lies_within(points: Floats, image: Pixels) -> bool:

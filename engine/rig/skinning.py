@@ -1,9 +1,11 @@
 """Skinning weights: how each vertex follows the keypoints, the head and the shoulders."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...kernels.inputs import Skin
-from ..arrays import Floats, smoothstep
+from ..arrays import Floats, Ints, smoothstep
 from ..face import layout
 from ..face.geometry import Face
 from .mesh import MESH_BOUNDS, RigMesh, distance_outside
@@ -44,6 +46,26 @@ def skin_mesh(face: Face, mesh: RigMesh, *, loose_hair: bool) -> Skin:
         coefficients[vertex_indices, keypoints].astype(np.float32),
         _body_weights(mesh.points, oval, distance * loose_hair).astype(np.float32),
     )
+
+
+def select_vertices(skin: Skin, indices: Ints) -> Skin:
+    """The skin of the vertices at these ascending `indices`."""
+    counts = np.diff(skin.starts)
+    kept = np.repeat(np.isin(np.arange(len(counts)), indices), counts)
+    return Skin(
+        skin.vertices[indices],
+        np.append(0, np.cumsum(counts[indices])).astype(np.int32),
+        skin.keypoints[kept],
+        skin.weights[kept],
+        skin.rigid_weights[indices],
+    )
+
+
+def join_skins(skins: Sequence[Skin]) -> Skin:
+    """One skin with the vertices of all `skins`, in order."""
+    joined = Skin(*map(np.concatenate, zip(*skins, strict=True)))
+    counts = np.concatenate([np.diff(skin.starts) for skin in skins])
+    return joined._replace(starts=np.append(0, np.cumsum(counts)).astype(np.int32))
 
 
 def _limit_slope(mesh: RigMesh, depths: Floats) -> Floats:

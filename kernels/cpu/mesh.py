@@ -1,15 +1,17 @@
 """Skins the mesh, and rasterises the texture through the mesh by scanlines."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..inputs import Float32, Int32, Record, Rgba, Skin
 from .jit import jit_nogil
-from .pixels import ALPHA_SHIFT, FIXED_ONE, OPAQUE, U64, over, pack_pixels, sample
+from .pixels import ALPHA_SHIFT, FIXED_ONE, OPAQUE, U64, over, pack_pixels, sample, source_over
 
 _BAND_PIXELS = 2**16  # The frame is rasterised in bands of rows that fit in the cache.
+_NO_STENCIL = np.zeros((0, 0), np.uint8)
 
 
 @jit_nogil
@@ -42,8 +44,24 @@ def warp(
     rows = max(_BAND_PIXELS // frame.shape[1], 1)
     for top in range(0, len(frame), rows):
         frame[top : top + rows] = background[top : top + rows]
-        _rasterise(*images, texels, points, triangles, blend, top, min(top + rows, len(frame)))
+        bottom = min(top + rows, len(frame))
+        _rasterise(*images, texels, points, triangles, blend, top, bottom, _NO_STENCIL, 0)
     return frame
+
+
+def overlay(
+    frame: Rgba,
+    texture: Rgba,
+    texels: Float32,
+    points: Float32,
+    triangles: Int32,
+    bounds: Sequence[int],
+) -> None:
+    pixels, packed = pack_pixels(frame), pack_pixels(texture)
+    stencil, height = np.zeros(pixels.shape, np.uint8), len(frame)
+    for i in range(1, len(bounds)):
+        layer = triangles[bounds[i - 1] : bounds[i]]
+        _rasterise(pixels, pixels, packed, texels, points, layer, False, 0, height, stencil, i)
 
 
 @jit_nogil
@@ -57,9 +75,17 @@ def _rasterise(
     blend: bool,
     top: int,
     bottom: int,
+    stencil: NDArray[np.uint8],
+    stamp: int,
 ) -> None:
+    """With a `stamp` other than 0, composites over `frame` and ignores `background` and `blend`.
+
+    A fold must not be composited twice, so triangles then go from front to back, and each stamps
+    its pixels in `stencil`.
+    """
     width = frame.shape[1]
-    for t in range(len(triangles)):
+    for i in range(len(triangles)):
+        t = len(triangles) - 1 - i if stamp else i
         a, b, c = triangles[t, 0], triangles[t, 1], triangles[t, 2]
         heights = points[a, 1], points[b, 1], points[c, 1]
         if max(heights) < top or min(heights) >= bottom:
@@ -96,6 +122,19 @@ def _rasterise(
             stop = min(math.ceil(max(x_long, x_short)), width)
             u = int((au + u_x * (start - ax) + u_y * (y - ay)) * FIXED_ONE)
             v = int((av + v_x * (start - ax) + v_y * (y - ay)) * FIXED_ONE)
+            if stamp:
+                for x in range(start, stop):
+                    row, column = U64(y), U64(x)
+                    if stencil[row, column] != stamp:
+                        stencil[row, column] = stamp
+                        colour = sample(texture, u, v)
+                        if colour >> ALPHA_SHIFT == U64(255):
+                            frame[row, column] = colour
+                        elif colour >> ALPHA_SHIFT:
+                            frame[row, column] = source_over(U64(frame[row, column]), colour)
+                    u += u_step
+                    v += v_step
+                continue
             for x in range(start, stop):
                 colour = sample(texture, u, v)
                 if blend and colour >> ALPHA_SHIFT != U64(255):

@@ -13,14 +13,14 @@ _LAYERS = record(("pixels", "u8"), ("shape", "i4", 3))
 _OPENING = record(("layers", _LAYERS), ("edges", "u8"), ("points", "i4"))
 _VARIANT = record(("layers", _LAYERS), ("anchors", "i4", MAX_LAYERS), ("inside", "i4", MAX_LAYERS))
 _ASSETS = record(
-    ("mesh", "u8", len(Skin._fields) + 2),
+    ("mesh", "u8", len(Skin._fields) + 3),
     ("texture", _LAYERS),
     ("background", _LAYERS),
     ("openings", "u8"),
     ("variants", "u8"),
-    ("counts", "i4", 3),
+    ("counts", "i4", 5),
 )
-_MESH_TYPES = "f4", "i4", "i4", "f4", "f4", "i4", "f4"
+_MESH_TYPES = "f4", "i4", "i4", "f4", "f4", "i4", "f4", "i4"
 
 
 class DeviceAssets:
@@ -30,8 +30,9 @@ class DeviceAssets:
         self._gpu, self._buffers = gpu, list[Buffer]()
         height, width = assets.background.shape[:2]
         self.shape = height, width, 3 if assets.opaque else 4
-        self.vertices = len(assets.texels)
-        mesh = zip((*assets.skin, assets.triangles, assets.texels), _MESH_TYPES, strict=True)
+        self.vertices, self.layers = len(assets.texels), len(assets.layer_starts) + 1
+        arrays = *assets.skin, assets.triangles, assets.texels, assets.layer_bounds
+        mesh = zip(arrays, _MESH_TYPES, strict=True)
         openings = [
             (self._layers(layers), self._upload(edges.astype("i4")), edges.shape[1])
             for edges, layers in assets.openings
@@ -46,7 +47,7 @@ class DeviceAssets:
             self._layers(assets.background[None]),
             self._upload(np.array(openings, _OPENING)),
             self._upload(np.array(variants, _VARIANT)),
-            (self.vertices, len(assets.triangles), self.shape[2]),
+            (self.vertices, len(assets.triangles), self.shape[2], self.layers, assets.face_layer),
         )
         self.address = self._upload(np.array([fields], _ASSETS))
 

@@ -21,6 +21,7 @@ from .device import Buffer, Gpu, PinnedPool, Stream, ceil_div
 
 BATCH_SIZES = (1, 4, 16, 64)  # A batch is padded to one of these with empty jobs.
 MAX_PIXELS = 2048 * 2048  # of a batch: the largest frame, or 64 frames of 256x256
+_MAX_IDS = 4 * MAX_PIXELS  # pixels times layers, in a batch of more than one frame
 _MAX_VERTICES = 2**18  # of a batch
 _JOB = record(("addresses", "u8", 5), ("matrix", "f4", 2), ("params", DRAW_PARAMS))
 _OUTLINES_SIZE = 2 * MAX_PARTS * (32 + 16 * MAX_EDGE_POINTS)  # bytes of `Outlines` in `warp.cu`
@@ -37,15 +38,17 @@ class RenderTarget:
         self.assets, self.matrix = assets, matrix
         height, width = (side + side % 2 for side in assets.shape[:2])
         self.pixels = height * width
+        self.ids = self.pixels * assets.layers  # the size of its visibility buffer
         self.shape = (height * 3 // 2, width) if matrix else assets.shape
         self.size = ceil_div(int(np.prod(self.shape)), 4) * 4  # bytes, aligned to a word
 
 
 class GraphKey(NamedTuple):
-    """All that a graph depends on. `pixels` is rounded up, so that few graphs serve all batches."""
+    """All that a graph depends on. Sizes are rounded up, so that few graphs serve all batches."""
 
     slots: int
     pixels: int
+    ids: int
     yuv: bool
 
 
@@ -64,6 +67,7 @@ class BatchContext:
         self._triangle_ids, self._rgb, self._output = (
             Buffer(gpu, 4 * MAX_PIXELS) for _ in range(3)
         )
+        self._id_capacity = MAX_PIXELS  # grows for layered frames
         self._staging = gpu.pinned((4 * MAX_PIXELS,), np.uint8)
         self._graphs: dict[GraphKey, Callable[[], None]] = {}  # least recently used first
         # Given a batch size, queues further kernels before the conversion to I420.
@@ -90,30 +94,35 @@ class BatchContext:
 
     def assign_buffers(self, targets: Sequence[RenderTarget]) -> GraphKey:
         """Writes into each job the addresses of its ranges of the batch's buffers."""
-        addresses, vertices, pixels, size, yuv = [], 0, 0, 0, False
+        id_count = _round_up(sum(target.ids for target in targets))
+        if id_count > self._id_capacity:
+            self._graphs.clear()  # A graph holds the address of the buffer that it clears.
+            self._triangle_ids, self._id_capacity = Buffer(self.gpu, 4 * id_count), id_count
+        addresses, vertices, pixels, ids, size, yuv = [], 0, 0, 0, 0, False
         for slot, target in enumerate(targets):
             output = self._output.address + size
             images = output, 0
             if target.matrix:
                 self._matrices[slot], yuv = target.matrix, True
                 images = self._rgb.address + 4 * pixels, output
-            scratch = self.points.address + 8 * vertices, self._triangle_ids.address + 4 * pixels
+            scratch = self.points.address + 8 * vertices, self._triangle_ids.address + 4 * ids
             addresses.append((target.assets.address, *scratch, *images))
             vertices += target.assets.vertices
             pixels += target.pixels
+            ids += target.ids
             size += target.size
         if pixels > MAX_PIXELS or vertices > _MAX_VERTICES:
             raise ValueError(f"{pixels} pixels and {vertices} vertices are too many for one batch")
         self._addresses[: len(targets)], self._addresses[len(targets) :] = addresses, 0
         slots = next(slots for slots in BATCH_SIZES if slots >= len(targets))
-        return GraphKey(slots, _round_up(pixels), yuv)
+        return GraphKey(slots, _round_up(pixels), id_count, yuv)
 
     # Each grid is sized for a typical mesh. Grid-stride loops cover a larger mesh.
     def flow(self, key: GraphKey) -> None:
         self._flow(self.stream, (8, key.slots), _BLOCK, self.jobs)
 
     def warp(self, key: GraphKey, keep_warped: bool) -> None:
-        self.stream.clear(self._triangle_ids, 4 * key.pixels)
+        self.stream.clear(self._triangle_ids, 4 * key.ids)
         frame_pixels = key.pixels // key.slots
         log2_columns = 2 if frame_pixels < 512 * 512 else 3
         grid = 44 << log2_columns, key.slots
@@ -141,10 +150,11 @@ class BatchContext:
 
 def count_fitting(targets: Sequence[RenderTarget]) -> int:
     """How many of the first targets fit in one batch."""
-    vertices = pixels = 0
+    vertices = pixels = ids = 0
     for count, target in enumerate(targets):
         vertices, pixels = vertices + target.assets.vertices, pixels + target.pixels
-        too_large = pixels > MAX_PIXELS or vertices > _MAX_VERTICES
+        ids += target.ids
+        too_large = pixels > MAX_PIXELS or vertices > _MAX_VERTICES or ids > _MAX_IDS
         if count == BATCH_SIZES[-1] or (count and too_large):
             return count
     return len(targets)

@@ -56,17 +56,20 @@ struct RenderAssets {
     const float4* rigid_weights;
     const int* triangles;
     const float2* texels;
+    const int* layer_starts;  // the first triangle of each layer
     Layers texture, background;
     const OpeningAssets* openings;
     const VariantAssets* variants;
-    int vertex_count, triangle_count, channels;
+    int vertex_count, triangle_count, channels, layer_count, face_layer;
 };
 
 // One frame of a batch. An unused slot has null assets.
 struct Job {
     const RenderAssets* assets;
     float2* points;  // each vertex's position in the frame
-    unsigned* triangle_ids;  // each pixel's triangle plus one; after `shade`, its warped colour
+    // A slice for each layer, with each pixel's triangle plus one. After `shade`, the first slice
+    // can hold the colours from before the mouth and the eyes were drawn.
+    unsigned* triangle_ids;
     unsigned char* image;  // RGB or RGBA
     unsigned char* yuv;  // null, unless the frame goes to an encoder
     float red, blue;  // the encoder's luma coefficients

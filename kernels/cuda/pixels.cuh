@@ -60,6 +60,19 @@ __device__ inline float4 unpack(unsigned word) {
     return make_float4(byte_of(word, 0), byte_of(word, 1), byte_of(word, 2), byte_of(word, 3));
 }
 
+// Porter-Duff "over" with straight alpha, in the integers of `reference.source_over`.
+__device__ inline unsigned source_over(unsigned behind, unsigned colour) {
+    unsigned alpha = colour >> 24;
+    if (alpha == 0 || alpha == 255) return alpha ? colour : behind;
+    unsigned top_weight = 255 * alpha, under_weight = (behind >> 24) * (255 - alpha);
+    unsigned total = top_weight + under_weight, result = (total + 127) / 255 << 24;
+    for (int shift = 0; shift < 24; shift += 8) {
+        unsigned top = colour >> shift & 255, under = behind >> shift & 255;
+        result |= (top * top_weight + under * under_weight + total / 2) / total << shift;
+    }
+    return result;
+}
+
 // The bilinear sample of the values that `at(index)` gives, clamped to their rectangle.
 template <class At>
 __device__ inline auto bilinear(At at, int width, int height, float x, float y) {

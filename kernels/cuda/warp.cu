@@ -1,5 +1,5 @@
-// Deferred rendering of the mesh, the mouth and the eyes. `rasterise` fills a visibility buffer and
-// traces each part's outline; `shade` then computes each pixel's final colour in one pass.
+// Deferred rendering of the mesh, the mouth and the eyes. `rasterise` fills a visibility buffer for
+// each layer and traces each part's outline; `shade` then computes each pixel in one pass.
 #include "layers.cuh"
 
 constexpr int ROWS = 4;  // of the patch of threads that fills a triangle
@@ -99,13 +99,15 @@ extern "C" __global__ void rasterise(
         );
 
     int width = assets.background.width, height = assets.background.height;
-    unsigned* triangle_ids = job.triangle_ids;
     int columns = 1 << log2_columns;
     GRID_STRIDE_LOOP(item, assets.triangle_count * ROWS * columns) {
         int row = item >> log2_columns, triangle = row / ROWS, down = row % ROWS;
         const int* corners = assets.triangles + 3 * triangle;
         float2 a = job.points[corners[0]], b = job.points[corners[1]], c = job.points[corners[2]];
         if (float area = twice_area(a, b, c); !(area > 1e-6f && area < 1e12f)) continue;
+        unsigned* triangle_ids = job.triangle_ids;
+        for (int i = 1; i < assets.layer_count && triangle >= assets.layer_starts[i]; ++i)
+            triangle_ids += width * height;
         sort_by_y(a, b), sort_by_y(b, c), sort_by_y(a, b);
         for (int y = ceil_clamped(a.y, height) + down; y < ceil_clamped(c.y, height); y += ROWS) {
             float x_long = edge_at(a, c, y);
@@ -118,10 +120,8 @@ extern "C" __global__ void rasterise(
     }
 }
 
-__device__ inline float4 warped_pixel(const Job& job, int pixel, float2 position) {
+__device__ inline float4 sample_triangle(const Job& job, unsigned triangle_id, float2 position) {
     const RenderAssets& assets = *job.assets;
-    unsigned triangle_id = job.triangle_ids[pixel];
-    if (!triangle_id) return unpack(__ldg(assets.background.pixels + pixel));
     const int* corners = assets.triangles + 3 * (triangle_id - 1);
     int i = __ldg(corners), j = __ldg(corners + 1), k = __ldg(corners + 2);
     float2 a = __ldg(job.points + i), b = __ldg(job.points + j), c = __ldg(job.points + k);
@@ -130,13 +130,34 @@ __device__ inline float4 warped_pixel(const Job& job, int pixel, float2 position
     float area = twice_area(a, b, c);
     float weight_b = clamp01(twice_area(a, position, c) / area);
     float weight_c = clamp01(twice_area(a, b, position) / area);
-    float4 colour = sample(
+    return sample(
         assets.texture, 0, p.x + weight_b * (q.x - p.x) + weight_c * (r.x - p.x),
         p.y + weight_b * (q.y - p.y) + weight_c * (r.y - p.y)
     );
+}
+
+// The first layer, on the background.
+__device__ inline float4 warped_pixel(const Job& job, int pixel, float2 position) {
+    const RenderAssets& assets = *job.assets;
+    unsigned triangle_id = job.triangle_ids[pixel];
+    if (!triangle_id) return unpack(__ldg(assets.background.pixels + pixel));
+    float4 colour = sample_triangle(job, triangle_id, position);
     if (assets.channels == 4 || colour.w == 255) return colour;
     float3 blended = over(rgb(unpack(__ldg(assets.background.pixels + pixel))), colour);
     return make_float4(blended.x, blended.y, blended.z, 255);
+}
+
+// Composites the layers from `first` up to `stop` over a packed colour.
+__device__ inline unsigned overlay(
+    const Job& job, int first, int stop, int pixel, float2 position, unsigned word
+) {
+    size_t area = job.assets->background.width * job.assets->background.height;
+    for (int layer = first; layer < stop; ++layer)
+        if (unsigned triangle_id = job.triangle_ids[layer * area + pixel]) {
+            float4 colour = sample_triangle(job, triangle_id, position);
+            word = source_over(word, pack(rgb(colour), colour.w));
+        }
+    return word;
 }
 
 extern "C" __global__ void shade(
@@ -157,7 +178,11 @@ extern "C" __global__ void shade(
         if (column >= width || row >= height) continue;
         int pixel = row * width + column;
         float x = column, y = row;
-        float4 base = warped_pixel(job, pixel, make_float2(x, y));
+        float2 position = make_float2(x, y);
+        float4 base = warped_pixel(job, pixel, position);
+        int front = assets.face_layer + 1;
+        if (front > 1)
+            base = unpack(overlay(job, 1, front, pixel, position, pack(rgb(base), base.w)));
         float3 colour = rgb(base);
         if (keep_warped) job.triangle_ids[pixel] = pack(colour, base.w);
         for (int i = 0; i < params.opening_count; ++i)
@@ -170,6 +195,8 @@ extern "C" __global__ void shade(
             if (const PartParams& part = params.parts[i]; traced.parts[i].bounds.contains(x, y))
                 colour =
                     draw_part(colour, x, y, assets.variants[part.asset], part, traced.parts[i]);
-        write_pixel(job.image, assets.channels, pixel, pack(colour, base.w));
+        unsigned word = pack(colour, base.w);
+        word = overlay(job, front, assets.layer_count, pixel, position, word);
+        write_pixel(job.image, assets.channels, pixel, word);
     }
 }

@@ -13,13 +13,15 @@ import pytest
 from PIL import Image
 
 from lipflap.engine import Animator, Avatar, InputError, avatar_file
-from lipflap.engine.rig.portrait import PortraitLayer
+from lipflap.engine.rig.portrait import PortraitLayer, flatten
 
 CASES = int(os.environ.get("FUZZ_CASES", 24))
 
 
-def members(kind):
-    with zipfile.ZipFile(Path(__file__).with_name("stored") / f"{kind}-1.avatar") as archive:
+def members(kind, version=1):
+    with zipfile.ZipFile(
+        Path(__file__).with_name("stored") / f"{kind}-{version}.avatar"
+    ) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
 
 
@@ -156,6 +158,27 @@ def test_impossible_layers_and_expressions_are_refused(layered, damage, cause):
     damage(metadata)
     with pytest.raises(InputError, match=f"^me: .*{cause}"):
         Avatar.from_bytes(pack(layered[1] | {"avatar.json": json.dumps(metadata)}), "me")
+
+
+def test_the_second_format_opens_whole():
+    portrait = Avatar.from_bytes(pack(members("layered", 2))).portrait
+    roles = [layer.role for layer in portrait.layers]
+    assert roles[:3] == ["back_hair", "body", "face"] and roles.count("lock") == 3
+    np.testing.assert_array_equal(portrait.image, flatten(portrait.layers, (128, 128)))
+    angry = portrait.named_expressions["怒り"]
+    assert angry.layers[0].image is portrait.layers[0].image
+    assert (angry.image != portrait.image).any()
+
+
+@pytest.mark.parametrize(
+    ("size", "cause"),
+    [([10**6, 128], "too large"), ([-5, -5], "wrong size"), ([64, 64], "outside"), ([1], "read")],
+)
+def test_an_impossible_canvas_for_layers_is_refused(size, cause):
+    contents = members("layered", 2)
+    contents["avatar.json"] = json.dumps(json.loads(contents["avatar.json"]) | {"flatten": size})
+    with pytest.raises(InputError, match=f"^me: .*{cause}"):
+        Avatar.from_bytes(pack(contents), "me")
 
 
 def test_a_file_past_the_pixel_budget_is_neither_written_nor_read(layered, monkeypatch, tmp_path):

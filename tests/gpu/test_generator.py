@@ -11,6 +11,8 @@ import pytest
 
 from lipflap.engine import Avatar
 from lipflap.engine.backend_selection import probe_avatar, probe_motion
+from lipflap.engine.media.alpha import opaque
+from lipflap.engine.motion import LOCK_SPRINGS
 from lipflap.engine.render.generator import for_encoder
 from lipflap.engine.render.gpu_warp import GpuWarpGenerator
 from lipflap.engine.render.warp import WarpGenerator
@@ -56,6 +58,17 @@ def test_a_batch_of_photos_and_drawings_in_any_views_matches_the_cpu(gpu, avatar
         for amount in (0, 0.4, 1)
     ]
     assert_alike(render(GpuWarpGenerator(gpu), jobs), render(WarpGenerator(), jobs))
+
+
+def test_layered_avatars_beside_sheets_match_the_cpu(gpu, avatars, layered_character):
+    scenes = [*product([layered_character], VIEWS[1:]), (avatars[0], VIEWS[1])]
+    scenes += [(layered_character, ViewSettings(90, background="#00b140"))]
+    locks = np.full((LOCK_SPRINGS, 2), 0.05, np.float32)
+    jobs = [
+        (avatar, view, replace(probe_motion(avatar, 1), locks=locks)) for avatar, view in scenes
+    ]
+    frames = render(GpuWarpGenerator(gpu), jobs), render(WarpGenerator(), jobs)
+    assert_alike(*([opaque(frame) for frame in each] for each in frames))
 
 
 def test_the_source_motion_returns_the_source_image(gpu):

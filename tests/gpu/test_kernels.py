@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial import Delaunay
 
 from lipflap.engine.media.affine import inverse
+from lipflap.engine.render.warp import draw_layers, warp_mesh
 from lipflap.kernels import reference
 from lipflap.kernels.cuda.assets import DeviceAssets
 from lipflap.kernels.cuda.batch import BatchContext, RenderTarget
@@ -20,7 +21,8 @@ def fixed_skin(points):
     """A skin whose vertices land on `points` with `identity_params`."""
     count, none = len(points), np.zeros((0, 3), np.float32)
     vertices = np.pad(np.float32(points), ((0, 0), (0, 1)))
-    return Skin(vertices, np.zeros(count + 1, np.int32), none[:, 0], none, np.zeros((count, 4)))
+    starts, keypoints = np.zeros(count + 1, np.int32), np.zeros(0, np.int32)
+    return Skin(vertices, starts, keypoints, none, np.zeros((count, 4)))
 
 
 def identity_params():
@@ -108,6 +110,29 @@ def test_the_warp_and_the_parts_agree_with_the_reference(gpu, gap):
         assert image.shape[2] == (3 if assets.opaque else 4)
         # The reference rounds after each part, and the fused kernel only once.
         assert_near(image, layered(assets, params), 1 if gap is None else 2)
+
+
+def test_layers_agree_with_the_reference_as_the_visibility_buffer_grows(gpu, monkeypatch):
+    rng, frames, expected = np.random.default_rng(3), [], []
+    for face_layer in (0, 1, 3, 2):
+        assets, params = random_frame(rng, 14)
+        count, points = len(assets.triangles), assets.skin.vertices[:, :2]
+        # Three further layers, each a shuffled half of the mesh, overlap the first.
+        picks = [assets.triangles[rng.permutation(count)[: count // 2]] for _ in range(3)]
+        assets = assets._replace(
+            triangles=np.vstack([assets.triangles, *picks]),
+            layer_starts=tuple(count + count // 2 * i for i in range(3)),
+            face_layer=face_layer,
+        )
+        frame, _ = warp_mesh(assets, params, reference)
+        draw_layers(frame, points, assets, params, reference)
+        frames.append((assets, params))
+        expected.append(frame)
+    context = BatchContext(gpu)
+    render(gpu, [random_frame(rng)], context)
+    monkeypatch.setattr(context, "_id_capacity", 0)
+    for image, frame in zip(render(gpu, frames, context), expected, strict=True):
+        assert_near(image, frame, 3)
 
 
 def test_a_mesh_that_stays_put_copies_every_pixel_exactly(gpu):

@@ -50,6 +50,37 @@ def test_warp_agrees_with_the_reference(seed, blend, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_overlay_agrees_with_the_reference_where_meshes_fold(seed):
+    rng = np.random.default_rng(seed)
+    height, width = rng.integers(17, 70, 2)
+    frame, texture = smooth_image(rng, height, width), smooth_image(rng, height + 3, width - 2)
+    frame[: height // 2, :, 3] = 255
+    frame[..., 3] |= 64  # Under a faint alpha, a sample's rounding would dominate the colour.
+    texels, points, triangles = random_mesh(rng, height, width)
+    count, expected = len(triangles), frame.copy()
+    inputs = texture, texels, points, np.vstack([triangles, triangles[::2]])
+    for kernels, image in ((cpu, frame), (reference, expected)):
+        kernels.overlay(image, *inputs, (5, count, count, count + count // 2))
+    assert largest_difference(frame, expected) <= 4
+
+
+def test_overlay_at_rest_is_exactly_source_over():
+    rng = np.random.default_rng(0)
+    frame, texture = (rng.integers(0, 256, (side, side, 4), dtype=np.uint8) for side in (99, 101))
+    frame[:30, :, 3], frame[30:40, :, 3] = 255, 0
+    points, expected = np.float32([[0, 0], [100, 0], [0, 100], [100, 100]]), frame.copy()
+    cpu.overlay(frame, texture, points, points, np.int32([[0, 1, 2], [1, 3, 2]]), (0, 2))
+    reference.source_over(expected, texture[:99, :99])
+    np.testing.assert_array_equal(frame, expected)
+
+
+def test_source_over_weights_colours_by_their_alphas():
+    behind = np.uint8([[[0, 0, 255, 128], [9, 9, 9, 0], [9, 9, 9, 40]]])
+    reference.source_over(behind, np.uint8([[[255, 0, 0, 128], [70, 80, 90, 3], [1, 2, 3, 0]]]))
+    assert behind.tolist() == [[[170, 0, 85, 192], [70, 80, 90, 3], [9, 9, 9, 40]]]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_mesh_that_stays_put_copies_every_pixel_exactly(seed):
     rng = np.random.default_rng(seed)
     texture = rng.integers(0, 256, (42, 52, 4), dtype=np.uint8)

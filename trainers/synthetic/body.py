@@ -45,9 +45,14 @@ def draw_body(pen: Pen, design: CharacterDesign) -> None:
         pen.line(throat * side, ink, 0.95)
         collarbone = bezier((0.08, 0.64), (0.16, 0.56), (0.4, 0.56)) * side
         pen.stroke(collarbone, shade(design.skin, 2.5, SKIN_SHADOW), 0.7)
-    {"sailor": _sailor, "hoodie": _hoodie, "jacket": _jacket, "shirt": _shirt}[design.outfit](
-        pen, design, neck
-    )
+    outfits = {
+        "sailor": _sailor,
+        "hoodie": _hoodie,
+        "jacket": _jacket,
+        "shirt": _shirt,
+        "suit": _suit,
+    }
+    outfits[design.outfit](pen, design, neck)
 
 
 def _sailor(pen: Pen, design: CharacterDesign, neck: float) -> None:
@@ -106,6 +111,23 @@ def _jacket(pen: Pen, design: CharacterDesign, neck: float) -> None:
             [(0.27, 0.95), (neck + 0.2, 0.36)],
         ]
         _draw_garment_piece(pen, design, np.vstack(wing) * side, (252, 250, 255))
+
+
+def _suit(pen: Pen, design: CharacterDesign, neck: float) -> None:
+    """A blazer over an open-necked shirt."""
+    front = symmetric([(0, 0.74), (neck + 0.1, 0.36), (0.55, 0.5), (0.3, 2.2), (0, 2.6)])
+    _draw_garment_piece(pen, design, front, (246, 246, 250))
+    pen.line([(0, 0.74), (0, 2.4)], design.ink, 0.6, 0.6)
+    for y in (0.98, 1.4, 1.82):
+        pen.outlined(ellipse((0.05, y), 0.022, 0.022), (226, 226, 234), design.ink, 0.4)
+    for side in _SIDES:
+        lapel = [(neck + 0.18, 0.34), (0.8, 0.82), (0.64, 0.95), (0.76, 1.08), (0, 2.4), (0.36, 1)]
+        _draw_garment_piece(pen, design, np.array(lapel) * side, design.trim)
+        wing = [
+            bezier((neck - 0.01, 0.16), (neck, 0.5), (0, 0.75)),
+            [(0.2, 0.68), (0.4, 0.86), (neck + 0.2, 0.36)],
+        ]
+        _draw_garment_piece(pen, design, np.vstack(wing) * side, (252, 252, 255))
 
 
 def _shirt(pen: Pen, design: CharacterDesign, neck: float) -> None:

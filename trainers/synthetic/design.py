@@ -77,7 +77,7 @@ class CharacterDesign:
     lips: Colour | None = None
     blush: float = 0.35
     marks: int = 0  # freckles, wrinkles and scars
-    outfit: Literal["sailor", "hoodie", "jacket", "shirt"] = "sailor"
+    outfit: Literal["sailor", "hoodie", "jacket", "shirt", "suit"] = "sailor"
     cloth: Colour = (250, 248, 252)
     trim: Colour = (58, 66, 116)
     accent: Colour = (232, 84, 104)
@@ -97,6 +97,8 @@ class CharacterExpression:
     closed_sag: float = 0.07  # a shut eye's sag; negative for a happy arch
     gaze: tuple[float, float] = (0.0, 0.0)
     frown: float = 0.0
+    lid_tilt: float = 0.0  # lowers the upper lids' inner ends; negative for the outer ends
+    emblem: Literal["none", "tears", "vein"] = "none"  # manga's signs of sorrow and anger
     mouth_width: float = 0.14  # half-width
     mouth_open: float = 0.0
     mouth_round: float = 0.0  # the fraction of the opening that lies above the corners

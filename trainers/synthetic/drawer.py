@@ -1,13 +1,25 @@
 """Drawing a whole character, with its exact landmarks."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ...engine.arrays import Floats, Pixels
 from ...engine.face import layout
+from ...engine.rig.portrait import Role
 from . import hair
 from .body import draw_body
 from .design import CharacterDesign, CharacterExpression
-from .face import SKIN_SHADOW, draw_beard, draw_brow, draw_eye, draw_glasses, draw_mouth, draw_nose
+from .face import (
+    SKIN_SHADOW,
+    draw_beard,
+    draw_brow,
+    draw_emblem,
+    draw_eye,
+    draw_glasses,
+    draw_mouth,
+    draw_nose,
+)
 from .outlines import resample_curve
 from .pen import Pen, bezier, ellipse, mirror, mix, shade
 
@@ -25,16 +37,47 @@ def draw_character(
     `to_pixels` (2, 3) maps the design's units to pixels. Two expressions of one design differ only
     in the eyes, the brows and the mouth.
     """
+    pen = Pen(*size, to_pixels)
+    points = _draw(pen, design, expression, None)
+    return pen.pixels(), points
+
+
+def draw_character_layers(
+    design: CharacterDesign,
+    expression: CharacterExpression,
+    size: tuple[int, int],
+    to_pixels: Floats,
+) -> tuple[list[tuple[str, Role, Pixels]], Floats]:
+    """As `draw_character`, with the name, role and image of each layer, from back to front."""
+    pen, layers = Pen(*size, to_pixels), []
+
+    def end_layer(name: str, role: Role) -> None:
+        if (pixels := pen.pixels())[..., 3].any():
+            layers.append((name, role, pixels))
+        pen.clear()
+
+    return layers, _draw(pen, design, expression, end_layer)
+
+
+def _draw(
+    pen: Pen,
+    design: CharacterDesign,
+    expression: CharacterExpression,
+    on_layer: Callable[[str, Role], None] | None,
+) -> Floats:
+    """Returns the landmarks. `on_layer` is called as each layer is finished."""
 
     def turn_head(points: Floats) -> Floats:
         depth = np.maximum(1 - (points[..., :1] / _HEAD_RADIUS) ** 2, 0)
         return points + depth * [0.42 * design.turn, 0]
 
-    pen = Pen(*size, to_pixels)
+    end_layer = on_layer or (lambda name, role: None)
     pen.weight, pen.softness, pen.paper = design.line, design.softness, design.paper
     hair.draw_back(pen, design)
+    end_layer("back hair", "back_hair")
     pen.warp = lambda points: points * design.build + [0, design.chin]
     draw_body(pen, design)
+    end_layer("body", "body")
     pen.warp = turn_head
     locks = hair.front_locks(design)
     jaw = _draw_face(pen, design, locks)
@@ -43,16 +86,24 @@ def draw_character(
     nose, mouth = draw_nose(pen, design), draw_mouth(pen, design, expression)
     eyes, pupils = zip(*(draw_eye(pen, design, expression, side) for side in (-1, 1)), strict=True)
     brows = [draw_brow(pen, design, expression, side) for side in (-1, 1)]
+    end_layer("face", "face")
     draw_glasses(pen, design)
-    hair.draw_front(pen, design, locks)
+    end_layer("glasses", "accessory")
+    if on_layer:
+        for name, role in hair.draw_front_layers(pen, design, locks):
+            on_layer(name, role)
+    else:
+        hair.draw_front(pen, design, locks)
     with pen.layer(alpha=0.55 * (design.seed % 3 > 0)):  # Anime lets brows show through hair.
         for side in (-1, 1):
             draw_brow(pen, design, expression, side)
+    draw_emblem(pen, design, expression)
+    end_layer("brows", "face_overlay")
     count, middle = len(layout.LANDMARK_CONTOUR) // 2 + 1, len(jaw) // 2
     halves = [resample_curve(turn_head(half), count) for half in (jaw[: middle + 1], jaw[middle:])]
     features = turn_head(np.vstack([*brows, *eyes, *pupils, nose, mouth]))
     pen.warp = lambda points: points
-    return pen.pixels(), pen.project(np.vstack([halves[0], halves[1][1:], features]))
+    return pen.project(np.vstack([halves[0], halves[1][1:], features]))
 
 
 def _draw_face(pen: Pen, design: CharacterDesign, locks: list[hair.HairLock]) -> Floats:

@@ -21,6 +21,7 @@ from .pen import (
     profile,
     ribbon,
     shade,
+    symmetric,
 )
 
 SKIN_SHADOW: Colour = (240, 200, 200)
@@ -81,6 +82,22 @@ def draw_brow(
     return curve[::5][::side]
 
 
+def draw_emblem(pen: Pen, design: CharacterDesign, expression: CharacterExpression) -> None:
+    eyes = design.eyes
+    if expression.emblem == "tears":
+        drop = symmetric(bezier((0, -0.075), (0.03, -0.01), (0.095, 0.06), (0, 0.062)))
+        for side in (-1, 1):
+            centre = np.array([side * (eyes.centre_x + 0.72 * eyes.width), eyes.bottom + 0.055])
+            pen.outlined(centre + drop, (214, 240, 255), (110, 170, 220), 0.6)
+            pen.fill(ellipse(centre + np.array([-0.012, 0.022]), 0.011, 0.017), WHITE)
+    elif expression.emblem == "vein":
+        for corner in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
+            arc = bezier((0.04, 0.16), (0.04, 0.04), (0.16, 0.04)) * corner
+            arc = arc @ np.array([[0.95, 0.3], [-0.3, 0.95]]) + [-0.62, -0.92]
+            pen.line(arc, WHITE, 4.6)
+            pen.line(arc, (226, 56, 76), 2.8)
+
+
 def draw_glasses(pen: Pen, design: CharacterDesign) -> None:
     eyes = design.eyes
     if eyes.glasses is None:
@@ -102,6 +119,8 @@ def _lids(eyes: EyeDesign, expression: CharacterExpression, opened: float) -> tu
     upper = corners - eyes.top * arch(eyes.roundness, eyes.peak)
     lower = corners + eyes.bottom * arch(eyes.roundness + 0.05, 0.1)
     if opened:
+        if tilt := expression.lid_tilt:
+            upper = upper + (lower - upper) * abs(tilt) * (1 - np.sign(tilt) * ARCH_X) / 2
         upper = upper + (lower - upper) * (1 - opened) * 0.8
     else:
         upper = lower = shut

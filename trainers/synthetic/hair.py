@@ -1,14 +1,17 @@
 """Hair as overlapping locks, behind the body and in front of the face; hats, clips and ears."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...engine.arrays import Floats
+from ...engine.rig.portrait import Role
 from .design import CharacterDesign
 from .pen import WHITE, Colour, Pen, bezier, ellipse, mirror, mix, normals, shade, symmetric
 
 _CROWN = -1.52
+_GROUPS = ("crown", "cowlick", "left lock", "right lock", "fringe")  # layers, from back to front
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class HairLock:
     spine: Floats  # from root to tip
     width: float
     widest_at: float = 0.6  # the fraction of the length at which the lock is widest
+    group: str = "fringe"  # the layer that it belongs to
 
     def edge(self, across: float) -> Floats:
         """A line along the lock; -1 and 1 are its two sides."""
@@ -31,8 +35,10 @@ class HairLock:
         return np.vstack([self.edge(1), self.edge(-1)[::-1]])
 
 
-def _lock(width: float, *controls: tuple[float, float], widest_at: float = 0.6) -> HairLock:
-    return HairLock(bezier(*controls, count=40), width, widest_at)
+def _lock(
+    width: float, *controls: tuple[float, float], widest_at: float = 0.6, group: str = "fringe"
+) -> HairLock:
+    return HairLock(bezier(*controls, count=40), width, widest_at, group)
 
 
 def front_locks(design: CharacterDesign) -> list[HairLock]:
@@ -41,20 +47,20 @@ def front_locks(design: CharacterDesign) -> list[HairLock]:
     if hair.fringe < -1.3:
         return []
     root, volume, locks = (hair.parting, _CROWN), hair.volume, []
-    for side in (-1, 1):
+    for side, group in ((-1, "left lock"), (1, "right lock")):
         for out, short, width in ((1.36, 0.45, 0.3), (1.2, 0, 0.34)):
             end = hair.sides - short * (0.6 + rng.random()) * min(max(hair.sides, 0.3), 1)
             tip = side * (out - 0.28 + hair.flick * (out - 1) * 1.2 + rng.normal(0, 0.02))
             bulge = (side * out * volume * 1.03, _CROWN - 0.08)
             waist = (side * (out * volume - 0.02 - hair.flick * 0.3), end * 0.45 - 0.45)
-            locks.append(_lock(width, root, bulge, waist, (tip, end), widest_at=0.55))
+            locks.append(_lock(width, root, bulge, waist, (tip, end), widest_at=0.55, group=group))
         if "strays" in hair.extras:
             path = (
                 (side * 1.62 * volume, _CROWN),
                 (side * 1.2 * volume, 0),
                 (side * 1.5, hair.sides / 2),
             )
-            locks.insert(0, _lock(0.055, root, *path))
+            locks.insert(0, _lock(0.055, root, *path, group=group))
     positions = np.linspace(-0.88, 0.88, hair.locks) + rng.normal(0, 0.025, hair.locks)
     for x in sorted(positions, key=lambda x: -abs(x - hair.parting)):
         end = hair.fringe + 0.42 * abs(x) ** 4 + rng.normal(0, hair.ragged / 2)
@@ -107,15 +113,40 @@ def draw_back(pen: Pen, design: CharacterDesign) -> None:
 
 
 def draw_front(pen: Pen, design: CharacterDesign, locks: list[HairLock]) -> None:
-    hair, volume = design.hair, design.hair.volume
     for side in (-1, 1):
-        if "ears" in hair.extras:
+        if "ears" in design.hair.extras:
             _animal_ear(pen, design, side)
     if locks:
-        top = _CROWN - 0.2 * volume
-        dome = bezier((0, top), (0.75 * volume, top), (1.27 * volume, -1.25), (1.2 * volume, -0.35))
-        cap = symmetric(dome, bezier((1.0, -0.3), (0.8, -1.05), (0, -1.05)))
-        _draw_locks(pen, design, _tufts(design) + locks, [cap], 0)
+        _draw_locks(pen, design, _tufts(design) + locks, [_cap(design)], 0)
+    _draw_headwear(pen, design)
+
+
+def draw_front_layers(
+    pen: Pen, design: CharacterDesign, locks: list[HairLock]
+) -> Iterator[tuple[str, Role]]:
+    """As `draw_front`, but yields each layer's name and role once that layer is drawn."""
+    for side, name in ((-1, "left ear"), (1, "right ear")):
+        if "ears" in design.hair.extras:
+            _animal_ear(pen, design, side)
+            yield name, "lock"
+    locks = sorted(_tufts(design) + locks, key=lambda lock: _GROUPS.index(lock.group))
+    for group in _GROUPS if locks else ():
+        if group == "crown" or any(lock.group == group for lock in locks):
+            _draw_locks(pen, design, locks, [_cap(design)], 0, group)
+            if group == "fringe":  # A clip holds the fringe, and moves with it.
+                _draw_headwear(pen, design)
+            yield group, "front_hair" if group in ("crown", "fringe") else "lock"
+
+
+def _cap(design: CharacterDesign) -> Floats:
+    volume = design.hair.volume
+    top = _CROWN - 0.2 * volume
+    dome = bezier((0, top), (0.75 * volume, top), (1.27 * volume, -1.25), (1.2 * volume, -0.35))
+    return symmetric(dome, bezier((1.0, -0.3), (0.8, -1.05), (0, -1.05)))
+
+
+def _draw_headwear(pen: Pen, design: CharacterDesign) -> None:
+    hair = design.hair
     if "clip" in hair.extras:
         for drop in (0, 0.13):
             bar = bezier((0.66, -0.66 + drop), (1.02, -0.8 + drop * 1.2))
@@ -134,7 +165,16 @@ def _tufts(design: CharacterDesign) -> list[HairLock]:
     hair, rng, tufts = design.hair, np.random.default_rng([design.seed, 2]), []
     if "cowlick" in hair.extras:
         x = hair.parting
-        tufts.append(_lock(0.1, (x, -1.6), (x - 0.1, -2.15), (x + 0.4, -2.2), (x + 0.55, -1.88)))
+        tufts.append(
+            _lock(
+                0.1,
+                (x, -1.6),
+                (x - 0.1, -2.15),
+                (x + 0.4, -2.2),
+                (x + 0.55, -1.88),
+                group="cowlick",
+            )
+        )
     if "spikes" in hair.extras:
         for side in (-1, 1):
             for angle in np.linspace(1.75, 0.35, 5) + rng.normal(0, 0.04, 5):
@@ -142,7 +182,7 @@ def _tufts(design: CharacterDesign) -> list[HairLock]:
                     (side * reach * np.sin(angle + on), -0.5 - reach * np.cos(angle + on) * 0.95)
                     for reach, on in ((0.95, -0.45), (1.12, -0.02), (rng.uniform(1.4, 1.48), 0.24))
                 ]
-                tufts.append(_lock(0.34, *path, widest_at=0.45))
+                tufts.append(_lock(0.34, *path, widest_at=0.45, group="crown"))
     return tufts
 
 
@@ -151,15 +191,29 @@ def _ink(design: CharacterDesign) -> Colour:
 
 
 def _draw_locks(
-    pen: Pen, design: CharacterDesign, locks: list[HairLock], masses: list[Floats], depth: float
+    pen: Pen,
+    design: CharacterDesign,
+    locks: list[HairLock],
+    masses: list[Floats],
+    depth: float,
+    group: str | None = None,
 ) -> None:
-    """Draw a common outline, then each lock's shading and lines. `depth` darkens them."""
+    """Draw a common outline, then each lock's shading and lines. `depth` darkens them.
+
+    With a `group`, only that layer is drawn, with the shadows that later locks cast on it.
+    `masses` belong to the first group.
+    """
     hair, ink, strength = design.hair, _ink(design), min(design.shading, 1)
     base, tips = (shade(colour, depth * design.shading) for colour in (hair.colour, hair.tips))
     stops = {-1.7: mix(base, WHITE, 0.12 * strength), -0.7: base, max(hair.length, 0.8): tips}
     dark = shade(base, 1.3)
-    for shape in masses + [lock.shape for lock in locks]:
-        pen.line(shape, ink, 2)
+    behind = []
+    if group not in (None, _GROUPS[0]):
+        first = [lock.group for lock in locks].index(group)
+        behind, masses, locks = masses + [lock.shape for lock in locks[:first]], [], locks[first:]
+    with pen.clip_out(behind):
+        for shape in masses + [lock.shape for lock in locks if group in (None, lock.group)]:
+            pen.line(shape, ink, 2)
     with pen.layer():
         for shape in masses:
             pen.gradient(shape, stops)
@@ -173,6 +227,8 @@ def _draw_locks(
                         [lock.spine[10:11], under.edge(1)[22:], under.edge(-1)[:21:-1]]
                     )
                     pen.shadow(cast, dark, 0.65 * strength)
+            if group not in (None, lock.group):
+                continue
             pen.gradient(lock.shape, stops)
             streak = lock.edge(0.45)[18:]
             pen.stroke(streak, dark, lock.width * 6, 0.45 * strength)

@@ -1,6 +1,6 @@
 """Vector drawing on Skia: curves, colours and a pen. Units are half a face's width; y is down."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -142,6 +142,18 @@ class Pen:
         self._canvas.clipPath(self._path(shape), doAntiAlias=True)
         yield
         self._canvas.restore()
+
+    @contextmanager
+    def clip_out(self, shapes: Iterable[ArrayLike]) -> Iterator[None]:
+        """Keep the block's drawing out of `shapes`."""
+        self._canvas.save()
+        for shape in shapes:
+            self._canvas.clipPath(self._path(shape), _skia.ClipOp.kDifference, doAntiAlias=True)
+        yield
+        self._canvas.restore()
+
+    def clear(self) -> None:
+        self._canvas.clear(_skia.ColorTRANSPARENT)
 
     @contextmanager
     def layer(self, *, atop: bool = False, alpha: float = 1) -> Iterator[None]:

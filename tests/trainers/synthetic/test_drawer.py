@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lipflap.engine import characters
+from lipflap.engine import Avatar, characters
 from lipflap.engine.errors import InputError
 from lipflap.engine.face import crops, layout
-from lipflap.trainers.characters.cast import BUILT_IN, draw_built_in
+from lipflap.trainers.characters.cast import BUILT_IN, draw_built_in, draw_layered
 from lipflap.trainers.synthetic.design import (
     CharacterDesign,
     CharacterExpression,
@@ -42,6 +42,21 @@ def test_shipped_characters_are_what_the_drawer_draws(name):
     assert cv2.absdiff(shipped, crops.premultiply(pixels)).mean() < 0.2
     assert json.loads(landmarks.read_text())["points"] == pytest.approx(points, abs=0.01)
     assert tuple(BUILT_IN) == characters.NAMES
+
+
+def test_a_shipped_avatar_holds_the_drawers_layers():
+    drawn, shipped = draw_layered("vera"), Avatar.load(characters.avatar_path("vera")).portrait
+    for layer, other in zip(drawn.layers, shipped.layers, strict=True):
+        assert (layer.name, layer.role) == (other.name, other.role)
+        images = (crops.premultiply(each.uncropped(drawn.image.shape)) for each in (layer, other))
+        assert cv2.absdiff(*images).mean() < 0.2
+
+
+@pytest.mark.parametrize("name", characters.NAMES)
+def test_a_characters_layers_add_up_to_its_flat_image(name):
+    flat = np.asarray(Image.open(characters.paths(name)[0]))
+    layered = Avatar.load(characters.avatar_path(name)).picture
+    assert cv2.absdiff(crops.premultiply(flat), crops.premultiply(layered)).mean() < 0.5
 
 
 def test_an_unknown_character_is_refused_with_the_names():
