@@ -109,7 +109,7 @@ def test_the_exported_pose_decoder_frame_by_frame_agrees_with_torch_on_the_whole
     names = ("audio", "face", "phase")
     inputs = {name: rng.random((2, 20, model.inputs[name][-1]), np.float32) for name in names}
     fixed = {name: rng.random(model.inputs[name], np.float32) for name in ("sample", "state")}
-    whole, _ = decoder(**{name: torch.tensor(x) for name, x in (inputs | fixed).items()})
+    whole, _ = decoder(*(torch.tensor((inputs | fixed)[name]) for name in model.inputs))
     for frame in range(20):
         steps, fixed["state"] = model(**{k: x[:, frame, None] for k, x in inputs.items()}, **fixed)
         np.testing.assert_allclose(steps[:, 0], whole[:, frame].detach(), atol=1e-4)
