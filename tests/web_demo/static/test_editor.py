@@ -159,3 +159,39 @@ def test_the_commands_picture_opens_the_editor_which_loads_a_file_and_loses_no_w
         assert await user.saved_avatars() == ["given.png"]
 
     run_in_studio(edit)
+
+
+def test_four_clicks_in_any_order_fit_the_whole_template(run_in_studio):
+    Image.new("RGB", (400, 300), "skyblue").save(file := io.BytesIO(), "PNG")
+    upload = {"name": "sky.png", "mimeType": "image/png", "buffer": file.getvalue()}
+    eyes, corners = np.array([[90, 110], [170, 95]]), np.array([[112, 185], [178, 170]])
+
+    async def click(page, *positions):
+        box = await page.locator("#original").bounding_box()
+        for position in positions:
+            await page.mouse.click(*([box["x"], box["y"]] + (position + 0.5) * box["width"] / 400))
+
+    async def edit(user):
+        page, prompt = user.page, user.page.locator("#click-prompt")
+        await user.upload(upload)
+        await user.click("4 clicks")
+        await click(page, eyes[0])
+        await expect(prompt).to_contain_text("the other eye")
+        await page.keyboard.press("Escape")
+        await expect(prompt).to_be_hidden()
+        await user.click("4 clicks")
+        await click(page, eyes[0], eyes[0], *corners)
+        await expect(page.locator("#editor-note")).to_contain_text("not two eyes")
+        np.testing.assert_allclose(await points(user), template(400, 300).points, atol=0.01)
+
+        await user.click("4 clicks")
+        await click(page, *eyes[::-1], *corners[::-1])
+        fitted = await points(user)
+        np.testing.assert_allclose(fitted[layout.LANDMARK_PUPILS], eyes, atol=1)
+        np.testing.assert_allclose(fitted[layout.corners(layout.LANDMARK_MOUTH)], corners, atol=1)
+        assert fitted[layout.LANDMARK_CONTOUR, 1].max() > corners[:, 1].max()
+        await user.click("Use")
+        await expect(page.locator("#editor")).to_be_hidden()
+        assert len(await user.saved_avatars()) == 1
+
+    run_in_studio(edit)

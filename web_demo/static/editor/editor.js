@@ -5,16 +5,23 @@ import { addRadio, byId, download, showDialog } from "../browser/dom.js";
 import { shortcutOf } from "../browser/shortcuts.js";
 import { LandmarkCanvas } from "./landmark-canvas.js";
 import { EditPreview } from "./preview.js";
+import { fitTemplate } from "./template-fit.js";
 
 const dialog = byId("editor");
 const panel = byId("editor-panel");
 
 const ADVICE = {
-  noFace: "No face was found. Drag the box over it and stretch it by its corners, then fit each part.",
+  noFace: "No face was found. Press 4 clicks to place one, or drag the box over it. Then fit each part.",
   unsure: "These landmarks are in doubt. Check that they lie on the eyes and the mouth.",
   pasted: "You are on air, so a pasted picture waits here. Press Use to show it.",
   default: "Eyes and mouth trace their openings: where they are shut, the two sides meet.",
 };
+const CLICK_PROMPTS = [
+  "Click the middle of one eye.",
+  "Click the middle of the other eye.",
+  "Click one corner of the mouth.",
+  "Click the other corner of the mouth.",
+];
 
 const deepEqual = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
@@ -67,6 +74,7 @@ class Editor {
     const callbacks = {
       change: () => this.#pushHistory(),
       select: (indices) => radios.forEach((input) => (input.checked = input.value === indices.join())),
+      pick: (clicks) => this.#onPick(clicks, initialState),
     };
     const canvas = (this.#canvas = new LandmarkCanvas(byId("points"), initialState, callbacks, signal));
     const render = (landmarks) => this.#post("rehearsal", landmarks);
@@ -86,6 +94,7 @@ class Editor {
         canvas.select(all);
         canvas.fit((showsWholeImage = true));
       },
+      "four-clicks": () => this.#setPicking(!canvas.isPicking),
       "zoom-in": () => canvas.zoomBy(1.5),
       "zoom-out": () => canvas.zoomBy(1 / 1.5),
       fit: () => canvas.fit((showsWholeImage = !showsWholeImage)),
@@ -122,6 +131,26 @@ class Editor {
     return !this.#savedVersions.some((landmarks) => deepEqual(landmarks, this.#current));
   }
 
+  #setPicking(isPicking) {
+    this.#canvas.isPicking = isPicking;
+    byId("four-clicks").setAttribute("aria-pressed", isPicking);
+    byId("click-prompt").textContent = isPicking ? CLICK_PROMPTS[0] : "";
+    if (isPicking) this.#showNote();
+  }
+
+  #onPick(clicks, { template, parts }) {
+    if (clicks.length < CLICK_PROMPTS.length) {
+      byId("click-prompt").textContent = CLICK_PROMPTS[clicks.length];
+      return;
+    }
+    this.#setPicking(false);
+    const points = fitTemplate(template.points, parts, clicks);
+    if (!points) return this.#showNote("Those clicks are not two eyes and two mouth corners. Try again.");
+    this.#pushHistory({ kind: this.#current.kind, points });
+    this.#canvas.select([]);
+    this.#canvas.fit(false);
+  }
+
   #addListeners() {
     const listen = (target, type, listener) => target.addEventListener(type, listener, { signal: this.#signal });
     listen(panel, "change", ({ target }) => {
@@ -149,6 +178,10 @@ class Editor {
     if (document.querySelector("#login[open]")) return false;
     const [key, isCommand] = [shortcutOf(event), event.ctrlKey || event.metaKey];
     if (this.#isSaving) return key === "Escape";
+    if (key === "Escape" && this.#canvas.isPicking) {
+      this.#setPicking(false);
+      return true;
+    }
     if (isCommand && ["Z", "Y"].includes(key)) {
       this.#restoreHistory(this.#historyIndex + (key === "Y" || event.shiftKey ? 1 : -1));
       return true;
@@ -173,7 +206,7 @@ class Editor {
     byId("undo").disabled = step === 0;
     byId("redo").disabled = step === this.#history.length - 1;
     this.#canvas.points = this.#current.points;
-    this.#canvas.draw();
+    this.#setPicking(false);
     this.#preview.show(this.#current);
   }
 

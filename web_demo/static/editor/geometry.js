@@ -39,3 +39,23 @@ export function rotateQuarterTurns(points, turns) {
   const turned = points.map(([x, y]) => [y, -x]);
   return rotateQuarterTurns(turned, turns - 1);
 }
+
+/** Positive if the triangle runs clockwise on the screen. */
+export function signedArea(a, b, c) {
+  return ((b[0] - a[0]) * (c[1] - a[1]) - (c[0] - a[0]) * (b[1] - a[1])) / 2;
+}
+
+/** The function that takes one triangle to another, by barycentric coordinates. */
+export function affineMap([a, b, c], target) {
+  return (point) => {
+    const areas = [signedArea(point, b, c), signedArea(a, point, c), signedArea(a, b, point)];
+    const weights = areas.map((area) => area / signedArea(a, b, c));
+    return [0, 1].map((axis) => weights.reduce((sum, weight, i) => sum + weight * target[i][axis], 0));
+  };
+}
+
+/** The function that takes one pair of points to another, by rotation, uniform scaling and translation. */
+export function similarityMap(source, target) {
+  const withRightAngle = ([a, b]) => [a, b, [a[0] - (b[1] - a[1]), a[1] + (b[0] - a[0])]];
+  return affineMap(withRightAngle(source), withRightAngle(target));
+}

@@ -16,13 +16,14 @@ export class LandmarkCanvas {
   #centre = [0, 0];
   #zoom = 1; // screen pixels per image pixel
   #drag = null;
+  #picked = null; // the positions clicked so far, while clicks pick positions and select nothing
   #svg;
   #initialState;
   #callbacks;
 
   /**
-   * `initialState` is the reply of `GET /avatars/ID/sheet`. Calls `callbacks.change()` when points have moved, and
-   * `callbacks.select(indices)` for a new selection.
+   * `initialState` is the reply of `GET /avatars/ID/sheet`. Calls `callbacks.change()` when points have moved,
+   * `callbacks.select(indices)` for a new selection, and `callbacks.pick(positions)` after each click of picking.
    */
   constructor(svg, initialState, callbacks, signal) {
     [this.#svg, this.#initialState, this.#callbacks] = [svg, initialState, callbacks];
@@ -44,6 +45,17 @@ export class LandmarkCanvas {
 
   set points(points) {
     this.#points = rotateQuarterTurns(points, this.#initialState.turns);
+  }
+
+  get isPicking() {
+    return this.#picked !== null;
+  }
+
+  /** While picking, the landmarks are hidden, and a drag only pans. */
+  set isPicking(isPicking) {
+    this.#picked = isPicking ? [] : null;
+    this.#svg.classList.toggle("picking", isPicking);
+    this.draw();
   }
 
   select(indices) {
@@ -79,6 +91,13 @@ export class LandmarkCanvas {
     const size = [this.#svg.clientWidth, this.#svg.clientHeight].map((side) => side / this.#zoom);
     const corner = this.#centre.map((value, axis) => value - size[axis] / 2);
     this.#svg.setAttribute("viewBox", [...corner, ...size].join(" "));
+    if (this.#picked) {
+      const marks = this.#picked.map(([cx, cy]) =>
+        svgElement("circle", "dot selected", { cx, cy, r: DOT_RADIUS / this.#zoom }),
+      );
+      this.#svg.querySelector("#landmarks").replaceChildren(...marks);
+      return;
+    }
     const lines = this.#initialState.parts.flatMap(({ line, closed }, part) => {
       const points = line.map((index) => this.#points[index]).join(" ");
       const tag = closed ? "polygon" : "polyline";
@@ -107,6 +126,7 @@ export class LandmarkCanvas {
 
   /** Takes a key as `shortcutOf` names it, and returns whether the key was handled. */
   handleKey(key, isShifted) {
+    if (this.#picked) return false;
     if (key in ARROWS && this.#selected.length) {
       // In image pixels, and down to a quarter of that when zoomed in.
       const step = (isShifted ? 10 : 1) / Math.min(Math.max(this.#zoom / 2, 1), 4);
@@ -128,6 +148,7 @@ export class LandmarkCanvas {
     let transform = null; // the drag's transform; null pans the view
     let clicked = null; // what to select if the pointer does not move
     if (event.button === 1) event.preventDefault();
+    else if (this.#picked) clicked = [];
     else if (target.matches(".scale-handle")) transform = scaleByCorner;
     else if (target.matches(".rotate-handle")) transform = rotate;
     else {
@@ -177,10 +198,14 @@ export class LandmarkCanvas {
   }
 
   #onPointerUp() {
-    const { moved, transform, clicked } = this.#drag ?? {};
+    const { from, moved, transform, clicked } = this.#drag ?? {};
     this.#drag = null;
     if (moved && transform) this.#callbacks.change();
-    else if (!moved && clicked) this.select(clicked);
+    if (moved || !clicked) return;
+    if (!this.#picked) return this.select(clicked);
+    this.#picked.push(from);
+    this.draw();
+    this.#callbacks.pick(rotateQuarterTurns(this.#picked, -this.#initialState.turns));
   }
 
   #selectedPoints() {
