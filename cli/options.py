@@ -83,4 +83,6 @@ def load_avatar(
         raise InputError(f"{error}. To place the landmarks yourself, {editor}") from None
     if avatar.unsure:
         _log.warning("%s: unsure of the landmarks. To check them, %s", picture, editor)
+    for notice in avatar.notices:
+        _log.warning("%s: %s", picture, notice)
     return avatar

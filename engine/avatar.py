@@ -28,7 +28,7 @@ from .motion import JacobianFit, Motion
 from .rig import analysis
 from .rig import expressions as further
 from .rig.analysis import RigOptions
-from .rig.drawn.parts import DrawnPart, drawn_parts
+from .rig.drawn.parts import DrawnPart, drawn_parts, eye_notices
 from .rig.eyes import eye_openings
 from .rig.layers import LayerRig, rig_layers
 from .rig.matting import cut_out, with_alpha
@@ -251,6 +251,11 @@ class Avatar:
     def unsure(self) -> bool:
         """Whether the user should check the detected landmarks."""
         return self.portrait.unsure
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """Sentences for the user about what will not move, such as eyes that are drawn shut."""
+        return () if self.is_sibling else eye_notices(self.parts)
 
     @property
     def landmarks(self) -> Floats:

@@ -24,7 +24,6 @@ from ..face.layout import KEYPOINTS, max_gap
 from ..framing import frame_transform
 from ..media.affine import compose, crop_transform, resample
 from ..motion import SHIFT_X, Motion, lip_rounding
-from ..rig.drawn.mouth import SHUT_GAP
 from ..rig.drawn.parts import DrawnPart
 from ..rig.drawn.variant import Variant
 from ..rig.layers import LOCK_BONES
@@ -162,7 +161,8 @@ def _prepare_variants(
     avatar: "Avatar", eye_distance: float
 ) -> tuple[NDArray[Any], tuple[VariantAssets, ...]]:
     """A table row and the assets for each variant of each part of a drawing."""
-    variants = [(part, variant) for part in avatar.parts for variant in part.variants]
+    parts = [part for part in avatar.parts if part.is_animated]
+    variants = [(part, variant) for part in parts for variant in part.variants]
     table = np.zeros(len(variants), draw_params.VARIANT_ROW)
     return table, tuple(
         _prepare_variant(part, variant, avatar.neutral.keypoints, eye_distance, row)
@@ -180,7 +180,7 @@ def _prepare_variant(
     row.edges[:, :knots], row.spline[: len(spline), :knots] = edges, spline
     row.neutral[:KEYPOINTS], row.neutral_gap = neutral, max_gap(neutral, part.loop)
     row.keypoints[:KEYPOINTS], row.gap = variant.keypoints, max_gap(variant.keypoints, part.loop)
-    row.is_open, row.has_lips = row.gap >= SHUT_GAP, variant.has_lips
+    row.is_open, row.has_lips = variant.is_open, variant.has_lips
 
     stack = [variant.skin, *variant.inside, variant.lower, variant.upper, variant.occluder]
     layers, plane = _downscale_layers(
@@ -189,8 +189,8 @@ def _prepare_variant(
     inside = np.array([layer.inside for layer in stack])
     row.plane, row.layers = plane, len(stack)
     row.inside[: len(stack)], row.has_teeth = inside, inside.sum() > 1
-    row.line_width, row.ink = variant.line_width / plane[0, 0], to_rgb_tuple(variant.ink)
     row.softness = max(1 / eye_distance, 1.2 * variant.pixel_size) / plane[0, 0]
+    row.line_widths, row.ink = variant.line_widths / plane[0, 0], to_rgb_tuple(variant.ink)
     return VariantAssets(layers, np.array([layer.anchor for layer in stack], np.int32), inside)
 
 

@@ -80,9 +80,11 @@ def to_rgb_tuple(colour: Floats) -> tuple[float, float, float]:
     return red, green, blue
 
 
-def rgba_layer(colours: Floats, alpha: np.ndarray | float) -> Pixels:
-    alpha = np.broadcast_to(alpha, colours.shape[:2])
-    return np.rint(np.dstack([colours, 255 * alpha]).clip(0, 255)).astype(np.uint8)
+def rgba_layer(colours: Floats | Pixels, alpha: np.ndarray | float) -> Pixels:
+    layer = np.empty((*colours.shape[:2], 4), np.uint8)
+    layer[..., :3] = colours if colours.dtype == np.uint8 else np.rint(colours).clip(0, 255)
+    layer[..., 3] = np.rint(255 * alpha).clip(0, 255)
+    return layer
 
 
 def mix(first: Floats, second: Floats, weight: Floats) -> Floats:

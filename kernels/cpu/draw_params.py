@@ -46,10 +46,10 @@ VARIANT_ROW = record(
     ("plane", "f8", (4, 3)),
     ("layers", "i4"),
     ("inside", "u1", MAX_LAYERS),
-    ("is_open", "u1"),  # whether a mouth is open in the variant's image
+    ("is_open", "u1"),  # whether the part is open in the variant's image
     ("has_teeth", "u1"),  # whether the teeth are a synthesised layer
     ("has_lips", "u1"),
-    ("line_width", "f4"),  # texels
+    ("line_widths", "f4", 2),  # texels, of the upper and the lower outline
     ("softness", "f4"),  # texels
     ("ink", "f4", 3),
 )
@@ -59,8 +59,11 @@ _SKIN, _TEETH, _LOWER, _UPPER, _OCCLUDER = 0, -4, -3, -2, -1
 _MIN_TRAVEL = 0.002  # A part that has moved less is not redrawn.
 _FALLOFF = 0.12
 _LASH_FADE = (0.27, 0.3)  # the relative change in an eye's height over which lashes become a line
+_SHUT_SHARE = 0.27  # of an eye's height, under which the artist's shut eye is shown
 _LIP_FADE = (0.012, 0.03)  # the gap over which a shut mouth's line becomes an outline
-_MAX_SAG = 0.17  # of a shut eye's line, relative to its width
+_TAPER, _SHUT_TAPER = 0.35, 0.85  # of an outline, and of a shut eye's line, which ends in points
+_MAX_SAG = 0.15  # of a shut eye's line, relative to its width
+_LID_SPREAD = 0.1  # how much wider that line is than the opening, as the lashes were
 
 
 @jit_with_gil
@@ -138,7 +141,7 @@ def write_parts(
             gap = max(gap, keypoints[bottom, 1] - keypoints[top, 1])
             travel = max(travel, _travel(main, keypoints, top), _travel(main, keypoints, bottom))
         for other in range(first, end):
-            if abs(table[other].gap - gap) < abs(table[nearest].gap - gap):
+            if _mismatch(table[other], gap) < _mismatch(table[nearest], gap):
                 nearest = other
         reshaped, variant = travel > _MIN_TRAVEL, table[nearest]
         if not reshaped and (
@@ -158,45 +161,58 @@ def write_parts(
         if variant.pupil == NO_PUPIL:
             _write_mouth(part, variant, keypoints, gap)
             count += 1
-        elif _write_eye(part, variant, keypoints, gap) or nearest != first:
+        elif variant.is_open:
+            _write_eye(part, variant, keypoints, gap)
+            count += 1
+        elif nearest != first:  # A shut eye is shown as drawn.
+            _write_edges(part, variant, variant.keypoints[:], 0.0)
+            part.opacities[: variant.layers] = 1
             count += 1
     return count
+
+
+@jit_with_gil
+def _mismatch(variant: Record, gap: float) -> float:
+    """How badly a variant suits a gap. A shut eye has no eyeball, so suits only a slit."""
+    if variant.pupil == NO_PUPIL or variant.is_open:
+        return abs(variant.gap - gap)
+    return (
+        0.0 if gap <= max(_SHUT_SHARE * variant.neutral_gap, variant.gap + _MIN_TRAVEL) else np.inf
+    )
 
 
 @jit_with_gil
 def _write_mouth(part: Record, variant: Record, keypoints: Float32, gap: float) -> None:
     opacities = part.opacities[: variant.layers]
     outline = 1.0 if variant.is_open else _linear_step(gap, _LIP_FADE[0], _LIP_FADE[1])
-    width = _width(variant, keypoints) / _width(variant, variant.neutral[:])
+    span = _width(variant, keypoints)
+    width = span / _width(variant, variant.neutral[:])
     if not variant.has_lips:
         opacities[_UPPER] *= 1 - outline
         opacities[_LOWER] *= _linear_step(width, 0.7, 0.85)
     if variant.has_teeth:  # Teeth show only in a mouth that is open and wide enough.
-        opacities[_TEETH] = _linear_step(gap, 0.035, 0.05) * _linear_step(width, 0.68, 0.8)
-    part.line_widths[0] = part.line_widths[1] = variant.line_width * outline
+        is_wide = max(_linear_step(width, 0.68, 0.8), _linear_step(span, 0.24, 0.28))
+        opacities[_TEETH] = _linear_step(gap, 0.035, 0.05) * is_wide
+    for side in range(2):
+        part.line_widths[side] = variant.line_widths[side] * outline
     _write_edges(part, variant, keypoints, 0.0)
 
 
 @jit_with_gil
-def _write_eye(part: Record, variant: Record, keypoints: Float32, gap: float) -> bool:
-    """Returns whether the eye differs from the variant's image."""
+def _write_eye(part: Record, variant: Record, keypoints: Float32, gap: float) -> None:
     opacities = part.opacities[: variant.layers]
     change = abs(gap - variant.gap) / variant.neutral_gap
     outline = _linear_step(change, _LASH_FADE[0], _LASH_FADE[1])
     opacities[_LOWER] *= 1 - outline
     opacities[_UPPER] *= 1 - outline
-    part.line_widths[0] = variant.line_width * outline
-    part.line_widths[1] = variant.line_width * 0.15 * outline
-    is_shut = variant.gap < _LASH_FADE[0] * variant.neutral_gap
-    unchanged = is_shut and outline == 0
-    target = variant.keypoints[:] if unchanged else keypoints
-    source = variant.neutral if is_shut else variant.keypoints
-    closure = 1 - gap / variant.gap if gap < variant.gap and not unchanged else 0.0
-    _write_edges(part, variant, target, closure)
+    for side in range(2):
+        part.line_widths[side] = variant.line_widths[side] * outline
+    closure = clamp01(1 - gap / variant.gap)
+    part.taper = _TAPER + (_SHUT_TAPER - _TAPER) * closure
+    _write_edges(part, variant, keypoints, closure)
     for axis, gain in ((0, 1.0), (1, 0.5)):
-        shift = target[variant.pupil, axis] - source[variant.pupil, axis]
+        shift = keypoints[variant.pupil, axis] - variant.keypoints[variant.pupil, axis]
         part.gaze[axis] = gain * shift / variant.plane[0, 0]
-    return not unchanged
 
 
 @jit_with_gil
@@ -204,7 +220,7 @@ def _reset_part(part: Record, index: int, variant: Record, posed: Float32) -> No
     """Points `part` at a variant, with every layer and the outline transparent."""
     part.asset, part.points, part.softness = index, 2 * variant.knots - 1, variant.softness
     part.falloff = _FALLOFF / variant.plane[0, 0]
-    part.taper = 0.35 if variant.pupil == NO_PUPIL else 0.7
+    part.taper = _TAPER
     part.gaze[:] = part.line_widths[:] = part.opacities[:] = 0
     for channel in range(3):
         part.colour[channel] = variant.ink[channel]
@@ -213,18 +229,27 @@ def _reset_part(part: Record, index: int, variant: Record, posed: Float32) -> No
 
 @jit_with_gil
 def _write_edges(part: Record, variant: Record, keypoints: Float32, closure: float) -> None:
-    """Evaluates the edges' splines, flattened as `closure` goes from 0 to 1.
+    """Evaluates the edges' splines, eased into a shallow parabola as `closure` goes from 0 to 1.
 
-    A tall eye's lids would otherwise meet in a deep U, where artists draw a shallow arc.
+    A tall eye's lids would otherwise meet in a deep, uneven U, where artists draw one arc.
     """
     left, right = keypoints[variant.edges[0, 0]], keypoints[variant.edges[0, variant.knots - 1]]
-    sags, max_sag = np.empty(variant.knots), 1e-6
-    for i in range(variant.knots):
-        x, y = keypoints[variant.edges[1, i]]
-        along = clamp01((x - left[0]) / max(right[0] - left[0], 1e-6))
-        sags[i] = y - left[1] - (right[1] - left[1]) * along
-        max_sag = max(max_sag, sags[i])
-    lift = max(1 - _MAX_SAG * (right[0] - left[0]) / max_sag, 0) * closure * closure
+    width, ease = max(right[0] - left[0], 1e-6), closure * closure
+    knots = np.empty((2, variant.knots, 2))
+    sags, arcs = np.empty(variant.knots), np.empty(variant.knots)
+    excess = 0.0  # of the lower edge's sag, by which both edges rise
+    for side in (1, 0):
+        moment, norm = 0.0, 1e-6
+        for i in range(variant.knots):
+            x, y = keypoints[variant.edges[side, i]]
+            along = clamp01((x - left[0]) / width)
+            sags[i], arcs[i] = y - left[1] - (right[1] - left[1]) * along, 4 * along * (1 - along)
+            moment, norm = moment + sags[i] * arcs[i], norm + arcs[i] * arcs[i]
+            knots[side, i, 0], knots[side, i, 1] = x + ease * _LID_SPREAD * width * (along - 0.5), y
+        if side == 1:
+            excess = max(moment / norm - _MAX_SAG * width, 0)
+        for i in range(variant.knots):
+            knots[side, i, 1] += ease * ((moment / norm - excess) * arcs[i] - sags[i])
     texels = 1 / variant.plane[0, 0]
     for side in range(2):
         for point in range(part.points):
@@ -232,7 +257,7 @@ def _write_edges(part: Record, variant: Record, keypoints: Float32, closure: flo
                 target = source = 0.0
                 for i in range(variant.knots):
                     k, weight = variant.edges[side, i], variant.spline[point, i]
-                    target += weight * (keypoints[k, axis] - axis * lift * sags[i])
+                    target += weight * knots[side, i, axis]
                     source += weight * variant.keypoints[k, axis]
                 part.edges[side, point, axis] = (target - variant.plane[axis, 2]) * texels
                 part.offsets[side, point, axis] = (target - source) * texels

@@ -1,12 +1,17 @@
 """`rig --landmarks`, `--kind` and `--expression`."""
 
 import json
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from lipflap.cli.main import app
 from lipflap.engine import Avatar, InputError
+from lipflap.engine.face.landmarks import Landmarks
+from lipflap.trainers.characters.cast import BUILT_IN
+from lipflap.trainers.synthetic.drawer import draw_character
 
 
 @pytest.fixture
@@ -62,3 +67,12 @@ def test_expressions_are_saved_under_their_names_and_rendered(sprites, tmp_path,
 def test_a_bad_expression_option_is_explained(rig, option, cause):
     with pytest.raises(InputError, match=cause):
         rig("--expression", option)
+
+
+def test_eyes_that_will_not_blink_are_reported(rig, caplog):
+    design, calm = BUILT_IN["ren"]
+    to_image = np.array([[80.0, 0, 130], [0, 80, 140]])
+    image, points = draw_character(design, replace(calm, eyes_open=(0, 0)), (260, 280), to_image)
+    Avatar.from_pixels(image, landmarks=Landmarks("drawing", points)).save("face.avatar")
+    rig()
+    assert "face.avatar: Both eyes are drawn shut" in caplog.text

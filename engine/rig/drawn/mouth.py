@@ -7,10 +7,11 @@ import numpy as np
 from ...arrays import Floats, Pixels, smoothstep
 from ...face import layout
 from ...face.geometry import Face
-from ...face.layout import LOWER_LIP, UPPER_LIP, lip_gap
+from ...face.layout import LOWER_LIP, UPPER_LIP, lip_gap, max_gap
 from ..inpaint import inpaint_smooth
 from ..opening import TexturePlane, luma, mix, rgba_layer
-from .segmentation import Segmentation, segment_part
+from .masks import dilate
+from .segmentation import Segmentation, dominant_colour, opening_mask, segment_part
 from .variant import Anchor, Layer, Variant, build_variant, match_sharpness
 
 # Lengths are in eye distances.
@@ -44,14 +45,13 @@ def mouth_variant(image: Pixels, face: Face) -> Variant:
     extent = np.array([lips.min(axis=0) - [0.16, 0.15], lips.max(axis=0) + np.array([0.16, 0.28])])
     plane = TexturePlane(face, layout.INNER_LIPS, 0.0, extent - centre)
     texture = plane.sample(image)
-    mouth_columns = abs(plane.x - plane.centre[0]) < np.ptp(plane.x_range) / 2 + 0.06
-    skin_tone = np.median(
-        texture[plane.between(plane.top - 0.11, plane.top - 0.03) & mouth_columns], axis=0
-    )
+    # Inside a beard, the beard is the mouth's backdrop.
+    opening = opening_mask(plane)
+    skin_tone = dominant_colour(texture[dilate(opening, 0.08) & ~dilate(opening, 0.025)])
     chin_distance = keypoints[layout.CHIN, 1] - lips[:, 1].max()
     lower_weight = smoothstep(0, 0.03, plane.y - plane.bottom)
     reach = 0.05 + (np.clip(0.45 * chin_distance, 0.03, 0.08) - 0.05) * lower_weight
-    segmentation = segment_part(plane, texture, skin_tone, reach)
+    segmentation = segment_part(plane, texture, skin_tone, reach, reach + 0.07)
 
     gap = lip_gap(keypoints)
     interior = plane.between(plane.top + 0.008, plane.bottom - 0.008)
@@ -66,16 +66,18 @@ def mouth_variant(image: Pixels, face: Face) -> Variant:
         inside = [
             match_sharpness(layer, plane) for layer in _synthesise_interior(plane, segmentation)
         ]
-    segmentation = replace(
-        segmentation,
-        occluder=segmentation.occluder * ~plane.between(plane.top - 0.03, plane.bottom + 0.03),
-    )
-    line_width = float(np.clip(segmentation.line_width, 0.007, 0.022))
-    variant = build_variant(plane, keypoints, segmentation, inside, line_width)
+    # A beard and the marks under a lip lie behind the opened mouth.
+    segmentation = replace(segmentation, occluder=np.zeros_like(segmentation.occluder))
+    # An open mouth's dark interior adds to the measured width of its outline.
+    line_width = segmentation.line_widths[0] * (1 if gap < SHUT_GAP else 0.65)
+    line_width = max(line_width, 0.8 * plane.pixel_size)
+    line_width = float(np.clip(line_width, 0.007, 0.022))
+    variant = build_variant(plane, keypoints, segmentation, inside, (line_width, line_width))
+    variant = replace(variant, is_open=bool(max_gap(keypoints, layout.INNER_LIPS) >= SHUT_GAP))
     if gap < SHUT_GAP or variant.has_lips:
         return variant
     # An open mouth's outline would smudge when flattened, so the renderer draws a new line.
-    blank = np.zeros_like(segmentation.skin)
+    blank = np.zeros_like(variant.skin.pixels)
     return replace(variant, lower=Layer(blank, Anchor.NOTHING), upper=Layer(blank, Anchor.NOTHING))
 
 
@@ -92,9 +94,11 @@ def _synthesise_interior(plane: TexturePlane, segmentation: Segmentation) -> lis
         return np.broadcast_to(chosen, (*plane.shape, 3))
 
     x, width = plane.x - plane.centre[0], max(float(np.ptp(plane.x_range)), 0.14)
-    tongue = plane.y - plane.bottom + 0.036 - 0.06 * (2 * x / width) ** 2
+    # The tongue is a hump: a band from corner to corner would make the mouth look flat.
+    tongue_height = 0.036 + 0.016 * smoothstep(0.2, 0.45, width)
+    tongue = plane.y - plane.bottom + tongue_height * (1 - (x / min(0.39 * width, 0.13)) ** 2)
     teeth_height = 0.013 * smoothstep(0.1, 0.2, width)  # A tiny mouth has no room for teeth.
-    teeth = plane.top + teeth_height + segmentation.line_width / 2 - plane.y
+    teeth = plane.top + teeth_height + segmentation.line_widths[0] / 2 - plane.y
     white = np.full(3, 0.25 * float(luma(segmentation.skin_tone)) + 188)
     enamel = mix(colour([255, 250, 248], 1.0), white, np.full(plane.shape, 0.7))
     return [

@@ -27,12 +27,41 @@ class DrawnPart:
     variants: tuple[Variant, ...]  # The first is the main image's.
 
     @property
+    def is_animated(self) -> bool:
+        """False for an eye that stays as drawn, because no image shows it open and in view."""
+        is_open = any(variant.is_open for variant in self.variants)
+        return self.pupil is None or (is_open and not self.variants[0].is_hidden)
+
+    @property
     def outline(self) -> Floats:
         """The convex outline (n, 2), in head space, of all that the first variant hides."""
         variant = self.variants[0]
-        hull = cv2.convexHull(cv2.findNonZero(variant.skin.pixels[..., 3].copy()))
+        loop = np.rint((variant.keypoints[self.loop] - variant.corner[:2]) * TEXEL_DENSITY)
+        erased = np.argwhere(variant.skin.pixels[..., 3])[:, ::-1]  # none, for an eye under hair
+        hull = cv2.convexHull(np.vstack([erased, loop]).astype(np.int32))
         outline = cv2.approxPolyDP(hull, 0.006 * TEXEL_DENSITY, closed=True)[:, 0]
         return np.asarray(outline, float) / TEXEL_DENSITY + variant.corner[:2]
+
+
+def eye_notices(parts: tuple[DrawnPart, ...]) -> tuple[str, ...]:
+    """Sentences that tell the user which eyes will not blink, and why."""
+    shut, hidden = [], []
+    for side, part in zip(("left", "right"), parts[1:], strict=False):
+        if not part.is_animated:
+            (hidden if part.variants[0].is_hidden else shut).append(side)
+
+    def subject(sides: list[str]) -> str:
+        return "Both eyes are" if len(sides) > 1 else f"The eye on the picture's {sides[0]} is"
+
+    notices = []
+    if shut:
+        notices.append(
+            f"{subject(shut)} drawn shut, and will stay so. For blinks, add a picture with open "
+            "eyes (lipflap rig --with FILE), or part the lids' landmarks if they are wrong."
+        )
+    if hidden:
+        notices.append(f"{subject(hidden)} behind hair or a dark lens, and will not blink.")
+    return tuple(notices)
 
 
 def drawn_parts(portrait: Portrait, face: Face) -> tuple[tuple[DrawnPart, ...], Floats]:
@@ -63,9 +92,7 @@ def drawn_parts(portrait: Portrait, face: Face) -> tuple[tuple[DrawnPart, ...], 
         pupil = int(layout.PUPILS[side])
         variants = tuple(eyes.eye_variant(*source, side) for source in distinct(eye))
         parts.append(DrawnPart(eye, pupil, variants))
-        open_keypoints = [
-            variant.keypoints for variant in variants if not eyes.is_shut(variant.keypoints, side)
-        ]
+        open_keypoints = [variant.keypoints for variant in variants if variant.is_open]
         opened = open_keypoints[0] if open_keypoints else eyes.open_eye(neutral, side)
         neutral[[*eye, pupil]] = opened[[*eye, pupil]]
     return tuple(parts), neutral.astype(np.float32)

@@ -10,7 +10,8 @@ from ...arrays import Floats, Pixels
 from ..opening import TEXEL_DENSITY, TexturePlane, rgba_layer
 from .segmentation import Segmentation
 
-_MIN_LIP_THICKNESS = 0.06  # eye distances
+SIDE_MARGIN = 0.16  # eye distances by which the layers extend past each corner, at least
+_MIN_LIP_THICKNESS = 0.04  # eye distances
 
 
 class Anchor(IntEnum):
@@ -41,9 +42,11 @@ class Variant:
     upper: Layer  # the strokes over the opening
     occluder: Layer  # in front of the part, such as a fringe
     ink: Floats  # the line's RGB
-    line_width: float
+    line_widths: tuple[float, float]  # of the outline that is drawn on the upper and the lower edge
     pixel_size: float  # the size of an image pixel
-    has_lips: bool  # whether the strokes are thicker than a line
+    has_lips: bool  # whether the strokes are more than a line
+    is_open: bool = True  # False for a part that is drawn as a line
+    is_hidden: bool = False  # whether an eye lies behind hair, a patch or a dark lens
 
 
 def match_sharpness(layer: Layer, plane: TexturePlane) -> Layer:
@@ -57,27 +60,35 @@ def build_variant(
     keypoints: Floats,
     segmentation: Segmentation,
     inside: list[Layer],
-    line_width: float,
+    line_widths: tuple[float, float],
 ) -> Variant:
-    texture, midline = segmentation.texture.astype(np.float32), (plane.top + plane.bottom) / 2
+    texture, midline = segmentation.texture, (plane.top + plane.bottom) / 2
     outside = np.clip(
         np.maximum(plane.top - plane.y, plane.y - plane.bottom) * TEXEL_DENSITY + 2, 0, 1
     )
     # A shut part's line stays whole, on the upper side.
-    shut = plane.bottom - plane.top < segmentation.line_width
-    above = plane.y < midline + shut * (0.012 + segmentation.line_width / 2)
+    shut = plane.bottom - plane.top < segmentation.line_widths[0]
+    above = plane.y < midline + shut * (0.012 + segmentation.line_widths[0] / 2)
     strokes = segmentation.strokes * outside
-    lip_threshold = _MIN_LIP_THICKNESS * (1 if shut.all() else 1.8)  # An open mouth has two lines.
+    lip_threshold = _MIN_LIP_THICKNESS * (1 if shut.all() else 2.5)  # An open mouth has two rims.
+
+    # A frame pays for every texel, so unused room for winged lashes is cropped.
+    used = abs(plane.x - plane.x_range.mean()) < np.ptp(plane.x_range) / 2 + SIDE_MARGIN
+    first, last = np.flatnonzero(used | segmentation.skin[..., 3].any(axis=0))[[0, -1]]
+
+    def cropped(layer: Layer) -> Layer:
+        return replace(layer, pixels=np.ascontiguousarray(layer.pixels[:, first : last + 1]))
+
     return Variant(
         keypoints,
-        plane.corner,
-        Layer(segmentation.skin, Anchor.NOTHING),
-        tuple(inside),
-        Layer(rgba_layer(texture, strokes * ~above), Anchor.BOTTOM),
-        Layer(rgba_layer(texture, strokes * above), Anchor.TOP),
-        Layer(rgba_layer(texture, segmentation.occluder), Anchor.NOTHING),
+        np.append(plane.x[first], plane.corner[1:]),
+        cropped(Layer(segmentation.skin, Anchor.NOTHING)),
+        tuple(cropped(layer) for layer in inside),
+        cropped(Layer(rgba_layer(texture, strokes * ~above), Anchor.BOTTOM)),
+        cropped(Layer(rgba_layer(texture, strokes * above), Anchor.TOP)),
+        cropped(Layer(rgba_layer(texture, segmentation.occluder), Anchor.NOTHING)),
         segmentation.ink,
-        line_width,
+        line_widths,
         plane.pixel_size,
-        segmentation.stroke_thickness > lip_threshold,
+        segmentation.lip_thickness > lip_threshold,
     )

@@ -62,7 +62,6 @@ def test_the_source_motion_returns_the_drawing(drawn, name):
     ("source", "target", "part"),
     [
         ("calm", "asleep", layout.LANDMARK_EYES[0]),
-        ("asleep", "calm", layout.LANDMARK_EYES[1]),
         ("calm", "calling", layout.LANDMARK_MOUTH),
         ("calling", "calm", layout.LANDMARK_MOUTH),
         ("calm", "grinning", layout.LANDMARK_MOUTH),

@@ -144,10 +144,11 @@ function uploadFurther(main, pictures) {
   return post(`avatars/${main.id}/expressions`, query, new Blob(further.map(({ file }) => file)), "These pictures");
 }
 
-function select({ id, faces }) {
+function select({ id, faces, notices = [] }) {
   stage.change({ avatar: id });
   setState({ notice: null });
-  if (faces > 1) notify(`Found ${faces} faces and took the largest.`);
+  const remarks = faces > 1 ? [`Found ${faces} faces and took the largest.`, ...notices] : notices;
+  if (remarks.length) notify(remarks.join(" "));
 }
 
 async function openEditor(avatar, options) {

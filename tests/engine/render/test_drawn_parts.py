@@ -1,0 +1,160 @@
+"""What a drawing's blink and open mouth leave of the original."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from lipflap.engine import Avatar
+from lipflap.engine.drivers.blendshapes import BLENDSHAPES, GAP
+from lipflap.engine.drivers.lip_shaper import LipShaper
+from lipflap.engine.drivers.lips import LipBlendshapes
+from lipflap.engine.face import layout
+from lipflap.engine.face.landmarks import Landmarks
+from lipflap.engine.media.alpha import over_analysis_grey
+from lipflap.engine.motion import shut_lids
+from lipflap.engine.render.warp import WarpGenerator
+from lipflap.engine.rig.portrait import ExpressionImage
+from lipflap.engine.settings import ViewSettings
+from lipflap.engine.weights import Weights
+from lipflap.trainers.characters.cast import BUILT_IN
+from lipflap.trainers.synthetic.drawer import draw_character
+
+DESIGN, CALM = BUILT_IN["mio"]
+TO_IMAGE = np.array([[120.0, 0, 200], [0, 120, 220]])
+
+
+def draw(design=DESIGN, **expression):
+    image, points = draw_character(design, replace(CALM, **expression), (400, 420), TO_IMAGE)
+    return over_analysis_grey(image).copy(), points
+
+
+def rig(image, points):
+    return Avatar.from_pixels(image, landmarks=Landmarks("drawing", points))
+
+
+def render(avatar, motion):
+    generator = WarpGenerator()
+    return generator.render([(generator.prepare(avatar, ViewSettings(None, "picture")), motion)])[0]
+
+
+def blink(avatar, closure=1.0):
+    keypoints = avatar.neutral.keypoints.copy()
+    shut_lids(keypoints, closure)
+    return render(avatar, replace(avatar.neutral, keypoints=keypoints))
+
+
+def box(points, margin):
+    (left, top), (right, bottom) = points.min(axis=0) - margin, points.max(axis=0) + margin
+    return np.s_[int(top) : int(bottom), int(left) : int(right)]
+
+
+def changed(first, second):
+    return abs(first.astype(int) - second).max(axis=-1) > 40
+
+
+def test_lashes_over_hair_leave_neither_a_ring_nor_a_notch():
+    eyes = replace(DESIGN.eyes, lash=0.09, wing=0.12, crease=False)
+    image, points = draw(replace(DESIGN, eyes=eyes, hair=replace(DESIGN.hair, fringe=-0.9)))
+    # A lock passes behind the outer lashes, which artists draw over the hair.
+    eye, hair = points[layout.LANDMARK_EYES[0]], np.array([90, 170, 130])
+    edge, top = int(eye[:, 0].min()) - 2, int(eye[:, 1].min())
+    lash_colour = image[top - 4, int(eye[:, 0].mean())].tolist()
+    image[150:280, 60:edge] = hair
+    wing = np.array([[edge + 8, top + 2], [edge - 18, top + 2], [edge + 2, top + 18]])
+    cv2.fillPoly(image, [wing], lash_colour, cv2.LINE_AA)
+
+    frame = blink(rig(image, points))
+    assert not changed(frame[top - 12 : top + 16, edge + 4 : 178], DESIGN.skin).any()
+    assert not changed(frame[150:280, 60 : edge - 3], hair).any()
+
+
+@pytest.mark.parametrize("hair", [(56, 40, 58), (230, 170, 90)], ids=["dark", "fair"])
+@pytest.mark.parametrize("closure", [0.55, 1.0])
+def test_hair_over_half_an_eye_stays_in_front(hair, closure):
+    image, points = draw()
+    edge = int(points[layout.LANDMARK_PUPILS[1], 0])
+    image[120:330, edge:340] = hair
+    frame = blink(rig(image, points), closure)
+    eye = box(points[layout.LANDMARK_EYES[1]], 15)
+    assert not changed(frame, image)[eye[0], edge + 2 : eye[1].stop].any()
+    assert changed(frame, image)[eye[0], eye[1].start : edge].sum() > 200
+
+
+def test_an_eye_wholly_under_hair_is_left_alone_and_the_other_blinks():
+    image, points = draw()
+    image[120:330, 205:340] = 56, 40, 58
+    avatar = rig(image, points)
+    left, right = (changed(blink(avatar), image)[box(points[e], 15)] for e in layout.LANDMARK_EYES)
+    assert left.sum() > 500 and not right.any()
+    assert avatar.notices == (
+        "The eye on the picture's right is behind hair or a dark lens, and will not blink.",
+    )
+
+
+def test_dark_glasses_do_not_blink():
+    image, points = draw()
+    for x, y in points[layout.LANDMARK_PUPILS].astype(int).tolist():
+        cv2.ellipse(image, (x, y), (44, 36), 0, 0, 360, (20, 20, 24), -1, cv2.LINE_AA)
+    avatar = rig(image, points)
+    assert not changed(blink(avatar), image).any()
+    assert "Both eyes are behind" in avatar.notices[0]
+
+
+@pytest.mark.parametrize(
+    ("eyes_open", "subject"), [((0.0, 0.0), "Both eyes are"), ((0.0, 1.0), "picture's left is")]
+)
+def test_eyes_drawn_shut_stay_as_drawn_with_a_notice(eyes_open, subject):
+    image, points = draw(eyes_open=eyes_open)
+    avatar, eye = rig(image, points), box(points[layout.LANDMARK_EYES[0]], 25)
+    for closure in (0, 0.5, 1):
+        assert not changed(blink(avatar, closure), image)[eye].any()
+    (notice,) = avatar.notices
+    assert f"{subject} drawn shut" in notice
+
+
+def test_the_artists_open_eyes_serve_for_all_of_a_blink_but_its_end():
+    (shut, shut_points), (opened, points) = draw(eyes_open=(0.0, 0.0)), draw()
+    portrait = rig(shut, shut_points).portrait
+    avatar = Avatar(replace(portrait, expressions=(ExpressionImage(opened, points),)))
+    eye = box(points[layout.LANDMARK_EYES[0]], 0)
+    red, _, blue = blink(avatar, 0.6)[eye].astype(int).T
+    assert (blue - red > 80).sum() > 100  # the artist's blue iris
+    assert not changed(blink(avatar), shut)[eye].any()
+    assert avatar.notices == ()
+
+
+def test_a_wide_mouth_opens_round_and_keeps_its_teeth():
+    image, points = draw(mouth_width=0.36, mid_line_weight=1.0)
+    avatar, weights = rig(image, points), np.zeros(BLENDSHAPES, np.float32)
+    weights[GAP] = 2.8  # a clear "ah"
+    keypoints = LipBlendshapes(Weights.load().basis, avatar.neutral.keypoints).keypoints(weights)
+    motion = LipShaper(avatar).step(replace(avatar.neutral, keypoints=keypoints))
+    mouth = render(avatar, motion)[box(points[layout.LANDMARK_MOUTH], [5, 28])]
+    regions = cv2.connectedComponentsWithStats((mouth[..., 1] < 170).astype(np.uint8))[2][1:]
+    _, _, width, height, _ = regions[regions[:, cv2.CC_STAT_AREA].argmax()]
+    assert height > 0.36 * width
+    assert (mouth[..., 2] > DESIGN.skin[2] + 15).sum() > 30  # Teeth are whiter than skin.
+
+
+def test_a_mouth_with_no_outline_shuts_to_a_visible_line():
+    image, points = draw(mouth_open=0.16, mouth_width=0.2)
+    loop = points[layout.LANDMARK_MOUTH]
+    image[box(loop, 6)] = DESIGN.skin
+    cv2.fillPoly(image, [np.rint(loop).astype(int)], (90, 20, 30))
+    teeth = image[box(loop, 6)][:13]
+    teeth[changed(teeth, DESIGN.skin)] = 255
+    avatar = rig(image, points)
+    assert changed(render(avatar, avatar.neutral)[box(loop, 6)], DESIGN.skin).sum() > 25
+
+
+def test_a_brow_that_touches_the_lashes_survives_a_blink():
+    eyes = replace(DESIGN.eyes, crease=False, spikes=0, lash=0.04, brow_height=0.6)
+    image, points = draw(replace(DESIGN, eyes=eyes, hair=replace(DESIGN.hair, fringe=-0.9)))
+    crest = points[layout.LANDMARK_EYES[0][2]]
+    brow = np.rint(crest + np.linspace([-24, -16], [20, -3], 5)).astype(int)
+    points[layout.LANDMARK_BROWS[0]] = brow
+    cv2.polylines(image, [brow], False, image[int(crest[1]) - 2, int(crest[0])].tolist(), 4)
+    columns, rows = brow[:3].T
+    assert not changed(blink(rig(image, points)), image)[rows, columns].any()
