@@ -10,6 +10,7 @@ from ...face.geometry import Face
 from ...face.layout import lower, max_gap, upper
 from ...media.affine import transform
 from ..inpaint import inpaint_smooth
+from ..mesh import distance_outside
 from ..opening import TexturePlane, luma, rgba_layer
 from .masks import dilate
 from .segmentation import Segmentation, colour_distance, dominant_colour, opening_mask, segment_part
@@ -91,10 +92,14 @@ def eye_variant(image: Pixels, face: Face, side: int) -> Variant:
 
 
 def _face_colour(image: Pixels, face: Face) -> Floats:
-    """The commonest RGB on the cheeks and the nose."""
+    """The commonest RGB on the cheeks and the nose, outside the eyes."""
     mouth = face.keypoints[layout.UPPER_LIP_MIDDLE, 1]
-    grid = np.meshgrid(np.linspace(-0.35, 0.35, 16), np.linspace(0.1, 0.85 * mouth, 12))
-    colours = _sample(image, face, np.stack(grid, axis=-1).reshape(-1, 2))
+    # The area is wider than a moustache, and on a squat face it reaches past the mouth.
+    grid = np.meshgrid(np.linspace(-0.5, 0.5, 22), np.linspace(0.1, max(0.85 * mouth, 0.6), 12))
+    points = np.stack(grid, axis=-1).reshape(-1, 2)
+    outside = [distance_outside(face.keypoints[eye, :2], points) > 0.02 for eye in layout.EYES]
+    is_skin = np.all(outside, axis=0)
+    colours = _sample(image, face, points[is_skin] if is_skin.any() else points)
     # A wide kernel counts shaded and flushed skin together, against flat hair.
     is_near = colour_distance(colours[:, None], colours) < 35
     return dominant_colour(colours[is_near[is_near.sum(axis=1).argmax()]])

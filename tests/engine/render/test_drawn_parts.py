@@ -158,3 +158,13 @@ def test_a_brow_that_touches_the_lashes_survives_a_blink():
     cv2.polylines(image, [brow], False, image[int(crest[1]) - 2, int(crest[0])].tolist(), 4)
     columns, rows = brow[:3].T
     assert not changed(blink(rig(image, points)), image)[rows, columns].any()
+
+
+def test_a_large_black_nose_or_moustache_is_not_taken_for_the_skin():
+    image, points = draw()
+    left, right = points[layout.LANDMARK_PUPILS]
+    inset, bottom = 0.2 * (right[0] - left[0]), points[layout.LANDMARK_MOUTH, 1].min() - 4
+    image[int(left[1]) : int(bottom), int(left[0] + inset) : int(right[0] - inset)] = 0
+    eye = box(points[layout.LANDMARK_EYES[0]], 0)
+    is_skin = abs(blink(rig(image, points))[eye] - np.array(DESIGN.skin)).max(axis=-1) < 40
+    assert is_skin.mean() > 0.6
