@@ -11,7 +11,7 @@ from ..kernels.inputs import YuvMatrix
 from .arrays import Pixels
 from .audio.pcm import Agc, AudioBlock, Downmix
 from .avatar import Avatar
-from .backend_selection import Backend, select_backend
+from .backend_selection import Backend, probe_motion, select_backend
 from .drivers.as_drawn import DrawnExpression, MouthSprites
 from .drivers.blending import MotionBlender
 from .drivers.expressions import ExpressionLayer
@@ -118,7 +118,8 @@ class Pipeline:
         scenes = self.build_scenes(avatar, settings)
         yuv = None if settings.background == "transparent" else yuv
         outputs = [for_encoder(self.generator, scene, yuv) for scene in scenes]
-        self.generator.render([(outputs[0], avatar.neutral)])  # A first render may compile.
+        # A kernel compiles at its first use, and the rest pose would draw no mouth or eyes.
+        self.generator.render([(outputs[0], probe_motion(avatar, 0.7))])
         return PreparedView(avatar, settings, scenes, outputs, TravelLimiter(avatar, settings))
 
     def build_scenes(self, avatar: Avatar, settings: ViewSettings) -> list[Any]:

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -150,3 +151,27 @@ def test_the_default_seed_follows_the_image_and_a_given_one_does_not(avatar, cha
 
     assert blinks(avatar) == blinks(Avatar(avatar.portrait)) != blinks(character)
     assert blinks(avatar, seed=0) == blinks(character, seed=0) != []
+
+
+COUNT_KERNELS = """
+import gc, sys
+from numba.core.dispatcher import Dispatcher
+from lipflap.engine import Animator, Avatar
+from lipflap.testing.samples import load_speech
+
+def loaded():
+    kernels = [each for each in gc.get_objects() if issubclass(type(each), Dispatcher)]
+    return sum(len(kernel.signatures) for kernel in kernels)
+
+for path in sys.argv[1:]:
+    animator = Animator(Avatar.load(path), size=64, backend="cpu", blinks=4)
+    before = loaded()
+    assert before and list(animator.feed(load_speech(16000)[:48000], 16000))
+    assert loaded() == before, path
+"""
+
+
+def test_no_kernel_is_left_to_compile_during_the_first_utterance():
+    stored = Path(__file__).with_name("stored")
+    paths = [stored / f"{name}.avatar" for name in ("layered-2", "drawing-1", "photo-1")]
+    subprocess.run([sys.executable, "-P", "-c", COUNT_KERNELS, *paths], check=True)
