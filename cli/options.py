@@ -24,7 +24,7 @@ class BackendChoice(StrEnum):
     CUDA = "cuda"
 
 
-PICTURE_HELP = "A photo or drawing of a face, or an .avatar file."
+PICTURE_HELP = "A photo, drawing or PSD of a face, or an .avatar file."
 
 PictureArgument = Annotated[Path, typer.Argument(metavar="PICTURE", help=PICTURE_HELP)]
 SeedOption = Annotated[

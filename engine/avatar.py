@@ -23,6 +23,7 @@ from .face.geometry import Face
 from .face.landmarks import Kind, Landmarks
 from .media.alpha import is_rgb_or_rgba, over_analysis_grey
 from .media.image_file import read_image
+from .media.psd_file import is_psd
 from .media.spooling import FilePath
 from .motion import JacobianFit, Motion
 from .rig import analysis
@@ -37,6 +38,7 @@ from .rig.mouth import mouth_opening
 from .rig.neutral import neutral_keypoints
 from .rig.opening import Opening
 from .rig.portrait import Portrait
+from .rig.psd.importer import analyse_psd
 from .rig.skinning import skin_mesh
 from .settings import NEUTRAL, validate_expression_name
 from .weights.folder import Weights, check_weights
@@ -112,7 +114,7 @@ class Avatar:
         weights: Weights | None = None,
         kind: Kind | None = None,
     ) -> "Avatar":
-        """Read an image or an `.avatar` file. Raises `InputError` if the file cannot be used.
+        """Read an image, a PSD or an `.avatar`. Raises `InputError` if the file cannot be used.
 
         `landmarks` replace detection. `expressions` are more images of a drawn character in the
         same pose, with its eyes shut or its mouth open. `named_expressions` give each of the
@@ -331,7 +333,9 @@ def _validate_paths(name: str, paths: Iterable[FilePath]) -> list[FilePath]:
 
 
 def _load_portrait(file: IO[bytes], name: str, options: RigOptions) -> Portrait:
-    """Analyse an image, or read an `.avatar` and apply any new landmarks or kind to it."""
+    """Analyse an image or a PSD, or read an `.avatar` and apply any new landmarks or kind to it."""
+    if is_psd(file):
+        return analyse_psd(file, name, options)
     if not is_avatar_file(file, name):
         return analysis.analyse_file(file, name, options)
     portrait, landmarks, kind = read_portrait(file, name), options.landmarks, options.kind

@@ -15,6 +15,7 @@ from aiohttp.typedefs import Handler
 from yarl import URL
 
 from ..engine import InputError
+from ..engine.media.psd_file import MAX_PSD_BYTES
 from ..engine.settings import EXPRESSIONS
 from .app_state import AppState, ServerConfig
 from .auth import add_security_headers, is_loopback, login_handler, logout, same_origin_middleware
@@ -113,6 +114,7 @@ def _create_app(app_state: AppState, call_router: CallRouter, host: str) -> web.
                 "sizes": app_state.service.sizes,
                 "expressions": EXPRESSIONS,
                 "maxUploadBytes": MAX_UPLOAD_BYTES,
+                "maxPsdBytes": MAX_PSD_BYTES,
                 "iceServers": app_state.config.ice.for_browsers(),
             }
         )

@@ -12,11 +12,11 @@ from PIL import ExifTags, Image, ImageCms
 
 from ..arrays import Pixels
 from ..errors import InputError
+from .psd_compositor import MIN_OPAQUE_ALPHA, PsdCompositor
+from .psd_file import MAX_MEGAPIXELS, PsdFile, is_psd
 
-MAX_MEGAPIXELS = 100
 # Pillow's other formats start external programs (EPS), or are not used for portraits.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
-_MIN_OPAQUE_ALPHA = 250  # Some editors leave an alpha just short of 255 all over an image.
 _EXIF_TRANSPOSES = {  # by orientation tag
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -39,6 +39,9 @@ def read_reduced_image(file: IO[bytes], name: str, min_side: float) -> tuple[Pix
     The image is reduced by the largest whole factor that leaves `min_side` pixels along that side,
     which spares most of the time and memory that a phone's photo would take.
     """
+    if is_psd(file):
+        psd = PsdFile(file, name)
+        return PsdCompositor(psd, min_side).read_picture()[0], max(psd.size)
     with _open_image(file, name) as image:
         side, factor = max(image.size), max(int(max(image.size) / min_side), 1)
         image.draft(None, (max(image.width // factor, 1), max(image.height // factor, 1)))
@@ -72,7 +75,7 @@ def _open_image(file: IO[bytes], name: str) -> Iterator[Image.Image]:
         ) from None
     except Image.UnidentifiedImageError:
         raise InputError(
-            f"{name}: not a picture that can be read ({', '.join(_FORMATS)}, HEIC)"
+            f"{name}: not a picture that can be read ({', '.join(_FORMATS)}, HEIC, PSD)"
         ) from None
     except MemoryError:
         raise
@@ -124,6 +127,6 @@ def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
                 or colours
             )
     colours = colours if colours.mode == "RGB" else colours.convert("RGB")
-    if alpha and np.asarray(alpha).min() < _MIN_OPAQUE_ALPHA:
+    if alpha and np.asarray(alpha).min() < MIN_OPAQUE_ALPHA:
         colours.putalpha(alpha)
     return colours

@@ -1,6 +1,7 @@
 """`/avatars`: list, upload, rename and delete a user's avatars, and add expressions to them."""
 
 import asyncio
+import io
 import json
 import math
 import re
@@ -10,6 +11,7 @@ from aiohttp import web
 
 from ...engine import InputError
 from ...engine.errors import require_choice
+from ...engine.media.psd_file import MAX_PSD_BYTES, is_psd
 from ...engine.rig.portrait import MAX_EXPRESSIONS, MAX_NAMED_EXPRESSIONS
 from ...engine.settings import validate_expression_name
 from ..app_state import AppState
@@ -36,7 +38,9 @@ def avatar_routes(app_state: AppState) -> list[web.RouteDef]:
         library, name = user.library, clean_name(request.query.get("name", "")) or "picture"
         require_choice("keep", keep := request.query.get("keep", "auto"), tuple(_KEEP_CHOICES))
         async with user.uploads:
-            data = await _read_upload(request, name)
+            data = await _read_upload(request, name, _upload_limit(request.query.get("name", "")))
+            if len(data) > MAX_UPLOAD_BYTES and not is_psd(io.BytesIO(data)):
+                raise _too_large(name, MAX_UPLOAD_BYTES)
             new_id = await asyncio.to_thread(content_id, data)
             async with user.rig_lock:
                 if not library.has(new_id):
@@ -137,16 +141,23 @@ def _extended_id(original: AvatarEntry, pictures: list[UploadedPicture]) -> str:
     return content_id(json.dumps([original.id, added]).encode() + original.preview)
 
 
-async def _read_upload(request: web.Request, name: str) -> bytes:
-    too_large = web.HTTPRequestEntityTooLarge(
-        MAX_UPLOAD_BYTES, 0, text=f"{name}: over the limit of {MAX_UPLOAD_BYTES // 10**6} MB"
-    )
-    if (request.content_length or 0) > MAX_UPLOAD_BYTES:
-        raise too_large
+def _upload_limit(file_name: str) -> int:
+    """The name decides, so that a body that is too large can be refused before it is read."""
+    return MAX_PSD_BYTES if file_name.lower().endswith((".psd", ".psb")) else MAX_UPLOAD_BYTES
+
+
+def _too_large(name: str, limit: int) -> web.HTTPRequestEntityTooLarge:
+    text = f"{name}: over the limit of {limit // 10**6} MB"
+    return web.HTTPRequestEntityTooLarge(limit, 0, text=text)
+
+
+async def _read_upload(request: web.Request, name: str, limit: int = MAX_UPLOAD_BYTES) -> bytes:
+    if (request.content_length or 0) > limit:
+        raise _too_large(name, limit)
     try:
         async with asyncio.timeout(_UPLOAD_TIMEOUT):
-            return await request.clone(client_max_size=MAX_UPLOAD_BYTES + 1).read()
+            return await request.clone(client_max_size=limit + 1).read()
     except web.HTTPRequestEntityTooLarge:
-        raise too_large from None
+        raise _too_large(name, limit) from None
     except (TimeoutError, ConnectionError):
         raise web.HTTPRequestTimeout(text=f"{name}: the upload did not finish") from None

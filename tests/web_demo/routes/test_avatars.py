@@ -11,6 +11,7 @@ from PIL import Image
 from lipflap.engine import Avatar
 from lipflap.engine.face.landmarks import template
 from lipflap.testing.clients import websocket_call
+from lipflap.testing.psd_files import write_psd
 from lipflap.web_demo import library
 from lipflap.web_demo.avatar_service import EDIT_PREVIEW_SIZE
 
@@ -228,3 +229,15 @@ async def test_an_avatar_that_is_deleted_during_a_listing_is_left_out(
         await http.post("/avatars", data=b"me")
         monkeypatch.setattr(library.AvatarLibrary, "_record_paths", list_and_delete)
         assert (await (await http.get("/avatars")).json())["saved"] == []
+
+
+async def test_only_a_psd_may_be_over_50_mb(start_server, photo, monkeypatch):
+    monkeypatch.setattr("lipflap.web_demo.routes.avatars.MAX_UPLOAD_BYTES", 1000)
+    pixels = np.asarray(Image.open(photo))
+    data = write_psd(pixels.shape[1::-1], [], pixels)
+    async with start_server() as http:
+        assert (await (await http.post("/avatars?name=me.PSD", data=data)).json())["found"]
+        assert (await http.post("/avatars?name=me.psd", data=bytes(1001))).status == 413
+        assert (await http.post("/avatars?name=me.png", data=data)).status == 413
+        damaged = await http.post("/avatars?name=me.psd", data=data[:-9])
+        assert damaged.status == 400 and "PSD is damaged" in await damaged.text()

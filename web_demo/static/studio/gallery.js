@@ -19,13 +19,15 @@ let missingId = null; // the last unknown avatar that made the list refresh
 let scrolledToId = null;
 let fileQueue = Promise.resolve();
 let uploadLimit;
+let psdLimit;
 
 const selectedAvatar = () => avatars.find(({ id }) => id === stage.current.avatar);
 const reportingErrors = (action) => () => action().catch(notifyFailure);
 const isOnAir = () => state.call !== "off" || stage.current.overlays > 0 || stage.current.camera.on;
 
-export async function initGallery({ maxUploadBytes, pictureToEdit }) {
+export async function initGallery({ maxUploadBytes, maxPsdBytes, pictureToEdit }) {
   uploadLimit = maxUploadBytes;
+  psdLimit = maxPsdBytes;
   gallery.onchange = ({ target }) => {
     const avatar = avatars.find(({ id }) => id === target.value);
     if (avatar.found) select(avatar);
@@ -73,7 +75,8 @@ function enqueue(job) {
 }
 
 async function post(path, query, body, name) {
-  if (body.size > uploadLimit) throw new Error(`${name}: over the limit of ${uploadLimit / 1e6} MB`);
+  const limit = /\.ps[db]$/i.test(query.name ?? "") ? psdLimit : uploadLimit;
+  if (body.size > limit) throw new Error(`${name}: over the limit of ${limit / 1e6} MB`);
   return fetchJson(`${path}?${new URLSearchParams(query)}`, { method: "POST", body });
 }
 

@@ -1,0 +1,1 @@
+"""Rigging a PSD: its layers become parts, and its options become expressions."""
