@@ -23,7 +23,7 @@ from ..expressions import mouth_sprites, with_picture
 from ..portrait import MAX_NAMED_EXPRESSIONS, MAX_SIDE, MAX_TOTAL_PIXELS, Portrait, flatten
 from .names import display_name
 from .options import PsdOption, find_options, neutral_state
-from .roles import FaceRegions, UnsureRolesError, split_into_layers
+from .roles import FaceRegions, UnsureRolesError, character_alpha, split_into_layers
 
 _MAX_TRIED_OPTIONS = 64
 _CHANGED_LEVELS = 24
@@ -78,6 +78,7 @@ class _Importer:
                 portrait = self._with_layers(portrait, self._shown, picture)
             except UnsureRolesError as cause:
                 _log.warning("%s: moves as one sheet, as %s", self._name, cause)
+                portrait = self._with_character_alpha(portrait)
         portrait, scale = self._with_options(portrait, picture), self._flat.scale
         named = {key: replace(own, scale=scale) for key, own in portrait.named_expressions.items()}
         return replace(portrait, scale=scale, named_expressions=named)
@@ -102,6 +103,14 @@ class _Importer:
         return replace(
             portrait, image=image, matte=alpha, alpha=alpha if is_opaque else None, layers=layers
         )
+
+    def _with_character_alpha(self, sheet: Portrait) -> Portrait:
+        """A separate background gives even one sheet an exact cut-out."""
+        if sheet.image.shape[2] == 4:
+            return sheet
+        size = self._compositor.width, self._compositor.height
+        alpha = character_alpha(self._compositor.elements(self._shown), self._regions, size)
+        return sheet if alpha is None else replace(sheet, matte=alpha, alpha=alpha)
 
     def _with_options(self, portrait: Portrait, picture: Pixels) -> Portrait:
         left_out = []

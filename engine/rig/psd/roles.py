@@ -10,7 +10,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from ...arrays import Floats
+from ...arrays import Floats, Pixels
 from ...face import layout
 from ...face.geometry import Face
 from ...media.affine import inverse, transform
@@ -25,6 +25,7 @@ _FACE_MARGIN, _FOREHEAD = 0.15, 0.5
 _HEAD_RADIUS = 2.0
 _UNDERLAP = 0.06  # how far a part must continue behind the one in front of it
 _MAX_GAP_SHARE, _MAX_GAP_AREA = 0.5, 0.03  # of a seam, where the part behind does not continue
+_MIN_FIGURE_SHARE, _MAX_CANVAS_SHARE = 0.95, 0.8  # of a character with no scenery round it
 _MIN_SKIN_COVER = 0.9
 _OPAQUE = 200  # alpha
 _MAX_HIDDEN_SHARE = 0.01  # of an eye or a mouth that moves behind the hair, into the face's layer
@@ -124,6 +125,27 @@ def split_into_layers(
         PortraitLayer(part.name[:MAX_NAME_LENGTH], part.role, part.patch.image, part.patch.box[:2])
         for part in parts
     )
+
+
+def character_alpha(
+    elements: Sequence[Element], regions: FaceRegions, size: tuple[int, int]
+) -> Pixels | None:
+    """The alpha of what lies over an opaque picture's background, unless that may hold scenery."""
+    try:
+        elements = _without_background(elements, size)
+    except UnsureRolesError:
+        return None
+    canvas = Patch.blank([(0, 0, *size)])
+    for element in elements:
+        if element.blend_mode == "NORMAL":
+            blend(canvas, element.patch, "NORMAL")
+    if not regions.is_opaque(canvas, regions.skin).all():  # The face is part of the background.
+        return None
+    alpha = canvas.image[..., 3].copy()
+    _, _, statistics, _ = cv2.connectedComponentsWithStats((alpha > 127).view(np.uint8))
+    areas = statistics[1:, cv2.CC_STAT_AREA]
+    is_one_figure = areas.max(initial=0) > _MIN_FIGURE_SHARE * areas.sum()
+    return alpha if is_one_figure and areas.sum() < _MAX_CANVAS_SHARE * alpha.size else None
 
 
 def _without_background(elements: Sequence[Element], size: tuple[int, int]) -> Sequence[Element]:

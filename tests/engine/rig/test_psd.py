@@ -119,6 +119,12 @@ def test_a_background_layer_stays_still(parts):
     assert np.array_equal(still[:20, :8], moved[:20, :8]) and not np.array_equal(still, moved)
 
 
+def test_one_sheet_is_cut_out_by_its_own_alpha(parts):
+    background, character = np.full((SIDE, SIDE, 4), 255, np.uint8), flatten(parts, SIZE)
+    avatar = load([LayerSpec("用紙", background), LayerSpec("Layer 1", character)])
+    assert not avatar.portrait.layers and np.array_equal(avatar.portrait.alpha, character[..., 3])
+
+
 def test_a_shadow_over_all_parts_is_painted_onto_each(parts):
     shade = np.full((SIDE, SIDE, 4), 180, np.uint8)
     shade[..., 3] = 255 * (flatten(parts, SIZE)[..., 3] == 255)
