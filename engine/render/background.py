@@ -55,6 +55,9 @@ def split_rigged_layers(
         else:
             is_covered = face.image[..., 3:] > 0
             np.copyto(source[face.window][..., :3], face_image[face.window], where=is_covered)
+    elif portrait.layers[0].role == "background" and view.background == "picture":
+        source = portrait.layers[0].uncropped(portrait.image.shape)
+        source[..., 3] = 0  # No pixel is the person's, so none is inpainted.
     person, background = _split(avatar, view, source, to_frame, in_mesh)
     return [
         (person, np.full(2, -pad))

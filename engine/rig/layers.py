@@ -78,6 +78,8 @@ def rig_layers(
     locks.sort(key=lambda i: -max(portrait.layers[i].image.shape))  # Long locks swing slowest.
     rigs = []
     for i, layer in enumerate(portrait.layers):
+        if layer.role == "background":
+            continue
         margins, extent = _margins_and_extent(layer, portrait.image, face.eye_distance)
         if layer.role in ("face", "face_overlay"):
             rigs.append(LayerRig(layer, margins, extent, mesh.points, mesh.triangles, skin))

@@ -8,7 +8,6 @@ from typing import IO
 import cv2
 import numpy as np
 
-from ....kernels.reference import source_over
 from ...arrays import Pixels
 from ...errors import InputError
 from ...face import layout
@@ -92,12 +91,9 @@ class _Importer:
         (height, width), is_opaque = picture.shape[:2], picture.shape[2] == 3
         elements = self._compositor.elements(shown)
         layers = split_into_layers(elements, self._regions, (width, height) if is_opaque else None)
-        image = character = flatten(layers, picture.shape)
-        alpha = character[..., 3].copy()
-        if is_opaque:  # Soft edges already hold their share of the background.
-            image = np.asarray(cv2.cvtColor(picture, cv2.COLOR_RGB2RGBA), np.uint8)
-            source_over(image, character * (character[..., 3:] == 255))
-            image = np.ascontiguousarray(image[..., :3])
+        image = flatten(layers, picture.shape)
+        alpha = (flatten(layers[1:], picture.shape) if is_opaque else image)[..., 3].copy()
+        image = np.ascontiguousarray(image[..., : picture.shape[2]])
         if not looks_same(picture, image):
             raise UnsureRolesError("its blend modes reach across its parts")
         return replace(
@@ -110,7 +106,7 @@ class _Importer:
             return sheet
         size = self._compositor.width, self._compositor.height
         alpha = character_alpha(self._compositor.elements(self._shown), self._regions, size)
-        return sheet if alpha is None else replace(sheet, matte=alpha, alpha=alpha)
+        return sheet if alpha is None else replace(sheet, alpha=alpha)
 
     def _with_options(self, portrait: Portrait, picture: Pixels) -> Portrait:
         left_out = []

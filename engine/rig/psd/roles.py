@@ -97,12 +97,16 @@ def split_into_layers(
 ) -> tuple[PortraitLayer, ...]:
     """The layers of the character. Raises `UnsureRolesError` if it should stay one sheet.
 
-    `size` is the width and height of an opaque picture, whose background is left out.
+    `size` is the width and height of an opaque picture, whose first layer is its background.
     """
-    elements = _without_background(elements, size) if size else elements
+    parts: list[_Part] = []
+    if size:
+        background, elements = _split_background(elements, size)
+        parts.append(_Part("background", "background", Patch.blank([(0, 0, *size)])))
+        for element in background:
+            blend(parts[0].patch, element.patch, element.blend_mode)
     normal = [element for element in elements if element.blend_mode == "NORMAL"]
     roles = dict(zip(normal, _assign_roles(normal, regions), strict=True))
-    parts: list[_Part] = []
     for element in elements:
         role = roles.get(element)
         has_face = any(part.role == "face" for part in parts)
@@ -118,7 +122,7 @@ def split_into_layers(
             _absorb_ears(parts)
     if not any(part.role == "body" for part in parts):
         raise UnsureRolesError("its body is not a layer of its own")
-    _require_underpainting(parts, regions)
+    _require_underpainting([part for part in parts if part.role != "background"], regions)
     if len(parts) > MAX_LAYERS:
         raise UnsureRolesError(f"it has over {MAX_LAYERS} parts")
     return tuple(
@@ -132,7 +136,7 @@ def character_alpha(
 ) -> Pixels | None:
     """The alpha of what lies over an opaque picture's background, unless that may hold scenery."""
     try:
-        elements = _without_background(elements, size)
+        _, elements = _split_background(elements, size)
     except UnsureRolesError:
         return None
     canvas = Patch.blank([(0, 0, *size)])
@@ -148,7 +152,9 @@ def character_alpha(
     return alpha if is_one_figure and areas.sum() < _MAX_CANVAS_SHARE * alpha.size else None
 
 
-def _without_background(elements: Sequence[Element], size: tuple[int, int]) -> Sequence[Element]:
+def _split_background(
+    elements: Sequence[Element], size: tuple[int, int]
+) -> tuple[Sequence[Element], Sequence[Element]]:
     def is_background(element: Element) -> bool:
         patch = element.patch
         fills_canvas = patch.box == (0, 0, *size) and bool(patch.image[..., 3].min() > _OPAQUE)
@@ -157,7 +163,7 @@ def _without_background(elements: Sequence[Element], size: tuple[int, int]) -> S
     count = next((i for i, each in enumerate(elements) if not is_background(each)), len(elements))
     if not count:
         raise UnsureRolesError("its background is not a layer of its own")
-    return elements[count:]
+    return elements[:count], elements[count:]
 
 
 def _assign_roles(elements: Sequence[Element], regions: FaceRegions) -> list[_Assignment]:

@@ -106,7 +106,7 @@ def test_unnamed_layers_are_placed_by_position(parts):
     assert roles(load(specs(plain, {})).portrait.layers)[:4] == roles(plain)
 
 
-def test_a_background_layer_stays_still(parts):
+def test_a_turn_uncovers_the_background_layer_as_drawn(parts):
     background = np.full((SIDE, SIDE, 4), [40, 90, 160, 255], np.uint8)
     background[::8, :, :3] = 0
     avatar = load([LayerSpec("Layer 0", background), *specs(parts)])
@@ -114,9 +114,14 @@ def test_a_background_layer_stays_still(parts):
     assert np.array_equal(avatar.cutout[..., 3], flatten(parts, SIZE)[..., 3])
     generator = WarpGenerator()
     scene = generator.prepare(avatar, ViewSettings(128))
-    turned = replace(avatar.source, pose=np.float32([0, 0.3, 0, 0, 0, 0]))
+    turned = replace(avatar.source, pose=np.float32([0, 0.2, 0.3, 0, 0, 0]))
     still, moved = generator.render([(scene, avatar.source), (scene, turned)])
-    assert np.array_equal(still[:20, :8], moved[:20, :8]) and not np.array_equal(still, moved)
+    clear = generator.prepare(avatar, ViewSettings(128, background="transparent"))
+    before, after = generator.render([(clear, avatar.source), (clear, turned)])
+    assert np.array_equal(still[:8, :4], moved[:8, :4])
+    rows, columns = np.nonzero((before[..., 3] == 255) & (after[..., 3] == 0))
+    error = abs(moved[rows, columns, :3].astype(int) - still[rows, 4, :3])
+    assert len(rows) > 20 and np.median(error) <= 1
 
 
 def test_one_sheet_is_cut_out_by_its_own_alpha(parts):
