@@ -1,7 +1,10 @@
 import asyncio
 
+import numpy as np
+from PIL import Image
 from playwright.async_api import expect
 
+from lipflap.testing.psd_files import write_psd
 from lipflap.web_demo.avatar_service import content_id
 from lipflap.web_demo.library import AvatarLibrary
 
@@ -128,3 +131,15 @@ def test_on_a_phone_an_uploads_error_is_in_view(run_in_studio):
         return await user.page.get_by_role("status").evaluate(IS_ON_TOP)
 
     assert run_in_studio(upload)
+
+
+def test_an_uploaded_psd_goes_on_the_stage(run_in_studio, photo):
+    pixels = np.asarray(Image.open(photo))
+    data = write_psd(pixels.shape[1::-1], [], pixels)
+
+    async def upload(user):
+        await user.upload({"name": "me.psd", "mimeType": "application/x-photoshop", "buffer": data})
+        await expect(user.page.get_by_role("radio", name="me.psd")).to_be_checked()
+        await user.wait_until(user.stage, lambda stage: stage["avatar"] == content_id(data))
+
+    run_in_studio(upload)
