@@ -15,7 +15,8 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 EXTRAS = {"test": "[dev]", "eval": "[measure]", "bench": "[measure]", "camera": "[camera]"}
-EXTRAS.update(dict.fromkeys(["prepare", "prepare-faces", "train", "finetune", "export"], "[train]"))
+TRAINING = ["prepare", "prepare-faces", "prepare-parts", "train", "finetune", "export"]
+EXTRAS.update(dict.fromkeys(TRAINING, "[train]"))
 
 
 def set_up(extra: str) -> None:

@@ -27,6 +27,9 @@ def evaluate(
     cascade: Annotated[
         Path | None, typer.Option(help="An OpenCV face cascade, as a baseline for those.")
     ] = None,
+    scenes: Annotated[
+        Path | None, typer.Option(help="Pictures to flatten those onto, to score the cut-out.")
+    ] = None,
     noise: Annotated[
         list[Path] | None,
         typer.Option(help="Audio with no voice in it: a file or a folder. May be repeated."),
@@ -61,8 +64,10 @@ def evaluate(
         raise InputError("--made needs the real VIDEOS, and takes no --noise")
     if noise and not videos:
         raise InputError("--noise needs VIDEOS")
-    if cascade and not characters:
-        raise InputError("--cascade needs --characters DIR")
+    if cascade and (scenes or not characters):
+        raise InputError("--cascade needs --characters DIR, and takes no --scenes")
+    if scenes and not characters:
+        raise InputError("--scenes needs --characters DIR")
     if model and not pairs:
         raise InputError(
             "--model needs --pairs DATASET; to run it on VIDEOS, export it for --weights"
@@ -79,6 +84,7 @@ def evaluate(
             reenact_characters,
             score_expressions,
         )
+        from ..trainers.evaluation.cutouts import evaluate_cutouts
         from ..trainers.evaluation.pairs import load_model, score_pairs
         from ..trainers.evaluation.report import Report, format_metrics, videos_to_score
 
@@ -92,7 +98,9 @@ def evaluate(
         landmark_models = [load_model(folder) for folder in model or []]
     html_report = Report(report) if report and (clips or pairs) else None
     lpips_model = _try_load_lpips() if lpips and (pairs or generated) else None
-    if characters:
+    if characters and scenes:
+        typer.echo(format_metrics(evaluate_cutouts(characters, scenes, loaded_weights)))
+    elif characters:
         rows = evaluate_characters(characters, loaded_weights, cascade)
         rows += reenact_characters(characters, loaded_weights)
         typer.echo(format_metrics(rows + score_expressions(characters, loaded_weights)))

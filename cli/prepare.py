@@ -1,4 +1,4 @@
-"""`lipflap prepare` and `prepare-faces`: building datasets."""
+"""`lipflap prepare`, `prepare-faces` and `prepare-parts`: building datasets."""
 
 from enum import StrEnum
 from functools import partial
@@ -141,3 +141,43 @@ def prepare_faces(
             drawings, labels, photos, scenery or (), hold_out or (), synthetic, seed
         )
         typer.echo("\n".join(prepare_detector_dataset(sources, output)))
+
+
+def prepare_parts(
+    output: Annotated[Path, Option("--output", "-o", help="The dataset's folder.")],
+    characters: Annotated[
+        _Paths, Option(help="Sprites with transparency, or opaque portraits, of one face each.")
+    ] = None,
+    scenery: Annotated[_Paths, Option(help="Pictures to put behind them.")] = None,
+    objects: Annotated[_Paths, Option(help="Objects with transparency, to put in front.")] = None,
+    hold_out: Annotated[
+        _Patterns, Option(help="Keep those named like this for validation.")
+    ] = None,
+    glasses: Annotated[
+        Path | None, Option(help="A list of the characters with glasses, if not the shipped one.")
+    ] = None,
+    labelled: Annotated[
+        int, Option(min=0, help="How many pictures of each --characters folder SAM labels.")
+    ] = 200,
+    teacher: Annotated[
+        str, Option(help="A SAM 2 model: a name on Hugging Face, or a folder.")
+    ] = "facebook/sam2.1-hiera-tiny",
+    synthetic: Annotated[int, Option(min=0, help="How many synthetic characters to add.")] = 700,
+    seed: Annotated[int, Option(min=0, help="Fixes those characters.")] = 0,
+) -> None:
+    """Make the part segmenter's dataset from pictures."""
+    with requires_extra("train"):
+        from ..trainers.segmentation.dataset import SegmenterSources, prepare_segmenter_dataset
+
+        sources = SegmenterSources(
+            teacher=teacher,
+            characters=characters or (),
+            scenery=scenery or (),
+            objects=objects or (),
+            hold_out=hold_out or (),
+            glasses=glasses,
+            labelled=labelled,
+            synthetic=synthetic,
+            seed=seed,
+        )
+        typer.echo("\n".join(prepare_segmenter_dataset(sources, output)))

@@ -39,10 +39,13 @@ class ResNetBackbone(nn.Module):
             _BasicBlock(2 * width, 4 * width, 2), _BasicBlock(4 * width, 4 * width)
         )
 
+    def stem(self, images: Tensor) -> Tensor:
+        """The feature map at stride 2, before its ReLU."""
+        return self.bn1(self.conv1((images - _MEAN) / _STD))
+
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Feature maps at strides 4, 8 and 16."""
-        stem = self.bn1(self.conv1((images - _MEAN) / _STD))
-        fine = self.layer1(functional.max_pool2d(stem, 3, 2, 1).relu_())
+        fine = self.layer1(functional.max_pool2d(self.stem(images), 3, 2, 1).relu_())
         middle = self.layer2(fine)
         return fine, middle, self.layer3(middle)
 

@@ -2,7 +2,7 @@
 
 The *motion matte* says which pixels move with the person over the image's own background. That
 matte is dilated, which shows as a halo on any other background, so the *cut-out* has an exact alpha
-of its own.
+of its own. mediapipe segments photos, and the part segmenter drawings.
 """
 
 from dataclasses import replace
@@ -13,8 +13,10 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from ..arrays import Floats, Pixels, smoothstep
 from ..face.geometry import Face
+from ..face.parts import segment_parts
 from ..face.tracker import segment_person
 from ..media.affine import compose, crop_transform, inverse, resample, transform
+from ..weights import Weights
 from .inpaint import inpaint_smooth
 from .mesh import MESH_BOUNDS
 from .portrait import Portrait
@@ -22,7 +24,11 @@ from .portrait import Portrait
 # Lengths are in eye distances.
 _SEGMENTER_CROPS = ((2.4, 0.2), (3.6, 0.9))  # each crop's half side, and its offset below the eyes
 _TRIMAP_BAND = 0.1  # the half width of the trimap's unknown band
+_SURE = 0.87  # the part segmenter's confidence from which a drawing moves over a still background
+_MIN_KEYED = 0.9  # the share of the segmented background that a colour key must remove
+_MIN_BORDER = 0.99  # that share on the image's border, where a vignette or a texture shows
 _FLOOD_EROSION = 0.04  # half the widest gap in a drawn outline that stops the flood fill
+_MIN_BAND = 2.0  # pixels
 _KEY_TOLERANCE = 14  # grey levels within which a background is one colour
 _MATTE_DENSITY = 64  # pixels per eye distance
 _PLAIN_CONTRAST, _BUSY_CONTRAST = 10, 22  # the background's local contrast, in levels
@@ -30,11 +36,12 @@ _CUTOUT_DENSITY = 100  # pixels per eye distance
 _MAX_CUTOUT_SIDE = 640  # pixels: the cut-out is solved at no more than the area of this square
 
 
-def motion_matte(image: Pixels, face: Face) -> Pixels:
+def motion_matte(image: Pixels, face: Face, alpha: Pixels | None = None) -> Pixels:
     """How much (height, width) of each pixel of an RGB image moves with the person, 0 to 255.
 
     Over a plain background the matte is dilated and feathered: wall that moves with the hair goes
     unseen, but a strand that stays behind is visible. Over a busy background the matte is tight.
+    `alpha` is the person's, if already known.
     """
     height, width = image.shape[:2]
     corners = transform(
@@ -47,7 +54,10 @@ def motion_matte(image: Pixels, face: Face) -> Pixels:
     size = np.ceil((high - low) * scale).astype(int)
     small = resample(image, to_small, *size)
 
-    outside = (_person_alpha(small, face, to_small) < 0.1).astype(np.uint8)
+    if alpha is None:
+        outside = (_photo_alpha(small, face, to_small) < 0.1).astype(np.uint8)
+    else:
+        outside = (resample(alpha, to_small, *size) < 0.1 * 255).astype(np.uint8)
     distance = cv2.distanceTransform(outside, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) / _MATTE_DENSITY
     smoothed = cv2.medianBlur(small, 7)  # without stray hairs
     gradient = cv2.morphologyEx(smoothed, cv2.MORPH_GRADIENT, np.ones((7, 7), np.uint8))
@@ -65,43 +75,64 @@ def motion_matte(image: Pixels, face: Face) -> Pixels:
     return full_size.astype(np.uint8, copy=False)
 
 
+def drawing_mattes(
+    image: Pixels, landmarks: Floats, weights: Weights | None = None
+) -> tuple[Pixels, Pixels]:
+    """The motion matte and the alpha of an opaque drawing.
+
+    The whole image moves as one sheet if its background is plain, where that does not show, or if
+    the segmenter is unsure, as a stretched background looks better than a torn character.
+    """
+    face = Face.of(landmarks)
+    small, to_small = _downscale(image, face)
+    eye_distance = face.eye_distance * float(to_small[0, 0])
+    parts = segment_parts(small, transform(to_small, landmarks), weights)
+    mask = parts.alpha / np.float32(255)
+    keyed = _colour_key(small, mask, eye_distance)
+    if keyed is None:
+        alpha = _refine(small, mask, face, to_small, _TRIMAP_BAND * eye_distance)
+    else:
+        alpha = _refine(small, keyed, face, to_small, _MIN_BAND)
+    alpha = _full_size(alpha, to_small, image)
+    if keyed is None and parts.confidence >= _SURE:
+        return motion_matte(image, face, alpha), alpha
+    return np.full_like(alpha, 255), alpha
+
+
 def with_alpha(portrait: Portrait, face: Face) -> Portrait:
-    """`portrait` with its person's exact alpha. Runs the segmenter unless a colour key works."""
+    """`portrait` with its person's exact alpha. Runs a segmenter unless the portrait has one."""
     if portrait.has_alpha:
         return portrait
+    if portrait.kind == "drawing":
+        return replace(portrait, alpha=drawing_mattes(portrait.image, portrait.points)[1])
     small, to_small = _downscale(portrait.image, face)
-    keyed = (
-        _colour_key(small, face.eye_distance * to_small[0, 0])
-        if portrait.kind == "drawing"
-        else None
-    )
-    alpha = np.rint(255 * _person_alpha(small, face, to_small, keyed)).astype(np.uint8)
-    size = portrait.image.shape[1::-1]
-    return replace(portrait, alpha=resample(alpha, inverse(to_small), *size))
+    alpha = _photo_alpha(small, face, to_small)
+    return replace(portrait, alpha=_full_size(alpha, to_small, portrait.image))
 
 
 def cut_out(portrait: Portrait, face: Face) -> Pixels:
     """The person of a portrait that `has_alpha`, as RGBA with no background colour at the edge."""
     if portrait.alpha is None:
         return portrait.image
-    return _estimate_foreground(portrait.image, portrait.alpha, face)
+    return estimate_foreground(portrait.image, portrait.alpha, face)
 
 
-def _person_alpha(
-    small: Pixels, face: Face, to_small: Floats, keyed: Floats | None = None
-) -> Floats:
-    """The alpha (height, width) of the person with this face. `keyed` is a colour key's mask."""
+def _full_size(alpha: Floats, to_small: Floats, image: Pixels) -> Pixels:
+    return resample(np.rint(255 * alpha).astype(np.uint8), inverse(to_small), *image.shape[1::-1])
+
+
+def _photo_alpha(small: Pixels, face: Face, to_small: Floats) -> Floats:
+    """The alpha (height, width) of the person with this face."""
     eye_distance = face.eye_distance * float(to_small[0, 0])
+    mask = _segment(small, compose(to_small, face.upright_transform), eye_distance)
+    return _refine(small, mask, face, to_small, _TRIMAP_BAND * eye_distance)
+
+
+def _refine(small: Pixels, mask: Floats, face: Face, to_small: Floats, band: float) -> Floats:
+    """From a rough mask to the alpha of the region that holds the face."""
     oval = np.rint(transform(to_small, face.oval[:, :2])).astype(np.int32)
-    mask = (
-        _segment(small, compose(to_small, face.upright_transform), eye_distance)
-        if keyed is None
-        else keyed
-    )
     cv2.fillPoly(mask, [oval], (1,))
-    return _solve_matte(
-        small, _keep_connected(mask, oval), _TRIMAP_BAND * eye_distance if keyed is None else 2.0
-    )
+    return solve_matte(small, _keep_connected(mask, oval), max(band, _MIN_BAND))
 
 
 def _segment(small: Pixels, upright: Floats, eye_distance: float) -> Floats:
@@ -130,7 +161,7 @@ def _keep_connected(mask: Floats, oval: np.ndarray) -> Floats:
     return mask * cv2.dilate(connected.astype(np.uint8), np.ones((9, 9), np.uint8))
 
 
-def _solve_matte(small: Pixels, mask: Floats, band: float) -> Floats:
+def solve_matte(small: Pixels, mask: Floats, band: float) -> Floats:
     """Closed-form matting (Levin et al.), with a guided filter as its Laplacian (He et al.).
 
     The trimap is unknown within `band` pixels of the mask's edge.
@@ -177,26 +208,35 @@ def _downscale(image: Pixels, face: Face) -> tuple[Pixels, Floats]:
     return resample(image, to_small, round(width * scale), round(height * scale)), to_small
 
 
-def _colour_key(small: Pixels, eye_distance: float) -> Floats | None:
-    """The foreground mask of a drawing on a plain colour, or None for any other background."""
-    half = len(small) // 2
-    border = np.concatenate([small[0], small[:half, 0], small[:half, -1]])
-    colour = np.median(border, axis=0)
-    if (abs(border - colour).max(axis=1) < _KEY_TOLERANCE).mean() < 0.6:
+def _colour_key(small: Pixels, mask: Floats, eye_distance: float) -> Floats | None:
+    """The exact mask of a drawing on a plain colour, or None for any other background.
+
+    `mask` is the segmenter's, which tells a plain background from a scene with a plain sky.
+    """
+    behind = mask < 0.1
+    if not behind.any():
         return None
+    colour = np.median(small[behind], axis=0)
     plain = (abs(small - colour).max(axis=2) < _KEY_TOLERANCE).astype(np.uint8)
+    on_border = behind.copy()
+    on_border[1:-1, 1:-1] = False
+    if plain[behind].mean() < _MIN_KEYED or plain[on_border].sum() < _MIN_BORDER * on_border.sum():
+        return None
     # The flood fill runs on the eroded mask, so that it leaks through no gap in a line.
     steps = max(round(_FLOOD_EROSION * eye_distance), 1)
     cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
     _, regions = cv2.connectedComponents(cv2.erode(plain, cross, iterations=steps), connectivity=4)
-    outer = np.setdiff1d(np.concatenate([regions[0], regions[:, 0], regions[:, -1]]), 0)
+    # The seeds are the image's border, and gaps such as that between an arm and the body.
+    areas = np.bincount(regions.ravel())
+    gaps = np.flatnonzero(np.bincount(regions[behind], minlength=len(areas)) > areas / 2)
+    outer = np.setdiff1d(np.concatenate([regions[0], regions[:, 0], regions[:, -1], gaps]), 0)
     flood = np.isin(regions, outer).astype(np.uint8)
     for _ in range(4 * steps):
         flood = cv2.dilate(flood, cross) & plain
     return 1 - flood.astype(np.float32)
 
 
-def _estimate_foreground(image: Pixels, opacity: Pixels, face: Face) -> Pixels:
+def estimate_foreground(image: Pixels, opacity: Pixels, face: Face) -> Pixels:
     """Foreground estimation, as in Forte and Pitié: remove the background's colour from edges."""
     size = image.shape[1::-1]
     (small, to_small), (alpha, _) = _downscale(image, face), _downscale(opacity, face)

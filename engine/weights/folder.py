@@ -22,6 +22,7 @@ POSE_FILE, KEYPOINTS_FILE, BLENDSHAPES_FILE = "pose.onnx", "keypoints.onnx", "sh
 LABIODENTAL_FILE = "bite.npz"  # a linear probe of the keypoint model's state for the f/v viseme
 SYNC_NET_FILE = "judge.onnx"  # the lip-sync discriminator of `lipflap eval`
 DETECTOR_FILE = "detector.onnx"  # finds the 60 character landmarks
+SEGMENTER_FILE, SEGMENTER_INPUTS = "segmenter.onnx", ["views", "guides"]  # gives the part masks
 PAINTERS = {"painter": "mouth", "lids": "eyes"}  # optional models: training stage -> tile name
 # Each driver model's input names. "windows" are MFCC windows, and "cues" further audio features.
 INPUTS = {
@@ -117,11 +118,18 @@ class Weights:
 
     @cached_property
     def detector(self) -> OnnxModel:
-        """Loaded on first use. A folder without a detector falls back on the shipped one."""
-        path = (self.folder if (self.folder / DETECTOR_FILE).exists() else SHIPPED) / DETECTOR_FILE
+        return self._load_rigging_model(DETECTOR_FILE, ["views"])
+
+    @cached_property
+    def segmenter(self) -> OnnxModel:
+        return self._load_rigging_model(SEGMENTER_FILE, SEGMENTER_INPUTS)
+
+    def _load_rigging_model(self, name: str, inputs: list[str]) -> OnnxModel:
+        """Loaded on first use. A folder without this model falls back on the shipped one."""
+        path = (self.folder if (self.folder / name).exists() else SHIPPED) / name
         model = OnnxModel(path)
-        if list(model.inputs) != ["views"]:
-            raise InputError(f"{path}: not lipflap's detector")
+        if list(model.inputs) != inputs:
+            raise InputError(f"{path}: not lipflap's {path.stem}")
         return model
 
     @staticmethod

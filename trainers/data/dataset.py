@@ -26,7 +26,9 @@ JOB_RECORDS = "cache/done"  # Created first, this folder marks an unfinished dat
 FOLDS = 5
 SIZE = 256  # pixels: the default side of stored frames
 MIN_FRAMES = 25  # of a clip with audio
-ClipKind = Literal["video", "speech", "singing", "noise", "shot", "photo", "drawing", "scenery"]
+ClipKind = Literal[
+    "video", "speech", "singing", "noise", "shot", "photo", "drawing", "scenery", "cutout", "prop"
+]
 VOICE_KINDS: tuple[ClipKind, ...] = ("video", "speech", "singing")
 
 _JPEG_QUALITY = 92
@@ -46,6 +48,7 @@ class Clip:
     - "shot", a face track: distinct aligned faces of one character as JPEG frames, and `landmarks`
       (frames, 60, 2) in unit coordinates.
     - "photo", "drawing", "scenery": one image; see `characters/detector_dataset.py`.
+    - "cutout", "prop": one image with part labels; see `segmentation/dataset.py`.
     """
 
     name: str

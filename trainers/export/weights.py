@@ -13,7 +13,7 @@ from torch import nn
 from ...engine.audio.features import COEFFICIENTS, FEATURE_SIZE, PROSODY_SIZE, WINDOW_ROWS
 from ...engine.drivers.blendshapes import PROPORTIONS
 from ...engine.errors import InputError
-from ...engine.face import crops, layout
+from ...engine.face import crops, layout, parts
 from ...engine.render.painter import INPUT_PLANES
 from ...engine.render.tiles import MOUTH, TILES
 from ...engine.weights import folder as weights
@@ -29,6 +29,7 @@ from ..stages.keypoints import build_predictor
 from ..stages.labiodental import matches_predictor
 from ..stages.painter import build_painter
 from ..stages.pose import build_decoder
+from ..stages.segmenter import build_segmenter
 from ..stages.sync import build_discriminator
 from .graphs import export_generator, export_predictor, to_onnx
 
@@ -40,6 +41,7 @@ _FILES = {
     "bite": [weights.LABIODENTAL_FILE],
     "judge": [weights.SYNC_NET_FILE],
     "detector": [weights.DETECTOR_FILE],
+    "segmenter": [weights.SEGMENTER_FILE],
     **{stage: [f"{stage}.onnx"] for stage in weights.PAINTERS},
 }
 _POSE_STREAMS = 2  # overlapping pose sequences that the driver decodes at once
@@ -68,6 +70,7 @@ def export_run(run: Path | None, folder: Path) -> dict[str, str]:
         "bite": _export_labiodental,
         "judge": _export_sync_discriminator,
         "detector": _export_detector,
+        "segmenter": _export_segmenter,
     }
     for stage, saved in checkpoints.items():
         if saved:
@@ -216,6 +219,17 @@ def _export_detector(saved: Checkpoint) -> dict[str, bytes]:
         name: {0: "batch", 2: f"{name}_rows", 3: f"{name}_columns"} for name in ("views", *outputs)
     }
     return {weights.DETECTOR_FILE: to_onnx(detector, ["views"], shapes, outputs, any_size)}
+
+
+def _export_segmenter(saved: Checkpoint) -> dict[str, bytes]:
+    segmenter = build_segmenter(saved.preset)
+    segmenter.load_state_dict(saved.module_state("segmenter"))
+    side, inputs = parts.VIEW_MULTIPLE * 2, weights.SEGMENTER_INPUTS
+    shapes = [(1, 3, side, side), (1, parts.GUIDE_PLANES, *[side // parts.GUIDE_STRIDE] * 2)]
+    any_size = {
+        name: {0: "batch", 2: f"{name}_rows", 3: f"{name}_columns"} for name in (*inputs, "logits")
+    }
+    return {weights.SEGMENTER_FILE: to_onnx(segmenter, inputs, shapes, ["logits"], any_size)}
 
 
 def _export_painter(saved: Checkpoint) -> dict[str, bytes]:

@@ -18,6 +18,7 @@ from .keypoints import KeypointFineTuneStage, KeypointStage
 from .labiodental import LabiodentalStage
 from .painter import LidStage, PainterStage
 from .pose import PoseFineTuneStage, PoseStage
+from .segmenter import SegmenterStage
 from .sync import SyncStage
 from .teacher import TeacherStage
 
@@ -31,6 +32,7 @@ STAGES: dict[str, type[TrainingStage]] = {
     "painter": PainterStage,
     "lids": LidStage,
     "detector": DetectorStage,
+    "segmenter": SegmenterStage,
     "fomm": FommStage,
     "predictor": PredictorStage,
     "font": FontStage,

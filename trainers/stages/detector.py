@@ -61,7 +61,7 @@ class DetectorStage(TrainingStage):
         self.register_constant("_closing_pairs", torch.tensor(layout.LANDMARK_CLOSING_PAIRS))
         self.detector = build_detector(preset)
         if preset.backbone:
-            _load_resnet(self.detector.trunk, preset.backbone)
+            load_resnet(self.detector.trunk, preset.backbone)
         self.detector.to(memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
@@ -158,7 +158,7 @@ def _heatmap_losses(
     }
 
 
-def _load_resnet(trunk: ResNetBackbone, name: str) -> None:
+def load_resnet(trunk: ResNetBackbone, name: str) -> None:
     kind = "a ResNet-18 of this width"
     published = load_pretrained(name, kind)
     try:

@@ -114,14 +114,14 @@ def random_design(rng: np.random.Generator) -> CharacterDesign:
     uniform = rng.uniform
     realism = rng.beta(0.9, 1)  # 0 is chibi, 1 has a person's proportions
     skin = mix((255, 240, 228), (92, 54, 36), rng.random() ** 2.5)
-    skin = mix(skin, _random_colour(rng), rng.random() if rng.random() < 0.08 else uniform(0, 0.1))
-    ink = mix(_random_colour(rng), BLACK, uniform(0.65, 1))
+    skin = mix(skin, random_colour(rng), rng.random() if rng.random() < 0.08 else uniform(0, 0.1))
+    ink = mix(random_colour(rng), BLACK, uniform(0.65, 1))
     line_art = rng.random() < 0.1
     return CharacterDesign(
         eyes=_random_eyes(rng, realism),
         hair=_random_hair(rng, realism),
         skin=skin,
-        ink=mix(_random_colour(rng), BLACK, uniform(0.2, 1)) if line_art else ink,
+        ink=mix(random_colour(rng), BLACK, uniform(0.2, 1)) if line_art else ink,
         chin=(0.82 + 0.7 * realism) * uniform(0.85, 1.14),
         jaw=(uniform(0.56, 0.85), uniform(0.62, 0.8)),
         chin_width=uniform(0.02, 0.14 + 0.25 * max(realism, rng.random() ** 3)),
@@ -133,15 +133,15 @@ def random_design(rng: np.random.Generator) -> CharacterDesign:
         blush=uniform(0, 0.7) * (rng.random() < 0.5),
         marks=int(rng.integers(14)) * (rng.random() < 0.3),
         outfit=_pick(rng, "sailor", "hoodie", "jacket", "shirt"),
-        cloth=_random_colour(rng),
-        trim=_random_colour(rng),
-        accent=_random_colour(rng),
+        cloth=random_colour(rng),
+        trim=random_colour(rng),
+        accent=random_colour(rng),
         build=(0.65 + realism * 0.75) * uniform(0.85, 1.15),
         neck=(0.2 + realism * 0.3) * uniform(0.8, 1.25),
         line=float(np.exp(uniform(np.log(0.008), np.log(0.055)))),
         softness=uniform(0.01, 0.12) * (rng.random() < 0.45),
         shading=uniform(0.4, 1.8) * (rng.random() < 0.85),
-        paper=mix(WHITE, _random_colour(rng), uniform(0, 0.1)) if line_art else None,
+        paper=mix(WHITE, random_colour(rng), uniform(0, 0.1)) if line_art else None,
         turn=float(np.clip(rng.normal(0, 0.55), -1.25, 1.25)),
         seed=int(rng.integers(2**31)),
     )
@@ -179,7 +179,7 @@ def _random_eyes(rng: np.random.Generator, realism: float) -> EyeDesign:
         width, height = uniform(0.05, 0.2), uniform(0.06, 0.27)
     iris = min(width * uniform(0.5, 0.78), height * uniform(0.85, 1.5))
     iris *= uniform(0.35, 0.8) if rng.random() < (0.5 if kind == "ringed" else 0.1) else 1
-    colour, upper_fraction = _random_colour(rng), uniform(0.42, 0.62)
+    colour, upper_fraction = random_colour(rng), uniform(0.42, 0.62)
     return EyeDesign(
         kind=kind,
         colour=colour,
@@ -203,18 +203,18 @@ def _random_eyes(rng: np.random.Generator, realism: float) -> EyeDesign:
         brow_height=uniform(0.09, 0.36 - 0.12 * realism),
         brow_weight=uniform(0.015, 0.05 + 0.11 * realism),
         brow_arch=uniform(-0.02, 0.16),
-        glasses=mix(_random_colour(rng), BLACK, rng.random()) if rng.random() < 0.15 else None,
+        glasses=mix(random_colour(rng), BLACK, rng.random()) if rng.random() < 0.15 else None,
     )
 
 
 def _random_hair(rng: np.random.Generator, realism: float) -> HairDesign:
     uniform = rng.uniform
     natural = mix((244, 214, 140), (28, 18, 18), rng.random() ** 0.7)
-    colour = _pick(rng, natural, _random_colour(rng))
+    colour = _pick(rng, natural, random_colour(rng))
     chances = _EXTRAS | {"beard": 0.3 * realism**2}
     return HairDesign(
         colour=colour,
-        tips=mix(colour, _random_colour(rng), uniform(0, 0.4)),
+        tips=mix(colour, random_colour(rng), uniform(0, 0.4)),
         length=_pick(rng, -1, uniform(0.6, 1.6), uniform(1.6, 4.5)),
         sides=_pick(rng, uniform(-0.2, 0.5), uniform(0.3, 2.2)),
         fringe=uniform(-1.4, -0.5) if rng.random() < 0.2 + realism / 2 else uniform(-0.55, 0.05),
@@ -229,7 +229,7 @@ def _random_hair(rng: np.random.Generator, realism: float) -> HairDesign:
     )
 
 
-def _random_colour(rng: np.random.Generator) -> Colour:
+def random_colour(rng: np.random.Generator) -> Colour:
     red, green, blue = colorsys.hsv_to_rgb(rng.random(), rng.random() * 0.85, rng.random() ** 0.5)
     return red * 255, green * 255, blue * 255
 

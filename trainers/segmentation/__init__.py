@@ -1,0 +1,1 @@
+"""The part segmenter's training data: labelled characters, and their composites."""
