@@ -19,10 +19,11 @@ from ..media.image_file import read_reduced_image
 from ..weights.folder import Weights, check_weights
 from .inpaint import inpaint_smooth
 from .lips import refine_lips
-from .matting import motion_matte
+from .matting import drawing_mattes, motion_matte
 from .portrait import MAX_SIDE, ExpressionImage, Portrait, lies_within
 
 MIN_FACE_WIDTH = 48  # pixels
+_MAX_MATTE_SHIFT = 0.1  # eye distances: the mean shift of landmarks that keeps a drawing's matte
 _FILE_PRECISION = 0.01  # pixels: landmark files hold two decimals
 _DECODE_SIDE = 4000  # pixels: the least that decoding reduces to, half a 48-megapixel photo's side
 _TARGET_SIDE = 2048  # pixels: a longer image is downscaled to this side,
@@ -82,8 +83,9 @@ def analyse(
     points = transform_with_depth(crop_transform(0, max(image.shape[:2]) / side), points)
     if len(points) == layout.MESH_POINTS and not landmarks:
         points = refine_lips(over_analysis_grey(image), points)
-    scale, matte = max(image.shape[:2]) / original_side, _compute_matte(image, points)
-    return Portrait(image, matte, points, found.faces, scale, found.unsure, turns=turns)
+    matte, alpha = _compute_mattes(image, points, options.weights)
+    scale = max(image.shape[:2]) / original_side
+    return Portrait(image, matte, points, found.faces, scale, found.unsure, (), turns, alpha)
 
 
 def analyse_file(file: IO[bytes], name: str, options: RigOptions) -> Portrait:
@@ -92,12 +94,18 @@ def analyse_file(file: IO[bytes], name: str, options: RigOptions) -> Portrait:
 
 
 def with_landmarks(portrait: Portrait, landmarks: Landmarks, name: str) -> Portrait:
-    """`portrait` with its landmarks moved. No model runs unless its kind or orientation changes."""
+    """`portrait` with its landmarks moved.
+
+    No model runs unless its kind or orientation changes, or an opaque drawing's face moves far.
+    """
     placed = _map_user_landmarks(landmarks, portrait.from_original, portrait.image, name)
     turns, image, points = _set_upright(portrait.image, placed)
     keeps_rig = landmarks.kind == portrait.kind and not turns
     if landmarks.kind == "photo":
         points = _fit_mesh(points, image, name, portrait.points if keeps_rig else None)
+    elif image.shape[2] == 3:  # The segmenter's masks follow the landmarks, even a template's.
+        shift = np.linalg.norm(placed - portrait.landmarks, axis=1).mean()
+        keeps_rig = keeps_rig and shift < _MAX_MATTE_SHIFT * Face.of(points).eye_distance
     if keeps_rig:
         # The alpha includes the face's oval, so a moved face needs a new alpha.
         is_moved = abs(placed - portrait.landmarks).max() > _FILE_PRECISION
@@ -112,10 +120,9 @@ def with_landmarks(portrait: Portrait, landmarks: Landmarks, name: str) -> Portr
         for expression in portrait.expressions
         if landmarks.kind == "drawing"
     )
-    matte, turns = _compute_matte(image, points), (portrait.turns + turns) % 4
-    moved = Portrait(
-        image, matte, points, portrait.faces, portrait.scale, False, expressions, turns
-    )
+    (matte, alpha), turns = _compute_mattes(image, points), (portrait.turns + turns) % 4
+    faces, scale = portrait.faces, portrait.scale
+    moved = Portrait(image, matte, points, faces, scale, False, expressions, turns, alpha)
     layers = (
         layer.rotated(turns - portrait.turns, portrait.image.shape) for layer in portrait.layers
     )
@@ -142,8 +149,8 @@ def portrait_like(
     main: Portrait, image: Pixels, points: Floats, weights: Weights | None
 ) -> Portrait:
     """The portrait of a picture from `conform_image` that needs a matte of its own."""
-    matte = _compute_matte(image, points)
-    return Portrait(image, matte, points, scale=main.scale, turns=main.turns)
+    matte, alpha = _compute_mattes(image, points, weights)
+    return Portrait(image, matte, points, scale=main.scale, turns=main.turns, alpha=alpha)
 
 
 def _set_upright(image: Pixels, points: Floats) -> tuple[int, Pixels, Floats]:
@@ -183,13 +190,15 @@ def _fit_mesh(points: Floats, image: Pixels, name: str, mesh: Floats | None = No
     return moved
 
 
-def _compute_matte(image: Pixels, points: Floats) -> Pixels:
+def _compute_mattes(
+    image: Pixels, points: Floats, weights: Weights | None = None
+) -> tuple[Pixels, Pixels | None]:
+    """The motion matte, and the exact alpha if that comes at no further cost."""
     if image.shape[2] == 4:
-        return np.ascontiguousarray(image[..., 3])
+        return np.ascontiguousarray(image[..., 3]), None
     if len(points) == layout.MESH_POINTS:
-        return motion_matte(image, Face.of(points))
-    # No segmenter handles drawings, so an opaque drawing's background stretches with the head.
-    return np.full(image.shape[:2], 255, np.uint8)
+        return motion_matte(image, Face.of(points)), None
+    return drawing_mattes(image, points, weights)
 
 
 def _downscale(image: Pixels, side: int) -> Pixels:

@@ -1,5 +1,7 @@
 """Framing and backgrounds, which are precomputed in a scene."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -7,8 +9,11 @@ from skimage import data
 
 from lipflap.engine import Animator, Avatar, Landmarks
 from lipflap.engine.face import layout
+from lipflap.engine.face.parts import segment_parts
 from lipflap.engine.framing import frame_transform
 from lipflap.engine.media.affine import transform
+from lipflap.engine.render.warp import WarpGenerator
+from lipflap.engine.rig import matting
 from lipflap.engine.settings import ViewSettings
 
 
@@ -79,7 +84,7 @@ def test_a_photos_cut_out_has_no_halo_of_its_old_background(avatar):
     assert (spill > 60).sum() < 20
 
 
-@pytest.mark.parametrize(("background", "min_iou"), [(250, 0.985), ("coffee", 0.9)])
+@pytest.mark.parametrize(("background", "min_iou"), [(250, 0.985), ("coffee", 0.96)])
 def test_a_drawing_with_no_alpha_is_cut_from_its_background(character, background, min_iou):
     if background == "coffee":
         background = cv2.resize(data.coffee(), character.picture.shape[1::-1])
@@ -95,3 +100,38 @@ def test_a_frame_wider_than_the_image_extends_it_with_no_edge_or_streak(avatar):
     sides = np.hstack([wide[:, :80], wide[:, :-81:-1]])
     assert abs(np.diff(sides, axis=0)).max() < 12
     assert abs(wide[:, 79] - wide[:, 81]).max() < 25
+
+
+def test_a_drawings_scene_stays_still_and_the_source_motion_returns_the_picture(character):
+    avatar = flattened(character, cv2.resize(data.coffee(), character.picture.shape[1::-1]))
+    generator = WarpGenerator()
+    scene = generator.prepare(avatar, ViewSettings(None, "picture"))
+    turned = replace(avatar.source, pose=np.array([0, 0.2, 0.1, 0, 0, 0], np.float32))
+    still, moved = generator.render([(scene, avatar.source), (scene, turned)])
+    np.testing.assert_array_equal(still, avatar.picture)
+    far = cv2.dilate(character.picture[..., 3], np.ones((161, 161))) == 0
+    assert far.mean() > 0.1
+    assert (abs(moved.astype(int) - still)[far] > 2).mean() < 0.005
+
+
+def test_a_plain_sky_is_not_taken_for_the_whole_background(character):
+    landscape = np.full((1024, 1024, 3), (150, 200, 250), np.uint8)
+    landscape[600:] = cv2.resize(data.coffee(), (1024, 424))
+    assert not flattened(character, landscape).cutout[620:700, :80, 3].any()
+
+
+def test_a_drawing_that_the_segmenter_is_unsure_of_moves_as_one_sheet(character, monkeypatch):
+    monkeypatch.setattr(
+        matting, "segment_parts", lambda *given: replace(segment_parts(*given), confidence=0.6)
+    )
+    avatar = flattened(character, cv2.resize(data.coffee(), character.picture.shape[1::-1]))
+    assert avatar.portrait.matte.min() == 255
+    assert avatar.cutout[0, 0, 3] == 0
+
+
+def test_a_drawings_matte_follows_landmarks_that_were_far_off(character):
+    right = flattened(character, cv2.resize(data.coffee(), character.picture.shape[1::-1]))
+    template = right.with_landmarks(Landmarks("drawing", character.landmarks / 4))
+    assert (template.portrait.matte != right.portrait.matte).any()
+    fitted = template.with_landmarks(Landmarks("drawing", character.landmarks))
+    np.testing.assert_array_equal(fitted.portrait.matte, right.portrait.matte)
