@@ -13,13 +13,15 @@ from ..face import Kind, layout
 from ..face.detection import Detection, detect, find_face_mesh, quarter_turns
 from ..face.geometry import Face, is_riggable
 from ..face.landmarks import LANDMARK_COUNT, Landmarks, validate_landmarks, warp_mesh
+from ..face.parts import predict_parts
 from ..media.affine import crop_transform, rotate_quarters, rotation_transform, transform_with_depth
 from ..media.alpha import over_analysis_grey
 from ..media.image_file import read_reduced_image
 from ..weights.folder import Weights, check_weights
-from .inpaint import inpaint_smooth
+from .inpaint import inpaint_transparent
 from .lips import refine_lips
 from .matting import drawing_mattes, motion_matte
+from .occluders import lift_occluder
 from .portrait import MAX_SIDE, ExpressionImage, Portrait, lies_within
 
 MIN_FACE_WIDTH = 48  # pixels
@@ -77,7 +79,7 @@ def analyse(
     if found.faces > 1:
         _log.warning("%s: %d faces found; using the largest", name, found.faces)
 
-    image = _inpaint_transparent(
+    image = inpaint_transparent(
         _downscale(image, max(round(side * _TARGET_FACE_WIDTH / width), _TARGET_SIDE))
     )
     points = transform_with_depth(crop_transform(0, max(image.shape[:2]) / side), points)
@@ -85,7 +87,9 @@ def analyse(
         points = refine_lips(over_analysis_grey(image), points)
     matte, alpha = _compute_mattes(image, points, options.weights)
     scale = max(image.shape[:2]) / original_side
-    return Portrait(image, matte, points, found.faces, scale, found.unsure, (), turns, alpha)
+    portrait = Portrait(image, matte, points, found.faces, scale, found.unsure, (), turns, alpha)
+    segmenter = (options.weights or Weights.load()).segmenter
+    return lift_occluder(portrait, predict_parts(segmenter, image, portrait.landmarks).occluder)
 
 
 def analyse_file(file: IO[bytes], name: str, options: RigOptions) -> Portrait:
@@ -142,7 +146,7 @@ def conform_image(portrait: Portrait, image: Pixels, name: str) -> Pixels:
     if image.shape[2] != portrait.image.shape[2]:
         wanted = "a transparent" if portrait.image.shape[2] == 4 else "an opaque"
         raise InputError(f"{name}: must have {wanted} background, as the first picture has")
-    return _inpaint_transparent(_resize(image, width, height))
+    return inpaint_transparent(_resize(image, width, height))
 
 
 def portrait_like(
@@ -212,10 +216,3 @@ def _downscale(image: Pixels, side: int) -> Pixels:
 def _resize(image: Pixels, width: int, height: int) -> Pixels:
     # Pillow resamples with premultiplied alpha.
     return np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BICUBIC))
-
-
-def _inpaint_transparent(image: Pixels) -> Pixels:
-    """A copy with transparent pixels inpainted, so that a warp mixes no stray colour into edges."""
-    if image.shape[2] == 3:
-        return image.copy()
-    return np.dstack([inpaint_smooth(image[..., :3], image[..., 3] > 0), image[..., 3]])

@@ -25,7 +25,7 @@ LOCK_BONES = slice(layout.KEYPOINTS, layout.KEYPOINTS + LOCK_SPRINGS)
 _MARGIN = 0.06  # of transparent pixels round a layer, which the resampling filters read
 _OVERSCAN = 0.5  # how far a layer that the image's edge cuts is continued past that edge
 # A grid's spacing. Short spans take most of the rasteriser's time, so flat layers are coarse.
-_SPACING, _COARSE_SPACING, _COARSE_ROLES = 0.19, 0.33, ("back_hair", "body", "occluder")
+_SPACING, _COARSE_SPACING, _COARSE_ROLES = 0.19, 0.33, ("back_hair", "body", "prop", "occluder")
 _MAX_CELLS = 40  # along one side of a grid
 _HAIR_LIFT = 0.08  # how far the fringe stands off the forehead
 _HEAD_DEPTH = 0.75  # from the face to the head's outline, in half-widths of the face
@@ -140,9 +140,10 @@ def _detach_face(
     steepest = head.face_depth + _CHEEK_SLOPE * np.maximum(distance_outside(planar, mesh.points), 0)
     # Ears lie well behind the cheeks, so the far one goes out of sight.
     oval = face.to_upright(face.oval)[:, :2]
-    steepest += _EAR_SLOPE * np.maximum(distance_outside(oval, mesh.points) - 0.02, 0)
+    ears = _EAR_SLOPE * np.clip(distance_outside(oval, mesh.points) - 0.02, 0, 0.2)
     vertices = skin.vertices.copy()
-    vertices[:, 2] = np.minimum(rounded, steepest)  # A drawing's head space is its upright frame.
+    # A drawing's head space is its upright frame.
+    vertices[:, 2] = np.minimum(rounded, steepest) + ears
     return skin._replace(vertices=vertices, rigid_weights=rigid_weights)
 
 
@@ -170,6 +171,8 @@ def _skin_layer(
             swing = _lock_swing(face, head, layer, points)
         case "accessory":
             head_share = zero + 1
+        case "prop":
+            head_share, above_hips = zero, zero + 1
         case _:
             head_share = above_hips = zero
     # Weights that are linear in x turn the body rigidly as one shoulder rises.

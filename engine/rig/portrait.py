@@ -23,7 +23,8 @@ MAX_TOTAL_PIXELS = 10 * MAX_SIDE**2  # in all the images of a portrait, its expr
 
 # A layer's role gives its parent, depth and spring. A `face_overlay`, such as brows that show
 # through a fringe, deforms with the face. A `lock` is hair that swings by itself from the end
-# nearest to the crown, an `accessory` is rigid on the head, and an `occluder` stays where it is.
+# nearest to the crown. An `accessory` is rigid on the head, a `prop` is rigid on the shoulders, and
+# an `occluder` stays where it is.
 # A `background` is no part of the character: it is what an opaque image has behind all the rest.
 Role = Literal[
     "background",
@@ -34,6 +35,7 @@ Role = Literal[
     "front_hair",
     "lock",
     "accessory",
+    "prop",
     "occluder",
 ]
 

@@ -168,7 +168,8 @@ def test_an_occluder_of_a_photo_stays_put_as_the_face_moves_behind_it():
 @pytest.mark.parametrize("seed", range(6))
 def test_layers_of_any_shape_role_and_order_are_animated(small, speech, seed):
     rng = np.random.default_rng(seed)
-    roles = ["back_hair", "body", "face_overlay", "front_hair", "lock", "accessory", "occluder"]
+    roles = ["back_hair", "body", "face_overlay", "front_hair", "lock", "accessory"]
+    roles += ["prop", "occluder"]
     layers = [layer for layer in small.portrait.layers if layer.role == "face"]
     for role in rng.choice(roles, 5):
         height, width = rng.choice([1, 2, 40, 128], 2)
