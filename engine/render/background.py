@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from ..arrays import Floats, Pixels, smoothstep
-from ..media.affine import compose, inverse, resample, transform
+from ..media.affine import compose, crop_transform, inverse, resample, transform
 from ..rig.inpaint import inpaint_smooth, inpaint_structure, inpaint_transparent
 from ..rig.layers import LayerRig
 from ..rig.mesh import MESH_BOUNDS
@@ -79,7 +79,12 @@ def _resample_layer(
     )
     to_window = to_padded.copy()
     to_window[:, 2] = transform(to_padded, layer.corner) - low
-    window = resample(layer.image, to_window, right - left, bottom - top)
+    # A layer's crop is off the frame's pixel grid, so shrinking and then shifting it would blur it
+    # twice. The last halving is therefore done on that grid.
+    factor, (width, height) = 2 if to_frame[1, 1] < 0.75 else 1, (right - left, bottom - top)
+    to_fine = compose(crop_transform(0, factor), to_window)
+    fine = resample(layer.image, to_fine, factor * width, factor * height)
+    window = np.asarray(cv2.resize(fine, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
     if edge_fade is not None:
         window[..., 3] = np.rint(window[..., 3] * edge_fade[top:bottom, left:right])
     return window, low - pad

@@ -16,8 +16,6 @@ from .background import is_opaque, padding, split_layers, split_rigged_layers
 if TYPE_CHECKING:
     from ..avatar import Avatar
 
-# Layers cover twice a sheet's area, and cache misses dominate their cost. This halves their texels.
-_LAYER_SUPERSAMPLING = 1.4
 _TRIM_STEPS = 16  # samples along a triangle's side
 
 
@@ -50,8 +48,6 @@ def textured_layers(
     windows, background = split_rigged_layers(avatar, view, to_frame, width, height)
     upright = compose(to_frame, avatar.face.upright_transform)
     supersampling = _supersampling(avatar, to_frame)
-    if avatar.portrait.is_articulated and to_frame[1, 1] < 1:
-        supersampling = min(supersampling, _LAYER_SUPERSAMPLING)
     meshes, face_layer = list[_TexturedMesh](), 0
     for layer, (image, corner) in zip(avatar.layers, windows, strict=True):
         skin, points = layer.skin, transform(upright, layer.points) - corner

@@ -78,7 +78,9 @@ def test_the_source_motion_returns_every_visible_pixel(small, layered_character)
 def test_layers_at_rest_look_like_the_flat_image_in_any_view(layered_character, view):
     flat = Avatar(replace(layered_character.portrait, layers=(), named_expressions={}))
     frames = [opaque(render(avatar, avatar.source, view)) for avatar in (layered_character, flat)]
-    assert cv2.PSNR(*frames) > 28
+    assert cv2.PSNR(*frames) > 30
+    layered_detail, flat_detail = (cv2.Laplacian(frame, cv2.CV_32F).std() for frame in frames)
+    assert layered_detail > 0.9 * flat_detail
 
 
 def test_the_tuned_kernels_render_the_reference_frame(small):
