@@ -21,7 +21,8 @@ def test_the_latency_benchmark_finds_no_frame_shown_before_its_look_ahead_was_sp
 
 
 def test_the_advised_sync_offset_is_the_overlays_true_delay_on_a_slow_network(character):
-    sync = measure_sync(character, size=128, round_trip_ms=300, seconds=ADVICE_SECONDS)
+    # Three readings: on a busy machine, the first can still hold the backlog of the call's start.
+    sync = measure_sync(character, size=128, round_trip_ms=300, seconds=3 * ADVICE_SECONDS)
     # Both are medians of the same frames, so load lengthens both.
     # Counting the network twice would add over a quarter.
     assert sync.measured_ms > 380 and sync.advised_ms == pytest.approx(sync.measured_ms, rel=0.2)
