@@ -1,7 +1,6 @@
 """Audio in, frames out, in real time: one driver, whose motion any number of views render."""
 
 import asyncio
-import logging
 import math
 import threading
 from collections import deque
@@ -25,9 +24,9 @@ from .frame import Frame, assemble_frame
 from .motion import Motion
 from .pipeline import Pipeline, PreparedView
 from .playout import LIVE_BACKLOG, LIVE_BURST, LivePlayout, PacedPlayout, Tick, can_share_frame
-from .render.generator import MAX_SIBLING_PIXELS, scene_pixels
+from .prefetch import prefetch_expressions
 from .scheduler import SCHEDULER, LatestItemThread, RenderInput
-from .settings import NEUTRAL, Settings, fit_expression, settings_from
+from .settings import Settings, fit_expression, settings_from
 from .weights import Weights
 
 # A view's own size, framing and background, from the session's settings and avatar.
@@ -37,9 +36,6 @@ Throttle = Callable[[float], Awaitable[None]]
 
 _NOT_ENTERED = "enter the session with `async with` first"
 _PREFETCH_DELAY = 0.5  # seconds without a change before the expressions are prepared
-_PREFETCH_SHARE = 0.5  # of a core
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -333,27 +329,10 @@ class MultiViewSession:
         self._prefetch = asyncio.create_task(self._prefetch_expressions()) if is_needed else None
 
     async def _prefetch_expressions(self) -> None:
-        """Fill the generator's cache with the artist's expressions, so that a hotkey is instant.
-
-        Those past the cache's budget are prepared when they are asked for, while frames go on.
-        """
         await asyncio.sleep(_PREFETCH_DELAY)
-        avatar, pipeline = self._change_queue.prepared.avatar, self._require_pipeline()
+        avatar = self._change_queue.prepared.avatar
         views = {view.prepared.settings for view in self._views}
-        clock = asyncio.get_running_loop().time
-        pixels, budget = sum(scene_pixels(avatar, view) for view in views), MAX_SIBLING_PIXELS
-        for name in (NEUTRAL, *avatar.expression_names):
-            start = clock()
-            try:
-                shown = await asyncio.to_thread(lambda n=name: avatar.rig_siblings([n]).showing(n))
-                budget -= pixels * (shown.is_sibling + len(shown.mouth_sprites))
-                if budget < 0:
-                    return
-                for view in views:
-                    await asyncio.to_thread(pipeline.build_scenes, shown, view)
-            except Exception:  # The error recurs, and is reported, if the expression is asked for.
-                _log.debug("the expression %r cannot be prepared", name, exc_info=True)
-            await asyncio.sleep((clock() - start) * (1 / _PREFETCH_SHARE - 1))
+        await prefetch_expressions(self._require_pipeline(), avatar, views)
 
     def _face_inputs(self) -> deque[BlenderInput]:
         pipeline = self._require_pipeline()

@@ -26,6 +26,15 @@ from ..weights import Weights
 from . import analysis
 from .drawn.eyes import is_shut
 from .drawn.parts import MIN_GAP_DIFFERENCE
+from .image_difference import (
+    COMPRESSION_NOISE,
+    changed_pixels,
+    hull_mask,
+    is_repainted,
+    lies_inside,
+    outline_is_unchanged,
+    same_pose,
+)
 from .lips import refine_lips
 from .matting import with_alpha
 from .portrait import (
@@ -38,15 +47,10 @@ from .portrait import (
 )
 
 # Lengths are in eye distances.
-_MAX_POSE_SHIFT = 0.07  # the mean shift of the face's contour between two pictures of one pose
-_HEAD_RADIUS = 1.5
-_PART_MARGIN, _RESTORED_EYE_MARGIN = 0.04, 0.2
+_RESTORED_EYE_MARGIN = 0.2
 _MIN_SPRITE_STEP = 0.02  # between the gaps of two mouth sprites
 _MIN_GUESSED_GAP, _MAX_GUESSED_GAP = 0.08, 0.25  # of an open mouth that the detector cannot read
 _SHUT_PHOTO_EYE = 0.03
-_NOISE = 24  # levels by which two exports of the same pixel may differ, as in a JPEG
-_MAX_CHANGED_OUTLINE = 0.35  # the share of the head's edges that an expression may repaint
-_MIN_CHANGED_SHARE = 0.02  # of a part's surroundings; with less, the part is the main picture's
 _MIN_CONFIDENCE = 0.5  # of the landmark detector
 _EYES = [
     np.append(*pair) for pair in zip(layout.LANDMARK_EYES, layout.LANDMARK_PUPILS, strict=True)
@@ -94,7 +98,7 @@ def with_landmarks(portrait: Portrait, landmarks: Landmarks, name: str) -> Portr
     """`analysis.with_landmarks`, with the named expressions following the correction."""
     moved = analysis.with_landmarks(replace(portrait, named_expressions={}), landmarks, name)
     turns = (moved.turns - portrait.turns) % 4
-    keeps_rig = moved.kind == portrait.kind and not turns and _same_pose(portrait, moved.landmarks)
+    keeps_rig = moved.kind == portrait.kind and not turns and same_pose(portrait, moved.landmarks)
     for expression, own in portrait.named_expressions.items():
         if keeps_rig:
             own = _with_corrections(own, portrait, moved)
@@ -109,7 +113,7 @@ def with_landmarks(portrait: Portrait, landmarks: Landmarks, name: str) -> Portr
 
 def sibling_face(portrait: Portrait, main: Portrait, main_face: Face) -> Face:
     """The face of a further picture. In the main picture's pose, it shares the head space."""
-    shares_head = _same_pose(main, portrait.landmarks)
+    shares_head = same_pose(main, portrait.landmarks)
     return Face.of(portrait.points, main_face.head if shares_head else None)
 
 
@@ -117,7 +121,9 @@ def with_sibling_alpha(portrait: Portrait, main: Portrait) -> Portrait:
     """`with_alpha` for a further picture. Sharing the alpha of `main` keeps the outline still."""
     if portrait.has_alpha:
         return portrait
-    if main.alpha is not None and _lies_inside(_changed(main.image, portrait.image), main.alpha):
+    if main.alpha is not None and lies_inside(
+        changed_pixels(main.image, portrait.image), main.alpha
+    ):
         return replace(portrait, alpha=main.alpha)
     return with_alpha(portrait, Face.of(portrait.points))
 
@@ -161,11 +167,11 @@ def _with_corrections(own: Portrait, before: Portrait, after: Portrait) -> Portr
 def _analyse_expression(
     main: Portrait, image: Pixels, name: str, weights: Weights | None
 ) -> Portrait:
-    changed = _changed(main.image, image)
+    changed = changed_pixels(main.image, image)
     if not changed.any():
         raise InputError(f"{name}: looks the same as the character's main picture")
-    points, keeps_outline = _read_face(main, image, weights), _keeps_outline(main, changed)
-    in_pose = points is not None and _same_pose(main, layout.as_landmarks(points))
+    points, keeps_outline = _read_face(main, image, weights), outline_is_unchanged(main, changed)
+    in_pose = points is not None and same_pose(main, layout.as_landmarks(points))
     if points is not None and not (in_pose or keeps_outline):
         return analysis.portrait_like(main, image, points, weights)
     if not (in_pose or keeps_outline):
@@ -180,7 +186,7 @@ def _analyse_expression(
         points = _hold_eyes(main, points, _eyes_without_eyeballs(main, image, points))
     if not is_riggable(points):
         points = _hold_eyes(main, main.points, _changed_eyes(main, changed))
-    if image.shape[2] == 3 and not _lies_inside(changed, main.matte):
+    if image.shape[2] == 3 and not lies_inside(changed, main.matte):
         return analysis.portrait_like(main, image, points, weights)
     return _repainted(main, image, points)
 
@@ -207,10 +213,10 @@ def _read_with_main_eyes(
 
     With the main picture's eyes pasted over those, the detector can still read the mouth.
     """
-    eyes = [_part_mask(main, main.landmarks[eye], _RESTORED_EYE_MARGIN) for eye in _EYES]
+    eyes = [hull_mask(main, main.landmarks[eye], _RESTORED_EYE_MARGIN) for eye in _EYES]
     restored = np.where(np.logical_or(*eyes)[..., None], main.image, image)
     points = _read_face(main, restored, weights)
-    if points is None or not _same_pose(main, layout.as_landmarks(points)):
+    if points is None or not same_pose(main, layout.as_landmarks(points)):
         points = main.points
     return _hold_eyes(main, points, _changed_eyes(main, changed))
 
@@ -219,16 +225,16 @@ def _merge_parts(main: Portrait, points: Floats, changed: np.ndarray) -> Floats:
     """The main landmarks, which the user may have corrected, and `points` for repainted parts."""
     merged = main.points.copy()
     for part in _PARTS:
-        if _is_repainted(main, np.vstack([main.points[part], points[part]]), changed):
+        if is_repainted(main, np.vstack([main.points[part], points[part]]), changed):
             merged[part] = points[part]
     chin = layout.LANDMARK_CONTOUR[5:12]
-    if _is_repainted(main, points[chin[2:-2]], changed):  # The jaw has dropped.
+    if is_repainted(main, points[chin[2:-2]], changed):  # The jaw has dropped.
         merged[chin] = points[chin]
     return merged
 
 
 def _changed_eyes(main: Portrait, changed: np.ndarray) -> list[bool]:
-    return [_is_repainted(main, main.landmarks[eye], changed) for eye in _EYES]
+    return [is_repainted(main, main.landmarks[eye], changed) for eye in _EYES]
 
 
 def _eyes_without_eyeballs(main: Portrait, image: Pixels, points: Floats) -> list[bool]:
@@ -237,11 +243,13 @@ def _eyes_without_eyeballs(main: Portrait, image: Pixels, points: Floats) -> lis
     def skin_share(picture: Pixels, landmarks: Floats, eye: Ints) -> float:
         nose, mouth = landmarks[layout.LANDMARK_NOSE], landmarks[layout.LANDMARK_MOUTH]
         cheeks = np.vstack([(landmarks[each].mean(axis=0) + mouth[0]) / 2 for each in _EYES])
-        skin = picture[_part_mask(main, np.vstack([nose, cheeks]), 0), :3]
-        inside = picture[_part_mask(main, landmarks[eye], 0), :3]
+        skin = picture[hull_mask(main, np.vstack([nose, cheeks]), 0), :3]
+        inside = picture[hull_mask(main, landmarks[eye], 0), :3]
         if not (skin.size and inside.size):
             return 0.0
-        return float((abs(inside - np.median(skin, axis=0)).max(axis=1) < _NOISE / 2).mean())
+        return float(
+            (abs(inside - np.median(skin, axis=0)).max(axis=1) < COMPRESSION_NOISE / 2).mean()
+        )
 
     return [
         skin_share(image, points, eye) > skin_share(main.image, main.points, eye) + 0.3
@@ -304,12 +312,12 @@ def _with_variant_picture(
         )
     if len(portrait.expressions) >= MAX_EXPRESSIONS:
         raise InputError(f"{name}: a character takes {MAX_EXPRESSIONS} more pictures at most")
-    changed, points = _changed(portrait.image, image), _read_face(portrait, image, weights)
-    if points is None or not _same_pose(portrait, points):
+    changed, points = changed_pixels(portrait.image, image), _read_face(portrait, image, weights)
+    if points is None or not same_pose(portrait, points):
         points = _guess_open_mouth(portrait, changed)
     if points is None:
         points = detect(image, name, weights, "drawing").points
-    if not _same_pose(portrait, points):
+    if not same_pose(portrait, points):
         raise InputError(f"{name}: must show the character in the pose of its first picture")
     merged = _merge_parts(portrait, points, changed)
     picture = ExpressionImage(image, merged if is_riggable(merged) else points)
@@ -333,11 +341,11 @@ def _guess_open_mouth(main: Portrait, changed: np.ndarray) -> Floats | None:
     """
     mouth, face = layout.LANDMARK_MOUTH, Face.of(main.points)
     is_shut_mouth = max_gap(face.keypoints, layout.INNER_LIPS) < _MIN_GUESSED_GAP
-    if not (is_shut_mouth and _is_repainted(main, main.points[mouth], changed)):
+    if not (is_shut_mouth and is_repainted(main, main.points[mouth], changed)):
         return None
-    if any(_changed_eyes(main, changed)) or not _keeps_outline(main, changed):
+    if any(_changed_eyes(main, changed)) or not outline_is_unchanged(main, changed):
         return None
-    rows, _ = np.nonzero(changed & _part_mask(main, main.points[mouth], _MAX_GUESSED_GAP))
+    rows, _ = np.nonzero(changed & hull_mask(main, main.points[mouth], _MAX_GUESSED_GAP))
     gap = np.clip(np.ptp(rows) / face.eye_distance, _MIN_GUESSED_GAP, _MAX_GUESSED_GAP)
     points, lower_lip = main.points.copy(), mouth[:5:-1]
     arch = np.sin(np.linspace(0, np.pi, len(lower_lip) + 2))[1:-1, None]
@@ -380,46 +388,3 @@ def _all_keypoints(portrait: Portrait) -> list[Floats]:
 def _same_eyes(portrait: Portrait, picture: ExpressionImage) -> bool:
     first, second = (Face.of(each.points).keypoints for each in (portrait, picture))
     return shut_eyes(first, "drawing") == shut_eyes(second, "drawing")
-
-
-# Comparing two pictures
-
-
-def _changed(first: Pixels, second: Pixels) -> np.ndarray:
-    """The mask of the pixels that visibly differ."""
-    difference = cv2.absdiff(over_analysis_grey(first), over_analysis_grey(second))
-    return np.maximum.reduce(cv2.split(difference)) > _NOISE
-
-
-def _lies_inside(mask: np.ndarray, alpha: Pixels) -> bool:
-    return bool((alpha[mask] < 128).sum() <= 0.01 * mask.sum())
-
-
-def _same_pose(main: Portrait, landmarks: Floats) -> bool:
-    shift = (landmarks - main.landmarks)[layout.LANDMARK_CONTOUR]
-    # The mean of each side, as the shifts of a turned or a scaled head cancel in the whole.
-    shifts = np.linalg.norm([side.mean(axis=0) for side in np.array_split(shift, 2)], axis=1)
-    return bool(shifts.mean() <= _MAX_POSE_SHIFT * Face.of(main.points).eye_distance)
-
-
-def _keeps_outline(main: Portrait, changed: np.ndarray) -> bool:
-    """Whether most edges round the face are where they were: a test of pose with no detector."""
-    eyes = main.landmarks[layout.LANDMARK_PUPILS]
-    around = _part_mask(main, eyes, _HEAD_RADIUS) & ~_part_mask(main, main.landmarks, 0)
-    edges = (cv2.Canny(over_analysis_grey(main.image), 60, 150) > 0) & around
-    return bool(changed[edges].sum() <= _MAX_CHANGED_OUTLINE * edges.sum())
-
-
-def _is_repainted(main: Portrait, points: Floats, changed: np.ndarray) -> bool:
-    mask = _part_mask(main, points, _PART_MARGIN)
-    return bool(changed[mask].sum() > _MIN_CHANGED_SHARE * mask.sum())
-
-
-def _part_mask(main: Portrait, points: Floats, margin: float) -> np.ndarray:
-    """The convex hull of image-space `points`, grown by `margin` eye distances."""
-    mask = np.zeros(main.image.shape[:2], np.uint8)
-    hull = cv2.convexHull(np.rint(points).astype(np.int32))
-    cv2.fillConvexPoly(mask, hull, (1,))
-    if thickness := round(2 * margin * Face.of(main.points).eye_distance):
-        cv2.polylines(mask, [hull], isClosed=True, color=(1,), thickness=thickness)
-    return mask > 0
