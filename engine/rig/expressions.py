@@ -25,7 +25,7 @@ from ..settings import NEUTRAL, validate_expression_name
 from ..weights import Weights
 from . import analysis
 from .drawn.eyes import is_shut
-from .drawn.parts import MIN_GAP_DIFFERENCE
+from .drawn.parts import MIN_GAP_DIFFERENCE, distinct_gaps
 from .image_difference import (
     COMPRESSION_NOISE,
     changed_pixels,
@@ -358,7 +358,7 @@ def _count_uses(portrait: Portrait) -> int:
     uses = len(_sprite_indices(portrait))
     for loop in (layout.INNER_LIPS, *layout.EYES):
         gaps = [max_gap(keypoints, loop) for keypoints in _all_keypoints(portrait)]
-        uses += len(_distinct(gaps, range(1, len(gaps)), MIN_GAP_DIFFERENCE))
+        uses += len(distinct_gaps(gaps, range(1, len(gaps)), MIN_GAP_DIFFERENCE))
     return uses
 
 
@@ -367,17 +367,8 @@ def _sprite_indices(portrait: Portrait) -> list[int]:
     gaps = [max_gap(keypoints, layout.INNER_LIPS) for keypoints in _all_keypoints(portrait)]
     pictures = enumerate(portrait.expressions, start=1)
     candidates = [index for index, picture in pictures if _same_eyes(portrait, picture)]
-    kept = _distinct(gaps, candidates, _MIN_SPRITE_STEP)
+    kept = distinct_gaps(gaps, candidates, _MIN_SPRITE_STEP)
     return [index - 1 for index in kept]
-
-
-def _distinct(gaps: Sequence[float], candidates: Sequence[int], step: float) -> list[int]:
-    """The candidates whose gap differs by over `step` from the first and from each kept so far."""
-    kept = [0]
-    for index in candidates:
-        if all(abs(gaps[index] - gaps[other]) > step for other in kept):
-            kept.append(index)
-    return kept[1:]
 
 
 def _all_keypoints(portrait: Portrait) -> list[Floats]:

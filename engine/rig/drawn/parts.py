@@ -1,5 +1,6 @@
 """A drawing's mouth and eyes, each with the variants that the character's images provide."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -75,12 +76,9 @@ def drawn_parts(portrait: Portrait, face: Face) -> tuple[tuple[DrawnPart, ...], 
 
     def distinct(loop: Ints) -> list[tuple[np.ndarray, Face]]:
         """The sources in which this part is open by different amounts."""
-        kept = sources[:1]
-        for image, other in sources[1:]:
-            gaps = np.array([max_gap(each.keypoints, loop) for _, each in kept])
-            if abs(gaps - max_gap(other.keypoints, loop)).min() > MIN_GAP_DIFFERENCE:
-                kept.append((image, other))
-        return kept
+        gaps = [max_gap(each.keypoints, loop) for _, each in sources]
+        further = distinct_gaps(gaps, range(1, len(gaps)), MIN_GAP_DIFFERENCE)
+        return [sources[index] for index in (0, *further)]
 
     lips = layout.INNER_LIPS
     variants = tuple(mouth.mouth_variant(*source) for source in distinct(lips))
@@ -96,3 +94,12 @@ def drawn_parts(portrait: Portrait, face: Face) -> tuple[tuple[DrawnPart, ...], 
         opened = open_keypoints[0] if open_keypoints else eyes.open_eye(neutral, side)
         neutral[[*eye, pupil]] = opened[[*eye, pupil]]
     return tuple(parts), neutral.astype(np.float32)
+
+
+def distinct_gaps(gaps: Sequence[float], candidates: Sequence[int], step: float) -> list[int]:
+    """The candidates whose gap differs by over `step` from the first and from each kept so far."""
+    kept = [0]
+    for index in candidates:
+        if all(abs(gaps[index] - gaps[other]) > step for other in kept):
+            kept.append(index)
+    return kept[1:]
